@@ -1,0 +1,25 @@
+//! SHA-256 digests, written as lower-case hexadecimal.
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+pub fn of_bytes(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+/// The digest of a value whatever the order of its keys.
+pub fn of_json(mut value: Value) -> String {
+    value.sort_all_objects();
+    of_bytes(value.to_string())
+}
+
+/// The digest of a set of digests, whatever their order.
+pub fn of_set(mut digests: Vec<String>) -> String {
+    digests.sort_unstable();
+    of_bytes(digests.concat())
+}
+
+/// Enough of a digest for a person to tell two apart.
+pub fn short(digest: &str) -> &str {
+    digest.get(..12).unwrap_or(digest)
+}

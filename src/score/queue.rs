@@ -1,0 +1,39 @@
+//! The order in which a person should look at findings.
+
+use std::{cmp::Ordering, collections::BTreeMap};
+
+use crate::suite::{Answer, Class};
+
+/// Each finding's most urgent answer, most urgent first.
+pub(crate) fn review_queue(answers: &[Answer]) -> Vec<&Answer> {
+    let mut most_urgent: BTreeMap<&str, &Answer> = BTreeMap::new();
+    for answer in answers {
+        let kept = most_urgent.entry(&answer.id).or_insert(answer);
+        if by_urgency(answer, kept).is_lt() {
+            *kept = answer;
+        }
+    }
+    let mut queue: Vec<&Answer> = most_urgent.into_values().collect();
+    queue.sort_by(|left, right| by_urgency(left, right));
+    queue
+}
+
+fn by_urgency(left: &Answer, right: &Answer) -> Ordering {
+    // Nothing is known of a finding whose answer failed, so it comes straight after the threats.
+    let rank = |answer: &Answer| match answer.verdict {
+        Some(Class::Tp) => 0,
+        None => 1,
+        Some(Class::Inc) => 2,
+        Some(Class::Fp) => 3,
+    };
+    let priority = |answer: &Answer| answer.priority.unwrap_or(0.0);
+    // The surer a threat, the sooner; the surer that it is harmless, the later.
+    let concern = |answer: &Answer| match (answer.verdict, answer.confidence.unwrap_or(50.0)) {
+        (Some(Class::Fp), confidence) => -confidence,
+        (_, confidence) => confidence,
+    };
+    rank(left)
+        .cmp(&rank(right))
+        .then(priority(right).total_cmp(&priority(left)))
+        .then(concern(right).total_cmp(&concern(left)))
+}

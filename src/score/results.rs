@@ -1,0 +1,136 @@
+//! What scoring returns. Serialised, these are the keys of `score --json`.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::suite::Class;
+
+/// The scores of one set of answers.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Scores {
+    /// Every metric by its key, such as `balanced_ots`. All but `mae` and `rmse` are percentages.
+    pub metrics: BTreeMap<&'static str, Metric>,
+    /// How much was asked, answered and labelled.
+    pub counts: Counts,
+    /// Answers by label, then by verdict. It has only the labels that occur.
+    pub confusion: BTreeMap<Class, BTreeMap<Class, usize>>,
+    /// By verdict, how many answers there are and how many of them have a label.
+    pub label_coverage: BTreeMap<Class, Coverage>,
+    /// The metrics of `always-fp`, `always-inc` and `always-tp` on the same labels.
+    pub baselines: BTreeMap<&'static str, BTreeMap<&'static str, Option<f64>>>,
+    /// How the answers stand against the best baseline; `None` where nothing could be scored.
+    pub against_baseline: Option<Comparison>,
+}
+
+/// One metric. `None` means undefined or not estimable, never zero.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Metric {
+    /// Over the valid answers to labelled findings.
+    pub value: Option<f64>,
+    /// The lower end of the 95% interval.
+    pub low: Option<f64>,
+    /// The upper end of the 95% interval.
+    pub high: Option<f64>,
+    /// For a rate, how many independent cases its interval rests on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effective_cases: Option<f64>,
+    /// The same metric with each finding counted by its weight, where the suite has weights.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weighted: Option<Estimate>,
+    /// What the failed answers could make of it, where there are any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with_failures: Option<FailureRange>,
+}
+
+/// A value and its 95% interval.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// `None` where the metric is undefined.
+    pub value: Option<f64>,
+    /// `None` where no interval can be estimated.
+    pub low: Option<f64>,
+    /// `None` where no interval can be estimated.
+    pub high: Option<f64>,
+}
+
+impl Estimate {
+    pub(super) fn new(value: Option<f64>, interval: Option<(f64, f64)>) -> Self {
+        let (low, high) = interval.unzip();
+        Self { value, low, high }
+    }
+}
+
+/// A metric over all labelled findings, under three readings of the failed answers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct FailureRange {
+    /// Had each been right.
+    pub best: f64,
+    /// Had each been as wrong as it could be.
+    pub worst: f64,
+    /// Where each goes to review, as it does in practice.
+    pub operational: f64,
+}
+
+/// The sizes behind the scores.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Findings with a line in the labels, an answer, or both.
+    pub findings: usize,
+    /// Findings with a label.
+    pub labelled: usize,
+    /// Independent cases among the labelled findings.
+    pub cases: usize,
+    /// Answers expected for each finding.
+    pub repeats: usize,
+    /// Valid answers.
+    pub answered: usize,
+    /// Valid answers to labelled findings.
+    pub scored: usize,
+    /// Scored answers for which both label and answer give a priority.
+    pub priorities_compared: usize,
+    /// Expected answers that are errors or are absent.
+    pub failed: usize,
+}
+
+/// How many of the answers with one verdict can be checked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// Answers with this verdict.
+    pub answers: usize,
+    /// Those whose finding has a label.
+    pub labelled: usize,
+}
+
+/// The answers against the suite's best baseline, in balanced OTS.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The baseline's name.
+    pub baseline: &'static str,
+    /// The lead over it in points, with a paired interval. Failed answers count as sent to review.
+    pub lead: Estimate,
+    /// What holds whatever the failed answers would have been.
+    pub standing: Standing,
+}
+
+/// What a paired interval shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Standing {
+    /// It lies above zero.
+    Better,
+    /// It lies below zero.
+    Worse,
+    /// It includes zero.
+    Undecided,
+    /// The cases are too few or too uniform to give one.
+    NotEstimable,
+}

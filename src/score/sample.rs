@@ -1,0 +1,168 @@
+//! Joins labels to answers.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::{Counts, Coverage, Error};
+use crate::suite::{Answer, Class, Label};
+
+/// An answer to a labelled finding, or all of that finding's failed answers.
+#[derive(Clone, Copy)]
+pub(super) struct Observation {
+    pub case: usize,
+    pub group: Option<usize>,
+    pub label: Class,
+    pub verdict: Option<Class>,
+    pub confidence: Option<f64>,
+    pub priority_error: Option<f64>,
+    /// How many answers this stands for.
+    pub count: f64,
+    pub weight: f64,
+}
+
+#[derive(Clone)]
+pub(super) struct Sample {
+    pub observations: Vec<Observation>,
+    pub cases: usize,
+    pub groups: usize,
+}
+
+impl Sample {
+    /// The same sample with each observation changed.
+    pub fn map(&self, change: impl Fn(Observation) -> Observation) -> Self {
+        Self { observations: self.observations.iter().copied().map(change).collect(), ..*self }
+    }
+
+    pub fn weighted(&self) -> Self {
+        self.map(|seen| Observation { count: seen.count * seen.weight, ..seen })
+    }
+
+    /// Reads each failed answer as the verdict that `reading` gives for its label.
+    pub fn with_failures_as(&self, reading: impl Fn(Class) -> Class) -> Self {
+        self.map(|seen| Observation { verdict: seen.verdict.or(Some(reading(seen.label))), ..seen })
+    }
+
+    pub fn has_failures(&self) -> bool {
+        self.observations.iter().any(|seen| seen.verdict.is_none())
+    }
+
+    /// Each case's share of the valid answers that `counted` selects, without the empty ones.
+    pub fn case_sizes(&self, counted: impl Fn(&Observation) -> bool) -> Vec<f64> {
+        let mut sizes = vec![0.0; self.cases];
+        for seen in self.observations.iter().filter(|seen| seen.verdict.is_some() && counted(seen)) {
+            sizes[seen.case] += seen.count;
+        }
+        sizes.retain(|size| *size > 0.0);
+        sizes
+    }
+}
+
+pub(super) struct Joined {
+    pub sample: Sample,
+    pub counts: Counts,
+    pub coverage: BTreeMap<Class, Coverage>,
+}
+
+pub(super) fn join(labels: &[Label], answers: &[Answer], repeats: u32) -> Result<Joined, Error> {
+    let answers_by_id = index_answers(answers)?;
+    let numbers: HashSet<u32> = answers.iter().map(|answer| answer.repeat).collect();
+    let repeats = numbers.len().max(repeats as usize).max(1);
+
+    // Sorted, so that the order of the files cannot move a sum or a bootstrap draw.
+    let mut by_id = BTreeMap::new();
+    for label in labels {
+        check_label(label)?;
+        if by_id.insert(label.id.as_str(), label).is_some() {
+            return Err(Error::new(&label.id, "has two labels"));
+        }
+    }
+    let labelled = || by_id.values().filter_map(|label| Some((*label, label.class?)));
+    let cases = numbered(labelled().map(|(label, _)| case_of(label)));
+    let has_groups = labelled().any(|(label, _)| label.group.is_some());
+    let groups = numbered(labelled().filter(|_| has_groups).map(|(label, _)| &label.group));
+
+    let mut observations = Vec::new();
+    for (label, class) in labelled() {
+        let failed = Observation {
+            case: cases[&case_of(label)],
+            group: groups.get(&label.group).copied(),
+            label: class,
+            verdict: None,
+            confidence: None,
+            priority_error: None,
+            count: 1.0,
+            weight: label.weight.unwrap_or(1.0),
+        };
+        let before = observations.len();
+        let given = answers_by_id.get(label.id.as_str()).into_iter().flat_map(BTreeMap::values);
+        observations.extend(given.filter(|answer| answer.verdict.is_some()).map(|answer| {
+            Observation {
+                verdict: answer.verdict,
+                confidence: answer.confidence,
+                priority_error: answer.priority.zip(label.priority).map(|(said, is)| said - is),
+                ..failed
+            }
+        }));
+        let missing = repeats - (observations.len() - before);
+        if missing > 0 {
+            observations.push(Observation { count: missing as f64, ..failed });
+        }
+    }
+
+    let mut coverage = BTreeMap::from(Class::ALL.map(|class| (class, Coverage::default())));
+    for answer in answers {
+        let Some(entry) = answer.verdict.and_then(|said| coverage.get_mut(&said)) else { continue };
+        let label = by_id.get(answer.id.as_str());
+        entry.answers += 1;
+        entry.labelled += usize::from(label.is_some_and(|label| label.class.is_some()));
+    }
+    let findings = by_id.len() + answers_by_id.keys().filter(|id| !by_id.contains_key(*id)).count();
+    let answered = coverage.values().map(|entry| entry.answers).sum();
+    let counts = Counts {
+        findings,
+        labelled: labelled().count(),
+        cases: cases.len(),
+        repeats,
+        answered,
+        scored: coverage.values().map(|entry| entry.labelled).sum(),
+        priorities_compared: observations.iter().filter_map(|seen| seen.priority_error).count(),
+        failed: findings * repeats - answered,
+    };
+    let sample = Sample { observations, cases: cases.len(), groups: groups.len() };
+    Ok(Joined { sample, counts, coverage })
+}
+
+/// The flag keeps a finding that is its own case apart from a case named like its id.
+fn case_of(label: &Label) -> (bool, &str) {
+    (label.case.is_some(), label.case.as_deref().unwrap_or(&label.id))
+}
+
+fn numbered<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
+    items.collect::<BTreeSet<T>>().into_iter().zip(0..).collect()
+}
+
+fn index_answers(answers: &[Answer]) -> Result<HashMap<&str, BTreeMap<u32, &Answer>>, Error> {
+    let mut by_id: HashMap<&str, BTreeMap<u32, &Answer>> = HashMap::new();
+    for answer in answers {
+        if !is_percent(answer.confidence) || !is_percent(answer.priority) {
+            return Err(Error::new(&answer.id, "has a confidence or priority outside 0 to 100"));
+        }
+        if by_id.entry(&answer.id).or_default().insert(answer.repeat, answer).is_some() {
+            return Err(Error::new(&answer.id, "has two answers in one repeat"));
+        }
+    }
+    Ok(by_id)
+}
+
+fn check_label(label: &Label) -> Result<(), Error> {
+    if !is_percent(label.priority) {
+        return Err(Error::new(&label.id, "has a priority outside 0 to 100"));
+    }
+    if label.weight.is_some_and(|weight| !(weight.is_finite() && weight > 0.0)) {
+        return Err(Error::new(&label.id, "has a weight that is not a positive number"));
+    }
+    Ok(())
+}
+
+fn is_percent(number: Option<f64>) -> bool {
+    number.is_none_or(|number| (0.0..=100.0).contains(&number))
+}

@@ -1,0 +1,83 @@
+use std::{collections::HashMap, path::Path};
+
+use super::{Class, Error, error::excerpt, fields::Fields, json_stream};
+
+/// What a model said of one finding, in one repeat.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The finding's id.
+    pub id: String,
+    /// Which of the finding's answers this is.
+    pub repeat: u32,
+    /// `None` where no valid answer came.
+    pub verdict: Option<Class>,
+    /// From 0 to 100.
+    pub confidence: Option<f64>,
+    /// From 0 to 100.
+    pub priority: Option<f64>,
+    /// The model's own words, or what went wrong.
+    pub reason: Option<String>,
+}
+
+impl Answer {
+    /// A first answer with nothing but a verdict.
+    pub fn new(id: impl Into<String>, verdict: Class) -> Self {
+        let verdict = Some(verdict);
+        Self { id: id.into(), repeat: 1, verdict, confidence: None, priority: None, reason: None }
+    }
+
+    fn take_from(mut fields: Fields) -> Result<Self, String> {
+        let id = fields.id()?;
+        let names_verdict = fields.0.contains_key("verdict");
+        let verdict = fields.class("verdict")?;
+        let error = fields.take("error")?.filter(|error| *error != false);
+        match (verdict, &error) {
+            (Some(_), Some(_)) => return Err("the record has both \"verdict\" and \"error\"".into()),
+            (None, None) if !names_verdict => {
+                return Err("the record has neither \"verdict\" nor \"error\"".into());
+            }
+            _ => {}
+        }
+        let repeat = fields.number("repeat", "a whole number from 0 to 1000000", |repeat| {
+            repeat.fract() == 0.0 && (0.0..=1e6).contains(&repeat)
+        })?;
+        let reason = error.or(fields.take("reason")?);
+        Ok(Self {
+            id,
+            repeat: repeat.map_or(1, |repeat| repeat as u32),
+            verdict,
+            confidence: fields.percent("confidence")?,
+            priority: fields.percent("priority")?,
+            reason: reason.map(|text| text.as_str().map_or_else(|| text.to_string(), String::from)),
+        })
+    }
+}
+
+/// Reads a verdicts file, giving one answer for each id and repeat: a verdict supersedes an error.
+pub fn read_verdicts(path: impl AsRef<Path>) -> Result<Vec<Answer>, Error> {
+    let path = path.as_ref();
+    let mut answers: Vec<Answer> = Vec::new();
+    let mut places = HashMap::new();
+    json_stream::for_each_object(path, json_stream::open(path)?, |line, object| {
+        let answer = Answer::take_from(Fields(object))?;
+        let key = (answer.id.clone(), answer.repeat);
+        let (index, earlier_line) = places.entry(key).or_insert((answers.len(), line));
+        match answers.get_mut(*index) {
+            None => answers.push(answer),
+            Some(earlier) if earlier.verdict.is_none() => (*earlier, *earlier_line) = (answer, line),
+            Some(_) if answer.verdict.is_none() => {}
+            Some(_) => {
+                return Err(format!(
+                    "{:?} already has a verdict on line {earlier_line}; number repeats with \"repeat\"",
+                    excerpt(&answer.id)
+                ));
+            }
+        }
+        Ok(())
+    })?;
+    if answers.is_empty() {
+        return Err(Error::in_file(path, "holds no records"));
+    }
+    Ok(answers)
+}

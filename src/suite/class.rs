@@ -1,0 +1,47 @@
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::error::excerpt;
+
+/// What a finding is, or is said to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Class {
+    /// A real threat or a trace of one: escalated.
+    #[serde(rename = "TP")]
+    Tp,
+    /// Needs a person: stays in review.
+    Inc,
+    /// Harmless here: suppressed.
+    #[serde(rename = "FP")]
+    Fp,
+}
+
+impl Class {
+    /// Most urgent first.
+    pub const ALL: [Class; 3] = [Class::Tp, Class::Inc, Class::Fp];
+
+    /// `TP`, `Inc` or `FP`.
+    pub fn name(self) -> &'static str {
+        ["TP", "Inc", "FP"][self as usize]
+    }
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Class {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.trim().to_lowercase().replace(['_', '-'], " ").as_str() {
+            "tp" | "true positive" => Ok(Class::Tp),
+            "inc" | "inconclusive" => Ok(Class::Inc),
+            "fp" | "false positive" => Ok(Class::Fp),
+            _ => Err(format!("{:?} is not TP, Inc or FP", excerpt(text))),
+        }
+    }
+}

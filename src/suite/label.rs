@@ -1,0 +1,77 @@
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Class, Error, case,
+    fields::{DistinctIds, Fields},
+    json_stream,
+};
+
+/// All that scoring knows of a finding: a suite's line without its evidence.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Label {
+    /// Unique in its suite.
+    pub id: String,
+    /// The true class, where somebody has decided it.
+    #[serde(rename = "label", skip_serializing_if = "Option::is_none")]
+    pub class: Option<Class>,
+    /// The true priority, from 0 to 100.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub priority: Option<f64>,
+    /// The report that the finding came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// Findings of one case count once in an interval. With none, a finding is its own case.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub case: Option<String>,
+    /// How many findings this one stands for in a sample.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<f64>,
+    /// Where the label comes from. `model` marks it as model-labelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labelled_by: Option<String>,
+}
+
+impl Label {
+    /// A label with nothing but an id and a class.
+    pub fn new(id: impl Into<String>, class: Class) -> Self {
+        Self { id: id.into(), class: Some(class), ..Self::default() }
+    }
+
+    pub(super) fn take_from(fields: &mut Fields) -> Result<Self, String> {
+        Ok(Self {
+            id: fields.id()?,
+            class: fields.class("label")?,
+            priority: fields.percent("priority")?,
+            group: fields.name("group")?,
+            case: fields.name("case")?,
+            weight: fields.number("weight", "a number from 1e-12 to 1e12", |weight| {
+                (1e-12..=1e12).contains(&weight)
+            })?,
+            labelled_by: fields.name("labelled_by")?,
+        })
+    }
+}
+
+/// Reads a labels file or a suite. Where a line has evidence and no case, the case is derived.
+pub fn read_labels(path: impl AsRef<Path>) -> Result<Vec<Label>, Error> {
+    let path = path.as_ref();
+    let mut labels = Vec::new();
+    let mut ids = DistinctIds::default();
+    json_stream::for_each_object(path, json_stream::open(path)?, |line, object| {
+        let mut fields = Fields(object);
+        let mut label = Label::take_from(&mut fields)?;
+        ids.insert(&label.id, line)?;
+        if label.case.is_none() {
+            label.case = fields.take("evidence")?.as_ref().map(case::of_evidence);
+        }
+        labels.push(label);
+        Ok(())
+    })?;
+    if labels.is_empty() {
+        return Err(Error::in_file(path, "holds no records"));
+    }
+    Ok(labels)
+}
