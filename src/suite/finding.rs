@@ -30,9 +30,13 @@ impl Finding {
         Ok(Self { label, evidence, other: fields.0 })
     }
 
+    pub(crate) fn derived_case(&self) -> String {
+        case::of_evidence(&self.evidence)
+    }
+
     /// The label to score by: where the suite names no case, the evidence decides it.
     pub fn label_with_case(&self) -> Label {
-        let case = self.label.case.clone().unwrap_or_else(|| case::of_evidence(&self.evidence));
+        let case = self.label.case.clone().unwrap_or_else(|| self.derived_case());
         Label { case: Some(case), ..self.label.clone() }
     }
 }

@@ -1,0 +1,100 @@
+//! Files that are private, whole or absent, and written by one process at a time.
+
+use std::{
+    fs::{DirBuilder, File, OpenOptions},
+    io::{self, BufWriter, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+/// The name of a file that is still being written starts with this.
+pub const UNFINISHED_PREFIX: &str = ".unfinished-";
+
+/// Options that create a file which only its owner can read.
+pub fn private() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.create(true).truncate(false).read(true);
+    options
+}
+
+pub fn create_private_folder(path: &Path) -> Result<()> {
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    let created = builder.recursive(true).create(path).and_then(|()| sync_folder_of(path));
+    created.with_context(|| format!("cannot create {}", path.display()))
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Makes the creation or renaming of a file survive a power cut.
+pub fn sync_folder_of(path: &Path) -> io::Result<()> {
+    if cfg!(unix) { File::open(folder_of(path))?.sync_all() } else { Ok(()) }
+}
+
+/// Replaces a file atomically with one that only its owner can read.
+pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    let attempt = || {
+        let file = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(folder_of(path))?;
+        let mut buffered = BufWriter::new(file.as_file());
+        write(&mut buffered)?;
+        buffered.into_inner()?.sync_all()?;
+        file.persist(path)?;
+        sync_folder_of(path)
+    };
+    attempt().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn replace_with_json(path: &Path, value: &impl Serialize) -> Result<()> {
+    replace(path, |file| {
+        serde_json::to_writer_pretty(&mut *file, value)?;
+        writeln!(file)
+    })
+}
+
+pub fn replace_with_lines<T: Serialize>(path: &Path, values: &[T]) -> Result<()> {
+    replace(path, |file| values.iter().try_for_each(|value| write_line(&mut *file, value)))
+}
+
+/// Writes a value as one line of JSON, in one call.
+pub fn write_line(mut file: impl Write, value: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(value)?;
+    line.push(b'\n');
+    file.write_all(&line)
+}
+
+/// Takes a lock that lasts until the file is closed or the process dies. False if it is held.
+///
+/// This is a record lock because some cluster file systems keep `flock` to one node.
+#[cfg(target_os = "linux")]
+pub fn try_lock(file: &File) -> io::Result<bool> {
+    use std::os::fd::AsRawFd;
+
+    // SAFETY: all zeroes is a valid `flock`, and means the whole file.
+    let mut whole_file: libc::flock = unsafe { std::mem::zeroed() };
+    whole_file.l_type = libc::F_WRLCK as _;
+    // SAFETY: the descriptor is open and the structure outlives the call.
+    if unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &whole_file) } == 0 {
+        return Ok(true);
+    }
+    let error = io::Error::last_os_error();
+    match error.raw_os_error() {
+        Some(libc::EAGAIN | libc::EACCES) => Ok(false),
+        _ => Err(error),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn try_lock(file: &File) -> io::Result<bool> {
+    match file.try_lock() {
+        Ok(()) => Ok(true),
+        Err(std::fs::TryLockError::WouldBlock) => Ok(false),
+        Err(std::fs::TryLockError::Error(error)) => Err(error),
+    }
+}

@@ -1,0 +1,87 @@
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use sysinfo::{CpuRefreshKind, System};
+
+/// The machine that did some work. What the system does not tell is `None`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: Option<String>,
+    pub system: Option<String>,
+    pub processor: Option<String>,
+    pub cores: Option<usize>,
+    pub memory_bytes: Option<u64>,
+}
+
+impl Host {
+    pub fn detect() -> Self {
+        let processor = System::new().ok().and_then(|mut system| {
+            system.refresh_cpu_list(CpuRefreshKind::nothing());
+            Some(system.cpus().first()?.brand().trim().to_owned())
+        });
+        Self {
+            name: System::host_name().ok(),
+            system: System::long_os_version().ok(),
+            processor: processor.filter(|name| !name.is_empty()),
+            cores: System::physical_core_count().ok(),
+            memory_bytes: memory().map(|(total, _)| total),
+        }
+    }
+}
+
+/// Total and available bytes, within a container's limit.
+fn memory() -> Option<(u64, u64)> {
+    let mut system = System::new().ok()?;
+    system.refresh_memory();
+    let (total, available) = (system.total_memory(), system.available_memory());
+    Some(match system.cgroup_limits() {
+        Some(limits) => {
+            let unused = limits.total_memory.saturating_sub(limits.rss);
+            (total.min(limits.total_memory), available.min(unused))
+        }
+        None => (total, available),
+    })
+}
+
+pub fn available_memory() -> Option<u64> {
+    memory().map(|(_, available)| available)
+}
+
+/// One thread for each physical core that this process may use.
+pub fn default_threads() -> usize {
+    let allowed = std::thread::available_parallelism().map_or(1, usize::from);
+    System::physical_core_count().map_or(allowed, |cores| cores.clamp(1, allowed))
+}
+
+/// The most memory that this process has held, in bytes.
+#[cfg(target_os = "linux")]
+pub fn peak_memory() -> Option<u64> {
+    // `getrusage` would carry the parent's peak over into a worker.
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
+}
+
+#[cfg(target_os = "macos")]
+pub fn peak_memory() -> Option<u64> {
+    let mut usage = std::mem::MaybeUninit::<libc::rusage>::uninit();
+    // SAFETY: the call fills the structure when it returns 0.
+    unsafe {
+        (libc::getrusage(libc::RUSAGE_SELF, usage.as_mut_ptr()) == 0)
+            .then(|| usage.assume_init().ru_maxrss as u64)
+    }
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "macos")))]
+pub fn peak_memory() -> Option<u64> {
+    None
+}
+
+/// Unless it is built for the local processor, llama.cpp assumes AVX2 on x86-64.
+pub fn check_processor() -> Result<()> {
+    #[cfg(target_arch = "x86_64")]
+    anyhow::ensure!(
+        std::is_x86_feature_detected!("avx2"),
+        "the llama.cpp engine needs a processor with AVX2, and this one has none"
+    );
+    Ok(())
+}

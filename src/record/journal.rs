@@ -1,0 +1,75 @@
+//! A JSON Lines file that is only appended to, and whose last line may have been torn.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::machine::files;
+
+/// How the whole lines of a file end.
+#[derive(Default)]
+pub(super) struct Tail {
+    whole_bytes: u64,
+    lacks_newline: bool,
+}
+
+/// Visits each whole line. A file that was never created has none.
+pub(super) fn read<T: DeserializeOwned>(
+    path: &Path,
+    mut visit: impl FnMut(T) -> Result<()>,
+) -> Result<Tail> {
+    let mut tail = Tail::default();
+    let mut reader = match File::open(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(tail),
+        opened => BufReader::new(opened.with_context(|| format!("cannot read {}", path.display()))?),
+    };
+    let mut line = Vec::new();
+    for number in 1.. {
+        let place = || format!("{}, line {number}", path.display());
+        line.clear();
+        if reader.read_until(b'\n', &mut line).with_context(place)? == 0 {
+            break;
+        }
+        let ended = line.ends_with(b"\n");
+        match serde_json::from_slice(&line) {
+            Ok(value) => visit(value).with_context(place)?,
+            Err(_) if !ended => break,
+            Err(_) if line.trim_ascii().is_empty() => {}
+            Err(error) => return Err(error).context("the line is damaged").with_context(place),
+        }
+        tail = Tail { whole_bytes: tail.whole_bytes + line.len() as u64, lacks_newline: !ended };
+    }
+    Ok(tail)
+}
+
+pub(super) struct Journal {
+    file: File,
+    path: PathBuf,
+}
+
+impl Journal {
+    /// Opens the file for appending, and cuts off what `read` found torn.
+    pub fn open(path: PathBuf, tail: &Tail) -> Result<Self> {
+        let open = || {
+            files::private().write(true).open(&path)?.set_len(tail.whole_bytes)?;
+            let mut file = files::private().append(true).open(&path)?;
+            if tail.lacks_newline {
+                file.write_all(b"\n")?;
+            }
+            files::sync_folder_of(&path).map(|()| file)
+        };
+        let file = open().with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { file, path })
+    }
+
+    /// The line is on the disk when this returns.
+    pub fn append(&mut self, value: &impl Serialize) -> Result<()> {
+        let written = files::write_line(&self.file, value).and_then(|()| self.file.sync_data());
+        written.with_context(|| format!("cannot write {}", self.path.display()))
+    }
+}

@@ -1,0 +1,152 @@
+//! `run.json`: what a run is, and how far it got.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::digest;
+
+pub(super) const FORMAT: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format: u64,
+    pub task: String,
+    pub status: Status,
+    pub created: String,
+    pub identity: Identity,
+    pub model: ModelSummary,
+    pub prompt: Named,
+    pub suite: Named,
+    /// Each version of the labels, oldest first. The first is in the suite's own file.
+    pub labels: Vec<LabelsVersion>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Being written, or killed while it was.
+    Running,
+    Interrupted,
+    /// Every finding was tried, and some have errors.
+    Incomplete,
+    Complete,
+}
+
+/// All that decides the output. A run resumes only under the same identity.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Identity {
+    pub weights_sha256: String,
+    pub prompt_sha256: String,
+    pub template_sha256: String,
+    /// Of the ids and the evidence, in any order. Labels are not part of it.
+    pub suite_sha256: String,
+    pub engine: String,
+    pub engine_build: String,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Verdict, confidence, priority and reason
+    Full,
+    /// The class and its probability only, with nothing decoded
+    Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub mode: Mode,
+    pub repeats: u32,
+    pub temperature: f64,
+    pub seed: u64,
+    pub limit: Option<usize>,
+    /// The context that long findings are cut to fit. Without truncation, context changes no answer.
+    pub truncate_to: Option<usize>,
+    pub max_answer_tokens: usize,
+    /// The day that a chat template is told it is.
+    pub template_date: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ModelSummary {
+    pub name: String,
+    pub architecture: String,
+    pub quantization: String,
+    pub file_bytes: u64,
+    pub parameters: u64,
+    /// Measured: a quantization falls back to wider types for tensors that it does not fit.
+    pub bits_per_weight: f64,
+    /// The weights that these were converted or quantized from, where airgauge did it.
+    pub source_sha256: Option<String>,
+    /// Whether the vocabulary asks for a beginning-of-sequence token.
+    pub adds_bos: bool,
+    /// Too small to triage: good for testing the machinery only.
+    pub smoke_test: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Named {
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LabelsVersion {
+    pub file: String,
+    pub sha256: String,
+}
+
+impl Manifest {
+    /// A run that starts now.
+    pub fn new(identity: Identity, model: ModelSummary, prompt: Named, suite: Named) -> Self {
+        Self {
+            format: FORMAT,
+            task: "triage".to_owned(),
+            status: Status::Running,
+            created: format!("{:.0}", jiff::Timestamp::now()),
+            identity,
+            model,
+            prompt,
+            suite,
+            labels: Vec::new(),
+        }
+    }
+
+    pub(super) fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let value: Value = serde_json::from_slice(&std::fs::read(path)?)?;
+            let format = value["format"].as_u64().context("it has no format version")?;
+            ensure!(format <= FORMAT, "its format, {format}, needs a newer airgauge");
+            Ok(serde_json::from_value(value)?)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
+    }
+}
+
+impl Identity {
+    /// Each thing that differs, by name, with its old and its new value.
+    pub(super) fn changes_to(&self, new: &Self) -> Vec<String> {
+        let digests = [
+            ("the weights", &self.weights_sha256, &new.weights_sha256),
+            ("the prompt", &self.prompt_sha256, &new.prompt_sha256),
+            ("the chat template", &self.template_sha256, &new.template_sha256),
+            ("the suite's findings", &self.suite_sha256, &new.suite_sha256),
+        ];
+        let mut pairs = Vec::new();
+        for (name, was, now) in digests.into_iter().filter(|(_, was, now)| was != now) {
+            pairs.push((name.to_owned(), digest::short(was).into(), digest::short(now).into()));
+        }
+        let engine = |identity: &Self| format!("{} {}", identity.engine, identity.engine_build);
+        pairs.push(("the engine".to_owned(), engine(self), engine(new)));
+
+        let (was, now) = (serde_json::json!(self.settings), serde_json::json!(new.settings));
+        for (key, value) in was.as_object().into_iter().flatten() {
+            pairs.push((format!("the setting {key}"), value.to_string(), now[key].to_string()));
+        }
+        let changed = pairs.into_iter().filter(|(_, was, now)| was != now);
+        changed.map(|(name, was, now)| format!("{name} (was {was}, now {now})")).collect()
+    }
+}

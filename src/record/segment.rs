@@ -1,0 +1,94 @@
+//! A line of `segments.jsonl`: one start of a run.
+
+use serde::{Deserialize, Serialize};
+
+use super::Record;
+use crate::machine::{Host, Seal};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    /// Counts from 1.
+    pub segment: u32,
+    pub started: String,
+    pub airgauge: String,
+    pub hardware: Host,
+    pub placement: Placement,
+    pub seal: Seal,
+    /// Loading and warming up are apart from the active time.
+    pub load_s: f64,
+    pub warmup_s: f64,
+    /// The time that this segment's recorded answers took.
+    pub active_s: f64,
+    pub answers: usize,
+    pub engine_aborts: usize,
+    pub energy_joules: Option<f64>,
+    /// The peaks of the command and its worker, added up.
+    pub peak_memory_bytes: Option<u64>,
+}
+
+impl Segment {
+    /// A segment that starts now, on this machine.
+    pub fn new(placement: Placement, seal: Seal, load_s: f64, warmup_s: f64) -> Self {
+        Self {
+            segment: 0,
+            started: format!("{:.0}", jiff::Timestamp::now()),
+            airgauge: env!("CARGO_PKG_VERSION").to_owned(),
+            hardware: Host::detect(),
+            placement,
+            seal,
+            load_s,
+            warmup_s,
+            active_s: 0.0,
+            answers: 0,
+            engine_aborts: 0,
+            energy_joules: None,
+            peak_memory_bytes: None,
+        }
+    }
+
+    pub(super) fn count(&mut self, record: &Record) {
+        self.active_s += record.timing.map_or(0.0, |timing| timing.active_s);
+        self.answers += usize::from(record.verdict.is_some());
+    }
+
+    /// Segments of one kind did their work on equal hardware, so their rates may be pooled.
+    pub fn kind_of_hardware(&self) -> String {
+        let processor = self.hardware.processor.as_deref().unwrap_or("unknown processor");
+        let processor = format!("{processor}, {} threads", self.placement.threads);
+        match &self.placement.gpu {
+            Some(gpu) => format!("{gpu}; {processor}"),
+            None => processor,
+        }
+    }
+}
+
+/// Where and how the engine really ran.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Placement {
+    /// Such as `cpu` or `cuda:0`.
+    pub device: String,
+    pub gpu: Option<String>,
+    pub gpu_memory_bytes: Option<u64>,
+    pub gpu_layers: usize,
+    pub threads: usize,
+    /// The vector instructions and back ends that the engine was compiled with.
+    pub kernels: String,
+    /// Answers in progress at once.
+    pub parallel: usize,
+    /// The longest prompt and answer that the cache was sized for.
+    pub context: usize,
+    /// One pool of cache cells for all sequences, or a cache for each.
+    pub unified_cache: bool,
+    pub buffers: Vec<Buffer>,
+}
+
+/// Memory that the engine allocated.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Buffer {
+    /// `weights`, `cache` or `compute`.
+    pub holds: String,
+    /// The engine's name for the memory, such as `CPU` or `CUDA0`.
+    pub memory: String,
+    pub on_gpu: bool,
+    pub bytes: u64,
+}

@@ -1,0 +1,98 @@
+//! A run's speed, derived from its records so that no pause or restart can change it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{Record, Segment, Timing, Tokens};
+use crate::score::quantile;
+
+/// The work done on one kind of hardware. What was not measured is `None`.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Speed {
+    pub hardware: String,
+    pub answers: usize,
+    pub active_s: f64,
+    pub load_s: f64,
+    pub warmup_s: f64,
+    /// Findings with all their repeats.
+    pub findings_per_hour: Option<f64>,
+    pub prefill_tokens_per_s: Option<f64>,
+    pub decode_tokens_per_s: Option<f64>,
+    pub decode_tokens_per_s_per_stream: Option<f64>,
+    pub latency_s: Option<Spread>,
+    pub time_to_verdict_s: Option<Spread>,
+    pub queue_s: Option<Spread>,
+    pub sampling_s: f64,
+    pub tokens: Tokens,
+    pub peak_memory_bytes: Option<u64>,
+    /// The engine's buffers on the GPU.
+    pub gpu_memory_bytes: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Spread {
+    pub p50: f64,
+    pub p95: f64,
+}
+
+impl Speed {
+    pub(super) fn by_hardware(segments: &[Segment], records: &[Record], repeats: u32) -> Vec<Self> {
+        let mut kinds: BTreeMap<String, Vec<&Segment>> = BTreeMap::new();
+        for segment in segments.iter().filter(|segment| segment.answers > 0) {
+            kinds.entry(segment.kind_of_hardware()).or_default().push(segment);
+        }
+        let speed = |(hardware, segments): (_, Vec<_>)| Self::of(hardware, &segments, records, repeats);
+        kinds.into_iter().map(speed).collect()
+    }
+
+    fn of(hardware: String, segments: &[&Segment], records: &[Record], repeats: u32) -> Self {
+        let is_ours = |record: &&Record| {
+            record.verdict.is_some() && segments.iter().any(|ours| ours.segment == record.segment)
+        };
+        let records: Vec<&Record> = records.iter().filter(is_ours).collect();
+        let timings = || records.iter().filter_map(|record| record.timing.as_ref());
+        let seconds = |of: fn(&Timing) -> f64| timings().map(of).sum::<f64>();
+        let rate = |count: f64, seconds: f64| (count > 0.0 && seconds > 0.0).then(|| count / seconds);
+        let spread = |of: fn(&Timing) -> f64| {
+            let mut values: Vec<f64> = timings().map(of).collect();
+            Some(Spread { p50: quantile(&mut values, 0.5)?, p95: quantile(&mut values, 0.95)? })
+        };
+        let tokens = |of: fn(Tokens) -> usize| {
+            records.iter().filter_map(|record| record.tokens).map(of).sum::<usize>()
+        };
+        let gpu_bytes = |segment: &&Segment| {
+            let buffers = segment.placement.buffers.iter().filter(|buffer| buffer.on_gpu);
+            buffers.map(|buffer| buffer.bytes).reduce(|sum, bytes| sum + bytes)
+        };
+
+        let active_s = segments.iter().map(|segment| segment.active_s).sum();
+        let findings = records.len() as f64 / f64::from(repeats);
+        let prefilled = seconds(|timing| timing.prefill_tokens as f64);
+        let decoded = seconds(|timing| timing.decode_tokens as f64);
+        Self {
+            hardware,
+            answers: records.len(),
+            active_s,
+            load_s: segments.iter().map(|segment| segment.load_s).sum(),
+            warmup_s: segments.iter().map(|segment| segment.warmup_s).sum(),
+            findings_per_hour: rate(findings * 3600.0, active_s),
+            prefill_tokens_per_s: rate(prefilled, seconds(|timing| timing.prefill_s)),
+            decode_tokens_per_s: rate(decoded, seconds(|timing| timing.decode_s)),
+            decode_tokens_per_s_per_stream: rate(decoded, seconds(|timing| timing.decode_wall_s)),
+            latency_s: spread(|timing| timing.latency_s),
+            time_to_verdict_s: spread(|timing| timing.verdict_s),
+            queue_s: spread(|timing| timing.queue_s),
+            sampling_s: seconds(|timing| timing.sampling_s),
+            tokens: Tokens {
+                prompt: tokens(|tokens| tokens.prompt),
+                prefilled: tokens(|tokens| tokens.prefilled),
+                reused: tokens(|tokens| tokens.reused),
+                sampled: tokens(|tokens| tokens.sampled),
+                forced: tokens(|tokens| tokens.forced),
+            },
+            peak_memory_bytes: segments.iter().filter_map(|segment| segment.peak_memory_bytes).max(),
+            gpu_memory_bytes: segments.iter().filter_map(gpu_bytes).max(),
+        }
+    }
+}

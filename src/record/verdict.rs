@@ -1,0 +1,132 @@
+//! A line of `verdicts.jsonl`.
+
+use serde::{Deserialize, Serialize};
+
+use crate::suite::{Answer, Class};
+
+/// One answer to one finding. It has a `verdict` or an `error`, never both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub id: String,
+    pub repeat: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verdict: Option<Class>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error_kind: Option<FailureKind>,
+    pub confidence: Option<f64>,
+    pub priority: Option<u8>,
+    pub reason: Option<String>,
+    /// The reason reached the limit on its length and was closed there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reason_cut: bool,
+    pub probabilities: Option<Probabilities>,
+    /// The probability that the model gave to tokens which start none of the classes.
+    pub outside_mass: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub truncated: Option<Truncation>,
+    pub tokens: Option<Tokens>,
+    pub timing: Option<Timing>,
+    /// The line of `segments.jsonl` that says where this was computed.
+    pub segment: u32,
+}
+
+impl Record {
+    pub fn failed(id: &str, repeat: u32, failure: Failure) -> Self {
+        Self {
+            id: id.to_owned(),
+            repeat,
+            error: Some(failure.message),
+            error_kind: Some(failure.kind),
+            ..Self::default()
+        }
+    }
+
+    pub fn into_answer(self) -> Answer {
+        Answer {
+            id: self.id,
+            repeat: self.repeat,
+            verdict: self.verdict,
+            confidence: self.confidence,
+            priority: self.priority.map(f64::from),
+            reason: self.error.or(self.reason),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureKind {
+    /// The prompt and an answer do not fit the context.
+    TooLong,
+    /// The finding cannot be put into a prompt as plain text.
+    Prompt,
+    /// The model's output is no answer.
+    InvalidAnswer,
+    /// The engine died on this finding alone.
+    EngineAbort,
+}
+
+/// At temperature 1, renormalised over the three classes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probabilities {
+    #[serde(rename = "TP")]
+    pub tp: f64,
+    #[serde(rename = "Inc")]
+    pub inc: f64,
+    #[serde(rename = "FP")]
+    pub fp: f64,
+}
+
+/// How much of the evidence the model saw.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Truncation {
+    pub kept_characters: usize,
+    pub of_characters: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tokens {
+    /// The whole prompt: `prefilled` and `reused` together.
+    pub prompt: usize,
+    pub prefilled: usize,
+    /// Copied from the instructions, or from another repeat of the finding.
+    pub reused: usize,
+    /// Chosen by the model, one decode step each. The class costs no step and is not among them.
+    pub sampled: usize,
+    /// Dictated by the grammar.
+    pub forced: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Timing {
+    pub queue_s: f64,
+    /// From admission, as are the two below.
+    pub first_token_s: f64,
+    pub verdict_s: f64,
+    pub latency_s: f64,
+    /// This answer's share of the wall time. The shares add up to the run's active time.
+    pub active_s: f64,
+    /// The part of `active_s` in which the harness chose tokens and the engine waited.
+    pub sampling_s: f64,
+    /// Its tokens in steps that only prefilled, and its share of their time.
+    pub prefill_tokens: usize,
+    pub prefill_s: f64,
+    /// Its sampled tokens in steps that only decoded, its share of their time, and their whole time.
+    pub decode_tokens: usize,
+    pub decode_s: f64,
+    pub decode_wall_s: f64,
+}

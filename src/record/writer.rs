@@ -1,0 +1,200 @@
+//! The one process that writes a run.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{self, Read, Write},
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::{
+    Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Status, VERDICTS,
+    journal::Journal,
+    manifest::LabelsVersion,
+    stored::{self, Progress},
+};
+use crate::{
+    machine::{Host, files},
+    suite::Label,
+};
+
+const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
+
+/// A locked folder that is empty or holds a run.
+pub struct Destination {
+    folder: PathBuf,
+    earlier: Option<Manifest>,
+    _lock: File,
+}
+
+impl Destination {
+    pub fn lock(folder: &Path) -> Result<Self> {
+        files::create_private_folder(folder)?;
+        let manifest = folder.join(MANIFEST);
+        let names = fs::read_dir(folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        let names: Vec<_> = names.with_context(|| format!("cannot read {}", folder.display()))?;
+        let (unfinished, others): (Vec<_>, Vec<_>) = names
+            .iter()
+            .filter(|name| *name != LOCK && *name != "lost+found")
+            .partition(|name| name.to_string_lossy().starts_with(files::UNFINISHED_PREFIX));
+        ensure!(
+            manifest.exists() || others.is_empty(),
+            "{} is not empty and holds no run; give --out a new folder",
+            folder.display()
+        );
+        let lock = take_lock(folder)?;
+        for name in unfinished {
+            // A writer that was just finishing may have renamed it since.
+            fs::remove_file(folder.join(name)).ok();
+        }
+        let earlier = manifest.exists().then(|| Manifest::read(&manifest)).transpose()?;
+        Ok(Self { folder: folder.to_owned(), earlier, _lock: lock })
+    }
+
+    /// The run that is here already, if any. It must have this identity.
+    pub fn earlier_run(&self, identity: &Identity) -> Result<Option<Manifest>> {
+        let Some(earlier) = &self.earlier else { return Ok(None) };
+        let changes = earlier.identity.changes_to(identity);
+        ensure!(
+            changes.is_empty(),
+            "{} holds another run, which is left as it is. These changed:\n  {}\n\
+             Give --out a new folder, or undo the change to resume.",
+            self.folder.display(),
+            changes.join("\n  ")
+        );
+        Ok(Some(earlier.clone()))
+    }
+
+    /// Starts or resumes the run. `suite` is the text of a suite that has these labels.
+    pub fn open(
+        self,
+        mut manifest: Manifest,
+        labels: &[Label],
+        mut suite: impl Read,
+    ) -> Result<RunWriter> {
+        let folder = &self.folder;
+        let sha256 = stored::labels_digest(labels);
+        if folder.join(SUITE).exists() {
+            stored::read_suite(folder, &manifest, |_| ())?;
+        } else {
+            // The manifest comes first: a folder with other files but none is not taken for ours.
+            manifest.labels = vec![LabelsVersion { file: SUITE.to_owned(), sha256: sha256.clone() }];
+            files::replace_with_json(&folder.join(MANIFEST), &manifest)?;
+            files::replace(&folder.join(SUITE), |file| io::copy(&mut suite, file).map(drop))?;
+        }
+        let Progress { records, segments, tail } = Progress::read(folder, &manifest, labels)?;
+        if manifest.labels.last().is_none_or(|newest| newest.sha256 != sha256) {
+            let file = format!("labels-{}.jsonl", manifest.labels.len() + 1);
+            files::replace_with_lines(&folder.join(&file), labels)?;
+            manifest.labels.push(LabelsVersion { file, sha256 });
+        }
+
+        let repeats = manifest.identity.settings.repeats;
+        let mut answered: HashMap<String, Vec<u32>> = HashMap::new();
+        for record in records.into_iter().filter(|record| record.verdict.is_some()) {
+            answered.entry(record.id).or_default().push(record.repeat);
+        }
+        Ok(RunWriter {
+            verdicts: Journal::open(folder.join(VERDICTS), &tail)?,
+            unanswered: labels.len() * repeats as usize - answered.values().flatten().count(),
+            destination: self,
+            manifest,
+            segments,
+            answered,
+            checkpointed: Instant::now(),
+        })
+    }
+}
+
+fn take_lock(folder: &Path) -> Result<File> {
+    let path = folder.join(LOCK);
+    let cannot_lock = || format!("cannot lock {}", path.display());
+    let mut lock = files::private().write(true).open(&path).with_context(cannot_lock)?;
+    if !files::try_lock(&lock).with_context(cannot_lock)? {
+        let holder = io::read_to_string(&lock).unwrap_or_default();
+        bail!("{} is locked by another writer: {}", folder.display(), holder.trim());
+    }
+    let host = Host::detect().name.unwrap_or_default();
+    // Only a courtesy to a second writer, so a full disk need not stop a finished run's scoring.
+    lock.set_len(0).and_then(|()| writeln!(lock, "process {} on {host}", std::process::id())).ok();
+    Ok(lock)
+}
+
+pub struct RunWriter {
+    destination: Destination,
+    manifest: Manifest,
+    verdicts: Journal,
+    segments: Vec<Segment>,
+    /// The repeats of each finding that had a verdict when the run was opened.
+    answered: HashMap<String, Vec<u32>>,
+    unanswered: usize,
+    checkpointed: Instant,
+}
+
+impl RunWriter {
+    pub fn suite_path(&self) -> PathBuf {
+        self.destination.folder.join(SUITE)
+    }
+
+    /// How many answers are missing or are errors.
+    pub fn unanswered(&self) -> usize {
+        self.unanswered
+    }
+
+    /// Tells, for a finding's id, which of its repeats had no verdict when the run was opened.
+    pub fn take_pending(&mut self) -> impl Fn(&str) -> Vec<u32> + use<> {
+        let answered = std::mem::take(&mut self.answered);
+        let repeats = self.manifest.identity.settings.repeats;
+        move |id| {
+            let done = answered.get(id).map_or(&[][..], Vec::as_slice);
+            (1..=repeats).filter(|repeat| !done.contains(repeat)).collect()
+        }
+    }
+
+    pub fn begin_segment(&mut self, segment: Segment) -> Result<()> {
+        let number = self.segments.iter().map(|earlier| earlier.segment).max().unwrap_or(0) + 1;
+        self.segments.push(Segment { segment: number, ..segment });
+        self.save(Status::Running)
+    }
+
+    /// The segment that was begun last.
+    pub fn segment(&mut self) -> &mut Segment {
+        self.segments.last_mut().expect("a segment is begun before any work")
+    }
+
+    /// The record is on the disk when this returns.
+    pub fn append(&mut self, mut record: Record) -> Result<()> {
+        record.segment = self.segment().segment;
+        self.verdicts.append(&record)?;
+        self.segment().count(&record);
+        self.unanswered -= usize::from(record.verdict.is_some());
+        if self.segment().answers == 1 || self.checkpointed.elapsed() > CHECKPOINT_INTERVAL {
+            self.checkpoint()?;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, interrupted: bool) -> Result<Status> {
+        let status = match self.unanswered {
+            0 => Status::Complete,
+            _ if interrupted => Status::Interrupted,
+            _ => Status::Incomplete,
+        };
+        self.save(status).map(|()| status)
+    }
+
+    fn save(&mut self, status: Status) -> Result<()> {
+        self.checkpoint()?;
+        self.manifest.status = status;
+        files::replace_with_json(&self.destination.folder.join(MANIFEST), &self.manifest)
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        self.checkpointed = Instant::now();
+        files::replace_with_lines(&self.destination.folder.join(SEGMENTS), &self.segments)
+    }
+}
