@@ -19,6 +19,11 @@ pub fn of_set(mut digests: Vec<String>) -> String {
     of_bytes(digests.concat())
 }
 
+/// The digest of a thing stored in parts. For one part it is that part's, as `sha256sum` gives it.
+pub fn of_parts(mut digests: Vec<String>) -> String {
+    if digests.len() == 1 { digests.remove(0) } else { of_set(digests) }
+}
+
 /// Enough of a digest for a person to tell two apart.
 pub fn short(digest: &str) -> &str {
     digest.get(..12).unwrap_or(digest)

@@ -19,8 +19,12 @@ pub(super) type Object = Map<String, Value>;
 const MAX_RECORD_MIB: usize = 16;
 
 /// UTF-8 from a file saved as UTF-8 or, with a byte-order mark, as UTF-16.
-pub(crate) fn decoded(bytes: impl Read) -> impl Read {
+fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    io::read_to_string(decoded(File::open(path)?))
 }
 
 pub(super) fn open(path: &Path) -> Result<File, Error> {

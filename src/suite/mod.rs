@@ -23,5 +23,5 @@ pub use label::{Label, read_labels};
 pub use reader::read;
 
 pub(crate) use bundled::bundled;
-pub(crate) use json_stream::decoded;
+pub(crate) use json_stream::read_text;
 pub(crate) use reader::{Intake, for_each_finding};

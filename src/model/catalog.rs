@@ -1,0 +1,90 @@
+//! The models known by name, from `models/catalog.toml`.
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Entry {
+    pub name: String,
+    pub repository: String,
+    pub revision: Option<String>,
+    pub quantization: String,
+    pub licence: String,
+    pub download_gb: f64,
+    pub memory_gb: u32,
+    pub verified: bool,
+    #[serde(default)]
+    pub smoke_test: bool,
+    pub thor: Option<ThorScores>,
+    /// SHA-256 by file name, where the files are known.
+    #[serde(default, skip_serializing)]
+    pub files: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ThorScores {
+    pub balanced_ots: f64,
+    pub critical_miss_rate: f64,
+    pub false_review_load: f64,
+}
+
+impl Entry {
+    /// What `--model` takes to mean exactly this entry.
+    pub fn full_name(&self) -> String {
+        format!("{}:{}", self.name, self.quantization)
+    }
+}
+
+pub fn entries() -> &'static [Entry] {
+    #[derive(Deserialize)]
+    struct Catalog {
+        model: Vec<Entry>,
+    }
+    static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+        toml::from_str(include_str!("../../models/catalog.toml")).expect("the catalog is tested")
+    });
+    &CATALOG.model
+}
+
+/// The entry with this name or repository: the one for the quantization, or else the first.
+pub fn find(name: &str, quantization: Option<&str>) -> Option<&'static Entry> {
+    let mut named = entries().iter().filter(|entry| {
+        entry.name.eq_ignore_ascii_case(name) || entry.repository.eq_ignore_ascii_case(name)
+    });
+    named.clone().find(|entry| Some(&*entry.quantization) == quantization).or(named.next())
+}
+
+/// The best-scoring model that fits, and of its files the largest.
+pub fn best_for(memory_bytes: u64) -> Option<&'static Entry> {
+    // A card or machine sold as 24 GB reports a little less.
+    let memory_gb = memory_bytes as f64 / f64::from(1 << 30) / 0.93;
+    let rank = |entry: &Entry| entry.thor.as_ref().map_or(f64::MIN, |thor| thor.balanced_ots);
+    entries()
+        .iter()
+        .filter(|entry| !entry.smoke_test && f64::from(entry.memory_gb) <= memory_gb)
+        .max_by(|a, b| rank(a).total_cmp(&rank(b)).then(a.memory_gb.cmp(&b.memory_gb)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_recommendation_follows_the_memory() {
+        let best = |gib: f64| best_for((gib * f64::from(1 << 30)) as u64).map(Entry::full_name);
+        assert_eq!(best(2.0), None);
+        assert_eq!(best(7.7).unwrap(), "qwen3.5-9b:Q4_K_M");
+        assert_eq!(best(23.6).unwrap(), "gemma-4-31b:Q4_0");
+        assert_eq!(best(79.2).unwrap(), "gemma-4-31b:Q8_0");
+    }
+
+    #[test]
+    fn only_verified_entries_have_digests() {
+        for entry in entries() {
+            assert_eq!(entry.verified, entry.revision.is_some(), "{}", entry.name);
+            assert_eq!(entry.verified, !entry.files.is_empty(), "{}", entry.name);
+        }
+    }
+}

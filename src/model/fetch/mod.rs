@@ -1,0 +1,79 @@
+//! Pulls a model into the store. This is the only code that uses the network.
+
+mod hub;
+mod selection;
+
+use std::fs;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::hub::{Hub, RemoteFile};
+use super::{Shelf, Source, Spec, Store, StoredFile, hash_file};
+use crate::digest;
+
+pub fn pull(store: &Store, spec: &Spec, revision: Option<&str>) -> Result<Shelf> {
+    let Source::Hub { repository, entry } = &spec.source else {
+        bail!("{} is on this machine already; pull takes a catalog name or owner/repo", spec.name);
+    };
+    let hub = Hub::from_environment(repository);
+    let mut shelf = store.shelf(repository)?;
+    let _lock = shelf.lock()?;
+
+    let in_catalog = entry.and_then(|entry| entry.revision.clone());
+    let revision = match (revision, shelf.manifest.revision.clone().or(in_catalog.clone())) {
+        (None, Some(pinned)) => pinned,
+        (asked, _) => hub.commit(asked.unwrap_or("main"))?,
+    };
+    if let Some(pinned) = shelf.manifest.revision.as_ref().filter(|pinned| **pinned != revision) {
+        bail!("{} holds revision {pinned}; remove that folder to pull another", shelf.folder.display());
+    }
+    let wanted = match entry.filter(|_| in_catalog.as_ref() == Some(&revision)) {
+        Some(entry) => entry.files.iter().map(|(name, sha256)| RemoteFile::pinned(name, sha256)).collect(),
+        None => selection::select(hub.files(&revision)?, spec.quantization.as_deref())
+            .with_context(|| format!("cannot pull from {repository}"))?,
+    };
+    // Pinned before the first byte, so that a resumed pull continues the same files.
+    shelf.manifest.revision = Some(revision.clone());
+    shelf.save()?;
+
+    // Listed together, so that a model with a missing part is not in the store at all.
+    for file in wanted {
+        let stored = obtain(&hub, &revision, &shelf, &file)?;
+        shelf.manifest.files.insert(file.name, stored);
+    }
+    shelf.save().map(|()| shelf)
+}
+
+fn obtain(hub: &Hub, revision: &str, shelf: &Shelf, file: &RemoteFile) -> Result<StoredFile> {
+    let path = shelf.folder.join(&file.name);
+    let stored = |sha256| Ok(StoredFile { sha256, bytes: fs::metadata(&path)?.len(), derived: None });
+    let listed = shelf.manifest.files.get(&file.name).map(|listed| &listed.sha256);
+    if let Some(expected) = file.sha256.as_ref().or(listed)
+        && path.exists()
+        && hash_file(&path)? == *expected
+    {
+        return stored(expected.clone());
+    }
+
+    let partial = Shelf::partial(&path);
+    fs::create_dir_all(crate::machine::files::folder_of(&path))?;
+    if file.sha256.is_none() {
+        // With no digest to check, what an earlier pull left cannot be trusted.
+        fs::write(&partial, "")?;
+    }
+    hub.download(revision, &file.name, &partial)?;
+    let sha256 = hash_file(&partial)?;
+    if let Some(expected) = file.sha256.as_ref().filter(|expected| **expected != sha256) {
+        fs::remove_file(&partial)?;
+        bail!(
+            "{}: the download's SHA-256 starts {}, not {}. It was discarded; pull again",
+            file.name,
+            digest::short(&sha256),
+            digest::short(expected)
+        );
+    }
+    let bytes = fs::metadata(&partial)?.len();
+    ensure!(file.bytes.is_none_or(|listed| listed == bytes), "{}: the download has the wrong size", file.name);
+    Shelf::complete(&path)?;
+    stored(sha256)
+}

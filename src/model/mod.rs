@@ -1,0 +1,19 @@
+//! Models as files: the catalog, the store, fetching, converting, and chat templates.
+
+pub mod catalog;
+pub mod convert;
+#[cfg(feature = "fetch")]
+pub mod fetch;
+pub mod gguf;
+mod hashing;
+mod quantization;
+mod spec;
+mod store;
+pub mod template;
+mod weights;
+
+pub use hashing::hash_file;
+pub use quantization::Quantization;
+pub use spec::{Source, Spec};
+pub use store::{Derivation, Shelf, Store, StoredFile};
+pub use weights::Weights;

@@ -1,0 +1,110 @@
+//! What the text after `--model` means.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use super::catalog::{self, Entry};
+
+#[derive(Debug)]
+pub struct Spec {
+    /// For people, and free of local paths. It does not include the quantization.
+    pub name: String,
+    pub source: Source,
+    pub quantization: Option<String>,
+}
+
+#[derive(Debug)]
+pub enum Source {
+    Hub { repository: String, entry: Option<&'static Entry> },
+    Gguf(PathBuf),
+    Safetensors(PathBuf),
+}
+
+impl Spec {
+    /// A catalog name, `owner/repo`, a GGUF file or a safetensors folder, then `:QUANT` or not.
+    pub fn parse(text: &str) -> Result<Self> {
+        let (name, quantization) = match text.rsplit_once(':') {
+            Some((name, suffix)) if !Path::new(text).exists() && is_plain_name(suffix) => {
+                (name, Some(suffix.to_uppercase()))
+            }
+            _ => (text, None),
+        };
+        let path = Path::new(name);
+        // A catalog name wins over a folder of that name, which is often an earlier run's output.
+        let entry = catalog::find(name, quantization.as_deref());
+        if entry.is_none() && path.exists() {
+            let full = std::path::absolute(path)?;
+            let name = full.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let source = if path.is_dir() { Source::Safetensors } else { Source::Gguf };
+            return Ok(Self { name, source: source(path.to_owned()), quantization });
+        }
+        if let Some(entry) = entry {
+            return Ok(Self {
+                name: entry.name.clone(),
+                source: Source::Hub { repository: entry.repository.clone(), entry: Some(entry) },
+                quantization: quantization.or_else(|| Some(entry.quantization.clone())),
+            });
+        }
+        let names_a_file = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gguf"));
+        ensure!(!names_a_file, "{name}: no such file");
+        match name.split_once('/') {
+            Some((owner, repo)) if is_plain_name(owner) && is_plain_name(repo) => {
+                let source = Source::Hub { repository: name.to_owned(), entry: None };
+                Ok(Self { name: name.to_owned(), source, quantization })
+            }
+            Some(_) => bail!("{name}: no such file or folder"),
+            None => bail!("{name}: no such file, folder or model; see `airgauge models list`"),
+        }
+    }
+
+    pub fn is_smoke_test(&self) -> bool {
+        matches!(self.source, Source::Hub { entry: Some(entry), .. } if entry.smoke_test)
+    }
+
+    pub fn full_name(&self) -> String {
+        match &self.quantization {
+            Some(quantization) => format!("{}:{quantization}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+/// Safe as one part of a path or a URL.
+pub(super) fn is_plain_name(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.chars().all(|next| next.is_ascii_alphanumeric() || "._-".contains(next))
+}
+
+/// Whether a file's name says that it is a language model in this quantization.
+pub(super) fn names_quantization(file: &str, quantization: &str) -> bool {
+    let file = file.rsplit('/').next().unwrap_or(file).to_uppercase();
+    let Some(stem) = file.strip_suffix(".GGUF") else { return false };
+    let stem = super::gguf::split_shard_name(stem).map_or(stem, |shard| shard.0);
+    let is_helper = ["MMPROJ", "IMATRIX", "MTP-"].iter().any(|helper| stem.contains(helper));
+    let ends_so = |rest: &str| rest.is_empty() || rest.ends_with(['-', '.', '_']);
+    !is_helper && stem.strip_suffix(quantization).is_some_and(ends_so)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_catalog_name_has_a_default_quantization_and_takes_another() {
+        let full_name = |text| Spec::parse(text).unwrap().full_name();
+        assert_eq!(full_name("SmolLM2-135M"), "smollm2-135m:Q8_0");
+        assert_eq!(full_name("HuggingFaceTB/SmolLM2-135M-Instruct:q4_0"), "smollm2-135m:Q4_0");
+        let source = Spec::parse("gemma-4-31b:Q8_0").unwrap().source;
+        assert!(matches!(source, Source::Hub { repository, .. } if repository.starts_with("ggml")));
+    }
+
+    #[test]
+    fn a_quantization_matches_whole_names_only() {
+        assert!(names_quantization("BF16/m-BF16-00001-of-00002.gguf", "BF16"));
+        assert!(names_quantization("gemma-4-31B_q4_0.gguf", "Q4_0"));
+        for other in ["m-BF16.gguf", "mmproj-F16.gguf", "m-F16.json", "m-F16_K.gguf"] {
+            assert!(!names_quantization(other, "F16"), "{other}");
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The model store: a folder for each repository, whose manifest lists the files that are whole.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{hash_file, spec::names_quantization};
+use crate::{digest, machine::files};
+
+const FORMAT: u32 = 1;
+const MANIFEST: &str = "manifest.json";
+
+pub struct Store {
+    pub home: PathBuf,
+}
+
+impl Store {
+    /// `AIRGAUGE_HOME`, or `.airgauge` in the user's home.
+    pub fn from_environment() -> Result<Self> {
+        let chosen = std::env::var_os("AIRGAUGE_HOME").filter(|home| !home.is_empty());
+        let home = chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".airgauge")));
+        Ok(Self { home: home.context("set AIRGAUGE_HOME to a folder for the model store")? })
+    }
+
+    pub fn shelf(&self, repository: &str) -> Result<Shelf> {
+        let folder = repository.to_lowercase().replace('/', "--");
+        Shelf::read(self.home.join("models").join(folder), repository)
+    }
+
+    pub fn shelves(&self) -> Result<Vec<Shelf>> {
+        let models = self.home.join("models");
+        if !models.exists() {
+            return Ok(Vec::new());
+        }
+        let folders = fs::read_dir(&models)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut folders: Vec<PathBuf> =
+            folders.with_context(|| format!("cannot read {}", models.display()))?;
+        folders.retain(|folder| folder.join(MANIFEST).exists());
+        folders.sort();
+        folders.into_iter().map(|folder| Shelf::read(folder, "")).collect()
+    }
+}
+
+/// One repository's files, and those derived from them.
+pub struct Shelf {
+    pub folder: PathBuf,
+    pub manifest: Manifest,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Manifest {
+    format: u32,
+    pub repository: String,
+    /// The commit that every pulled file comes from.
+    pub revision: Option<String>,
+    pub files: BTreeMap<String, StoredFile>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StoredFile {
+    pub sha256: String,
+    pub bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub derived: Option<Derivation>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Derivation {
+    pub source_sha256: String,
+    /// The versions of airgauge and of the engine.
+    pub by: String,
+}
+
+impl Shelf {
+    fn read(folder: PathBuf, repository: &str) -> Result<Self> {
+        let path = folder.join(MANIFEST);
+        let read = || {
+            if !path.exists() {
+                let repository = repository.to_owned();
+                return Ok(Manifest { format: FORMAT, repository, ..Manifest::default() });
+            }
+            let manifest: Manifest = serde_json::from_slice(&fs::read(&path)?)?;
+            ensure!(manifest.format <= FORMAT, "its format needs a newer airgauge");
+            Ok(manifest)
+        };
+        let manifest = read().with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(Self { folder, manifest })
+    }
+
+    /// Waits until no other process writes here, and reads what it wrote. Dropping the file unlocks.
+    pub fn lock(&mut self) -> Result<File> {
+        let path = self.folder.join("writer.lock");
+        let lock = || -> Result<File> {
+            fs::create_dir_all(&self.folder)?;
+            let file = File::options().create(true).append(true).open(&path)?;
+            if !files::try_lock(&file)? {
+                eprintln!("Waiting for another airgauge that writes to {}", self.folder.display());
+                while !files::try_lock(&file)? {
+                    std::thread::sleep(Duration::from_millis(200));
+                }
+            }
+            Ok(file)
+        };
+        let lock = lock().with_context(|| format!("cannot lock {}", path.display()))?;
+        *self = Self::read(self.folder.clone(), &self.manifest.repository)?;
+        Ok(lock)
+    }
+
+    /// A store holds no secrets and is often shared, so its manifest is as readable as its files.
+    pub fn save(&self) -> Result<()> {
+        let path = self.folder.join(MANIFEST);
+        let partial = Self::partial(&path);
+        fs::write(&partial, serde_json::to_string_pretty(&self.manifest)? + "\n")
+            .with_context(|| format!("cannot write {}", partial.display()))?;
+        Self::complete(&path)
+    }
+
+    /// Where a file is written until it is whole.
+    pub fn partial(path: &Path) -> PathBuf {
+        path.with_added_extension("partial")
+    }
+
+    /// Gives a whole file its name.
+    pub fn complete(path: &Path) -> Result<()> {
+        let partial = Self::partial(path);
+        let synced = File::options().write(true).open(&partial).and_then(|file| file.sync_all());
+        synced
+            .and_then(|()| fs::rename(&partial, path))
+            .and_then(|()| files::sync_folder_of(path))
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// The first file of the GGUF model in this quantization, if it is here.
+    pub fn gguf(&self, quantization: &str) -> Option<&str> {
+        let mut names = self.manifest.files.keys().map(String::as_str);
+        names.find(|name| names_quantization(name, quantization) && self.folder.join(name).exists())
+    }
+
+    pub fn has_safetensors(&self) -> bool {
+        self.manifest.files.keys().any(|name| name.ends_with(".safetensors"))
+    }
+
+    /// Checks a listed file against its digest, which it returns.
+    pub fn verify(&self, name: &str) -> Result<String> {
+        let path = self.folder.join(name);
+        let listed = self.manifest.files.get(name);
+        let listed = listed.with_context(|| format!("{} was never pulled whole", path.display()))?;
+        let remedy = match listed.derived {
+            Some(_) => "delete it, and it will be derived again",
+            None => "pull the model again",
+        };
+        ensure!(path.exists(), "{} is missing; {remedy}", path.display());
+        let bytes = fs::metadata(&path)?.len();
+        ensure!(
+            bytes == listed.bytes,
+            "{} ends at byte {bytes} and was stored with {}; {remedy}",
+            path.display(),
+            listed.bytes
+        );
+        let sha256 = hash_file(&path)?;
+        ensure!(
+            sha256 == listed.sha256,
+            "{} is corrupt: its SHA-256 starts {}, and was {} when stored; {remedy}",
+            path.display(),
+            digest::short(&sha256),
+            digest::short(&listed.sha256)
+        );
+        Ok(sha256)
+    }
+}
