@@ -5,6 +5,7 @@ use std::{
     fs::{self, File},
     io::{self, Read, Write},
     path::{Path, PathBuf},
+    rc::Rc,
     time::{Duration, Instant},
 };
 
@@ -104,7 +105,7 @@ impl Destination {
             destination: self,
             manifest,
             segments,
-            answered,
+            answered: Rc::new(answered),
             checkpointed: Instant::now(),
         })
     }
@@ -130,7 +131,7 @@ pub struct RunWriter {
     verdicts: Journal,
     segments: Vec<Segment>,
     /// The repeats of each finding that had a verdict when the run was opened.
-    answered: HashMap<String, Vec<u32>>,
+    answered: Rc<HashMap<String, Vec<u32>>>,
     unanswered: usize,
     checkpointed: Instant,
 }
@@ -146,8 +147,8 @@ impl RunWriter {
     }
 
     /// Tells, for a finding's id, which of its repeats had no verdict when the run was opened.
-    pub fn take_pending(&mut self) -> impl Fn(&str) -> Vec<u32> + use<> {
-        let answered = std::mem::take(&mut self.answered);
+    pub fn pending(&self) -> impl Fn(&str) -> Vec<u32> + use<> {
+        let answered = self.answered.clone();
         let repeats = self.manifest.identity.settings.repeats;
         move |id| {
             let done = answered.get(id).map_or(&[][..], Vec::as_slice);

@@ -1,0 +1,92 @@
+use std::{path::PathBuf, process::Command};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Outcome,
+    output::Output,
+    run::{run_and_score, up_to},
+};
+use crate::{
+    engine::{self, Device},
+    machine::Seal,
+    model::{Source, Spec, Store, catalog},
+    record::{Mode, Segment, Settings, StoredRun},
+    report::bytes,
+    run::Plan,
+    task::{self, Prompt},
+};
+
+const SMOKE_MODEL: &str = "smollm2-135m";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The run directory [default: a new one in AIRGAUGE_HOME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Take only the first N of the suite's 24 findings
+    #[arg(long, value_name = "N", value_parser = up_to(24))]
+    limit: Option<usize>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn execute(arguments: Arguments) -> Result<Outcome> {
+    engine::build()?;
+    let (store, model) = (Store::from_environment()?, Spec::parse(SMOKE_MODEL)?);
+    pull_if_absent(&store, &model)?;
+    let seal = Seal::apply();
+
+    let now = jiff::Timestamp::now().strftime("demo-%Y%m%d-%H%M%S").to_string();
+    let out = arguments.out.unwrap_or_else(|| store.home.join("runs").join(now));
+    let plan = Plan {
+        suite: "demo".into(),
+        model,
+        prompt: Prompt::bundled(),
+        settings: Settings { limit: arguments.limit, ..task::settings(Mode::Full) },
+        truncate: false,
+        context: None,
+        device: Device::Auto,
+        threads: None,
+        parallel: None,
+    };
+    let summary = run_and_score(&plan, &out, &seal)?;
+    let advice = StoredRun::read(&out)?.segments.last().map(next_step).unwrap_or_default();
+    arguments.output.print(&summary, || format!("{}\n{advice}", summary.to_text()))?;
+    if arguments.output.json {
+        eprint!("{advice}");
+    }
+    Ok(Outcome::success_if(summary.complete))
+}
+
+/// In a child process, so that the one which reads findings never opens a connection.
+fn pull_if_absent(store: &Store, model: &Spec) -> Result<()> {
+    let Source::Hub { repository, .. } = &model.source else { return Ok(()) };
+    let shelf = store.shelf(repository)?;
+    if shelf.has_safetensors() || model.quantization.as_ref().is_some_and(|name| shelf.gguf(name).is_some()) {
+        return Ok(());
+    }
+    let mut pull = Command::new(std::env::current_exe()?);
+    let status = pull.args(["models", "pull", SMOKE_MODEL]).stdout(std::io::stderr()).status()?;
+    ensure!(status.success(), "the demo needs {SMOKE_MODEL}, and could not pull it");
+    Ok(())
+}
+
+fn next_step(segment: &Segment) -> String {
+    let (memory, kind) = match segment.placement.gpu_memory_bytes {
+        Some(memory) => (Some(memory), "GPU memory"),
+        None => (segment.hardware.memory_bytes, "memory"),
+    };
+    let Some((memory, best)) = memory.and_then(|memory| Some((memory, catalog::best_for(memory)?))) else {
+        return "No catalog model that is large enough to rely on fits this machine's memory.\n".to_owned();
+    };
+    let name = best.full_name();
+    let pace = if segment.placement.gpu.is_none() { "\nOn a CPU it is slow; `airgauge models list` has smaller ones." } else { "" };
+    format!(
+        "The best catalog model for this machine's {} of {kind} is a {} GB download:\n  \
+         airgauge models pull {name}\n  airgauge run demo --model {name} --out runs/{}{pace}\n",
+        bytes(memory),
+        best.download_gb,
+        best.name,
+    )
+}

@@ -1,0 +1,197 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Outcome, output::Output};
+use crate::{
+    machine::Seal,
+    model::{Quantization, Shelf, Source, Spec, Store, Weights, catalog},
+    report::{Page, bytes, printable, row},
+    run,
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show the catalog, and what is in the store (AIRGAUGE_HOME, by default ~/.airgauge)
+    List,
+    /// Download a model into the store. This is the only command that uses the network
+    Pull {
+        /// A catalog name or owner/repo, with or without :QUANT
+        model: String,
+        /// A branch, tag or commit [default: the catalog's, or else main]
+        #[arg(long)]
+        revision: Option<String>,
+    },
+    /// Convert Llama-layout safetensors to GGUF, as F16 unless another type is given
+    Convert(Derivation),
+    /// Quantize safetensors or an unquantized GGUF file
+    Quantize(Derivation),
+    /// Check the store's files against their SHA-256
+    Verify {
+        /// A catalog name or owner/repo [default: all in the store]
+        model: Option<String>,
+    },
+}
+
+#[derive(clap::Args)]
+struct Derivation {
+    /// A pulled model, a safetensors folder or a GGUF file, with or without :QUANT
+    model: String,
+    /// The type to write, such as F16, Q8_0 or Q4_K_M
+    #[arg(long, value_name = "QUANT")]
+    to: Option<String>,
+    /// Write this file instead of adding to the store
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
+    if !matches!(command, Command::Pull { .. }) {
+        Seal::apply();
+    }
+    match command {
+        Command::List => list(output)?,
+        Command::Pull { model, revision } => pull(&Spec::parse(&model)?, revision.as_deref(), output)?,
+        Command::Convert(derivation) => derive(derivation, Some(Quantization::F16), output)?,
+        Command::Quantize(derivation) => derive(derivation, None, output)?,
+        Command::Verify { model } => return verify(model.as_deref(), output),
+    }
+    Ok(Outcome::Success)
+}
+
+fn list(output: Output) -> Result<()> {
+    let store = Store::from_environment()?;
+    let mut shelves = store.shelves()?;
+    shelves.retain(|shelf| !shelf.manifest.files.is_empty());
+    let manifests: Vec<_> = shelves.iter().map(|shelf| &shelf.manifest).collect();
+    let listing = json!({"home": store.home.to_string_lossy(), "catalog": catalog::entries(), "store": manifests});
+    output.print(&listing, || {
+        let mut page = Page::default();
+        write_catalog(&mut page);
+        page.paragraph(&format!("In {}{}", store.home.display(), if shelves.is_empty() { ": nothing yet" } else { "" }));
+        let mut rows = Vec::new();
+        for shelf in &shelves {
+            let repository = &shelf.manifest.repository;
+            let name = catalog::find(repository, None).map_or(repository, |entry| &entry.name);
+            let weights = shelf.manifest.files.iter().filter(|(file, _)| {
+                (file.ends_with(".gguf") || file.ends_with(".safetensors")) && shelf.folder.join(file).exists()
+            });
+            rows.extend(weights.map(|(file, stored)| row![printable(name), printable(file), bytes(stored.bytes)]));
+        }
+        page.table("<<>", &rows);
+        page.into_text()
+    })
+}
+
+fn write_catalog(page: &mut Page) {
+    let mut rows = vec![row!["model", "memory", "download", "licence", "THOR", ""]];
+    rows.extend(catalog::entries().iter().map(|entry| {
+        let thor = entry.thor.as_ref().map_or("-".to_owned(), |thor| {
+            format!("{:.1} / {:.1} / {:.1}", thor.balanced_ots, thor.critical_miss_rate, thor.false_review_load)
+        });
+        let remark = match (entry.smoke_test, entry.verified) {
+            (true, _) => "too small to rely on",
+            (false, false) => "unverified",
+            (false, true) => "",
+        };
+        let (memory, download) = (format!("{} GB", entry.memory_gb), format!("{} GB", entry.download_gb));
+        row![entry.full_name(), memory, download, entry.licence, thor, remark]
+    }));
+    page.paragraph("Catalog");
+    page.table("<>><<<", &rows);
+    page.paragraph(
+        "THOR: balanced OTS / critical misses / false review load in Nextron's benchmark (August \
+         2026), for the model and not for the quantized file. Unverified: not yet downloaded and \
+         run by this project.",
+    );
+}
+
+#[cfg(feature = "fetch")]
+fn pull(spec: &Spec, revision: Option<&str>, output: Output) -> Result<()> {
+    let shelf = crate::model::fetch::pull(&Store::from_environment()?, spec, revision)?;
+    output.print(&shelf.manifest, || {
+        let revision = crate::digest::short(shelf.manifest.revision.as_deref().unwrap_or_default());
+        format!("{} at revision {revision} is in {}\n", spec.name, shelf.folder.display())
+    })
+}
+
+#[cfg(not(feature = "fetch"))]
+fn pull(_: &Spec, _: Option<&str>, _: Output) -> Result<()> {
+    bail!("this build cannot download; copy a model store here, or build with `--features fetch`")
+}
+
+fn derive(arguments: Derivation, default: Option<Quantization>, output: Output) -> Result<()> {
+    let mut spec = Spec::parse(&arguments.model)?;
+    let after_colon = spec.quantization.take().filter(|name| arguments.model.to_uppercase().ends_with(&format!(":{name}")));
+    let quantization = match (after_colon, arguments.to) {
+        (Some(_), Some(_)) => bail!("give the type once: after a colon or with --to"),
+        (Some(name), None) | (None, Some(name)) => Quantization::derivable(&name)?,
+        (None, None) => default.context("give the type to write, as in `--to Q4_K_M`")?,
+    };
+    let weights = match arguments.out {
+        Some(out) => run::derive(&spec, quantization, &out).and_then(|()| Weights::from_file(&out))?,
+        None => {
+            ensure!(!matches!(spec.source, Source::Gguf(_)), "give --out, the file to write");
+            run::obtain(&Spec { quantization: Some(quantization.name.to_owned()), ..spec })?
+        }
+    };
+    let Weights { path, sha256, summary, .. } = weights;
+    let result = json!({
+        "file": path.to_string_lossy(),
+        "sha256": sha256,
+        "bytes": summary.file_bytes,
+        "quantization": summary.quantization,
+        "bits_per_weight": summary.bits_per_weight,
+    });
+    output.print(&result, || {
+        let (size, bits) = (bytes(summary.file_bytes), summary.bits_per_weight);
+        format!("{}\n  {}, {size}, {bits:.2} bits per weight\n  SHA-256 {sha256}\n", path.display(), summary.quantization)
+    })
+}
+
+#[derive(Serialize)]
+struct Checked {
+    repository: String,
+    file: String,
+    ok: bool,
+    problem: Option<String>,
+}
+
+fn verify(model: Option<&str>, output: Output) -> Result<Outcome> {
+    let store = Store::from_environment()?;
+    let shelves = match model.map(Spec::parse).transpose()? {
+        None => store.shelves()?,
+        Some(Spec { source: Source::Hub { repository, .. }, .. }) => vec![store.shelf(&repository)?],
+        Some(spec) => bail!("{} is outside the store, which has no digest to check it against", spec.name),
+    };
+    let check = |shelf: &Shelf, file: &String| {
+        let problem = shelf.verify(file).err().map(|error| format!("{error:#}"));
+        Checked { repository: shelf.manifest.repository.clone(), file: file.clone(), ok: problem.is_none(), problem }
+    };
+    let mut checked = Vec::new();
+    for shelf in &shelves {
+        // Deleting a derived file is how its space is taken back.
+        let is_expected = |file: &&String| shelf.manifest.files[*file].derived.is_none() || shelf.folder.join(file).exists();
+        checked.extend(shelf.manifest.files.keys().filter(is_expected).map(|file| check(shelf, file)));
+    }
+    ensure!(!checked.is_empty(), "there is nothing to verify in {}", store.home.display());
+    let ok = checked.iter().all(|file| file.ok);
+    output.print(&json!({"ok": ok, "files": checked}), || {
+        let line = |file: &Checked| match &file.problem {
+            None => format!("ok      {}/{}", file.repository, file.file),
+            Some(problem) => format!("FAILED  {problem}"),
+        };
+        checked.iter().map(|file| printable(&line(file)) + "\n").collect()
+    })?;
+    Ok(Outcome::success_if(ok))
+}

@@ -1,0 +1,78 @@
+//! Divides the wall time among answers.
+//!
+//! Each moment is charged to the answers that the engine then worked on, by their tokens. So the
+//! shares add up to the active time, and work that an interruption loses is charged to nobody.
+
+use std::time::Instant;
+
+use crate::record::{Timing, Tokens};
+
+/// One step of the engine, with the harness's work since the step before.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub seconds: f64,
+    pub sampling_seconds: f64,
+    pub prompt_tokens: usize,
+    pub answer_tokens: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Account {
+    admitted: Instant,
+    pub tokens: Tokens,
+    pub timing: Timing,
+}
+
+impl Account {
+    pub fn admit(submitted: Instant, prompt: usize, reused: usize) -> Self {
+        Self {
+            admitted: Instant::now(),
+            tokens: Tokens { prompt, reused, prefilled: prompt - reused, ..Tokens::default() },
+            timing: Timing { queue_s: submitted.elapsed().as_secs_f64(), ..Timing::default() },
+        }
+    }
+
+    pub fn charge_prefill(&mut self, step: &Step, fed: usize) {
+        let seconds = self.charge(step, fed);
+        if step.answer_tokens == 0 {
+            self.timing.prefill_tokens += fed;
+            self.timing.prefill_s += seconds;
+        }
+    }
+
+    pub fn charge_decode(&mut self, step: &Step, fed: usize, sampled: bool) {
+        let seconds = self.charge(step, fed);
+        if step.prompt_tokens == 0 {
+            self.timing.decode_tokens += usize::from(sampled);
+            self.timing.decode_s += seconds;
+            self.timing.decode_wall_s += step.seconds;
+        }
+    }
+
+    fn charge(&mut self, step: &Step, fed: usize) -> f64 {
+        let share = fed as f64 / (step.prompt_tokens + step.answer_tokens) as f64;
+        self.timing.active_s += share * step.seconds;
+        self.timing.sampling_s += share * step.sampling_seconds;
+        share * step.seconds
+    }
+
+    /// An account for each repeat of a prompt that was just read. They share its time equally;
+    /// the first counts its tokens as prefilled, and the others as reused.
+    pub fn split(mut self, repeats: usize) -> impl Iterator<Item = Self> {
+        self.timing.first_token_s = self.admitted.elapsed().as_secs_f64();
+        self.timing.verdict_s = self.timing.first_token_s;
+        self.timing.active_s /= repeats as f64;
+        self.timing.sampling_s /= repeats as f64;
+        let fork = Self {
+            tokens: Tokens { prefilled: 0, reused: self.tokens.prompt, ..self.tokens },
+            timing: Timing { prefill_tokens: 0, prefill_s: 0.0, ..self.timing },
+            ..self
+        };
+        std::iter::once(self).chain(std::iter::repeat_n(fork, repeats - 1))
+    }
+
+    pub fn close(mut self) -> (Tokens, Timing) {
+        self.timing.latency_s = self.admitted.elapsed().as_secs_f64();
+        (self.tokens, self.timing)
+    }
+}

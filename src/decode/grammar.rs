@@ -1,0 +1,87 @@
+//! Which tokens may come next, and which must.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use llguidance::{
+    Matcher, ParserFactory,
+    api::TopLevelGrammar,
+    toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv},
+};
+
+use crate::engine::{Token, Tokenizer};
+
+pub struct Grammar {
+    start: Matcher,
+    tokens: TokEnv,
+    /// Ends the text when it reaches `max_tokens`.
+    pub(super) closer: Vec<Token>,
+    pub(super) max_tokens: usize,
+}
+
+impl Grammar {
+    /// How far an answer may pass its limit, to finish a character or an escape.
+    pub const GRACE_TOKENS: usize = 8;
+
+    /// Text that matches `pattern`. At `max_tokens`, it is ended with `closer`.
+    pub fn new(
+        tokenizer: Arc<dyn Tokenizer>,
+        pattern: &str,
+        closer: &str,
+        max_tokens: usize,
+    ) -> Result<Self> {
+        let tokens: TokEnv = Arc::new(TokenTable::new(tokenizer)?);
+        let mut factory = ParserFactory::new_simple(&tokens)?;
+        // Verbose errors quote the text so far, which quotes the finding.
+        factory.quiet().limits_mut().verbose_errors = false;
+        let start = Matcher::new(factory.create_parser(TopLevelGrammar::from_regex(pattern)));
+        if let Some(error) = start.get_error() {
+            bail!("the answer's grammar does not compile: {error}");
+        }
+        Ok(Self { start, closer: tokens.tokenize(closer), tokens, max_tokens })
+    }
+
+    /// A plain clone would share its lexer, and with it a lock.
+    pub(super) fn matcher(&self) -> Matcher {
+        self.start.deep_clone()
+    }
+
+    pub(super) fn bytes(&self, tokens: &[Token]) -> Vec<u8> {
+        self.tokens.tok_trie().decode_raw(tokens)
+    }
+}
+
+/// The engine's real tokenizer, so that forced text is split as the model would split it.
+struct TokenTable {
+    tokenizer: Arc<dyn Tokenizer>,
+    trie: TokTrie,
+}
+
+impl TokenTable {
+    fn new(tokenizer: Arc<dyn Tokenizer>) -> Result<Self> {
+        let vocabulary = tokenizer.vocabulary();
+        let spelling = |piece: &crate::engine::Piece| match piece.is_marker {
+            true => [&[TokTrie::SPECIAL_TOKEN_MARKER], &piece.bytes[..]].concat(),
+            false => piece.bytes.clone(),
+        };
+        let words: Vec<Vec<u8>> = vocabulary.pieces.iter().map(spelling).collect();
+        let end = vocabulary.eos.context("the vocabulary has no end token")?;
+        let trie = TokTrie::from(&TokRxInfo::new(words.len() as u32, end), &words);
+        Ok(Self { tokenizer, trie })
+    }
+}
+
+impl TokenizerEnv for TokenTable {
+    fn tok_trie(&self) -> &TokTrie {
+        &self.trie
+    }
+
+    fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<Token> {
+        self.trie.tokenize_with_greedy_fallback(bytes, |text| {
+            let tokens = self.tokenizer.tokenize(text);
+            // SentencePiece puts a space first, and a marker's text must stay text.
+            let is_exact = self.trie.decode_raw(&tokens) == text.as_bytes();
+            if is_exact { tokens } else { self.trie.greedy_tokenize(text.as_bytes()) }
+        })
+    }
+}

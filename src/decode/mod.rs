@@ -1,0 +1,65 @@
+//! From prompts to answers, above any engine: batching, prefix sharing, grammar, sampling, timing.
+//!
+//! An answer is a choice among a few options, read from the prompt's last logits, and then text
+//! under a grammar.
+
+mod account;
+mod batch;
+mod grammar;
+mod lane;
+mod sampling;
+mod scheduler;
+mod writer;
+
+#[cfg(test)]
+mod tests;
+
+pub use grammar::Grammar;
+pub use sampling::{Odds, argmax};
+pub use scheduler::Scheduler;
+
+use crate::{
+    engine::Token,
+    record::{Timing, Tokens},
+};
+
+/// What every answer looks like.
+pub struct Form {
+    /// Each option's tokens. They differ in the first, which is the one that the model chooses.
+    pub options: Vec<Vec<Token>>,
+    /// What follows the option. With none, the answer ends at the choice.
+    pub grammar: Option<Grammar>,
+    pub temperature: f64,
+}
+
+pub struct Job<Key> {
+    pub key: Key,
+    pub prompt: Vec<Token>,
+    /// At least one. All share one pass over the prompt.
+    pub repeats: Vec<Repeat>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Repeat {
+    pub number: u32,
+    pub seed: [u8; 32],
+}
+
+pub struct Output<Key> {
+    pub key: Key,
+    pub repeat: u32,
+    pub answer: Result<Answer, String>,
+    pub tokens: Tokens,
+    pub timing: Timing,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Answer {
+    /// An index into the form's options.
+    pub choice: usize,
+    pub odds: Odds,
+    /// What was written under the grammar.
+    pub text: Vec<u8>,
+    /// The text reached its limit and was closed there.
+    pub closed_early: bool,
+}

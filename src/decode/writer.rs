@@ -1,0 +1,86 @@
+//! Writes the text of one answer, a token at a time.
+
+use anyhow::{Context, Result, bail};
+use llguidance::{Matcher, toktrie::SimpleVob};
+use rand_chacha::ChaCha8Rng;
+
+use super::{Grammar, sampling};
+use crate::engine::Token;
+
+pub struct Writer<'a> {
+    grammar: &'a Grammar,
+    matcher: Matcher,
+    mask: Option<Result<SimpleVob>>,
+    temperature: f64,
+    random: ChaCha8Rng,
+    written: Vec<Token>,
+    pub sampled: usize,
+    pub closed_early: bool,
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(grammar: &'a Grammar, temperature: f64, random: ChaCha8Rng) -> Self {
+        let matcher = grammar.matcher();
+        let written = Vec::new();
+        Self { grammar, matcher, mask: None, temperature, random, written, sampled: 0, closed_early: false }
+    }
+
+    /// Needs no logits, so it can run while the engine computes them.
+    pub fn prepare(&mut self) {
+        self.mask = Some(self.matcher.compute_mask());
+    }
+
+    /// Samples a token, and returns it with those that it forces.
+    pub fn write(&mut self, logits: &[f32]) -> Result<&[Token]> {
+        let before = self.written.len();
+        let mask = self.mask.take().context("no mask was prepared")??;
+        let token = sampling::sample(logits, &mask, self.temperature, &mut self.random)
+            .map_err(anyhow::Error::msg)?;
+        self.matcher.consume_token(token)?;
+        self.written.push(token);
+        self.sampled += 1;
+        self.force()?;
+        if !self.is_done() && self.written.len() >= self.grammar.max_tokens {
+            self.close()?;
+        }
+        Ok(&self.written[before..])
+    }
+
+    /// Writes what the grammar leaves no choice about, and returns it.
+    pub fn force(&mut self) -> Result<&[Token]> {
+        let before = self.written.len();
+        if !self.is_done() {
+            self.written.extend(self.matcher.consume_ff_tokens());
+        }
+        // The matcher keeps an error inside, and would go on to allow anything.
+        if let Some(error) = self.matcher.get_error() {
+            bail!("the grammar failed: {error}");
+        }
+        Ok(&self.written[before..])
+    }
+
+    /// In the middle of a character or an escape the closer does not end the text, so that waits.
+    fn close(&mut self) -> Result<()> {
+        let mut trial = self.matcher.deep_clone();
+        if trial.consume_tokens(&self.grammar.closer).is_ok() && trial.is_stopped() {
+            self.matcher = trial;
+            self.written.extend(&self.grammar.closer);
+            self.closed_early = true;
+        } else if self.written.len() >= self.grammar.max_tokens + Grammar::GRACE_TOKENS {
+            bail!("the answer was cut off at {} tokens", self.written.len());
+        }
+        Ok(())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.matcher.is_stopped()
+    }
+
+    pub fn forced(&self) -> usize {
+        self.written.len() - self.sampled
+    }
+
+    pub fn text(&self) -> Vec<u8> {
+        self.grammar.bytes(&self.written)
+    }
+}

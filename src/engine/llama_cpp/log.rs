@@ -1,0 +1,75 @@
+//! llama.cpp tells why a call failed, and what it allocated where, in its log only.
+
+use std::{
+    cell::RefCell,
+    ffi::{c_char, c_void},
+};
+
+use llama_cpp_sys_2 as sys;
+
+use crate::record::Buffer;
+
+thread_local! {
+    /// llama.cpp logs on the thread that called it.
+    static KEPT: RefCell<Log> = RefCell::default();
+}
+
+#[derive(Default)]
+pub struct Log {
+    errors: Vec<String>,
+    pub buffers: Vec<Buffer>,
+    /// How many layers went to a GPU, and of how many.
+    pub offloaded: Option<(usize, usize)>,
+}
+
+pub fn capture() {
+    unsafe extern "C" fn receive(level: sys::ggml_log_level, line: *const c_char, _: *mut c_void) {
+        // SAFETY: the library passes a C string.
+        let line = unsafe { super::text(line) };
+        // The library also logs while a thread shuts down, when nobody is left to read it.
+        KEPT.try_with(|log| log.borrow_mut().read(level, line.trim())).ok();
+    }
+    // SAFETY: the callback is a plain function that uses no user data.
+    unsafe { sys::llama_log_set(Some(receive), std::ptr::null_mut()) };
+}
+
+/// What was logged since the last call.
+pub fn take() -> Log {
+    KEPT.take()
+}
+
+impl Log {
+    /// The first errors hold the cause. Later ones only say that the caller failed too.
+    pub fn cause(&self) -> String {
+        match &self.errors[..] {
+            [] => "llama.cpp gave no reason".to_owned(),
+            errors => errors[..errors.len().min(2)].join("; "),
+        }
+    }
+
+    fn read(&mut self, level: sys::ggml_log_level, line: &str) {
+        let message = line.split_once(": ").map_or(line, |(_function, message)| message);
+        let words: Vec<&str> = message.split_whitespace().collect();
+        match words[..] {
+            _ if level == sys::GGML_LOG_LEVEL_ERROR => self.errors.push(message.to_owned()),
+            [memory, kind, "buffer", "size", "=", mebibytes, "MiB"] => {
+                let holds = match kind {
+                    "model" => "weights",
+                    "KV" | "RS" => "cache",
+                    _ => "compute",
+                };
+                self.buffers.extend(mebibytes.parse().ok().map(|mebibytes: f64| Buffer {
+                    holds: holds.to_owned(),
+                    memory: memory.to_owned(),
+                    on_gpu: !["CPU", "AMX", "Host"].iter().any(|host| memory.contains(host)),
+                    bytes: (mebibytes * f64::from(1 << 20)) as u64,
+                }));
+            }
+            ["offloaded", layers, "layers", "to", "GPU"] => {
+                let (done, all) = layers.split_once('/').unwrap_or_default();
+                self.offloaded = done.parse().ok().zip(all.parse().ok());
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! Results as people and programs read them.
+
+mod notes;
+mod quality;
+mod queue;
+mod speed;
+mod summary;
+mod text;
+
+pub use summary::Summary;
+pub(crate) use text::row;
+pub use text::{Page, bytes, printable};

@@ -1,0 +1,101 @@
+//! The caveats that go with a set of scores.
+
+use super::{summary::RunFacts, text::counted};
+use crate::{
+    record::{FailureKind, Mode},
+    score::Scores,
+    suite::{Answer, Class, Label},
+};
+
+pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<String> {
+    let counts = &scores.counts;
+    let mut notes = Vec::new();
+    if counts.failed > 0 {
+        let failed = counted(counts.failed, "answer");
+        notes.push(format!("{failed} failed or missing. None is taken for a verdict."));
+    }
+    if counts.labelled == 0 {
+        return notes;
+    }
+    if counts.labelled < counts.findings {
+        let shares = scores.label_coverage.iter().map(|(verdict, coverage)| {
+            format!("{} of {} {verdict}", coverage.labelled, coverage.answers)
+        });
+        notes.push(format!(
+            "Only {} of {} findings have a label (by verdict: {}). Unless those were drawn at \
+             random, the rates can be far off: a missed threat hides among unlabelled FP verdicts.",
+            counts.labelled,
+            counts.findings,
+            shares.collect::<Vec<_>>().join(", ")
+        ));
+    }
+    let absent = Class::ALL.iter().filter(|class| !scores.confusion.contains_key(class));
+    let absent: Vec<_> = absent.map(|class| class.name()).collect();
+    if !absent.is_empty() {
+        notes.push(format!(
+            "No finding is labelled {}, so balanced OTS is the mean over the other labels. Do not \
+             set it beside a three-class score.",
+            absent.join(" or ")
+        ));
+    }
+    let by_model = |label: &&Label| label.class.is_some() && label.labelled_by.as_deref() == Some("model");
+    match labels.iter().filter(by_model).count() {
+        0 => {}
+        count => notes.push(format!("{count} of the {} labelled findings are model-labelled.", counts.labelled)),
+    }
+    if (1..counts.scored).contains(&counts.priorities_compared) {
+        notes.push(format!(
+            "Priority errors cover the {} of {} scored answers where label and answer both give one.",
+            counts.priorities_compared, counts.scored
+        ));
+    }
+    let confidences = || answers.iter().filter_map(|answer| answer.confidence);
+    if confidences().all(|given| given <= 1.0) && confidences().any(|given| given.fract() != 0.0) {
+        notes.push("Every confidence is 1 or less. They are read on a scale of 0 to 100.".to_owned());
+    }
+    if scores.metrics["cw"].value.is_none() && confidences().next().is_some() && counts.scored > 0 {
+        notes.push("Some answers give no confidence, so there is no confidence-weighted score.".to_owned());
+    }
+    notes
+}
+
+pub fn of_run(run: &RunFacts) -> Vec<String> {
+    let mut notes = Vec::new();
+    for (kind, count) in &run.errors {
+        let cause = match kind {
+            FailureKind::TooLong => "the finding is too long for the context",
+            FailureKind::Prompt => "the finding cannot be shown as plain text",
+            FailureKind::InvalidAnswer => "the model gave no valid answer",
+            FailureKind::EngineAbort => "the engine died on the finding",
+        };
+        notes.push(format!("{}: {cause}. See verdicts.jsonl.", counted(*count, "error")));
+    }
+    if run.truncated > 0 {
+        notes.push(format!("For {}, the model saw only the start of the finding.", counted(run.truncated, "answer")));
+    }
+    let settings = &run.identity.settings;
+    if run.reasons_cut > 0 {
+        let reasons = counted(run.reasons_cut, "reason");
+        notes.push(format!("{reasons} reached the limit of {} tokens and ended there.", settings.max_answer_tokens));
+    }
+    if let Some(mass) = run.mean_outside_mass.filter(|mass| *mass > 0.1) {
+        notes.push(format!(
+            "On average {:.0}% of the model's probability went to none of the three classes: it \
+             follows the answer's format poorly.",
+            mass * 100.0
+        ));
+    }
+    if settings.mode == Mode::Verdict {
+        notes.push("In verdict mode, confidence is the class's probability.".to_owned());
+    }
+    if settings.repeats > 1 && settings.temperature == 0.0 {
+        notes.push("At temperature 0, repeats share one prefill and agree by construction.".to_owned());
+    }
+    if run.labels_changed > 0 {
+        notes.push(format!("{} changed since the run began.", counted(run.labels_changed, "label")));
+    }
+    let mut reasons = run.unsealed.clone();
+    reasons.dedup();
+    notes.extend(reasons.iter().map(|reason| format!("The network was not sealed: {reason}.")));
+    notes
+}

@@ -1,0 +1,103 @@
+use super::{
+    Page, row,
+    text::{counted, decimal},
+};
+use crate::{
+    score::{Comparison, MEASURES, Scores, Standing},
+    suite::Class,
+};
+
+pub fn write(page: &mut Page, scores: &Scores) {
+    let Some(comparison) = &scores.against_baseline else {
+        return page.paragraph("No labelled finding has a valid answer, so there are no scores.");
+    };
+    page.paragraph(&in_words(comparison, scores.counts.failed > 0));
+    write_metrics(page, scores);
+    write_weighted(page, scores);
+    write_failures(page, scores);
+    write_confusion(page, scores);
+}
+
+fn in_words(comparison: &Comparison, has_failures: bool) -> String {
+    let Comparison { baseline, lead, standing } = comparison;
+    let points = lead.value.unwrap_or(0.0);
+    let claim = match standing {
+        Standing::Better => "beats",
+        Standing::Worse => "is worse than",
+        _ if points <= 0.0 && !has_failures => "does not beat",
+        _ => "is not shown to beat",
+    };
+    let doubt = match lead.low {
+        Some(_) => format!("95% interval {}", interval(lead.low, lead.high)),
+        None => "the cases are too few or too uniform for an interval".to_owned(),
+    };
+    format!(
+        "The model {claim} the suite's best baseline, {baseline}: {points:+.1} points of balanced \
+         OTS ({doubt}){}.",
+        if has_failures { ", with failed answers sent to review" } else { "" }
+    )
+}
+
+fn interval(low: Option<f64>, high: Option<f64>) -> String {
+    match low {
+        Some(_) => format!("{} to {}", decimal(low), decimal(high)),
+        None => "not estimable".to_owned(),
+    }
+}
+
+fn write_metrics(page: &mut Page, scores: &Scores) {
+    let counts = &scores.counts;
+    let repeats = if counts.repeats > 1 { format!(", {} repeats", counts.repeats) } else { String::new() };
+    let (findings, cases) = (counted(counts.labelled, "labelled finding"), counted(counts.cases, "case"));
+    page.paragraph(&format!("Quality in percent, over {findings} in {cases}{repeats}"));
+    let mut rows = vec![row!["", "model", "95% interval", "cases"]];
+    rows[0].extend(scores.baselines.keys().map(ToString::to_string));
+    for (key, name, _) in MEASURES {
+        let metric = &scores.metrics[key];
+        let range = metric.value.map_or_else(String::new, |_| interval(metric.low, metric.high));
+        let cases = metric.effective_cases.map(|cases| format!("{cases:.1}").replace(".0", ""));
+        let mut row = row![name, decimal(metric.value), range, cases.unwrap_or_default()];
+        row.extend(scores.baselines.values().map(|baseline| decimal(baseline[key])));
+        rows.push(row);
+    }
+    page.table("<>>>>>>", &rows);
+}
+
+fn write_weighted(page: &mut Page, scores: &Scores) {
+    let mut rows = vec![row!["", "plain", "weighted", "95% interval"]];
+    for (key, name, _) in MEASURES {
+        let metric = &scores.metrics[key];
+        let weighted = metric.weighted.filter(|weighted| weighted.value.is_some());
+        rows.extend(weighted.map(|weighted| {
+            row![name, decimal(metric.value), decimal(weighted.value), interval(weighted.low, weighted.high)]
+        }));
+    }
+    if rows.len() > 1 {
+        page.paragraph("With each finding counted as all those that it stands for");
+        page.table("<>>>", &rows);
+    }
+}
+
+fn write_failures(page: &mut Page, scores: &Scores) {
+    let mut rows = vec![row!["", "best case", "worst case", "sent to review"]];
+    for (key, name, _) in MEASURES {
+        rows.extend(scores.metrics[key].with_failures.map(|range| {
+            let [best, worst, reviewed] = [range.best, range.worst, range.operational].map(Some).map(decimal);
+            row![name, best, worst, reviewed]
+        }));
+    }
+    if rows.len() > 1 {
+        page.paragraph("With the failed answers counted");
+        page.table("<>>>", &rows);
+    }
+}
+
+fn write_confusion(page: &mut Page, scores: &Scores) {
+    let mut rows = vec![row!["", "said TP", "said Inc", "said FP"]];
+    for (label, verdicts) in &scores.confusion {
+        let [tp, inc, fp] = Class::ALL.map(|verdict| verdicts[&verdict]);
+        rows.push(row![format!("labelled {label}"), tp, inc, fp]);
+    }
+    page.paragraph("Answers");
+    page.table("<>>>", &rows);
+}

@@ -1,0 +1,150 @@
+//! All that `score` and `run` print. Serialised, this is their `--json`.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::{Page, notes, quality, queue, speed, text::counted};
+use crate::{
+    record::{FailureKind, Identity, ModelSummary, Record, Speed, Status, StoredRun},
+    score::{self, Options, Scores},
+    suite::{Answer, Class, Label},
+};
+
+#[derive(Serialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub scores: Scores,
+    /// Whether every finding has a verdict in every repeat.
+    pub complete: bool,
+    pub run: Option<RunFacts>,
+    /// One entry for each kind of hardware that the run used.
+    pub speed: Vec<Speed>,
+    /// What a reader must know before trusting the figures.
+    pub notes: Vec<String>,
+    /// Only where nothing is labelled.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub review_queue: Option<Vec<Queued>>,
+}
+
+#[derive(Serialize)]
+pub struct RunFacts {
+    pub status: Status,
+    pub model: ModelSummary,
+    pub suite: String,
+    pub prompt: String,
+    pub identity: Identity,
+    pub labels_sha256: Option<String>,
+    pub labels_changed: usize,
+    pub sealed: bool,
+    /// Why each segment that was not sealed was not.
+    pub unsealed: Vec<String>,
+    pub errors: BTreeMap<FailureKind, usize>,
+    pub truncated: usize,
+    pub reasons_cut: usize,
+    pub mean_outside_mass: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Queued {
+    pub id: String,
+    pub verdict: Option<Class>,
+    pub priority: Option<f64>,
+    pub confidence: Option<f64>,
+    pub reason: Option<String>,
+}
+
+impl Summary {
+    pub fn of_answers(labels: &[Label], answers: Vec<Answer>, seed: u64) -> Result<Self> {
+        Self::new(labels, answers, &Options { seed, repeats: 1 }, None, Vec::new())
+    }
+
+    pub fn of_run(run: StoredRun, seed: u64) -> Result<Self> {
+        let (speed, facts) = (run.speeds(), RunFacts::of(&run));
+        let options = Options { seed, repeats: facts.identity.settings.repeats };
+        let answers = run.records.into_iter().map(Record::into_answer).collect();
+        Self::new(&run.labels, answers, &options, Some(facts), speed)
+    }
+
+    fn new(labels: &[Label], answers: Vec<Answer>, options: &Options, run: Option<RunFacts>, speed: Vec<Speed>) -> Result<Self> {
+        let scores = score::triage(labels, &answers, options)?;
+        let mut notes = notes::of_scores(&scores, labels, &answers);
+        notes.extend(run.iter().flat_map(notes::of_run));
+        let review_queue = (scores.counts.labelled == 0).then(|| review_queue(labels, answers));
+        Ok(Self { complete: scores.counts.failed == 0, scores, run, speed, notes, review_queue })
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut page = Page::default();
+        page.paragraph(&self.headline());
+        if self.run.as_ref().is_some_and(|run| run.model.smoke_test) {
+            page.paragraph("This model is a smoke test. It is too small to rely on for triage.");
+        }
+        match &self.review_queue {
+            Some(queued) => queue::write(&mut page, queued),
+            None => quality::write(&mut page, &self.scores),
+        }
+        for kind in &self.speed {
+            speed::write(&mut page, kind);
+        }
+        if !self.notes.is_empty() {
+            page.paragraph("Notes");
+            self.notes.iter().for_each(|note| page.bullet(note));
+        }
+        page.into_text()
+    }
+
+    fn headline(&self) -> String {
+        let counts = &self.scores.counts;
+        let expected = counted(counts.answered + counts.failed, "answer");
+        let state = if self.complete { "complete" } else { "INCOMPLETE" };
+        let answers = format!("{state}, {} of {expected}", counts.answered);
+        let Some(run) = &self.run else { return format!("Verdicts: {answers}") };
+        let network = if run.sealed { "network sealed" } else { "network NOT sealed" };
+        format!("{} on {}: {answers}, {network}", run.model.name, run.suite)
+    }
+}
+
+/// A finding that was never tried stands in the queue as one that failed.
+fn review_queue(labels: &[Label], mut answers: Vec<Answer>) -> Vec<Queued> {
+    let tried: HashSet<String> = answers.iter().map(|answer| answer.id.clone()).collect();
+    answers.extend(labels.iter().filter(|label| !tried.contains(&label.id)).map(|label| Answer {
+        verdict: None,
+        reason: Some("not answered yet".to_owned()),
+        ..Answer::new(&label.id, Class::Inc)
+    }));
+    let queued = |answer: &Answer| {
+        let Answer { id, verdict, priority, confidence, reason, .. } = answer.clone();
+        Queued { id, verdict, priority, confidence, reason }
+    };
+    score::review_queue(&answers).into_iter().map(queued).collect()
+}
+
+impl RunFacts {
+    fn of(run: &StoredRun) -> Self {
+        let manifest = &run.manifest;
+        let mut errors = BTreeMap::new();
+        for kind in run.records.iter().filter_map(|record| record.error_kind) {
+            *errors.entry(kind).or_default() += 1;
+        }
+        let unsealed = run.segments.iter().filter(|segment| !segment.seal.sealed);
+        let unsealed: Vec<_> = unsealed.map(|segment| segment.seal.detail.clone()).collect();
+        let outside: Vec<f64> = run.records.iter().filter_map(|record| record.outside_mass).collect();
+        Self {
+            status: manifest.status,
+            model: manifest.model.clone(),
+            suite: manifest.suite.name.clone(),
+            prompt: manifest.prompt.name.clone(),
+            identity: manifest.identity.clone(),
+            labels_sha256: manifest.labels.last().map(|newest| newest.sha256.clone()),
+            labels_changed: run.labels_changed,
+            sealed: unsealed.is_empty() && !run.segments.is_empty(),
+            unsealed,
+            errors,
+            truncated: run.records.iter().filter(|record| record.truncated.is_some()).count(),
+            reasons_cut: run.records.iter().filter(|record| record.reason_cut).count(),
+            mean_outside_mass: (!outside.is_empty()).then(|| outside.iter().sum::<f64>() / outside.len() as f64),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Brings a worker to the point where it can be asked.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::worker::{Event, Loaded, Request, Setup, Worker};
+use crate::{
+    engine::{self, Demand},
+    machine::Seal,
+    progress::Progress,
+    record::{Mode, Segment},
+    task::Question,
+};
+
+pub struct Launched {
+    pub worker: Worker,
+    pub segment: Segment,
+    pub adds_bos: bool,
+    /// With the parallelism that the engine chose, so that a restart gets the same.
+    pub demand: Demand,
+}
+
+/// Loads the model, and sizes its cache for the longest of the questions.
+pub fn launch(
+    setup: &Setup,
+    parallel: Option<usize>,
+    seal: &Seal,
+    questions: impl Iterator<Item = Result<Question>>,
+    answers: usize,
+) -> Result<Launched> {
+    let (mut worker, loaded) = load(setup)?;
+    let decodes = setup.settings.mode == Mode::Full;
+    let mut demand = Demand {
+        shared_tokens: loaded.shared_tokens,
+        own_tokens: 1,
+        streams: 0,
+        parallel,
+        decodes,
+        forks: decodes && setup.settings.repeats > 1,
+    };
+    let mut progress = Progress::of_items("Counting tokens", "answers", 0, answers);
+    for question in questions {
+        let question = question?;
+        let repeats = question.repeats.len();
+        demand.streams += if decodes { repeats } else { 1 };
+        match worker.call(&Request::Measure(question)) {
+            Ok(Event::Measured { own_tokens }) => demand.own_tokens = demand.own_tokens.max(own_tokens.unwrap_or(0)),
+            Ok(other) => bail!("the worker sent {other:?} out of turn"),
+            // The finding gets its error when it is asked, and the engine dies on it again.
+            Err(_) => worker = load(setup)?.0,
+        }
+        progress.advance(repeats as u64);
+    }
+    let segment = start(&mut worker, setup, &demand, seal.clone().and(loaded.seal), loaded.load_s)?;
+    demand.parallel = Some(segment.placement.parallel);
+    Ok(Launched { worker, segment, adds_bos: loaded.adds_bos, demand })
+}
+
+/// Replaces a worker that died. The segment holds what that took.
+pub fn relaunch(setup: &Setup, demand: &Demand) -> Result<(Worker, Segment)> {
+    let (mut worker, loaded) = load(setup)?;
+    let segment = start(&mut worker, setup, demand, loaded.seal, loaded.load_s)?;
+    Ok((worker, segment))
+}
+
+fn cannot_run(setup: &Setup) -> String {
+    format!("cannot run {}", Path::new(&setup.weights).display())
+}
+
+fn load(setup: &Setup) -> Result<(Worker, Loaded)> {
+    let mut worker = Worker::spawn()?;
+    let event = worker.call(&Request::Load(Box::new(setup.clone()))).with_context(|| cannot_run(setup))?;
+    let Event::Loaded(loaded) = event else { bail!("the worker sent {event:?} out of turn") };
+    ensure!(loaded.engine_build == engine::build()?, "airgauge was replaced while it ran");
+    Ok((worker, loaded))
+}
+
+fn start(worker: &mut Worker, setup: &Setup, demand: &Demand, seal: Seal, load_s: f64) -> Result<Segment> {
+    match worker.call(&Request::Start(*demand)).with_context(|| cannot_run(setup))? {
+        Event::Started { placement, allocation_s, warmup_s } => {
+            Ok(Segment::new(placement, seal, load_s + allocation_s, warmup_s))
+        }
+        other => bail!("the worker sent {other:?} out of turn"),
+    }
+}

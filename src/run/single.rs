@@ -1,0 +1,163 @@
+//! One model on one suite.
+
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    launch::{Launched, launch, relaunch},
+    obtain,
+    spool::{Spool, questions},
+    supervisor::{Overseer, Supervisor},
+    worker::{Died, Setup, Worker},
+};
+use crate::{
+    digest,
+    engine::{self, Demand, Device},
+    machine::{self, Seal},
+    model::{Spec, Weights},
+    progress::Progress,
+    record::{Destination, Identity, Manifest, Named, Record, RunWriter, Settings, Status},
+    report::printable,
+    task::Prompt,
+};
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// What the user asks for.
+pub struct Plan {
+    pub suite: PathBuf,
+    pub model: Spec,
+    pub prompt: Prompt,
+    pub settings: Settings,
+    pub truncate: bool,
+    pub context: Option<usize>,
+    pub device: Device,
+    pub threads: Option<usize>,
+    pub parallel: Option<usize>,
+}
+
+/// Marks an error that ended a run which was under way, as opposed to refusing to start it.
+#[derive(Debug, thiserror::Error)]
+#[error("the run stopped; its verdicts are kept, and the same command resumes it")]
+pub struct Stopped;
+
+impl Plan {
+    pub(super) fn setup(&self, weights: &Weights) -> Result<Setup> {
+        let file = weights.path.display();
+        let context = self.context.or(weights.trained_context);
+        let context = context.with_context(|| format!("{file} states no context length; give --context"))?;
+        if let Some(trained) = weights.trained_context {
+            ensure!(context <= trained, "--context is {context}, and {file} was trained for {trained} tokens");
+        }
+        let template = weights.chat_template.clone();
+        Ok(Setup {
+            weights: weights.path.clone().into(),
+            device: self.device,
+            threads: self.threads.unwrap_or_else(machine::default_threads),
+            template: template.with_context(|| format!("{file} has no chat template; use an instruction-tuned model"))?,
+            prompt: self.prompt.clone(),
+            settings: Settings { truncate_to: self.truncate.then_some(context), ..self.settings.clone() },
+            context,
+        })
+    }
+}
+
+/// Starts or resumes the run in `out`. The process must have tried to seal itself.
+pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
+    let engine_build = engine::build()?;
+    let spool = Spool::new(&plan.suite, plan.settings.limit)?;
+    let weights = obtain(&plan.model)?;
+    let setup = plan.setup(&weights)?;
+    let identity = Identity {
+        weights_sha256: weights.sha256,
+        prompt_sha256: setup.prompt.sha256(),
+        template_sha256: digest::of_bytes(&setup.template),
+        suite_sha256: spool.sha256.clone(),
+        engine: engine::NAME.to_owned(),
+        engine_build,
+        settings: setup.settings.clone(),
+    };
+    let destination = Destination::lock(out)?;
+    let repeats = setup.settings.repeats;
+    let answers = spool.labels.len() * repeats as usize;
+
+    let (writer, launched) = if let Some(manifest) = destination.earlier_run(&identity)? {
+        let writer = destination.open(manifest, &spool.labels, spool.text()?)?;
+        eprintln!("Resuming {}: {} of {answers} answers are there", out.display(), answers - writer.unanswered());
+        if writer.unanswered() == 0 {
+            return writer.finish(false);
+        }
+        let pending = questions(File::open(writer.suite_path())?, writer.pending());
+        let launched = launch(&setup, plan.parallel, seal, pending, writer.unanswered())?;
+        (writer, launched)
+    } else {
+        // A model that does not load must not leave a run that refuses the repaired one.
+        let all = questions(spool.text()?, |_| (1..=repeats).collect());
+        let launched = launch(&setup, plan.parallel, seal, all, answers)?;
+        let model = crate::record::ModelSummary { adds_bos: launched.adds_bos, ..weights.summary };
+        let (prompt, suite) = (Named { name: setup.prompt.name.clone() }, Named { name: spool.name.clone() });
+        let manifest = Manifest::new(identity, model, prompt, suite);
+        (destination.open(manifest, &spool.labels, spool.text()?)?, launched)
+    };
+    drop(spool);
+    answer(&setup, writer, launched, answers).context(Stopped)
+}
+
+fn answer(setup: &Setup, mut writer: RunWriter, launched: Launched, answers: usize) -> Result<Status> {
+    let Launched { worker, segment, demand, .. } = launched;
+    let placement = &segment.placement;
+    eprintln!("Running on {}: {}, {} at once", placement.device, segment.kind_of_hardware(), placement.parallel);
+    let window = 2 * placement.parallel + 2;
+    ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
+    writer.begin_segment(segment)?;
+
+    let pending = questions(File::open(writer.suite_path())?, writer.pending());
+    let progress = Progress::of_items("Triage", "answers", answers - writer.unanswered(), answers);
+    let mut recorder = Recorder { setup, demand, writer, progress };
+    Supervisor { overseer: &mut recorder, window, interrupted: &INTERRUPTED }.run(worker, pending)?;
+    recorder.writer.finish(INTERRUPTED.load(Ordering::Relaxed))
+}
+
+struct Recorder<'a> {
+    setup: &'a Setup,
+    demand: Demand,
+    writer: RunWriter,
+    progress: Progress,
+}
+
+impl Overseer for Recorder<'_> {
+    type Channel = Worker;
+
+    fn record(&mut self, record: Record, worker_peak_memory: Option<u64>) -> Result<()> {
+        let peak = worker_peak_memory.zip(machine::peak_memory()).map(|(worker, own)| worker + own);
+        let segment = self.writer.segment();
+        segment.peak_memory_bytes = segment.peak_memory_bytes.max(peak);
+        if let Some(error) = &record.error {
+            self.progress.note(&printable(&format!("error: {}: {error}", record.id)));
+        }
+        self.writer.append(record)?;
+        self.progress.advance(1);
+        Ok(())
+    }
+
+    fn note_abort(&mut self, cause: &Died) {
+        self.writer.segment().engine_aborts += 1;
+        self.progress.note(&printable(&format!("warning: {cause}; findings in flight are tried one by one")));
+    }
+
+    fn restart(&mut self) -> Result<Worker> {
+        let (worker, restart) = relaunch(self.setup, &self.demand)?;
+        let segment = self.writer.segment();
+        let (was, now) = (&segment.placement.device, &restart.placement.device);
+        ensure!(was == now, "the engine came back on {now}, not on {was}");
+        segment.load_s += restart.load_s;
+        segment.warmup_s += restart.warmup_s;
+        segment.seal = segment.seal.clone().and(restart.seal);
+        Ok(worker)
+    }
+}

@@ -1,0 +1,212 @@
+//! Feeds questions to a worker, and finds the one to blame when the engine dies.
+
+use std::{
+    collections::VecDeque,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use anyhow::{Result, bail};
+
+use super::worker::{Died, Event, Request, Worker};
+use crate::{
+    record::{Failure, FailureKind, Record},
+    task::Question,
+};
+
+/// A started worker.
+pub trait Channel {
+    fn send(&mut self, request: &Request);
+    fn poll(&mut self) -> Result<Option<Event>, Died>;
+}
+
+impl Channel for Worker {
+    fn send(&mut self, request: &Request) {
+        Worker::send(self, request);
+    }
+
+    fn poll(&mut self) -> Result<Option<Event>, Died> {
+        Worker::poll(self)
+    }
+}
+
+/// What the supervisor needs of the run around it.
+pub trait Overseer {
+    type Channel: Channel;
+    fn record(&mut self, record: Record, worker_peak_memory: Option<u64>) -> Result<()>;
+    fn note_abort(&mut self, cause: &Died);
+    fn restart(&mut self) -> Result<Self::Channel>;
+}
+
+pub struct Supervisor<'a, O> {
+    pub overseer: &'a mut O,
+    /// How many questions a worker holds at once: enough that it never waits for one.
+    pub window: usize,
+    pub interrupted: &'a AtomicBool,
+}
+
+/// What a dead worker left.
+struct Wreck {
+    cause: Died,
+    admitted: Vec<Question>,
+    unread: VecDeque<Question>,
+}
+
+impl<O: Overseer> Supervisor<'_, O> {
+    /// Records an answer or an error for every repeat of every question, unless it is interrupted.
+    pub fn run(&mut self, worker: O::Channel, mut questions: impl Iterator<Item = Result<Question>>) -> Result<()> {
+        let mut worker = Some(worker);
+        let (mut suspects, mut returned) = (VecDeque::new(), VecDeque::new());
+        while !self.is_interrupted() {
+            let alone = suspects.pop_front();
+            let is_alone = alone.is_some();
+            let mut next = || returned.pop_front().map(Ok).or_else(|| questions.next());
+            let Some(first) = alone.map(Ok).or_else(&mut next) else { break };
+            let mut live = match worker.take() {
+                Some(live) => live,
+                None => self.overseer.restart()?,
+            };
+            let rest = std::iter::from_fn(|| if is_alone { None } else { next() });
+            let Some(wreck) = self.round(&mut live, std::iter::once(first).chain(rest))? else {
+                worker = Some(live);
+                continue;
+            };
+            self.overseer.note_abort(&wreck.cause);
+            if is_alone {
+                self.blame(wreck)?;
+            } else if wreck.admitted.is_empty() {
+                // Nothing points to a cause, and retrying them together might never end.
+                suspects.extend(wreck.unread);
+            } else {
+                suspects.extend(wreck.admitted);
+                returned = wreck.unread.into_iter().chain(returned).collect();
+            }
+        }
+        Ok(())
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.interrupted.load(Ordering::Relaxed)
+    }
+
+    fn blame(&mut self, wreck: Wreck) -> Result<()> {
+        let failure = Failure::new(FailureKind::EngineAbort, wreck.cause.to_string());
+        for question in wreck.admitted.into_iter().chain(wreck.unread) {
+            for repeat in question.repeats {
+                self.overseer.record(Record::failed(&question.id, repeat, failure.clone()), None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn round(
+        &mut self,
+        worker: &mut O::Channel,
+        mut questions: impl Iterator<Item = Result<Question>>,
+    ) -> Result<Option<Wreck>> {
+        let (mut admitted, mut unread) = (Vec::<Question>::new(), VecDeque::new());
+        let mut all_sent = false;
+        while !self.is_interrupted() {
+            while !all_sent && admitted.len() + unread.len() < self.window {
+                let question = questions.next().transpose()?;
+                all_sent = question.is_none();
+                worker.send(&question.clone().map_or(Request::Drain, Request::Ask));
+                unread.extend(question);
+            }
+            match worker.poll() {
+                Ok(None) => {}
+                Ok(Some(Event::Admitted)) => admitted.extend(unread.pop_front()),
+                Ok(Some(Event::Answered { record, peak_memory })) => {
+                    for question in admitted.iter_mut().filter(|question| question.id == record.id) {
+                        question.repeats.retain(|repeat| *repeat != record.repeat);
+                    }
+                    admitted.retain(|question| !question.repeats.is_empty());
+                    self.overseer.record(*record, peak_memory)?;
+                }
+                Ok(Some(Event::Drained)) if admitted.is_empty() && unread.is_empty() => break,
+                Ok(Some(other)) => bail!("the worker sent {other:?} out of turn"),
+                Err(_) if self.is_interrupted() => break,
+                Err(cause) => return Ok(Some(Wreck { cause, admitted, unread })),
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{suite::Class, testing::seeded};
+
+    /// Takes up to three questions at once, and dies if one of those is poisoned.
+    #[derive(Default)]
+    struct Fragile {
+        queue: VecDeque<Option<Question>>,
+        in_flight: VecDeque<Question>,
+    }
+
+    impl Channel for Fragile {
+        fn send(&mut self, request: &Request) {
+            self.queue.push_back(if let Request::Ask(question) = request { Some(question.clone()) } else { None });
+        }
+
+        fn poll(&mut self) -> Result<Option<Event>, Died> {
+            if self.in_flight.len() < 3 && matches!(self.queue.front(), Some(Some(_))) {
+                self.in_flight.extend(self.queue.pop_front().flatten());
+                return Ok(Some(Event::Admitted));
+            }
+            if self.in_flight.iter().any(|question| question.evidence == "true") {
+                return Err(Died("poisoned".into()));
+            }
+            let Some(mut question) = self.in_flight.pop_front() else {
+                return Ok(self.queue.pop_front().map(|_| Event::Drained));
+            };
+            let (id, repeat) = (question.id.clone(), question.repeats.remove(0));
+            self.in_flight.extend((!question.repeats.is_empty()).then_some(question));
+            let record = Box::new(Record { id, repeat, verdict: Some(Class::Tp), ..Record::default() });
+            Ok(Some(Event::Answered { record, peak_memory: None }))
+        }
+    }
+
+    impl Overseer for Vec<Record> {
+        type Channel = Fragile;
+
+        fn record(&mut self, record: Record, _: Option<u64>) -> Result<()> {
+            self.push(record);
+            Ok(())
+        }
+
+        fn note_abort(&mut self, _: &Died) {}
+
+        fn restart(&mut self) -> Result<Fragile> {
+            Ok(Fragile::default())
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(200))]
+
+        #[test]
+        fn an_abort_costs_only_the_finding_that_caused_it(
+            poisoned in prop::collection::vec(prop::bool::weighted(0.2), 0..20),
+            repeats in 1..4u32,
+        ) {
+            let questions = poisoned.iter().enumerate().map(|(id, poisoned)| {
+                Ok(Question { id: format!("{id:02}"), evidence: poisoned.to_string(), repeats: (1..=repeats).collect() })
+            });
+            let mut records = Vec::new();
+            let interrupted = AtomicBool::new(false);
+            Supervisor { overseer: &mut records, window: 6, interrupted: &interrupted }
+                .run(Fragile::default(), questions)
+                .unwrap();
+
+            let mut got: Vec<_> = records.into_iter().map(|record| (record.id, record.repeat, record.error.is_some())).collect();
+            got.sort();
+            let expected: Vec<_> = poisoned.iter().enumerate()
+                .flat_map(|(id, poisoned)| (1..=repeats).map(move |repeat| (format!("{id:02}"), repeat, *poisoned)))
+                .collect();
+            prop_assert_eq!(got, expected);
+        }
+    }
+}

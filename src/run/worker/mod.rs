@@ -1,0 +1,71 @@
+//! The process that holds the model. llama.cpp aborts on some input, and then only this is lost.
+//!
+//! The command and the worker exchange JSON Lines over the worker's standard input and output.
+
+mod handle;
+mod serve;
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+pub use handle::{Died, Worker};
+pub use serve::serve;
+
+use crate::{
+    engine::{Demand, Device},
+    machine::Seal,
+    record::{Placement, Record, Settings},
+    task::{Prompt, Question},
+};
+
+/// The hidden subcommand that makes this program a worker.
+pub const COMMAND: &str = "worker";
+
+/// All that is needed to load a model and put findings to it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Setup {
+    pub weights: OsString,
+    pub device: Device,
+    pub threads: usize,
+    pub template: String,
+    pub prompt: Prompt,
+    pub settings: Settings,
+    pub context: usize,
+}
+
+/// Either `Quantize` alone, or `Load`, any `Measure`s, `Start`, and rounds of `Ask`s and `Drain`.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Quantize { from: OsString, to: OsString, quantization: String },
+    Load(Box<Setup>),
+    Measure(Question),
+    Start(Demand),
+    Ask(Question),
+    /// No more questions follow in this round.
+    Drain,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Event {
+    Quantized,
+    Loaded(Loaded),
+    /// `None` for a finding that will get an error.
+    Measured { own_tokens: Option<usize> },
+    Started { placement: Placement, allocation_s: f64, warmup_s: f64 },
+    /// The oldest question that was not yet admitted is now in the engine's hands.
+    Admitted,
+    Answered { record: Box<Record>, peak_memory: Option<u64> },
+    Drained,
+    /// The worker's last word.
+    Failed(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Loaded {
+    pub seal: Seal,
+    pub engine_build: String,
+    pub adds_bos: bool,
+    pub shared_tokens: usize,
+    pub load_s: f64,
+}

@@ -1,0 +1,120 @@
+//! The worker's side.
+
+use std::{
+    io::{self, BufRead},
+    path::Path,
+    sync::mpsc::{self, Receiver},
+    time::Instant,
+};
+
+use anyhow::{Context, Result, bail};
+
+use super::{Event, Loaded, Request, Setup};
+use crate::{
+    decode::Scheduler,
+    engine::{self, Model},
+    machine::{self, Seal, files},
+    model::Quantization,
+    record::Record,
+    task::Triage,
+};
+
+pub fn serve(seal: Seal) -> Result<()> {
+    // Ctrl-C reaches the whole process group. The command decides, and closes the pipe.
+    ctrlc::set_handler(|| ())?;
+    let requests = listen();
+    let outcome = match requests.recv()? {
+        Request::Quantize { from, to, quantization } => Quantization::derivable(&quantization)
+            .and_then(|quantization| engine::quantize(Path::new(&from), Path::new(&to), quantization))
+            .map(|()| tell(Event::Quantized)),
+        Request::Load(setup) => answer(&setup, seal, &requests),
+        other => bail!("a worker cannot start with {other:?}"),
+    };
+    outcome.or_else(|error| {
+        tell(Event::Failed(format!("{error:#}")));
+        Ok(())
+    })
+}
+
+/// Ends the process as soon as the pipe closes, even in the middle of a step.
+fn listen() -> Receiver<Request> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        let lines = io::stdin().lock().lines().map_while(Result::ok);
+        for request in lines.map_while(|line| serde_json::from_str(&line).ok()) {
+            sender.send(request).ok();
+        }
+        machine::exit_at_once();
+    });
+    receiver
+}
+
+fn tell(event: Event) {
+    if files::write_line(io::stdout().lock(), &event).is_err() {
+        machine::exit_at_once();
+    }
+}
+
+impl Setup {
+    pub fn load(&self) -> Result<(Box<dyn Model>, Triage)> {
+        let model = engine::load(Path::new(&self.weights), self.device, self.threads)?;
+        let triage = Triage::new(model.tokenizer(), &self.template, &self.prompt, &self.settings, self.context)?;
+        Ok((model, triage))
+    }
+}
+
+fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()> {
+    let began = Instant::now();
+    let (model, triage) = setup.load()?;
+    tell(Event::Loaded(Loaded {
+        seal,
+        engine_build: engine::build()?,
+        adds_bos: model.tokenizer().vocabulary().adds_bos,
+        shared_tokens: triage.prefix.len(),
+        load_s: began.elapsed().as_secs_f64(),
+    }));
+
+    let demand = loop {
+        match requests.recv()? {
+            Request::Measure(question) => {
+                let own_tokens = triage.job(&question).ok().map(|job| triage.own_tokens(&job.prompt));
+                tell(Event::Measured { own_tokens });
+            }
+            Request::Start(demand) => break demand,
+            _ => bail!("a worker must be started before it is asked"),
+        }
+    };
+    let began = Instant::now();
+    let (engine, placement) = model.start(&demand)?;
+    let allocation_s = began.elapsed().as_secs_f64();
+    let mut scheduler = Scheduler::new(engine, triage.prefix.clone()).context("the warm-up failed")?;
+    tell(Event::Started { placement, allocation_s, warmup_s: began.elapsed().as_secs_f64() - allocation_s });
+
+    // A round's clock starts with its first question, not while the worker idles.
+    while let Ok(first) = requests.recv() {
+        answer_round(&triage, &mut scheduler, std::iter::once(first).chain(requests))?;
+        tell(Event::Drained);
+    }
+    Ok(())
+}
+
+fn answer_round(triage: &Triage, scheduler: &mut Scheduler, requests: impl Iterator<Item = Request>) -> Result<()> {
+    let report = |record| tell(Event::Answered { record: Box::new(record), peak_memory: machine::peak_memory() });
+    let questions = requests.map_while(|request| match request {
+        Request::Ask(question) => Some(question),
+        _ => None,
+    });
+    let jobs = questions.filter_map(|question| {
+        tell(Event::Admitted);
+        let refuse = |failure: &crate::record::Failure| {
+            for repeat in &question.repeats {
+                report(Record::failed(&question.id, *repeat, failure.clone()));
+            }
+        };
+        triage.job(&question).inspect_err(refuse).ok()
+    });
+    scheduler.run(&triage.form, jobs, |output| {
+        report(triage.record(output));
+        Ok(())
+    })
+}

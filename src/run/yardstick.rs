@@ -1,0 +1,82 @@
+//! What the harness's speed is measured against. `docs/performance.md` defines both yardsticks.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Serialize;
+
+use super::{
+    Plan, obtain,
+    spool::{Spool, questions},
+};
+use crate::{
+    decode::argmax,
+    engine::{Demand, Engine, Feed, Token},
+};
+
+#[derive(Serialize)]
+pub struct Measurement {
+    pub findings: usize,
+    pub prompt_tokens: usize,
+    /// The prompts' tokens beyond the shared instructions.
+    pub own_tokens: usize,
+    pub prefill_s: f64,
+    pub decode_steps: usize,
+    pub decode_s: f64,
+}
+
+/// Takes one finding at a time: prefills its whole prompt, then decodes as many tokens as
+/// `answer_tokens` gives for its id, one step each. No grammar, no records.
+pub fn plain_loop(plan: &Plan, answer_tokens: impl Fn(&str) -> Result<usize>) -> Result<Measurement> {
+    let spool = Spool::new(&plan.suite, plan.settings.limit)?;
+    let (model, triage) = plan.setup(&obtain(&plan.model)?)?.load()?;
+    let mut work = Vec::new();
+    for question in questions(spool.text()?, |_| vec![1]) {
+        let question = question?;
+        let job = triage.job(&question).map_err(|failure| anyhow!("{:?}: {}", question.id, failure.message))?;
+        work.push((job.prompt, answer_tokens(&question.id)?));
+    }
+    let longest = work.iter().map(|(prompt, answer)| prompt.len() + answer).max();
+    let own_tokens = longest.context("there are no findings")? + 1;
+    let demand = Demand { shared_tokens: 0, own_tokens, streams: 1, parallel: Some(1), decodes: true, forks: false };
+    let (mut engine, _) = model.start(&demand)?;
+
+    time_one(&mut *engine, &work[0].0, 2).context("the warm-up failed")?;
+    let (mut prefill_s, mut decode_s) = (0.0, 0.0);
+    for (prompt, answer) in &work {
+        let (prefill, decode) = time_one(&mut *engine, prompt, *answer)?;
+        (prefill_s, decode_s) = (prefill_s + prefill, decode_s + decode);
+    }
+    let prompt_tokens = work.iter().map(|(prompt, _)| prompt.len()).sum();
+    ensure!(work.iter().all(|(prompt, _)| prompt.starts_with(&triage.prefix)), "a prompt shares no prefix");
+    Ok(Measurement {
+        findings: work.len(),
+        prompt_tokens,
+        own_tokens: prompt_tokens - work.len() * triage.prefix.len(),
+        prefill_s,
+        decode_steps: work.iter().map(|(_, answer)| answer.saturating_sub(1)).sum(),
+        decode_s,
+    })
+}
+
+/// Seconds of prefill and of decoding. The prompt's last logits give the first token.
+fn time_one(engine: &mut dyn Engine, prompt: &[Token], answer_tokens: usize) -> Result<(f64, f64)> {
+    let step_tokens = engine.limits().step_tokens;
+    let (mut position, mut next) = (0, 0);
+    let mut feed = |engine: &mut dyn Engine, tokens: &[Token]| -> Result<Option<Token>> {
+        let wants_logits = position + tokens.len() >= prompt.len();
+        let rows = engine.step(&[Feed { sequence: 0, position, tokens, wants_logits }])?;
+        position += tokens.len();
+        Ok(rows.first().and_then(|row| argmax(row)).map(|token| token as Token))
+    };
+    let began = Instant::now();
+    for tokens in prompt.chunks(step_tokens) {
+        next = feed(engine, tokens)?.unwrap_or(next);
+    }
+    let prefill_s = began.elapsed().as_secs_f64();
+    for _ in 1..answer_tokens {
+        next = feed(engine, &[next])?.context("the model's output is not a number")?;
+    }
+    let decode_s = began.elapsed().as_secs_f64() - prefill_s;
+    engine.drop_sequence(0).map(|()| (prefill_s, decode_s))
+}

@@ -1,0 +1,12 @@
+//! What a model is asked: from a finding to a prompt, and from an answer to a record.
+
+mod chat;
+mod plain_text;
+mod prompt;
+mod triage;
+
+#[cfg(all(test, feature = "llama-cpp", feature = "fetch"))]
+mod tests;
+
+pub use prompt::Prompt;
+pub use triage::{Question, Triage, settings};

@@ -1,0 +1,80 @@
+//! The instructions that a model is given.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::{digest, suite};
+
+/// Where the finding goes, in a prompt that is one user message.
+const PLACEHOLDER: &str = "{{finding}}";
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Prompt {
+    pub name: String,
+    text: String,
+}
+
+impl Prompt {
+    pub fn bundled() -> Self {
+        Self::new("triage-v1", include_str!("../../prompts/triage-v1.txt"))
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            ensure!(path.metadata()?.len() <= MAX_BYTES, "it is over 1 MiB");
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let prompt = Self::new(&name, &suite::read_text(path)?);
+            ensure!(!prompt.text.is_empty(), "it is empty");
+            ensure!(!prompt.text.contains('\0'), "it is not UTF-8 text");
+            ensure!(prompt.text.matches(PLACEHOLDER).count() <= 1, "it has {PLACEHOLDER} more than once");
+            Ok(prompt)
+        };
+        read().with_context(|| format!("cannot use the prompt {}", path.display()))
+    }
+
+    /// The line ends that an editor chose are no part of a prompt.
+    fn new(name: &str, text: &str) -> Self {
+        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("{{ finding }}", PLACEHOLDER);
+        Self { name: name.to_owned(), text: text.trim().to_owned() }
+    }
+
+    pub fn sha256(&self) -> String {
+        digest::of_bytes(&self.text)
+    }
+
+    pub(super) fn messages(&self, finding: &str) -> Value {
+        if self.text.contains(PLACEHOLDER) {
+            json!([{"role": "user", "content": self.text.replace(PLACEHOLDER, finding)}])
+        } else {
+            json!([{"role": "system", "content": self.text}, {"role": "user", "content": finding}])
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Prompt;
+
+    #[test]
+    fn the_released_prompt_changes_only_under_a_new_version() {
+        assert_eq!(Prompt::bundled().sha256(), "f1f952d2d6437245579997b59622ddf58251a054b8bb59a9cc7f8d800b2fa015");
+    }
+
+    #[test]
+    fn a_copy_saved_on_windows_is_the_same_prompt() {
+        let text = format!("\u{feff}{}\r\n", Prompt::bundled().text.replace('\n', "\r\n"));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+        assert_eq!(Prompt::read(file.path()).unwrap().sha256(), Prompt::bundled().sha256());
+    }
+
+    #[test]
+    fn a_placeholder_makes_one_user_message() {
+        let messages = Prompt::new("p", "Judge {{ finding }} now.").messages("X");
+        assert_eq!(messages, serde_json::json!([{"role": "user", "content": "Judge X now."}]));
+    }
+}

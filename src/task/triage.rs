@@ -1,0 +1,215 @@
+//! The triage task: a verdict, then a confidence, a priority and a reason.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Prompt, chat::Chat};
+use crate::{
+    decode::{Answer, Form, Grammar, Job, Output, Repeat},
+    engine::{Token, Tokenizer},
+    model::template,
+    record::{Failure, FailureKind, Mode, Probabilities, Record, Settings, Truncation},
+    suite::Class,
+};
+
+/// About three times the length that the bundled prompt asks for.
+const MAX_ANSWER_TOKENS: usize = 128;
+
+/// White space is fixed, so that the keys are forced in one go and nothing can pad the answer.
+const AFTER_OPENING: &str = r#" (100|[1-9]?[0-9]), "priority": (100|[1-9]?[0-9]), "reason": "([^"\\\x00-\x1F\x7F]|\\["\\])+"\}"#;
+const CLOSER: &str = r#""}"#;
+const CUT_MARK: &str = " [the rest of the finding was cut off]";
+
+fn opening(class: Class) -> String {
+    format!(r#"{{"verdict": "{class}", "confidence":"#)
+}
+
+/// The settings of a run that the user changed nothing in.
+pub fn settings(mode: Mode) -> Settings {
+    Settings {
+        mode,
+        repeats: 1,
+        temperature: 0.0,
+        seed: 0,
+        limit: None,
+        truncate_to: None,
+        max_answer_tokens: MAX_ANSWER_TOKENS,
+        template_date: template::DATE.to_string(),
+    }
+}
+
+/// A finding, and the answers that are wanted for it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Question {
+    pub id: String,
+    /// As compact JSON, whether it is an object or a string.
+    pub evidence: String,
+    pub repeats: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub struct Asked {
+    id: String,
+    truncated: Option<Truncation>,
+}
+
+pub struct Triage {
+    chat: Chat,
+    pub form: Form,
+    /// The tokens that every prompt starts with.
+    pub prefix: Vec<Token>,
+    /// The cache cells that an answer may need.
+    answer_tokens: usize,
+    /// The most tokens that a prompt may have.
+    prompt_room: usize,
+    longest_piece: usize,
+    context: usize,
+    settings: Settings,
+}
+
+impl Triage {
+    pub fn new(
+        tokenizer: Arc<dyn Tokenizer>,
+        template: &str,
+        prompt: &Prompt,
+        settings: &Settings,
+        context: usize,
+    ) -> Result<Self> {
+        let chat = Chat::new(tokenizer.clone(), template, prompt)?;
+        let openings = Class::ALL.map(|class| chat.tokens("{}", &opening(class)));
+        let openings: Vec<_> = openings.into_iter().collect::<Result<_>>()?;
+        let before_class = common_start(&openings).len();
+        let options: Vec<Vec<Token>> = openings.iter().map(|tokens| tokens[before_class..].to_vec()).collect();
+        let firsts: std::collections::HashSet<_> = options.iter().filter_map(|option| option.first()).collect();
+        ensure!(firsts.len() == 3, "two of TP, Inc and FP start with the same token in this vocabulary");
+
+        let probes = [r#"{"a":1}"#, r#"{"@":1}"#, r#""a""#, r#""-""#].map(|finding| chat.tokens(finding, ""));
+        let prefix = common_start(&probes.into_iter().collect::<Result<Vec<_>>>()?).to_vec();
+
+        let (grammar, answer_tokens) = match settings.mode {
+            Mode::Verdict => (None, 0),
+            Mode::Full => (
+                Some(Grammar::new(tokenizer.clone(), AFTER_OPENING, CLOSER, settings.max_answer_tokens)?),
+                options.iter().map(Vec::len).max().unwrap_or(0) + settings.max_answer_tokens + Grammar::GRACE_TOKENS,
+            ),
+        };
+        let least = chat.tokens(CUT_MARK, &opening(Class::Tp))?.len() + answer_tokens;
+        ensure!(
+            least < context,
+            "a context of {context} tokens leaves no room for a finding: the instructions and an \
+             answer take {least}"
+        );
+        let pieces = tokenizer.vocabulary().pieces.iter();
+        Ok(Self {
+            chat,
+            form: Form { options, grammar, temperature: settings.temperature },
+            prefix,
+            answer_tokens,
+            prompt_room: context - answer_tokens,
+            longest_piece: pieces.map(|piece| piece.bytes.len()).max().unwrap_or(1),
+            context,
+            settings: settings.clone(),
+        })
+    }
+
+    pub fn job(&self, question: &Question) -> Result<Job<Asked>, Failure> {
+        let (prompt, truncated) = self.fitted_prompt(&question.evidence)?;
+        let repeat = |number: &u32| {
+            let name = serde_json::json!([self.settings.seed, question.id, number]).to_string();
+            Repeat { number: *number, seed: Sha256::digest(name).into() }
+        };
+        let repeats = question.repeats.iter().map(repeat).collect();
+        Ok(Job { key: Asked { id: question.id.clone(), truncated }, prompt, repeats })
+    }
+
+    /// The cache cells that a prompt and its answer need, beside the prefix.
+    pub fn own_tokens(&self, prompt: &[Token]) -> usize {
+        prompt.strip_prefix(&self.prefix[..]).unwrap_or(prompt).len() + self.answer_tokens
+    }
+
+    /// The tokens up to the class, split as they are when a class follows.
+    fn prompt(&self, evidence: &str) -> Result<Vec<Token>, Failure> {
+        let tokens = self.chat.tokens(evidence, &opening(Class::Tp)).and_then(|tokens| {
+            let prompt = tokens.strip_suffix(&self.form.options[Class::Tp as usize][..]);
+            prompt.map(<[Token]>::to_vec).context("the finding changes how the answer is tokenized")
+        });
+        tokens.map_err(|error| Failure::new(FailureKind::Prompt, error.to_string()))
+    }
+
+    fn fitted_prompt(&self, evidence: &str) -> Result<(Vec<Token>, Option<Truncation>), Failure> {
+        // Text beyond this cannot fit, and need not be tokenized to tell.
+        let most_bytes = self.prompt_room.saturating_mul(self.longest_piece);
+        let size = if evidence.len() > most_bytes {
+            format!("{} bytes", evidence.len())
+        } else {
+            match self.prompt(evidence)? {
+                prompt if prompt.len() <= self.prompt_room => return Ok((prompt, None)),
+                prompt => format!("{} tokens with instructions and answer", prompt.len() + self.answer_tokens),
+            }
+        };
+        if self.settings.truncate_to.is_none() {
+            let message = format!(
+                "too long: {size}, for a context of {} tokens; raise --context if the model allows, or pass --truncate",
+                self.context
+            );
+            return Err(Failure::new(FailureKind::TooLong, message));
+        }
+
+        let cut = |bytes| &evidence[..evidence.floor_char_boundary(bytes)];
+        let prompt = |bytes| self.prompt(&[cut(bytes), CUT_MARK].concat());
+        let (mut fits, mut too_long) = (0, evidence.len().min(most_bytes));
+        while too_long - fits > 1 {
+            let middle = fits.midpoint(too_long);
+            if prompt(middle)?.len() <= self.prompt_room { fits = middle } else { too_long = middle }
+        }
+        let truncation =
+            Truncation { kept_characters: cut(fits).chars().count(), of_characters: evidence.chars().count() };
+        Ok((prompt(fits)?, Some(truncation)))
+    }
+
+    pub fn record(&self, output: Output<Asked>) -> Record {
+        let Output { key: Asked { id, truncated }, repeat, answer, tokens, timing } = output;
+        let record = answer.and_then(|answer| self.read(answer)).unwrap_or_else(|cause| {
+            Record::failed(&id, repeat, Failure::new(FailureKind::InvalidAnswer, cause))
+        });
+        Record { id, repeat, truncated, tokens: Some(tokens), timing: Some(timing), ..record }
+    }
+
+    fn read(&self, answer: Answer) -> Result<Record, String> {
+        #[derive(Deserialize)]
+        struct Written {
+            confidence: u8,
+            priority: u8,
+            reason: String,
+        }
+        let class = Class::ALL[answer.choice];
+        let odds = &answer.odds.probabilities;
+        let chosen = Record {
+            verdict: Some(class),
+            confidence: Some(100.0 * odds[answer.choice]),
+            probabilities: Some(Probabilities { tp: odds[0], inc: odds[1], fp: odds[2] }),
+            outside_mass: Some(answer.odds.outside_mass),
+            ..Record::default()
+        };
+        if self.settings.mode == Mode::Verdict {
+            return Ok(chosen);
+        }
+        let written: Written = serde_json::from_slice(&[opening(class).as_bytes(), &answer.text].concat())
+            .map_err(|error| format!("the answer is not valid: {error}"))?;
+        Ok(Record {
+            confidence: Some(written.confidence.into()),
+            priority: Some(written.priority),
+            reason: Some(written.reason),
+            reason_cut: answer.closed_early,
+            ..chosen
+        })
+    }
+}
+
+fn common_start(lists: &[Vec<Token>]) -> &[Token] {
+    let agree = |at: &usize| lists.iter().all(|list| list.get(*at) == Some(&lists[0][*at]));
+    &lists[0][..(0..lists[0].len()).take_while(agree).count()]
+}
