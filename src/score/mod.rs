@@ -27,6 +27,6 @@ mod tests;
 pub use results::{Comparison, Counts, Coverage, Estimate, FailureRange, Metric, Scores, Standing};
 pub use triage::{Error, Options, triage};
 
-pub(crate) use measure::{MEASURES, Measure};
+pub(crate) use measure::MEASURES;
 pub(crate) use queue::review_queue;
 pub(crate) use statistics::quantile;

@@ -43,8 +43,10 @@ pub struct Hub {
 impl Hub {
     pub fn from_environment(repository: &str) -> Self {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and weights are public")]
+        let provider = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()))
+            .unversioned_rustls_crypto_provider(Arc::new(provider))
             .root_certs(RootCerts::PlatformVerifier);
         let config = Agent::config_builder()
             .tls_config(tls.build())
