@@ -9,7 +9,7 @@ mod verdict;
 mod writer;
 
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 pub use manifest::{Identity, Manifest, Mode, ModelSummary, Named, Settings, Status};
 pub use segment::{Buffer, Placement, Segment};

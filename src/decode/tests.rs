@@ -1,0 +1,97 @@
+use std::sync::Arc;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::{
+    engine::{
+        Limits,
+        stand_in::{Bytes, Hashing},
+    },
+    testing::seeded,
+};
+
+const PREFIX: [Token; 5] = [1, 2, 3, 4, 5];
+const ALONE: Limits = Limits { sequences: 2, parallel: 1, step_tokens: 999, mixes: false };
+
+fn form(pattern: Option<&str>, temperature: f64) -> Form {
+    let grammar = pattern.map(|pattern| Grammar::new(Arc::new(Bytes::default()), pattern, ".", 24).unwrap());
+    Form { options: vec![vec![10], vec![11, 12], vec![13, 14, 15]], grammar, temperature }
+}
+
+fn job(key: usize, prompt: Vec<Token>, repeats: impl Iterator<Item = u32>) -> Job<usize> {
+    let repeat = |number| Repeat { number, seed: [(key as u32 * 7 + number) as u8; 32] };
+    Job { key, prompt, repeats: repeats.map(repeat).collect() }
+}
+
+fn run(limits: Limits, prefix: &[Token], form: &Form, jobs: Vec<Job<usize>>) -> Vec<Output<usize>> {
+    let mut outputs = Vec::new();
+    let mut scheduler = Scheduler::new(Box::new(Hashing::new(limits)), prefix.to_vec()).unwrap();
+    scheduler.run(form, jobs.into_iter(), |output| { outputs.push(output); Ok(()) }).unwrap();
+    outputs.sort_by_key(|output| (output.key, output.repeat));
+    outputs
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn batching_sharing_and_forking_change_no_answer(
+        findings in prop::collection::vec((any::<bool>(), prop::collection::vec(0..256u32, 1..20), 1..6u32), 1..8),
+        (parallel, step_tokens, mixes) in (1..6usize, 1..30usize, any::<bool>()),
+        (writes, temperature) in (any::<bool>(), prop::sample::select(vec![0.0, 1.0])),
+    ) {
+        let form = form(writes.then_some(r"[0-9]{1,2} is forced [a-dé]+\."), temperature);
+        let prompt = |shares: bool, own: &[Token]| [if shares { &PREFIX[..] } else { &[] }, own].concat();
+        let (mut jobs, mut cold) = (Vec::new(), Vec::new());
+        for (key, (shares, own, repeats)) in findings.iter().enumerate() {
+            jobs.push(job(key, prompt(*shares, own), 1..=*repeats));
+            for repeat in 1..=*repeats {
+                cold.extend(run(ALONE, &[], &form, vec![job(key, prompt(*shares, own), repeat..=repeat)]));
+            }
+        }
+        let limits = Limits { sequences: parallel + 2, parallel, step_tokens, mixes };
+        let batched = run(limits, &PREFIX, &form, jobs);
+
+        let answers = |outputs: &[Output<usize>]| -> Vec<_> {
+            outputs.iter().map(|output| (output.key, output.repeat, output.answer.clone().unwrap())).collect()
+        };
+        prop_assert_eq!(answers(&batched), answers(&cold));
+        let prefilled: usize = batched.iter().map(|output| output.tokens.prefilled).sum();
+        prop_assert_eq!(prefilled, findings.iter().map(|(_, own, _)| own.len()).sum::<usize>());
+    }
+}
+
+#[test]
+fn forced_text_costs_no_decode_step_of_its_own() {
+    let outputs = run(ALONE, &[], &form(Some("one[ab] two[ab] end"), 0.0), vec![job(0, vec![9], 1..=1)]);
+    let Output { answer, tokens, timing, .. } = &outputs[0];
+    assert_eq!(answer.as_ref().unwrap().text.len(), 13);
+    assert_eq!((tokens.sampled, timing.decode_tokens), (2, 2));
+    assert_eq!(tokens.forced, 11 + answer.as_ref().unwrap().choice);
+}
+
+#[test]
+fn text_at_its_limit_is_closed_between_characters_or_else_is_an_error() {
+    let jobs = || (0..20).map(|key| job(key, vec![key as Token], 1..=1)).collect();
+    let outputs = run(ALONE, &[], &form(Some(r"[^.]+\."), 1.0), jobs());
+    let answers: Vec<_> = outputs.into_iter().map(|output| output.answer.unwrap()).collect();
+    assert!(answers.iter().filter(|answer| answer.closed_early).count() > 10);
+    assert!(answers.iter().all(|answer| str::from_utf8(&answer.text).unwrap().ends_with('.')));
+
+    let unclosable = run(ALONE, &[], &form(Some(r"[ab]{99}\."), 0.0), jobs());
+    assert!(unclosable.iter().all(|output| output.answer.as_ref().unwrap_err().contains("cut off")));
+}
+
+#[test]
+fn mixed_steps_count_towards_neither_rate() {
+    let jobs = || (0..6).map(|key| job(key, vec![7; 9 + key], 1..=1)).collect();
+    let timed = |mixes| {
+        let limits = Limits { sequences: 4, parallel: 3, step_tokens: 8, mixes };
+        let outputs = run(limits, &[], &form(Some(r"[ab]{9}\."), 0.0), jobs());
+        outputs.iter().map(|output| output.timing.prefill_tokens + output.timing.decode_tokens).sum::<usize>()
+    };
+    let all = (9..15).sum::<usize>() + 6 * 9;
+    assert_eq!(timed(false), all);
+    assert!(timed(true) < all);
+}

@@ -1,0 +1,153 @@
+use std::{fs, path::Path};
+
+use anyhow::Result;
+
+use super::*;
+use crate::{
+    machine::Seal,
+    suite::{self, Class},
+    testing::file_with,
+};
+
+const SUITE_TEXT: &str = r#"{"id": "a", "evidence": "x", "label": "TP"}
+{"id": "b", "evidence": "y", "label": "FP"}
+"#;
+
+fn open(folder: &Path, suite: &str, change: impl FnOnce(&mut Identity)) -> Result<RunWriter> {
+    let mut contents = SuiteContents::default();
+    suite::read(file_with(suite))?.iter().for_each(|finding| contents.add(finding));
+    let (suite_sha256, labels) = contents.finish();
+    let mut identity = Identity {
+        weights_sha256: "w".into(),
+        prompt_sha256: "p".into(),
+        template_sha256: "t".into(),
+        suite_sha256,
+        engine: "e".into(),
+        engine_build: "1".into(),
+        settings: crate::task::settings(Mode::Full),
+    };
+    change(&mut identity);
+    let destination = Destination::lock(folder)?;
+    let named = Named { name: "n".into() };
+    let earlier = destination.earlier_run(&identity)?;
+    let manifest = earlier.unwrap_or_else(|| Manifest::new(identity, ModelSummary::default(), named.clone(), named));
+    destination.open(manifest, &labels, suite.as_bytes())
+}
+
+/// Answers what is pending of `ids`, at two seconds each, and leaves without finishing.
+fn answer(folder: &Path, ids: &[&str], threads: usize, sealed: bool) {
+    let mut writer = open(folder, SUITE_TEXT, |_| ()).unwrap();
+    let seal = Seal { sealed, detail: String::new() };
+    writer.begin_segment(Segment::new(Placement { threads, ..Placement::default() }, seal, 9.0, 9.0)).unwrap();
+    let pending = writer.pending();
+    for id in ids.iter().filter(|id| !pending(id).is_empty()) {
+        let timing = Some(Timing { active_s: 2.0, ..Timing::default() });
+        let record = Record { id: (*id).into(), repeat: 1, verdict: Some(Class::Tp), timing, ..Record::default() };
+        writer.append(record).unwrap();
+    }
+}
+
+fn refusal<T>(outcome: Result<T>) -> String {
+    format!("{:#}", outcome.err().expect("a refusal"))
+}
+
+#[test]
+fn a_file_cut_at_any_byte_resumes_to_one_verdict_each_and_the_same_speed() {
+    let folder = tempfile::tempdir().unwrap();
+    let verdicts = folder.path().join(VERDICTS);
+    answer(folder.path(), &["a", "b"], 1, true);
+    let whole = fs::read(&verdicts).unwrap();
+    let first_line = whole.iter().position(|byte| *byte == b'\n').unwrap();
+    for length in (0..whole.len()).step_by(41).chain(first_line - 1..first_line + 3) {
+        fs::write(&verdicts, &whole[..length]).unwrap();
+        assert_eq!(StoredRun::read(folder.path()).unwrap().records.len(), usize::from(length >= first_line));
+        answer(folder.path(), &["a", "b"], 1, true);
+        let run = StoredRun::read(folder.path()).unwrap();
+        assert_eq!(fs::read_to_string(&verdicts).unwrap().lines().count(), 2, "cut at {length}");
+        assert_eq!((run.records.len(), run.speeds()[0].findings_per_hour), (2, Some(1800.0)));
+    }
+}
+
+#[test]
+fn a_damaged_or_doubled_line_is_named_and_nothing_is_cut() {
+    let folder = tempfile::tempdir().unwrap();
+    let verdicts = folder.path().join(VERDICTS);
+    answer(folder.path(), &["a"], 1, true);
+    let line = fs::read_to_string(&verdicts).unwrap();
+    for (text, cause) in [(format!("{line}oops\n{line}"), "damaged"), (line.repeat(2), "two verdicts")] {
+        fs::write(&verdicts, &text).unwrap();
+        let message = refusal(open(folder.path(), SUITE_TEXT, |_| ()));
+        assert!(message.contains("verdicts.jsonl, line 2") && message.contains(cause), "{message}");
+        assert_eq!(fs::read_to_string(&verdicts).unwrap(), text);
+    }
+}
+
+#[test]
+fn an_error_is_retried_and_its_verdict_supersedes_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut writer = open(folder.path(), SUITE_TEXT, |_| ()).unwrap();
+    writer.begin_segment(Segment::new(Placement::default(), Seal { sealed: true, detail: String::new() }, 0.0, 0.0)).unwrap();
+    writer.append(Record::failed("a", 1, Failure::new(FailureKind::EngineAbort, "died"))).unwrap();
+    assert_eq!(writer.finish(false).unwrap(), Status::Incomplete);
+    answer(folder.path(), &["a"], 1, true);
+    let records = StoredRun::read(folder.path()).unwrap().records;
+    assert_eq!((records.len(), records[0].verdict), (1, Some(Class::Tp)));
+}
+
+#[test]
+fn each_change_of_identity_and_a_second_writer_are_refused_by_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let first = open(folder.path(), SUITE_TEXT, |_| ()).unwrap();
+    let second = refusal(open(folder.path(), SUITE_TEXT, |_| ()));
+    assert!(second.contains(&format!("another writer: process {}", std::process::id())), "{second}");
+    drop(first);
+
+    type Change = fn(&mut Identity);
+    let changes: [(Change, &str); 6] = [
+        (|identity| identity.weights_sha256.push('2'), "the weights"),
+        (|identity| identity.prompt_sha256.push('2'), "the prompt"),
+        (|identity| identity.template_sha256.push('2'), "the chat template"),
+        (|identity| identity.suite_sha256.insert(0, 'x'), "the suite"),
+        (|identity| identity.engine_build.push('2'), "the engine"),
+        (|identity| identity.settings.seed = 7, "seed (was 0, now 7)"),
+    ];
+    for (change, name) in changes {
+        let message = refusal(open(folder.path(), SUITE_TEXT, change));
+        assert!(message.contains(name) && message.matches("(was").count() == 1, "{message}");
+    }
+}
+
+#[test]
+fn corrected_labels_become_a_new_version_and_an_edited_copy_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    answer(folder.path(), &["a", "b"], 1, true);
+    let corrected = SUITE_TEXT.replace("FP", "Inc");
+    assert_eq!(open(folder.path(), &corrected, |_| ()).unwrap().finish(false).unwrap(), Status::Complete);
+    let run = StoredRun::read(folder.path()).unwrap();
+    assert_eq!((run.labels[1].class, run.labels_changed), (Some(Class::Inc), 1));
+    assert!(run.labels[1].case.is_some());
+    assert_eq!(fs::read_to_string(folder.path().join(SUITE)).unwrap(), SUITE_TEXT);
+
+    fs::write(folder.path().join(SUITE), SUITE_TEXT.replace("\"y\"", "\"z\"")).unwrap();
+    assert!(refusal(StoredRun::read(folder.path())).contains("suite.jsonl was edited"));
+}
+
+#[test]
+fn rates_are_kept_apart_by_hardware_and_one_unsealed_segment_unseals_the_run() {
+    let folder = tempfile::tempdir().unwrap();
+    answer(folder.path(), &["a"], 1, false);
+    answer(folder.path(), &["b"], 2, true);
+    let summary = crate::report::Summary::of_run(StoredRun::read(folder.path()).unwrap(), 0).unwrap();
+    assert_eq!(summary.speed.iter().map(|speed| speed.answers).collect::<Vec<_>>(), [1, 1]);
+    assert!(summary.to_text().contains("network NOT sealed"));
+}
+
+#[test]
+fn a_folder_of_other_files_or_of_a_newer_format_is_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join(SUITE), "mine").unwrap();
+    assert!(refusal(Destination::lock(folder.path())).contains("not empty"));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    fs::write(folder.path().join(MANIFEST), r#"{"format": 2}"#).unwrap();
+    assert!(refusal(StoredRun::read(folder.path())).contains("needs a newer airgauge"));
+}

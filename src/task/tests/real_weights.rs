@@ -1,0 +1,146 @@
+//! SmolLM2-135M, converted here to F16, against outside implementations and against itself.
+
+use std::{path::PathBuf, sync::LazyLock};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{
+    super::{Prompt, Triage, settings},
+    prompts::assert_stays_text,
+    question,
+};
+use crate::{
+    decode::Scheduler,
+    engine::{self, Demand, Device, Model, Token},
+    model::{Quantization, Spec, Store, Weights, convert::Checkpoint, fetch},
+    record::{Mode, Record, Settings},
+    testing::file_with,
+};
+
+const TOLERANCE: f64 = 0.01;
+
+/// Made by `scripts/make_reference.py`.
+#[derive(Deserialize)]
+struct Reference {
+    texts: Vec<Tokenized>,
+    findings: Vec<Rated>,
+}
+
+#[derive(Deserialize)]
+struct Tokenized {
+    text: String,
+    tokens: Vec<Token>,
+}
+
+#[derive(Deserialize)]
+struct Rated {
+    evidence: Value,
+    tokens: Vec<Token>,
+    probabilities: [f64; 3],
+    outside_mass: f64,
+}
+
+fn reference() -> Reference {
+    serde_json::from_str(include_str!("../../../fixtures/reference/smollm2-135m.json")).unwrap()
+}
+
+/// Converted anew by each test run. The download is kept beside the build, for the command's tests too.
+static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
+    let scratch: PathBuf = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tmp");
+    let store = Store { home: scratch.join("store") };
+    let shelf = fetch::pull(&store, &Spec::parse("smollm2-135m").unwrap(), None).unwrap();
+    let path = scratch.join("converted-F16.gguf");
+    Checkpoint::open(&shelf.folder).unwrap().write(&path, Quantization::F16).unwrap();
+    Weights::from_file(&path).unwrap()
+});
+
+fn load() -> Box<dyn Model> {
+    engine::load(&WEIGHTS.path, Device::Cpu, 1).unwrap()
+}
+
+fn triage(model: &dyn Model, prompt: &Prompt, settings: &Settings) -> Triage {
+    Triage::new(model.tokenizer(), WEIGHTS.chat_template.as_ref().unwrap(), prompt, settings, 1024).unwrap()
+}
+
+/// With `parallel` 0, nothing is shared: each pass is cold.
+fn answer(model: &dyn Model, triage: &Triage, findings: &[&Value], parallel: usize, repeats: u32) -> Vec<Record> {
+    let prefix = if parallel == 0 { Vec::new() } else { triage.prefix.clone() };
+    let demand = Demand {
+        shared_tokens: prefix.len(),
+        own_tokens: 640,
+        streams: 99,
+        parallel: Some(parallel.max(1)),
+        decodes: true,
+        forks: repeats > 1,
+    };
+    let job = |(id, evidence): (usize, &&Value)| triage.job(&question(&id.to_string(), evidence, repeats)).unwrap();
+    let mut records = Vec::new();
+    let mut scheduler = Scheduler::new(model.start(&demand).unwrap().0, prefix).unwrap();
+    scheduler
+        .run(&triage.form, findings.iter().enumerate().map(job), |output| {
+            records.push(triage.record(output));
+            Ok(())
+        })
+        .unwrap();
+    records.sort_by_key(|record| (record.id.clone(), record.repeat));
+    records
+}
+
+fn odds(record: &Record) -> [f64; 4] {
+    let probabilities = record.probabilities.unwrap();
+    [probabilities.tp, probabilities.inc, probabilities.fp, record.outside_mass.unwrap()]
+}
+
+fn assert_close(ours: [f64; 4], theirs: [f64; 4]) {
+    assert!(ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() < TOLERANCE), "{ours:?} {theirs:?}");
+}
+
+#[test]
+fn token_ids_are_those_of_the_tokenizers_library() {
+    let tokenizer = engine::vocabulary_only(&WEIGHTS.path);
+    for Tokenized { text, tokens } in reference().texts {
+        assert_eq!(tokenizer.tokenize(&text), tokens, "{text:?}");
+    }
+    assert_stays_text(&tokenizer, WEIGHTS.chat_template.as_ref().unwrap());
+}
+
+#[test]
+fn prompts_and_probabilities_are_those_of_transformers() {
+    let (model, findings) = (load(), reference().findings);
+    let triage = triage(&*model, &Prompt::bundled(), &settings(Mode::Verdict));
+    let evidence: Vec<_> = findings.iter().map(|finding| &finding.evidence).collect();
+    let records = answer(&*model, &triage, &evidence, 4, 1);
+    assert_eq!(records.len(), 4);
+    for (record, finding) in records.iter().zip(&findings) {
+        assert_eq!(triage.job(&question("a", &finding.evidence, 1)).unwrap().prompt, finding.tokens);
+        let [tp, inc, fp] = finding.probabilities;
+        assert_close(odds(record), [tp, inc, fp, finding.outside_mass]);
+    }
+}
+
+#[test]
+fn batched_shared_and_forked_passes_match_cold_ones_and_both_modes_agree() {
+    let model = load();
+    let prompt = file_with("Triage the finding. Answer in JSON: verdict (TP, Inc or FP), confidence, priority, reason.");
+    let prompt = Prompt::read(prompt.path()).unwrap();
+    let findings = reference().findings;
+    let findings: Vec<_> = findings.iter().map(|finding| &finding.evidence).collect();
+    let full = triage(&*model, &prompt, &Settings { max_answer_tokens: 24, ..settings(Mode::Full) });
+
+    let cold = answer(&*model, &full, &findings, 0, 1);
+    let forked = answer(&*model, &full, &findings, 3, 2);
+    let verdicts = answer(&*model, &triage(&*model, &prompt, &settings(Mode::Verdict)), &findings, 4, 1);
+    assert_eq!((cold.len(), forked.len(), verdicts.len()), (4, 8, 4));
+    for ((cold, forks), verdict) in cold.iter().zip(forked.chunks(2)).zip(&verdicts) {
+        assert_eq!((cold.tokens.unwrap().reused, verdict.tokens.unwrap().sampled), (0, 0));
+        for other in forks.iter().chain([verdict]) {
+            assert_close(odds(other), odds(cold));
+            assert_eq!(other.verdict, cold.verdict);
+        }
+        // These are decoded from the copied cache, so they show that the copy is whole.
+        for fork in forks {
+            assert_eq!((fork.confidence, fork.priority, &fork.reason), (cold.confidence, cold.priority, &cold.reason));
+        }
+    }
+}

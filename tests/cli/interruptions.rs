@@ -1,0 +1,111 @@
+use std::{fs, os::unix::process::CommandExt, process::Child};
+
+use serde_json::Value;
+
+use crate::support::{Desk, Finished, wait_until};
+
+const FINDINGS: usize = 60;
+const FLAGS: &str = "--mode verdict --parallel 2 --json";
+
+fn signal(process: i32, signal: i32) {
+    // SAFETY: the call takes no pointers.
+    assert_eq!(unsafe { libc::kill(process, signal) }, 0);
+}
+
+fn worker_of(run: &Child) -> i32 {
+    let is_child = |process: &i32| status_field(*process, "PPid:") == Some(run.id().to_string());
+    let names = fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().file_name());
+    names.filter_map(|name| name.to_str()?.parse().ok()).find(is_child).expect("a worker")
+}
+
+fn status_field(process: i32, name: &str) -> Option<String> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    Some(status.lines().find_map(|line| line.strip_prefix(name))?.trim().to_owned())
+}
+
+fn finish(run: Child) -> Finished {
+    run.wait_with_output().unwrap().into()
+}
+
+/// Every verdict that was written is still there, and every finding has exactly one.
+#[track_caller]
+fn assert_resumes(desk: &Desk) -> Value {
+    let before = desk.verdicts();
+    assert!((1..FINDINGS).contains(&before.len()));
+    let result = desk.run(FLAGS).exits(0).json();
+    let after = desk.verdicts();
+    assert_eq!((after.len(), &after[..before.len()]), (FINDINGS, &before[..]));
+    assert_eq!(result["counts"]["answered"], FINDINGS);
+    result
+}
+
+#[test]
+fn kill_9_loses_no_verdict_ends_the_worker_and_adds_no_time() {
+    let desk = Desk::with_suite(FINDINGS);
+    for _ in 0..2 {
+        let mut run = desk.start(desk.run_command(FLAGS));
+        let worker = worker_of(&run);
+        run.kill().and_then(|()| run.wait()).unwrap();
+        wait_until(|| status_field(worker, "State:").is_none_or(|state| state.starts_with('Z')));
+    }
+    assert!(desk.call("score out").exits(1).page().contains("INCOMPLETE"));
+
+    let speed = &assert_resumes(&desk)["speed"][0];
+    let sum = |values: Vec<Value>, key| values.iter().map(|value| value.pointer(key).unwrap().as_f64().unwrap()).sum::<f64>();
+    let worked = sum(desk.verdicts(), "/timing/active_s");
+    assert!((sum(desk.lines("out/segments.jsonl"), "/active_s") - worked).abs() < 1e-6);
+    assert!((speed["findings_per_hour"].as_f64().unwrap() * worked / 3600.0 - FINDINGS as f64).abs() < 1e-6);
+}
+
+#[test]
+fn a_second_writer_is_refused_and_ctrl_c_leaves_a_run_that_resumes() {
+    let desk = Desk::with_suite(FINDINGS);
+    let mut command = desk.run_command(FLAGS);
+    command.process_group(0);
+    let run = desk.start(command);
+    let group = -(run.id() as i32);
+
+    signal(group, libc::SIGSTOP);
+    desk.run(FLAGS).refuses(&[&format!("another writer: process {}", run.id())]);
+    signal(group, libc::SIGINT);
+    signal(group, libc::SIGCONT);
+    assert_eq!(finish(run).exits(1).json()["run"]["status"], "interrupted");
+    assert_eq!(assert_resumes(&desk)["run"]["status"], "complete");
+}
+
+#[test]
+fn an_engine_abort_that_no_finding_caused_costs_none() {
+    let desk = Desk::with_suite(FINDINGS);
+    let run = desk.start(desk.run_command(FLAGS));
+    let worker = worker_of(&run);
+    let filters = |process| status_field(process, "Seccomp_filters:").map(|count| count.parse::<u32>().unwrap());
+    if let Some(unsealed) = filters(std::process::id() as i32) {
+        assert_eq!((filters(run.id() as i32), filters(worker)), (Some(unsealed + 1), Some(unsealed + 2)));
+    }
+
+    signal(worker, libc::SIGABRT);
+    assert!(finish(run).exits(0).stderr.contains("the engine died"));
+    assert_eq!(desk.verdicts().len(), FINDINGS);
+    assert_eq!(desk.lines("out/segments.jsonl")[0]["engine_aborts"], 1);
+}
+
+#[test]
+fn a_disk_that_fills_in_the_middle_of_a_line_loses_no_verdict() {
+    let desk = Desk::with_suite(FINDINGS);
+    crate::support::derived_model();
+    let mut command = desk.run_command(FLAGS);
+    let limit_file_size = || {
+        let limit = libc::rlimit { rlim_cur: 8000, rlim_max: 8000 };
+        // SAFETY: both calls may be made between fork and exec.
+        unsafe {
+            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+            libc::setrlimit(libc::RLIMIT_FSIZE, &limit);
+        }
+        Ok(())
+    };
+    // SAFETY: the closure allocates nothing and takes no lock.
+    let stopped = Finished::from(unsafe { command.pre_exec(limit_file_size) }.output().unwrap()).exits(1);
+    assert!(stopped.stderr.contains("resumes") && stopped.stderr.contains("out/verdicts.jsonl"));
+    assert_eq!(fs::metadata(desk.path("out/verdicts.jsonl")).unwrap().len(), 8000);
+    assert_resumes(&desk);
+}

@@ -1,0 +1,11 @@
+//! The `airgauge` command, as a user runs it.
+
+#![cfg(all(target_os = "linux", feature = "llama-cpp", feature = "fetch"))]
+
+mod bad_input;
+mod interruptions;
+mod pull;
+mod run;
+mod score;
+mod store;
+mod support;

@@ -1,0 +1,157 @@
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    sync::LazyLock,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+
+pub const MODEL: &str = "smollm2-135m:Q4_0";
+
+/// A store with the smoke model, kept beside the build. What is derived from it is derived anew.
+pub static STORE: LazyLock<PathBuf> = LazyLock::new(|| {
+    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("store");
+    let models = |action| airgauge(&home).args(["models", action, MODEL]).output().unwrap();
+    Finished::from(models("pull")).exits(0);
+    fs::remove_file(home.join(SHELF).join("derived-Q4_0.gguf")).ok();
+    home
+});
+
+pub const SHELF: &str = "models/huggingfacetb--smollm2-135m-instruct";
+
+pub fn airgauge(home: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_airgauge"));
+    command.env("AIRGAUGE_HOME", home).env("RUST_BACKTRACE", "1");
+    command
+}
+
+/// A folder to work in, with a short prompt.
+pub struct Desk(tempfile::TempDir);
+
+impl Desk {
+    pub fn new() -> Self {
+        let desk = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        desk.write("prompt.txt", "Triage this finding as TP, Inc or FP, in JSON.");
+        desk
+    }
+
+    pub fn with_suite(findings: usize) -> Self {
+        let desk = Self::new();
+        let label = |id: usize| ["TP", "Inc", "FP"][id % 3];
+        let finding = |id| json!({"id": format!("f{id}"), "evidence": {"file": format!("{id}.exe")}, "label": label(id)});
+        desk.write_lines("suite.jsonl", (0..findings).map(finding));
+        desk
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::write(self.path(name), bytes).unwrap();
+    }
+
+    pub fn write_lines(&self, name: &str, values: impl IntoIterator<Item = Value>) {
+        self.write(name, values.into_iter().map(|value| format!("{value}\n")).collect::<String>());
+    }
+
+    /// The whole lines of a file that may be absent or still growing.
+    pub fn lines(&self, name: &str) -> Vec<Value> {
+        let text = fs::read_to_string(self.path(name)).unwrap_or_default();
+        let whole = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole.map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn verdicts(&self) -> Vec<Value> {
+        self.lines("out/verdicts.jsonl")
+    }
+
+    /// With a store of its own, which starts empty.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = airgauge(&self.path("home"));
+        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command
+    }
+
+    pub fn call(&self, arguments: &str) -> Finished {
+        self.command(arguments).output().unwrap().into()
+    }
+
+    /// `run` on this desk's suite and prompt, with real weights.
+    pub fn run_command(&self, flags: &str) -> Command {
+        let model = if flags.contains("--model") { String::new() } else { format!("--model {MODEL}") };
+        let mut command = self.command(&format!("run suite.jsonl --out out --prompt prompt.txt --threads 1 {model} {flags}"));
+        command.env("AIRGAUGE_HOME", &*STORE);
+        command
+    }
+
+    pub fn run(&self, flags: &str) -> Finished {
+        self.run_command(flags).output().unwrap().into()
+    }
+
+    /// Starts a run, and returns when it has written one more verdict.
+    pub fn start(&self, mut command: Command) -> Child {
+        let before = self.verdicts().len();
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until(|| self.verdicts().len() > before || child.try_wait().unwrap().is_some());
+        child
+    }
+}
+
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    for _ in 0..30_000 {
+        if condition() {
+            return;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    panic!("it never happened");
+}
+
+pub struct Finished {
+    code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Finished {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
+        assert!(!self.stderr.contains("panicked") && !self.stderr.contains("acktrace"), "{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn refuses(self, parts: &[&str]) {
+        let finished = self.exits(2);
+        assert!(parts.iter().all(|part| finished.stderr.contains(part)), "{}", finished.stderr);
+        assert_eq!(finished.stdout, "");
+    }
+
+    /// Standard output, which must fit 100 columns, as one line.
+    #[track_caller]
+    pub fn page(&self) -> String {
+        assert!(self.stdout.lines().all(|line| line.chars().count() <= 100), "{}", self.stdout);
+        self.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+/// The path of `MODEL`'s file.
+pub fn derived_model() -> PathBuf {
+    let quantize = airgauge(&STORE).args(["models", "quantize", MODEL, "--json"]).output();
+    Finished::from(quantize.unwrap()).exits(0).json()["file"].as_str().unwrap().into()
+}
