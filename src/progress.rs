@@ -30,7 +30,8 @@ impl Progress {
         let style = ProgressStyle::with_template("{bar:20} {wide_msg}").expect("a fixed template");
         let bar = ProgressBar::new(total).with_style(style).with_position(done);
         let now = Instant::now();
-        let progress = Self { bar, task, unit, total, done_before: done, started: now, logged: now };
+        let progress =
+            Self { bar, task, unit, total, done_before: done, started: now, logged: now };
         progress.bar.set_message(progress.line());
         progress
     }

@@ -63,7 +63,9 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
 fn pull_if_absent(store: &Store, model: &Spec) -> Result<()> {
     let Source::Hub { repository, .. } = &model.source else { return Ok(()) };
     let shelf = store.shelf(repository)?;
-    if shelf.has_safetensors() || model.quantization.as_ref().is_some_and(|name| shelf.gguf(name).is_some()) {
+    if shelf.has_safetensors()
+        || model.quantization.as_ref().is_some_and(|name| shelf.gguf(name).is_some())
+    {
         return Ok(());
     }
     let mut pull = Command::new(std::env::current_exe()?);
@@ -77,11 +79,17 @@ fn next_step(segment: &Segment) -> String {
         Some(memory) => (Some(memory), "GPU memory"),
         None => (segment.hardware.memory_bytes, "memory"),
     };
-    let Some((memory, best)) = memory.and_then(|memory| Some((memory, catalog::best_for(memory)?))) else {
-        return "No catalog model that is large enough to rely on fits this machine's memory.\n".to_owned();
+    let Some((memory, best)) = memory.and_then(|memory| Some((memory, catalog::best_for(memory)?)))
+    else {
+        return "No catalog model that is large enough to rely on fits this machine's memory.\n"
+            .to_owned();
     };
     let name = best.full_name();
-    let pace = if segment.placement.gpu.is_none() { "\nOn a CPU it is slow; `airgauge models list` has smaller ones." } else { "" };
+    let pace = if segment.placement.gpu.is_none() {
+        "\nOn a CPU it is slow; `airgauge models list` has smaller ones."
+    } else {
+        ""
+    };
     format!(
         "The best catalog model for this machine's {} of {kind} is a {} GB download:\n  \
          airgauge models pull {name}\n  airgauge run demo --model {name} --out runs/{}{pace}\n",

@@ -21,7 +21,9 @@ use crate::{
 /// Measures how well and how fast open-weights models triage security findings, with no network.
 #[derive(Parser)]
 #[command(name = "airgauge", version, max_term_width = 100)]
-#[command(after_help = "Exit status: 0 success, 1 an incomplete run or a failed check, 2 bad input or usage.")]
+#[command(
+    after_help = "Exit status: 0 success, 1 an incomplete run or a failed check, 2 bad input or usage."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

@@ -61,7 +61,9 @@ pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
     }
     match command {
         Command::List => list(output)?,
-        Command::Pull { model, revision } => pull(&Spec::parse(&model)?, revision.as_deref(), output)?,
+        Command::Pull { model, revision } => {
+            pull(&Spec::parse(&model)?, revision.as_deref(), output)?
+        }
         Command::Convert(derivation) => derive(derivation, Some(Quantization::F16), output)?,
         Command::Quantize(derivation) => derive(derivation, None, output)?,
         Command::Verify { model } => return verify(model.as_deref(), output),
@@ -78,15 +80,24 @@ fn list(output: Output) -> Result<()> {
     output.print(&listing, || {
         let mut page = Page::default();
         write_catalog(&mut page);
-        page.paragraph(&format!("In {}{}", store.home.display(), if shelves.is_empty() { ": nothing yet" } else { "" }));
+        page.paragraph(&format!(
+            "In {}{}",
+            store.home.display(),
+            if shelves.is_empty() { ": nothing yet" } else { "" }
+        ));
         let mut rows = Vec::new();
         for shelf in &shelves {
             let repository = &shelf.manifest.repository;
             let name = catalog::find(repository, None).map_or(repository, |entry| &entry.name);
             let weights = shelf.manifest.files.iter().filter(|(file, _)| {
-                (file.ends_with(".gguf") || file.ends_with(".safetensors")) && shelf.folder.join(file).exists()
+                (file.ends_with(".gguf") || file.ends_with(".safetensors"))
+                    && shelf.folder.join(file).exists()
             });
-            rows.extend(weights.map(|(file, stored)| row![printable(name), printable(file), bytes(stored.bytes)]));
+            rows.extend(
+                weights.map(|(file, stored)| {
+                    row![printable(name), printable(file), bytes(stored.bytes)]
+                }),
+            );
         }
         page.table("<<>", &rows);
         page.into_text()
@@ -97,14 +108,18 @@ fn write_catalog(page: &mut Page) {
     let mut rows = vec![row!["model", "memory", "download", "licence", "THOR", ""]];
     rows.extend(catalog::entries().iter().map(|entry| {
         let thor = entry.thor.as_ref().map_or("-".to_owned(), |thor| {
-            format!("{:.1} / {:.1} / {:.1}", thor.balanced_ots, thor.critical_miss_rate, thor.false_review_load)
+            format!(
+                "{:.1} / {:.1} / {:.1}",
+                thor.balanced_ots, thor.critical_miss_rate, thor.false_review_load
+            )
         });
         let remark = match (entry.smoke_test, entry.verified) {
             (true, _) => "too small to rely on",
             (false, false) => "unverified",
             (false, true) => "",
         };
-        let (memory, download) = (format!("{} GB", entry.memory_gb), format!("{} GB", entry.download_gb));
+        let (memory, download) =
+            (format!("{} GB", entry.memory_gb), format!("{} GB", entry.download_gb));
         row![entry.full_name(), memory, download, entry.licence, thor, remark]
     }));
     page.paragraph("Catalog");
@@ -132,14 +147,19 @@ fn pull(_: &Spec, _: Option<&str>, _: Output) -> Result<()> {
 
 fn derive(arguments: Derivation, default: Option<Quantization>, output: Output) -> Result<()> {
     let mut spec = Spec::parse(&arguments.model)?;
-    let after_colon = spec.quantization.take().filter(|name| arguments.model.to_uppercase().ends_with(&format!(":{name}")));
+    let after_colon = spec
+        .quantization
+        .take()
+        .filter(|name| arguments.model.to_uppercase().ends_with(&format!(":{name}")));
     let quantization = match (after_colon, arguments.to) {
         (Some(_), Some(_)) => bail!("give the type once: after a colon or with --to"),
         (Some(name), None) | (None, Some(name)) => Quantization::derivable(&name)?,
         (None, None) => default.context("give the type to write, as in `--to Q4_K_M`")?,
     };
     let weights = match arguments.out {
-        Some(out) => run::derive(&spec, quantization, &out).and_then(|()| Weights::from_file(&out))?,
+        Some(out) => {
+            run::derive(&spec, quantization, &out).and_then(|()| Weights::from_file(&out))?
+        }
         None => {
             ensure!(!matches!(spec.source, Source::Gguf(_)), "give --out, the file to write");
             run::obtain(&Spec { quantization: Some(quantization.name.to_owned()), ..spec })?
@@ -155,7 +175,11 @@ fn derive(arguments: Derivation, default: Option<Quantization>, output: Output) 
     });
     output.print(&result, || {
         let (size, bits) = (bytes(summary.file_bytes), summary.bits_per_weight);
-        format!("{}\n  {}, {size}, {bits:.2} bits per weight\n  SHA-256 {sha256}\n", path.display(), summary.quantization)
+        format!(
+            "{}\n  {}, {size}, {bits:.2} bits per weight\n  SHA-256 {sha256}\n",
+            path.display(),
+            summary.quantization
+        )
     })
 }
 
@@ -171,18 +195,30 @@ fn verify(model: Option<&str>, output: Output) -> Result<Outcome> {
     let store = Store::from_environment()?;
     let shelves = match model.map(Spec::parse).transpose()? {
         None => store.shelves()?,
-        Some(Spec { source: Source::Hub { repository, .. }, .. }) => vec![store.shelf(&repository)?],
-        Some(spec) => bail!("{} is outside the store, which has no digest to check it against", spec.name),
+        Some(Spec { source: Source::Hub { repository, .. }, .. }) => {
+            vec![store.shelf(&repository)?]
+        }
+        Some(spec) => {
+            bail!("{} is outside the store, which has no digest to check it against", spec.name)
+        }
     };
     let check = |shelf: &Shelf, file: &String| {
         let problem = shelf.verify(file).err().map(|error| format!("{error:#}"));
-        Checked { repository: shelf.manifest.repository.clone(), file: file.clone(), ok: problem.is_none(), problem }
+        Checked {
+            repository: shelf.manifest.repository.clone(),
+            file: file.clone(),
+            ok: problem.is_none(),
+            problem,
+        }
     };
     let mut checked = Vec::new();
     for shelf in &shelves {
         // Deleting a derived file is how its space is taken back.
-        let is_expected = |file: &&String| shelf.manifest.files[*file].derived.is_none() || shelf.folder.join(file).exists();
-        checked.extend(shelf.manifest.files.keys().filter(is_expected).map(|file| check(shelf, file)));
+        let is_expected = |file: &&String| {
+            shelf.manifest.files[*file].derived.is_none() || shelf.folder.join(file).exists()
+        };
+        checked
+            .extend(shelf.manifest.files.keys().filter(is_expected).map(|file| check(shelf, file)));
     }
     ensure!(!checked.is_empty(), "there is nothing to verify in {}", store.home.display());
     let ok = checked.iter().all(|file| file.ok);

@@ -27,9 +27,11 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let Arguments { run, labels, verdicts, seed, output } = arguments;
     let summary = match (run, labels.zip(verdicts)) {
         (Some(run), _) => Summary::of_run(StoredRun::read(&run)?, seed)?,
-        (None, Some((labels, verdicts))) => {
-            Summary::of_answers(&suite::read_labels(labels)?, suite::read_verdicts(verdicts)?, seed)?
-        }
+        (None, Some((labels, verdicts))) => Summary::of_answers(
+            &suite::read_labels(labels)?,
+            suite::read_verdicts(verdicts)?,
+            seed,
+        )?,
         (None, None) => bail!("give a run directory, or --labels and --verdicts"),
     };
     output.print(&summary, || summary.to_text())?;

@@ -21,7 +21,9 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let answer_tokens = |id: &str| {
         let Some(run) = &run else { return Ok(0) };
         let record = run.records.iter().find(|record| record.id == id);
-        let tokens = record.and_then(|record| record.tokens).with_context(|| format!("the run did not answer {id:?}"))?;
+        let tokens = record
+            .and_then(|record| record.tokens)
+            .with_context(|| format!("the run did not answer {id:?}"))?;
         let class = 1;
         Ok(class + tokens.sampled + tokens.forced)
     };

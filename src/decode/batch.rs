@@ -2,14 +2,22 @@
 //!
 //! A job is first read (prefilled), then each of its repeats waits for a sequence and is written.
 
-use std::{collections::{BTreeSet, VecDeque}, time::Instant};
+use std::{
+    collections::{BTreeSet, VecDeque},
+    time::Instant,
+};
 
 use anyhow::Result;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use super::{Answer, Form, Job, Odds, Output, account::{Account, Step}, lane::Lane, writer::Writer};
+use super::{
+    Answer, Form, Job, Odds, Output,
+    account::{Account, Step},
+    lane::Lane,
+    writer::Writer,
+};
 use crate::engine::{Engine, Limits, Sequence, Token};
 
 /// The sequence that holds the shared prefix and nothing else.
@@ -79,8 +87,12 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
 
     /// Repeats count from admission, so at most one job ever waits with a sequence and no room.
     pub fn has_room(&self) -> bool {
-        let streams = |read: &Reading<Key>| if self.form.grammar.is_some() { read.job.repeats.len() } else { 1 };
-        let busy = self.reading.iter().map(streams).sum::<usize>() + self.waiting.len() + self.writing.len();
+        let streams = |read: &Reading<Key>| {
+            if self.form.grammar.is_some() { read.job.repeats.len() } else { 1 }
+        };
+        let busy = self.reading.iter().map(streams).sum::<usize>()
+            + self.waiting.len()
+            + self.writing.len();
         let unread: usize = self.reading.iter().map(|read| read.lane.unfed.len()).sum();
         busy < self.limits.parallel && unread < self.limits.step_tokens
     }
@@ -109,7 +121,9 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     pub fn start_waiting_repeats(&mut self) -> Result<()> {
         let Some(grammar) = &self.form.grammar else { return Ok(()) };
         while self.writing.len() < self.limits.parallel {
-            let Some(Waiting { chosen, random, holder, is_last }) = self.waiting.pop_front() else { break };
+            let Some(Waiting { chosen, random, holder, is_last }) = self.waiting.pop_front() else {
+                break;
+            };
             let sequence = if is_last { holder } else { self.free_sequence() };
             if !is_last {
                 self.engine.copy_sequence(holder, sequence);
@@ -129,7 +143,8 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         let mut room = self.limits.step_tokens;
         // Prompts go first, so that answers are decoded in full batches.
         let mut answer_room = if self.limits.mixes || self.reading.is_empty() { room } else { 0 };
-        let answer_tokens = self.writing.iter_mut().map(|write| write.lane.take(&mut answer_room)).sum();
+        let answer_tokens =
+            self.writing.iter_mut().map(|write| write.lane.take(&mut answer_room)).sum();
         room -= answer_tokens;
         let prompt_tokens = self.reading.iter_mut().map(|read| read.lane.take(&mut room)).sum();
 
@@ -148,7 +163,8 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
 
         let computed = Instant::now();
         let (answer_rows, prompt_rows) = rows.split_at(due.len());
-        let write = |(writer, row): (&mut Writer, &&[f32])| writer.write(row).map(<[Token]>::to_vec);
+        let write =
+            |(writer, row): (&mut Writer, &&[f32])| writer.write(row).map(<[Token]>::to_vec);
         let written: Vec<_> = due.into_par_iter().zip(answer_rows).map(write).collect();
         let options = &self.form.options;
         let rate = |row: &&[f32]| Odds::of(options.iter().map(|option| option[0]), row);
@@ -219,7 +235,11 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     }
 
     /// The last tokens of an answer are never fed: nothing is sampled after them.
-    fn continue_writing(&mut self, write: Writing<'a, Key>, tokens: Result<Vec<Token>>) -> Result<()> {
+    fn continue_writing(
+        &mut self,
+        write: Writing<'a, Key>,
+        tokens: Result<Vec<Token>>,
+    ) -> Result<()> {
         let Writing { chosen, mut lane, writer } = write;
         if let (Ok(tokens), false) = (&tokens, writer.is_done()) {
             lane.unfed.extend(tokens);
@@ -230,7 +250,12 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         account.tokens.sampled = writer.sampled;
         account.tokens.forced += writer.forced();
         let answer = Answer { text: writer.text(), closed_early: writer.closed_early, ..answer };
-        self.finish(key, repeat, tokens.map(|_| answer).map_err(|error| format!("{error:#}")), account);
+        self.finish(
+            key,
+            repeat,
+            tokens.map(|_| answer).map_err(|error| format!("{error:#}")),
+            account,
+        );
         self.release(lane.sequence)
     }
 }

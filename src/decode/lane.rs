@@ -26,7 +26,12 @@ impl Lane {
 
     pub fn feed(&self) -> Option<Feed<'_>> {
         let (tokens, wants_logits) = (&self.unfed[..self.taken], self.wants_logits());
-        (self.taken > 0).then_some(Feed { sequence: self.sequence, position: self.position, tokens, wants_logits })
+        (self.taken > 0).then_some(Feed {
+            sequence: self.sequence,
+            position: self.position,
+            tokens,
+            wants_logits,
+        })
     }
 
     pub fn advance(&mut self) {
@@ -34,4 +39,3 @@ impl Lane {
         self.unfed.drain(..self.taken);
     }
 }
-

@@ -51,14 +51,17 @@ pub fn sample(
             *masked = if bits >> bit & 1 == 1 { *logit } else { f32::NEG_INFINITY };
         }
     }
-    draw(&masked, temperature, random).map(|token| token as Token).ok_or_else(|| NOT_FINITE.to_owned())
+    draw(&masked, temperature, random)
+        .map(|token| token as Token)
+        .ok_or_else(|| NOT_FINITE.to_owned())
 }
 
 /// The first of the highest logits, unless one is not a number or none is finite.
 pub fn argmax(logits: &[f32]) -> Option<usize> {
-    let (highest, has_nan) = logits.iter().fold((f32::NEG_INFINITY, false), |(highest, has_nan), logit| {
-        (highest.max(*logit), has_nan | logit.is_nan())
-    });
+    let (highest, has_nan) =
+        logits.iter().fold((f32::NEG_INFINITY, false), |(highest, has_nan), logit| {
+            (highest.max(*logit), has_nan | logit.is_nan())
+        });
     logits.iter().position(|logit| *logit == highest).filter(|_| highest.is_finite() && !has_nan)
 }
 
@@ -70,7 +73,9 @@ fn draw(logits: &[f32], temperature: f64, random: &mut impl Rng) -> Option<usize
     // Below this, a million tokens together weigh less than one in a billion.
     let negligible = logits[best] - (35.0 * temperature) as f32;
     let candidates = logits.iter().enumerate().filter(|(_, logit)| **logit >= negligible);
-    let weigh = |(index, logit): (usize, &f32)| (index, (f64::from(logit - logits[best]) / temperature).exp());
+    let weigh = |(index, logit): (usize, &f32)| {
+        (index, (f64::from(logit - logits[best]) / temperature).exp())
+    };
     let weights: Vec<(usize, f64)> = candidates.map(weigh).collect();
     let mut left = random.random::<f64>() * weights.iter().map(|(_, weight)| weight).sum::<f64>();
     let drawn = weights.into_iter().find(|(_, weight)| {
@@ -91,7 +96,9 @@ mod tests {
     fn odds_are_renormalised_and_the_rest_is_reported() {
         let row = [0.1f32, 0.5, 0.3, 0.1].map(f32::ln);
         let odds = Odds::of([0, 2].into_iter(), &row).unwrap();
-        assert!((odds.probabilities[0] - 0.25).abs() < 1e-6 && (odds.outside_mass - 0.6).abs() < 1e-6);
+        assert!(
+            (odds.probabilities[0] - 0.25).abs() < 1e-6 && (odds.outside_mass - 0.6).abs() < 1e-6
+        );
     }
 
     #[test]

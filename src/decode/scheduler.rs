@@ -2,7 +2,10 @@
 
 use anyhow::Result;
 
-use super::{Form, Job, Output, batch::{Batch, PREFIX}};
+use super::{
+    Form, Job, Output,
+    batch::{Batch, PREFIX},
+};
 use crate::engine::{Engine, Feed, Limits, Token};
 
 pub struct Scheduler {
@@ -19,7 +22,8 @@ impl Scheduler {
             engine.step(&[Feed { sequence: PREFIX, position, tokens, wants_logits: false }])?;
         }
         let sequences = 1..=parallel.min(step_tokens);
-        let feed = |sequence| Feed { sequence, position: prefix.len(), tokens: &[0], wants_logits: true };
+        let feed =
+            |sequence| Feed { sequence, position: prefix.len(), tokens: &[0], wants_logits: true };
         sequences.clone().for_each(|sequence| engine.copy_sequence(PREFIX, sequence));
         engine.step(&sequences.clone().map(feed).collect::<Vec<_>>())?;
         sequences.into_iter().try_for_each(|sequence| engine.drop_sequence(sequence))?;
@@ -49,4 +53,3 @@ impl Scheduler {
         }
     }
 }
-

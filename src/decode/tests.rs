@@ -15,7 +15,8 @@ const PREFIX: [Token; 5] = [1, 2, 3, 4, 5];
 const ALONE: Limits = Limits { sequences: 2, parallel: 1, step_tokens: 999, mixes: false };
 
 fn form(pattern: Option<&str>, temperature: f64) -> Form {
-    let grammar = pattern.map(|pattern| Grammar::new(Arc::new(Bytes::default()), pattern, ".", 24).unwrap());
+    let grammar =
+        pattern.map(|pattern| Grammar::new(Arc::new(Bytes::default()), pattern, ".", 24).unwrap());
     Form { options: vec![vec![10], vec![11, 12], vec![13, 14, 15]], grammar, temperature }
 }
 
@@ -27,7 +28,12 @@ fn job(key: usize, prompt: Vec<Token>, repeats: impl Iterator<Item = u32>) -> Jo
 fn run(limits: Limits, prefix: &[Token], form: &Form, jobs: Vec<Job<usize>>) -> Vec<Output<usize>> {
     let mut outputs = Vec::new();
     let mut scheduler = Scheduler::new(Box::new(Hashing::new(limits)), prefix.to_vec()).unwrap();
-    scheduler.run(form, jobs.into_iter(), |output| { outputs.push(output); Ok(()) }).unwrap();
+    scheduler
+        .run(form, jobs.into_iter(), |output| {
+            outputs.push(output);
+            Ok(())
+        })
+        .unwrap();
     outputs.sort_by_key(|output| (output.key, output.repeat));
     outputs
 }
@@ -64,7 +70,8 @@ proptest! {
 
 #[test]
 fn forced_text_costs_no_decode_step_of_its_own() {
-    let outputs = run(ALONE, &[], &form(Some("one[ab] two[ab] end"), 0.0), vec![job(0, vec![9], 1..=1)]);
+    let outputs =
+        run(ALONE, &[], &form(Some("one[ab] two[ab] end"), 0.0), vec![job(0, vec![9], 1..=1)]);
     let Output { answer, tokens, timing, .. } = &outputs[0];
     assert_eq!(answer.as_ref().unwrap().text.len(), 13);
     assert_eq!((tokens.sampled, timing.decode_tokens), (2, 2));
@@ -80,7 +87,9 @@ fn text_at_its_limit_is_closed_between_characters_or_else_is_an_error() {
     assert!(answers.iter().all(|answer| str::from_utf8(&answer.text).unwrap().ends_with('.')));
 
     let unclosable = run(ALONE, &[], &form(Some(r"[ab]{99}\."), 0.0), jobs());
-    assert!(unclosable.iter().all(|output| output.answer.as_ref().unwrap_err().contains("cut off")));
+    assert!(
+        unclosable.iter().all(|output| output.answer.as_ref().unwrap_err().contains("cut off"))
+    );
 }
 
 #[test]
@@ -89,7 +98,10 @@ fn mixed_steps_count_towards_neither_rate() {
     let timed = |mixes| {
         let limits = Limits { sequences: 4, parallel: 3, step_tokens: 8, mixes };
         let outputs = run(limits, &[], &form(Some(r"[ab]{9}\."), 0.0), jobs());
-        outputs.iter().map(|output| output.timing.prefill_tokens + output.timing.decode_tokens).sum::<usize>()
+        outputs
+            .iter()
+            .map(|output| output.timing.prefill_tokens + output.timing.decode_tokens)
+            .sum::<usize>()
     };
     let all = (9..15).sum::<usize>() + 6 * 9;
     assert_eq!(timed(false), all);

@@ -22,7 +22,16 @@ impl<'a> Writer<'a> {
     pub fn new(grammar: &'a Grammar, temperature: f64, random: ChaCha8Rng) -> Self {
         let matcher = grammar.matcher();
         let written = Vec::new();
-        Self { grammar, matcher, mask: None, temperature, random, written, sampled: 0, closed_early: false }
+        Self {
+            grammar,
+            matcher,
+            mask: None,
+            temperature,
+            random,
+            written,
+            sampled: 0,
+            closed_early: false,
+        }
     }
 
     /// Needs no logits, so it can run while the engine computes them.

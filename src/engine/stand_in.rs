@@ -27,7 +27,8 @@ impl Default for Bytes {
 
 impl Tokenizer for Bytes {
     fn tokenize(&self, text: &str) -> Vec<Token> {
-        let parts: Vec<Vec<Token>> = text.split("<end>").map(|part| part.bytes().map(Token::from).collect()).collect();
+        let parts: Vec<Vec<Token>> =
+            text.split("<end>").map(|part| part.bytes().map(Token::from).collect()).collect();
         parts.join(&MARKER)
     }
 
@@ -55,8 +56,13 @@ impl Engine for Hashing {
 
     fn step(&mut self, feeds: &[Feed]) -> Result<Vec<&[f32]>> {
         let tokens: usize = feeds.iter().map(|feed| feed.tokens.len()).sum();
-        assert!((1..=self.limits.step_tokens).contains(&tokens) && feeds.len() <= self.limits.parallel);
-        assert_eq!(feeds.iter().map(|feed| feed.sequence).collect::<HashSet<_>>().len(), feeds.len());
+        assert!(
+            (1..=self.limits.step_tokens).contains(&tokens) && feeds.len() <= self.limits.parallel
+        );
+        assert_eq!(
+            feeds.iter().map(|feed| feed.sequence).collect::<HashSet<_>>().len(),
+            feeds.len()
+        );
         self.rows.clear();
         for feed in feeds {
             let history = &mut self.histories[feed.sequence];
@@ -65,7 +71,10 @@ impl Engine for Hashing {
             let mut hasher = DefaultHasher::new();
             history.hash(&mut hasher);
             let mut random = ChaCha8Rng::seed_from_u64(hasher.finish());
-            self.rows.extend(feed.wants_logits.then(|| (0..=MARKER).map(|_| random.random_range(0.0..4.0)).collect()));
+            self.rows.extend(
+                feed.wants_logits
+                    .then(|| (0..=MARKER).map(|_| random.random_range(0.0..4.0)).collect()),
+            );
         }
         Ok(self.rows.iter().map(Vec::as_slice).collect())
     }

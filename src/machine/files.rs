@@ -41,7 +41,8 @@ pub fn sync_folder_of(path: &Path) -> io::Result<()> {
 /// Replaces a file atomically with one that only its owner can read.
 pub fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
     let attempt = || {
-        let file = tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(folder_of(path))?;
+        let file =
+            tempfile::Builder::new().prefix(UNFINISHED_PREFIX).tempfile_in(folder_of(path))?;
         let mut buffered = BufWriter::new(file.as_file());
         write(&mut buffered)?;
         buffered.into_inner()?.sync_all()?;

@@ -24,7 +24,8 @@ impl Store {
     /// `AIRGAUGE_HOME`, or `.airgauge` in the user's home.
     pub fn from_environment() -> Result<Self> {
         let chosen = std::env::var_os("AIRGAUGE_HOME").filter(|home| !home.is_empty());
-        let home = chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".airgauge")));
+        let home =
+            chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".airgauge")));
         Ok(Self { home: home.context("set AIRGAUGE_HOME to a folder for the model store")? })
     }
 
@@ -151,7 +152,8 @@ impl Shelf {
     pub fn verify(&self, name: &str) -> Result<String> {
         let path = self.folder.join(name);
         let listed = self.manifest.files.get(name);
-        let listed = listed.with_context(|| format!("{} was never pulled whole", path.display()))?;
+        let listed =
+            listed.with_context(|| format!("{} was never pulled whole", path.display()))?;
         let remedy = match listed.derived {
             Some(_) => "delete it, and it will be derived again",
             None => "pull the model again",

@@ -28,8 +28,10 @@ pub fn render(template: &str, context: &serde_json::Value) -> Result<String> {
         jiff::fmt::strtime::format(format, DATE.at(0, 0, 0, 0)).map_err(refusal)
     });
     // `generation` only marks text for training. As `with` it renders the same, and parses.
-    let template = template.replace("% generation %", "% with %").replace("% endgeneration %", "% endwith %");
-    let rendered = environment.render_named_str("chat template", &template, Value::from(Serde(context)));
+    let template =
+        template.replace("% generation %", "% with %").replace("% endgeneration %", "% endwith %");
+    let rendered =
+        environment.render_named_str("chat template", &template, Value::from(Serde(context)));
     rendered.map_err(|error| anyhow::anyhow!("{error}")).context("the model's chat template failed")
 }
 
@@ -53,11 +55,19 @@ fn to_json(value: &Value, options: Kwargs) -> Result<String, Error> {
 struct Spaced;
 
 impl Formatter for Spaced {
-    fn begin_array_value<W: ?Sized + io::Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+    fn begin_array_value<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
         if first { Ok(()) } else { out.write_all(b", ") }
     }
 
-    fn begin_object_key<W: ?Sized + io::Write>(&mut self, out: &mut W, first: bool) -> io::Result<()> {
+    fn begin_object_key<W: ?Sized + io::Write>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
         self.begin_array_value(out, first)
     }
 
@@ -90,14 +100,18 @@ mod tests {
     fn a_template_that_refuses_or_never_ends_is_an_error() {
         let error = |template| format!("{:#}", render(template, &json!({})).unwrap_err());
         assert!(error("{{ raise_exception('no system role') }}").contains("no system role"));
-        let endless = "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}";
+        let endless =
+            "{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}";
         assert!(error(endless).contains("fuel"));
     }
 
     #[test]
     fn json_and_the_date_are_written_as_python_writes_them() {
         let context = json!({"tool": {"a": ["<é>", 1]}});
-        let text = render("{{ tool | tojson(ensure_ascii=false) }} {{ strftime_now('%d %b %Y') }}", &context);
+        let text = render(
+            "{{ tool | tojson(ensure_ascii=false) }} {{ strftime_now('%d %b %Y') }}",
+            &context,
+        );
         assert_eq!(text.unwrap(), r#"{"a": ["<é>", 1]} 01 Jan 2026"#);
     }
 }

@@ -33,14 +33,16 @@ impl Weights {
 
     fn read(path: &Path, hash: impl Fn(&Path) -> Result<String>) -> Result<Self> {
         let shards = gguf::shards(path);
-        let headers: Vec<_> = shards.iter().map(|shard| gguf::Header::read(shard)).collect::<Result<_>>()?;
+        let headers: Vec<_> =
+            shards.iter().map(|shard| gguf::Header::read(shard)).collect::<Result<_>>()?;
         let first = &headers[0];
-        let architecture = first
-            .text("general.architecture")
-            .with_context(|| format!("{}: the header names no architecture", shards[0].display()))?;
+        let architecture = first.text("general.architecture").with_context(|| {
+            format!("{}: the header names no architecture", shards[0].display())
+        })?;
         let digests: Vec<_> = shards.iter().map(|shard| hash(shard)).collect::<Result<_>>()?;
 
-        let total = |of: fn(&gguf::Header) -> u64| headers.iter().map(of).fold(0, u64::saturating_add);
+        let total =
+            |of: fn(&gguf::Header) -> u64| headers.iter().map(of).fold(0, u64::saturating_add);
         let parameters = total(|header| header.parameters);
         let quantization = first.number("general.file_type").and_then(Quantization::of_file_type);
         let summary = ModelSummary {
@@ -48,14 +50,17 @@ impl Weights {
             quantization: quantization.map_or("unknown", |known| known.name).to_owned(),
             file_bytes: total(|header| header.file_bytes),
             parameters,
-            bits_per_weight: total(|header| header.tensor_bytes) as f64 * 8.0 / parameters.max(1) as f64,
+            bits_per_weight: total(|header| header.tensor_bytes) as f64 * 8.0
+                / parameters.max(1) as f64,
             ..ModelSummary::default()
         };
         Ok(Self {
             path: shards[0].clone(),
             sha256: digest::of_parts(digests),
             chat_template: first.text("tokenizer.chat_template").map(String::from),
-            trained_context: first.number(&format!("{architecture}.context_length")).map(|length| length as usize),
+            trained_context: first
+                .number(&format!("{architecture}.context_length"))
+                .map(|length| length as usize),
             summary,
         })
     }

@@ -26,7 +26,9 @@ pub(super) fn read<T: DeserializeOwned>(
     let mut tail = Tail::default();
     let mut reader = match File::open(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(tail),
-        opened => BufReader::new(opened.with_context(|| format!("cannot read {}", path.display()))?),
+        opened => {
+            BufReader::new(opened.with_context(|| format!("cannot read {}", path.display()))?)
+        }
     };
     let mut line = Vec::new();
     for number in 1.. {

@@ -13,7 +13,7 @@ mod tests;
 
 pub use manifest::{Identity, Manifest, Mode, ModelSummary, Named, Settings, Status};
 pub use segment::{Buffer, Placement, Segment};
-pub use speed::{Spread, Speed};
+pub use speed::{Speed, Spread};
 pub use stored::{StoredRun, SuiteContents};
 pub use verdict::{Failure, FailureKind, Probabilities, Record, Timing, Tokens, Truncation};
 pub use writer::{Destination, RunWriter};

@@ -42,7 +42,8 @@ impl Speed {
         for segment in segments.iter().filter(|segment| segment.answers > 0) {
             kinds.entry(segment.kind_of_hardware()).or_default().push(segment);
         }
-        let speed = |(hardware, segments): (_, Vec<_>)| Self::of(hardware, &segments, records, repeats);
+        let speed =
+            |(hardware, segments): (_, Vec<_>)| Self::of(hardware, &segments, records, repeats);
         kinds.into_iter().map(speed).collect()
     }
 
@@ -53,7 +54,8 @@ impl Speed {
         let records: Vec<&Record> = records.iter().filter(is_ours).collect();
         let timings = || records.iter().filter_map(|record| record.timing.as_ref());
         let seconds = |of: fn(&Timing) -> f64| timings().map(of).sum::<f64>();
-        let rate = |count: f64, seconds: f64| (count > 0.0 && seconds > 0.0).then(|| count / seconds);
+        let rate =
+            |count: f64, seconds: f64| (count > 0.0 && seconds > 0.0).then(|| count / seconds);
         let spread = |of: fn(&Timing) -> f64| {
             let mut values: Vec<f64> = timings().map(of).collect();
             Some(Spread { p50: quantile(&mut values, 0.5)?, p95: quantile(&mut values, 0.95)? })
@@ -91,7 +93,10 @@ impl Speed {
                 sampled: tokens(|tokens| tokens.sampled),
                 forced: tokens(|tokens| tokens.forced),
             },
-            peak_memory_bytes: segments.iter().filter_map(|segment| segment.peak_memory_bytes).max(),
+            peak_memory_bytes: segments
+                .iter()
+                .filter_map(|segment| segment.peak_memory_bytes)
+                .max(),
             gpu_memory_bytes: segments.iter().filter_map(gpu_bytes).max(),
         }
     }

@@ -35,7 +35,8 @@ impl StoredRun {
         let original = read_suite(folder, &manifest, |finding| {
             derived_cases.insert(finding.label.id.clone(), finding.derived_case());
         })?;
-        let newest = manifest.labels.last().with_context(|| format!("{MANIFEST} names no labels"))?;
+        let newest =
+            manifest.labels.last().with_context(|| format!("{MANIFEST} names no labels"))?;
         let labels_path = folder.join(&newest.file);
         let mut labels =
             if newest.file == SUITE { original.clone() } else { suite::read_labels(&labels_path)? };
@@ -47,7 +48,8 @@ impl StoredRun {
         );
         let truth: HashMap<_, _> =
             original.iter().map(|label| (&label.id, (label.class, label.priority))).collect();
-        let is_changed = |label: &&Label| truth.get(&label.id) != Some(&(label.class, label.priority));
+        let is_changed =
+            |label: &&Label| truth.get(&label.id) != Some(&(label.class, label.priority));
         let labels_changed = labels.iter().filter(is_changed).count();
         for label in labels.iter_mut().filter(|label| label.case.is_none()) {
             label.case = derived_cases.remove(&label.id);
@@ -84,7 +86,8 @@ impl Progress {
         let tail = journal::read(&folder.join(VERDICTS), |record: Record| {
             let (id, repeat) = (&record.id, record.repeat);
             ensure!(
-                ids.contains(id.as_str()) && (1..=manifest.identity.settings.repeats).contains(&repeat),
+                ids.contains(id.as_str())
+                    && (1..=manifest.identity.settings.repeats).contains(&repeat),
                 "the run did not ask for {id:?}, repeat {repeat}"
             );
             ensure!(
@@ -98,7 +101,9 @@ impl Progress {
             match records.get_mut(place) {
                 None => records.push(record),
                 Some(earlier) if earlier.verdict.is_none() => *earlier = record,
-                Some(_) => ensure!(record.verdict.is_none(), "{id:?} has two verdicts in one repeat"),
+                Some(_) => {
+                    ensure!(record.verdict.is_none(), "{id:?} has two verdicts in one repeat")
+                }
             }
             Ok(())
         })?;
@@ -107,7 +112,11 @@ impl Progress {
 }
 
 /// The labels of the run's own suite, which must still hold what the run was asked.
-pub(super) fn read_suite(folder: &Path, manifest: &Manifest, mut visit: impl FnMut(&Finding)) -> Result<Vec<Label>> {
+pub(super) fn read_suite(
+    folder: &Path,
+    manifest: &Manifest,
+    mut visit: impl FnMut(&Finding),
+) -> Result<Vec<Label>> {
     let path = folder.join(SUITE);
     let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut contents = SuiteContents::default();

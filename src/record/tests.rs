@@ -30,7 +30,8 @@ fn open(folder: &Path, suite: &str, change: impl FnOnce(&mut Identity)) -> Resul
     let destination = Destination::lock(folder)?;
     let named = Named { name: "n".into() };
     let earlier = destination.earlier_run(&identity)?;
-    let manifest = earlier.unwrap_or_else(|| Manifest::new(identity, ModelSummary::default(), named.clone(), named));
+    let manifest = earlier
+        .unwrap_or_else(|| Manifest::new(identity, ModelSummary::default(), named.clone(), named));
     destination.open(manifest, &labels, suite.as_bytes())
 }
 
@@ -38,11 +39,19 @@ fn open(folder: &Path, suite: &str, change: impl FnOnce(&mut Identity)) -> Resul
 fn answer(folder: &Path, ids: &[&str], threads: usize, sealed: bool) {
     let mut writer = open(folder, SUITE_TEXT, |_| ()).unwrap();
     let seal = Seal { sealed, detail: String::new() };
-    writer.begin_segment(Segment::new(Placement { threads, ..Placement::default() }, seal, 9.0, 9.0)).unwrap();
+    writer
+        .begin_segment(Segment::new(Placement { threads, ..Placement::default() }, seal, 9.0, 9.0))
+        .unwrap();
     let pending = writer.pending();
     for id in ids.iter().filter(|id| !pending(id).is_empty()) {
         let timing = Some(Timing { active_s: 2.0, ..Timing::default() });
-        let record = Record { id: (*id).into(), repeat: 1, verdict: Some(Class::Tp), timing, ..Record::default() };
+        let record = Record {
+            id: (*id).into(),
+            repeat: 1,
+            verdict: Some(Class::Tp),
+            timing,
+            ..Record::default()
+        };
         writer.append(record).unwrap();
     }
 }
@@ -60,7 +69,10 @@ fn a_file_cut_at_any_byte_resumes_to_one_verdict_each_and_the_same_speed() {
     let first_line = whole.iter().position(|byte| *byte == b'\n').unwrap();
     for length in (0..whole.len()).step_by(41).chain(first_line - 1..first_line + 3) {
         fs::write(&verdicts, &whole[..length]).unwrap();
-        assert_eq!(StoredRun::read(folder.path()).unwrap().records.len(), usize::from(length >= first_line));
+        assert_eq!(
+            StoredRun::read(folder.path()).unwrap().records.len(),
+            usize::from(length >= first_line)
+        );
         answer(folder.path(), &["a", "b"], 1, true);
         let run = StoredRun::read(folder.path()).unwrap();
         assert_eq!(fs::read_to_string(&verdicts).unwrap().lines().count(), 2, "cut at {length}");
@@ -74,7 +86,9 @@ fn a_damaged_or_doubled_line_is_named_and_nothing_is_cut() {
     let verdicts = folder.path().join(VERDICTS);
     answer(folder.path(), &["a"], 1, true);
     let line = fs::read_to_string(&verdicts).unwrap();
-    for (text, cause) in [(format!("{line}oops\n{line}"), "damaged"), (line.repeat(2), "two verdicts")] {
+    for (text, cause) in
+        [(format!("{line}oops\n{line}"), "damaged"), (line.repeat(2), "two verdicts")]
+    {
         fs::write(&verdicts, &text).unwrap();
         let message = refusal(open(folder.path(), SUITE_TEXT, |_| ()));
         assert!(message.contains("verdicts.jsonl, line 2") && message.contains(cause), "{message}");
@@ -86,7 +100,14 @@ fn a_damaged_or_doubled_line_is_named_and_nothing_is_cut() {
 fn an_error_is_retried_and_its_verdict_supersedes_it() {
     let folder = tempfile::tempdir().unwrap();
     let mut writer = open(folder.path(), SUITE_TEXT, |_| ()).unwrap();
-    writer.begin_segment(Segment::new(Placement::default(), Seal { sealed: true, detail: String::new() }, 0.0, 0.0)).unwrap();
+    writer
+        .begin_segment(Segment::new(
+            Placement::default(),
+            Seal { sealed: true, detail: String::new() },
+            0.0,
+            0.0,
+        ))
+        .unwrap();
     writer.append(Record::failed("a", 1, Failure::new(FailureKind::EngineAbort, "died"))).unwrap();
     assert_eq!(writer.finish(false).unwrap(), Status::Incomplete);
     answer(folder.path(), &["a"], 1, true);
@@ -99,7 +120,10 @@ fn each_change_of_identity_and_a_second_writer_are_refused_by_name() {
     let folder = tempfile::tempdir().unwrap();
     let first = open(folder.path(), SUITE_TEXT, |_| ()).unwrap();
     let second = refusal(open(folder.path(), SUITE_TEXT, |_| ()));
-    assert!(second.contains(&format!("another writer: process {}", std::process::id())), "{second}");
+    assert!(
+        second.contains(&format!("another writer: process {}", std::process::id())),
+        "{second}"
+    );
     drop(first);
 
     type Change = fn(&mut Identity);
@@ -122,7 +146,10 @@ fn corrected_labels_become_a_new_version_and_an_edited_copy_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     answer(folder.path(), &["a", "b"], 1, true);
     let corrected = SUITE_TEXT.replace("FP", "Inc");
-    assert_eq!(open(folder.path(), &corrected, |_| ()).unwrap().finish(false).unwrap(), Status::Complete);
+    assert_eq!(
+        open(folder.path(), &corrected, |_| ()).unwrap().finish(false).unwrap(),
+        Status::Complete
+    );
     let run = StoredRun::read(folder.path()).unwrap();
     assert_eq!((run.labels[1].class, run.labels_changed), (Some(Class::Inc), 1));
     assert!(run.labels[1].case.is_some());
@@ -137,7 +164,8 @@ fn rates_are_kept_apart_by_hardware_and_one_unsealed_segment_unseals_the_run() {
     let folder = tempfile::tempdir().unwrap();
     answer(folder.path(), &["a"], 1, false);
     answer(folder.path(), &["b"], 2, true);
-    let summary = crate::report::Summary::of_run(StoredRun::read(folder.path()).unwrap(), 0).unwrap();
+    let summary =
+        crate::report::Summary::of_run(StoredRun::read(folder.path()).unwrap(), 0).unwrap();
     assert_eq!(summary.speed.iter().map(|speed| speed.answers).collect::<Vec<_>>(), [1, 1]);
     assert!(summary.to_text().contains("network NOT sealed"));
 }

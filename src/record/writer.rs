@@ -83,7 +83,8 @@ impl Destination {
             stored::read_suite(folder, &manifest, |_| ())?;
         } else {
             // The manifest comes first: a folder with other files but none is not taken for ours.
-            manifest.labels = vec![LabelsVersion { file: SUITE.to_owned(), sha256: sha256.clone() }];
+            manifest.labels =
+                vec![LabelsVersion { file: SUITE.to_owned(), sha256: sha256.clone() }];
             files::replace_with_json(&folder.join(MANIFEST), &manifest)?;
             files::replace(&folder.join(SUITE), |file| io::copy(&mut suite, file).map(drop))?;
         }

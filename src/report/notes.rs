@@ -38,10 +38,14 @@ pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<S
             absent.join(" or ")
         ));
     }
-    let by_model = |label: &&Label| label.class.is_some() && label.labelled_by.as_deref() == Some("model");
+    let by_model =
+        |label: &&Label| label.class.is_some() && label.labelled_by.as_deref() == Some("model");
     match labels.iter().filter(by_model).count() {
         0 => {}
-        count => notes.push(format!("{count} of the {} labelled findings are model-labelled.", counts.labelled)),
+        count => notes.push(format!(
+            "{count} of the {} labelled findings are model-labelled.",
+            counts.labelled
+        )),
     }
     if (1..counts.scored).contains(&counts.priorities_compared) {
         notes.push(format!(
@@ -51,10 +55,14 @@ pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<S
     }
     let confidences = || answers.iter().filter_map(|answer| answer.confidence);
     if confidences().all(|given| given <= 1.0) && confidences().any(|given| given.fract() != 0.0) {
-        notes.push("Every confidence is 1 or less. They are read on a scale of 0 to 100.".to_owned());
+        notes.push(
+            "Every confidence is 1 or less. They are read on a scale of 0 to 100.".to_owned(),
+        );
     }
     if scores.metrics["cw"].value.is_none() && confidences().next().is_some() && counts.scored > 0 {
-        notes.push("Some answers give no confidence, so there is no confidence-weighted score.".to_owned());
+        notes.push(
+            "Some answers give no confidence, so there is no confidence-weighted score.".to_owned(),
+        );
     }
     notes
 }
@@ -71,12 +79,18 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
         notes.push(format!("{}: {cause}. See verdicts.jsonl.", counted(*count, "error")));
     }
     if run.truncated > 0 {
-        notes.push(format!("For {}, the model saw only the start of the finding.", counted(run.truncated, "answer")));
+        notes.push(format!(
+            "For {}, the model saw only the start of the finding.",
+            counted(run.truncated, "answer")
+        ));
     }
     let settings = &run.identity.settings;
     if run.reasons_cut > 0 {
         let reasons = counted(run.reasons_cut, "reason");
-        notes.push(format!("{reasons} reached the limit of {} tokens and ended there.", settings.max_answer_tokens));
+        notes.push(format!(
+            "{reasons} reached the limit of {} tokens and ended there.",
+            settings.max_answer_tokens
+        ));
     }
     if let Some(mass) = run.mean_outside_mass.filter(|mass| *mass > 0.1) {
         notes.push(format!(
@@ -89,10 +103,13 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
         notes.push("In verdict mode, confidence is the class's probability.".to_owned());
     }
     if settings.repeats > 1 && settings.temperature == 0.0 {
-        notes.push("At temperature 0, repeats share one prefill and agree by construction.".to_owned());
+        notes.push(
+            "At temperature 0, repeats share one prefill and agree by construction.".to_owned(),
+        );
     }
     if run.labels_changed > 0 {
-        notes.push(format!("{} changed since the run began.", counted(run.labels_changed, "label")));
+        notes
+            .push(format!("{} changed since the run began.", counted(run.labels_changed, "label")));
     }
     let mut reasons = run.unsealed.clone();
     reasons.dedup();

@@ -47,8 +47,10 @@ fn interval(low: Option<f64>, high: Option<f64>) -> String {
 
 fn write_metrics(page: &mut Page, scores: &Scores) {
     let counts = &scores.counts;
-    let repeats = if counts.repeats > 1 { format!(", {} repeats", counts.repeats) } else { String::new() };
-    let (findings, cases) = (counted(counts.labelled, "labelled finding"), counted(counts.cases, "case"));
+    let repeats =
+        if counts.repeats > 1 { format!(", {} repeats", counts.repeats) } else { String::new() };
+    let (findings, cases) =
+        (counted(counts.labelled, "labelled finding"), counted(counts.cases, "case"));
     page.paragraph(&format!("Quality in percent, over {findings} in {cases}{repeats}"));
     let mut rows = vec![row!["", "model", "95% interval", "cases"]];
     rows[0].extend(scores.baselines.keys().map(ToString::to_string));
@@ -69,7 +71,12 @@ fn write_weighted(page: &mut Page, scores: &Scores) {
         let metric = &scores.metrics[key];
         let weighted = metric.weighted.filter(|weighted| weighted.value.is_some());
         rows.extend(weighted.map(|weighted| {
-            row![name, decimal(metric.value), decimal(weighted.value), interval(weighted.low, weighted.high)]
+            row![
+                name,
+                decimal(metric.value),
+                decimal(weighted.value),
+                interval(weighted.low, weighted.high)
+            ]
         }));
     }
     if rows.len() > 1 {
@@ -82,7 +89,8 @@ fn write_failures(page: &mut Page, scores: &Scores) {
     let mut rows = vec![row!["", "best case", "worst case", "sent to review"]];
     for (key, name, _) in MEASURES {
         rows.extend(scores.metrics[key].with_failures.map(|range| {
-            let [best, worst, reviewed] = [range.best, range.worst, range.operational].map(Some).map(decimal);
+            let [best, worst, reviewed] =
+                [range.best, range.worst, range.operational].map(Some).map(decimal);
             row![name, best, worst, reviewed]
         }));
     }

@@ -15,7 +15,9 @@ pub fn write(page: &mut Page, queue: &[Queued]) {
         "Nothing is labelled, so this is a review queue, most urgent first: {tp} TP, {inc} Inc, {fp} FP."
     ));
     let reason_columns = WIDTH - ID_COLUMNS - "  verdict  priority  confidence    ".len();
-    let whole = |number: Option<f64>| number.map_or_else(|| "-".to_owned(), |number| format!("{number:.0}"));
+    let whole = |number: Option<f64>| {
+        number.map_or_else(|| "-".to_owned(), |number| format!("{number:.0}"))
+    };
     let mut rows = vec![row!["verdict", "priority", "confidence", "id", "reason"]];
     rows.extend(queue.iter().take(SHOWN).map(|queued| {
         row![
@@ -27,6 +29,10 @@ pub fn write(page: &mut Page, queue: &[Queued]) {
         ]
     }));
     page.table("<>><<", &rows);
-    let rest = if queue.len() > SHOWN { format!("{} more follow. ", queue.len() - SHOWN) } else { String::new() };
+    let rest = if queue.len() > SHOWN {
+        format!("{} more follow. ", queue.len() - SHOWN)
+    } else {
+        String::new()
+    };
     page.paragraph(&format!("{rest}--json gives the whole queue, with the reasons in full."));
 }

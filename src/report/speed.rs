@@ -4,7 +4,9 @@ use crate::record::{Speed, Spread};
 pub fn write(page: &mut Page, speed: &Speed) {
     let unmeasured = || "not measured".to_owned();
     let spread = |spread: Option<Spread>| {
-        spread.map_or_else(unmeasured, |spread| format!("p50 {:.2} s, p95 {:.2} s", spread.p50, spread.p95))
+        spread.map_or_else(unmeasured, |spread| {
+            format!("p50 {:.2} s, p95 {:.2} s", spread.p50, spread.p95)
+        })
     };
     let tokens = &speed.tokens;
     let throughput = speed.findings_per_hour.map(|rate| {
@@ -16,10 +18,15 @@ pub fn write(page: &mut Page, speed: &Speed) {
     });
     let decode = speed.decode_tokens_per_s.map(|rate| {
         let per_stream = decimal(speed.decode_tokens_per_s_per_stream);
-        format!("{rate:.1} tokens/s, {per_stream} per stream ({} sampled, {} forced)", tokens.sampled, tokens.forced)
+        format!(
+            "{rate:.1} tokens/s, {per_stream} per stream ({} sampled, {} forced)",
+            tokens.sampled, tokens.forced
+        )
     });
-    let on_gpu = speed.gpu_memory_bytes.map(|count| format!(", and {} of buffers on the GPU", bytes(count)));
-    let memory = speed.peak_memory_bytes.map_or_else(unmeasured, bytes) + &on_gpu.unwrap_or_default();
+    let on_gpu =
+        speed.gpu_memory_bytes.map(|count| format!(", and {} of buffers on the GPU", bytes(count)));
+    let memory =
+        speed.peak_memory_bytes.map_or_else(unmeasured, bytes) + &on_gpu.unwrap_or_default();
 
     page.paragraph(&format!("Speed on {}", speed.hardware));
     page.table(
@@ -27,7 +34,14 @@ pub fn write(page: &mut Page, speed: &Speed) {
         &[
             row!["Throughput", throughput.unwrap_or_else(unmeasured)],
             row!["Prefill", prefill.unwrap_or_else(unmeasured)],
-            row!["Decode", decode.unwrap_or_else(|| if tokens.sampled == 0 { "nothing decoded".into() } else { unmeasured() })],
+            row![
+                "Decode",
+                decode.unwrap_or_else(|| if tokens.sampled == 0 {
+                    "nothing decoded".into()
+                } else {
+                    unmeasured()
+                })
+            ],
             row!["Time to verdict", spread(speed.time_to_verdict_s)],
             row!["Latency", spread(speed.latency_s)],
             row!["Queue time", spread(speed.queue_s)],

@@ -67,7 +67,13 @@ impl Summary {
         Self::new(&run.labels, answers, &options, Some(facts), speed)
     }
 
-    fn new(labels: &[Label], answers: Vec<Answer>, options: &Options, run: Option<RunFacts>, speed: Vec<Speed>) -> Result<Self> {
+    fn new(
+        labels: &[Label],
+        answers: Vec<Answer>,
+        options: &Options,
+        run: Option<RunFacts>,
+        speed: Vec<Speed>,
+    ) -> Result<Self> {
         let scores = score::triage(labels, &answers, options)?;
         let mut notes = notes::of_scores(&scores, labels, &answers);
         notes.extend(run.iter().flat_map(notes::of_run));
@@ -130,7 +136,8 @@ impl RunFacts {
         }
         let unsealed = run.segments.iter().filter(|segment| !segment.seal.sealed);
         let unsealed: Vec<_> = unsealed.map(|segment| segment.seal.detail.clone()).collect();
-        let outside: Vec<f64> = run.records.iter().filter_map(|record| record.outside_mass).collect();
+        let outside: Vec<f64> =
+            run.records.iter().filter_map(|record| record.outside_mass).collect();
         Self {
             status: manifest.status,
             model: manifest.model.clone(),
@@ -144,7 +151,8 @@ impl RunFacts {
             errors,
             truncated: run.records.iter().filter(|record| record.truncated.is_some()).count(),
             reasons_cut: run.records.iter().filter(|record| record.reason_cut).count(),
-            mean_outside_mass: (!outside.is_empty()).then(|| outside.iter().sum::<f64>() / outside.len() as f64),
+            mean_outside_mass: (!outside.is_empty())
+                .then(|| outside.iter().sum::<f64>() / outside.len() as f64),
         }
     }
 }

@@ -71,13 +71,23 @@ impl Page {
 
     /// `alignment` has `<` or `>` for each column.
     pub fn table(&mut self, alignment: &str, rows: &[Vec<String>]) {
-        let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| display_width(cell)).max();
-        let widths: Vec<usize> = (0..alignment.len()).map(|column| width(column).unwrap_or(0)).collect();
+        let width = |column| {
+            rows.iter()
+                .filter_map(|row| row.get(column))
+                .map(|cell: &String| display_width(cell))
+                .max()
+        };
+        let widths: Vec<usize> =
+            (0..alignment.len()).map(|column| width(column).unwrap_or(0)).collect();
         for row in rows {
             let mut line = String::new();
             for ((cell, width), side) in row.iter().zip(&widths).zip(alignment.chars()) {
                 let padding = " ".repeat(width - display_width(cell));
-                line += &if side == '<' { format!("  {cell}{padding}") } else { format!("  {padding}{cell}") };
+                line += &if side == '<' {
+                    format!("  {cell}{padding}")
+                } else {
+                    format!("  {padding}{cell}")
+                };
             }
             self.0 += line.trim_end();
             self.0.push('\n');

@@ -45,7 +45,9 @@ pub fn launch(
         let repeats = question.repeats.len();
         demand.streams += if decodes { repeats } else { 1 };
         match worker.call(&Request::Measure(question)) {
-            Ok(Event::Measured { own_tokens }) => demand.own_tokens = demand.own_tokens.max(own_tokens.unwrap_or(0)),
+            Ok(Event::Measured { own_tokens }) => {
+                demand.own_tokens = demand.own_tokens.max(own_tokens.unwrap_or(0))
+            }
             Ok(other) => bail!("the worker sent {other:?} out of turn"),
             // The finding gets its error when it is asked, and the engine dies on it again.
             Err(_) => worker = load(setup)?.0,
@@ -70,13 +72,20 @@ fn cannot_run(setup: &Setup) -> String {
 
 fn load(setup: &Setup) -> Result<(Worker, Loaded)> {
     let mut worker = Worker::spawn()?;
-    let event = worker.call(&Request::Load(Box::new(setup.clone()))).with_context(|| cannot_run(setup))?;
+    let event =
+        worker.call(&Request::Load(Box::new(setup.clone()))).with_context(|| cannot_run(setup))?;
     let Event::Loaded(loaded) = event else { bail!("the worker sent {event:?} out of turn") };
     ensure!(loaded.engine_build == engine::build()?, "airgauge was replaced while it ran");
     Ok((worker, loaded))
 }
 
-fn start(worker: &mut Worker, setup: &Setup, demand: &Demand, seal: Seal, load_s: f64) -> Result<Segment> {
+fn start(
+    worker: &mut Worker,
+    setup: &Setup,
+    demand: &Demand,
+    seal: Seal,
+    load_s: f64,
+) -> Result<Segment> {
     match worker.call(&Request::Start(*demand)).with_context(|| cannot_run(setup))? {
         Event::Started { placement, allocation_s, warmup_s } => {
             Ok(Segment::new(placement, seal, load_s + allocation_s, warmup_s))

@@ -7,7 +7,10 @@ use anyhow::{Context, Result, bail, ensure};
 use super::worker::{Request, Worker};
 use crate::{
     digest, engine,
-    model::{Derivation, Quantization, Shelf, Source, Spec, Store, StoredFile, Weights, convert::Checkpoint, hash_file},
+    model::{
+        Derivation, Quantization, Shelf, Source, Spec, Store, StoredFile, Weights,
+        convert::Checkpoint, hash_file,
+    },
 };
 
 pub fn obtain(spec: &Spec) -> Result<Weights> {
@@ -23,9 +26,16 @@ pub fn obtain(spec: &Spec) -> Result<Weights> {
         }
         Source::Safetensors(folder) => {
             let checkpoint = Checkpoint::open(folder)?;
-            let hash_all = |files: &[_]| files.iter().map(|file: &std::path::PathBuf| hash_file(file)).collect::<Result<Vec<_>>>();
+            let hash_all = |files: &[_]| {
+                files
+                    .iter()
+                    .map(|file: &std::path::PathBuf| hash_file(file))
+                    .collect::<Result<Vec<_>>>()
+            };
             let source_sha256 = digest::of_parts(hash_all(&checkpoint.weight_files)?);
-            let all = digest::of_set([hash_all(&checkpoint.other_files())?, vec![source_sha256.clone()]].concat());
+            let all = digest::of_set(
+                [hash_all(&checkpoint.other_files())?, vec![source_sha256.clone()]].concat(),
+            );
             let shelf = Store::from_environment()?.shelf(&format!("local/{}", &all[..32]))?;
             from_shelf(shelf, quantization, |_| Ok((checkpoint, source_sha256)))?
         }
@@ -73,9 +83,15 @@ fn from_shelf(
         eprintln!("Deriving {} from the safetensors weights; this is done once", quantization.name);
         let path = shelf.folder.join(&name);
         write_whole(&path, |partial| convert(checkpoint, quantization, partial))?;
-        let by = format!("airgauge {}, {} {}", env!("CARGO_PKG_VERSION"), engine::NAME, engine::build().unwrap_or_default());
+        let by = format!(
+            "airgauge {}, {} {}",
+            env!("CARGO_PKG_VERSION"),
+            engine::NAME,
+            engine::build().unwrap_or_default()
+        );
         let derived = Some(Derivation { source_sha256, by });
-        let stored = StoredFile { sha256: hash_file(&path)?, bytes: path.metadata()?.len(), derived };
+        let stored =
+            StoredFile { sha256: hash_file(&path)?, bytes: path.metadata()?.len(), derived };
         shelf.manifest.files.insert(name.clone(), stored);
         shelf.save()?;
     }
@@ -91,7 +107,10 @@ pub fn derive(spec: &Spec, quantization: Quantization, out: &Path) -> Result<()>
         Source::Hub { repository, .. } => {
             let shelf = Store::from_environment()?.shelf(repository)?;
             if !shelf.has_safetensors() {
-                bail!("the store has no safetensors weights of {0}; try `airgauge models pull {0}`", spec.name);
+                bail!(
+                    "the store has no safetensors weights of {0}; try `airgauge models pull {0}`",
+                    spec.name
+                );
             }
             convert(verified_checkpoint(&shelf)?.0, quantization, partial)
         }
@@ -110,13 +129,19 @@ fn convert(checkpoint: Checkpoint, quantization: Quantization, out: &Path) -> Re
         return checkpoint.write(out, quantization);
     }
     let (exact, unquantized) = (checkpoint.exact_type(), out.with_extension("unquantized.partial"));
-    let outcome = checkpoint.write(&unquantized, exact).and_then(|()| quantize(&unquantized, out, quantization));
+    let outcome = checkpoint
+        .write(&unquantized, exact)
+        .and_then(|()| quantize(&unquantized, out, quantization));
     std::fs::remove_file(&unquantized).ok();
     outcome
 }
 
 fn quantize(from: &Path, to: &Path, quantization: Quantization) -> Result<()> {
-    let request = Request::Quantize { from: from.into(), to: to.into(), quantization: quantization.name.to_owned() };
+    let request = Request::Quantize {
+        from: from.into(),
+        to: to.into(),
+        quantization: quantization.name.to_owned(),
+    };
     eprintln!("Quantizing to {}", quantization.name);
     let failed = || format!("cannot quantize {} to {}", from.display(), quantization.name);
     Worker::spawn()?.call(&request).map(drop).with_context(failed)

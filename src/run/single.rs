@@ -50,18 +50,27 @@ impl Plan {
     pub(super) fn setup(&self, weights: &Weights) -> Result<Setup> {
         let file = weights.path.display();
         let context = self.context.or(weights.trained_context);
-        let context = context.with_context(|| format!("{file} states no context length; give --context"))?;
+        let context =
+            context.with_context(|| format!("{file} states no context length; give --context"))?;
         if let Some(trained) = weights.trained_context {
-            ensure!(context <= trained, "--context is {context}, and {file} was trained for {trained} tokens");
+            ensure!(
+                context <= trained,
+                "--context is {context}, and {file} was trained for {trained} tokens"
+            );
         }
         let template = weights.chat_template.clone();
         Ok(Setup {
             weights: weights.path.clone().into(),
             device: self.device,
             threads: self.threads.unwrap_or_else(machine::default_threads),
-            template: template.with_context(|| format!("{file} has no chat template; use an instruction-tuned model"))?,
+            template: template.with_context(|| {
+                format!("{file} has no chat template; use an instruction-tuned model")
+            })?,
             prompt: self.prompt.clone(),
-            settings: Settings { truncate_to: self.truncate.then_some(context), ..self.settings.clone() },
+            settings: Settings {
+                truncate_to: self.truncate.then_some(context),
+                ..self.settings.clone()
+            },
             context,
         })
     }
@@ -88,7 +97,11 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
 
     let (writer, launched) = if let Some(manifest) = destination.earlier_run(&identity)? {
         let writer = destination.open(manifest, &spool.labels, spool.text()?)?;
-        eprintln!("Resuming {}: {} of {answers} answers are there", out.display(), answers - writer.unanswered());
+        eprintln!(
+            "Resuming {}: {} of {answers} answers are there",
+            out.display(),
+            answers - writer.unanswered()
+        );
         if writer.unanswered() == 0 {
             return writer.finish(false);
         }
@@ -100,7 +113,8 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
         let all = questions(spool.text()?, |_| (1..=repeats).collect());
         let launched = launch(&setup, plan.parallel, seal, all, answers)?;
         let model = crate::record::ModelSummary { adds_bos: launched.adds_bos, ..weights.summary };
-        let (prompt, suite) = (Named { name: setup.prompt.name.clone() }, Named { name: spool.name.clone() });
+        let (prompt, suite) =
+            (Named { name: setup.prompt.name.clone() }, Named { name: spool.name.clone() });
         let manifest = Manifest::new(identity, model, prompt, suite);
         (destination.open(manifest, &spool.labels, spool.text()?)?, launched)
     };
@@ -108,10 +122,20 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
     answer(&setup, writer, launched, answers).context(Stopped)
 }
 
-fn answer(setup: &Setup, mut writer: RunWriter, launched: Launched, answers: usize) -> Result<Status> {
+fn answer(
+    setup: &Setup,
+    mut writer: RunWriter,
+    launched: Launched,
+    answers: usize,
+) -> Result<Status> {
     let Launched { worker, segment, demand, .. } = launched;
     let placement = &segment.placement;
-    eprintln!("Running on {}: {}, {} at once", placement.device, segment.kind_of_hardware(), placement.parallel);
+    eprintln!(
+        "Running on {}: {}, {} at once",
+        placement.device,
+        segment.kind_of_hardware(),
+        placement.parallel
+    );
     let window = 2 * placement.parallel + 2;
     ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
     writer.begin_segment(segment)?;
@@ -119,7 +143,8 @@ fn answer(setup: &Setup, mut writer: RunWriter, launched: Launched, answers: usi
     let pending = questions(File::open(writer.suite_path())?, writer.pending());
     let progress = Progress::of_items("Triage", "answers", answers - writer.unanswered(), answers);
     let mut recorder = Recorder { setup, demand, writer, progress };
-    Supervisor { overseer: &mut recorder, window, interrupted: &INTERRUPTED }.run(worker, pending)?;
+    Supervisor { overseer: &mut recorder, window, interrupted: &INTERRUPTED }
+        .run(worker, pending)?;
     recorder.writer.finish(INTERRUPTED.load(Ordering::Relaxed))
 }
 
@@ -147,7 +172,9 @@ impl Overseer for Recorder<'_> {
 
     fn note_abort(&mut self, cause: &Died) {
         self.writer.segment().engine_aborts += 1;
-        self.progress.note(&printable(&format!("warning: {cause}; findings in flight are tried one by one")));
+        self.progress.note(&printable(&format!(
+            "warning: {cause}; findings in flight are tried one by one"
+        )));
     }
 
     fn restart(&mut self) -> Result<Worker> {

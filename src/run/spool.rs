@@ -30,7 +30,10 @@ impl Spool {
     pub fn new(path: &Path, limit: Option<usize>) -> Result<Self> {
         let bytes: Box<dyn Read> = match path.to_str().and_then(suite::bundled) {
             Some(text) => Box::new(text.as_bytes()),
-            None => Box::new(File::open(path).with_context(|| format!("cannot read the suite {}", path.display()))?),
+            None => Box::new(
+                File::open(path)
+                    .with_context(|| format!("cannot read the suite {}", path.display()))?,
+            ),
         };
         let no_room = || format!("cannot copy the suite to {}", std::env::temp_dir().display());
         let mut copy = BufWriter::new(tempfile::tempfile().with_context(no_room)?);
@@ -40,7 +43,8 @@ impl Spool {
             let Some(fewer) = left.checked_sub(1) else { return Ok(()) };
             left = fewer;
             contents.add(&finding);
-            files::write_line(&mut copy, &finding).map_err(|error| format!("{}: {error}", no_room()))
+            files::write_line(&mut copy, &finding)
+                .map_err(|error| format!("{}: {error}", no_room()))
         })?;
         let (sha256, labels) = contents.finish();
         describe(path, &intake, labels.len())?;
@@ -59,10 +63,14 @@ fn describe(path: &Path, intake: &Intake, kept: usize) -> Result<()> {
     let path = path.display();
     if let Some(scanner) = scanner {
         let skipped = records - findings;
-        eprintln!("{path} is {scanner}: {records} records, {findings} findings, {skipped} status lines skipped");
+        eprintln!(
+            "{path} is {scanner}: {records} records, {findings} findings, {skipped} status lines skipped"
+        );
     }
     if scan_errors > 0 {
-        eprintln!("warning: {scan_errors} of its records are errors of the scan, which may have missed things");
+        eprintln!(
+            "warning: {scan_errors} of its records are errors of the scan, which may have missed things"
+        );
     }
     ensure!(findings > 0, "{path} holds no findings");
     if kept < findings {
@@ -72,7 +80,10 @@ fn describe(path: &Path, intake: &Intake, kept: usize) -> Result<()> {
 }
 
 /// Streams the findings of a copy like a spool's for which `pending` wants answers.
-pub fn questions(copy: impl Read, pending: impl Fn(&str) -> Vec<u32>) -> impl Iterator<Item = Result<Question>> {
+pub fn questions(
+    copy: impl Read,
+    pending: impl Fn(&str) -> Vec<u32>,
+) -> impl Iterator<Item = Result<Question>> {
     #[derive(Deserialize)]
     struct Line {
         id: String,
@@ -82,7 +93,8 @@ pub fn questions(copy: impl Read, pending: impl Fn(&str) -> Vec<u32>) -> impl It
     lines.filter_map(move |line| match line.context("cannot read the run's copy of the suite") {
         Ok(Line { id, evidence }) => {
             let repeats = pending(&id);
-            (!repeats.is_empty()).then(|| Ok(Question { id, evidence: evidence.to_string(), repeats }))
+            (!repeats.is_empty())
+                .then(|| Ok(Question { id, evidence: evidence.to_string(), repeats }))
         }
         Err(error) => Some(Err(error)),
     })

@@ -53,7 +53,11 @@ struct Wreck {
 
 impl<O: Overseer> Supervisor<'_, O> {
     /// Records an answer or an error for every repeat of every question, unless it is interrupted.
-    pub fn run(&mut self, worker: O::Channel, mut questions: impl Iterator<Item = Result<Question>>) -> Result<()> {
+    pub fn run(
+        &mut self,
+        worker: O::Channel,
+        mut questions: impl Iterator<Item = Result<Question>>,
+    ) -> Result<()> {
         let mut worker = Some(worker);
         let (mut suspects, mut returned) = (VecDeque::new(), VecDeque::new());
         while !self.is_interrupted() {
@@ -92,7 +96,8 @@ impl<O: Overseer> Supervisor<'_, O> {
         let failure = Failure::new(FailureKind::EngineAbort, wreck.cause.to_string());
         for question in wreck.admitted.into_iter().chain(wreck.unread) {
             for repeat in question.repeats {
-                self.overseer.record(Record::failed(&question.id, repeat, failure.clone()), None)?;
+                self.overseer
+                    .record(Record::failed(&question.id, repeat, failure.clone()), None)?;
             }
         }
         Ok(())
@@ -116,7 +121,8 @@ impl<O: Overseer> Supervisor<'_, O> {
                 Ok(None) => {}
                 Ok(Some(Event::Admitted)) => admitted.extend(unread.pop_front()),
                 Ok(Some(Event::Answered { record, peak_memory })) => {
-                    for question in admitted.iter_mut().filter(|question| question.id == record.id) {
+                    for question in admitted.iter_mut().filter(|question| question.id == record.id)
+                    {
                         question.repeats.retain(|repeat| *repeat != record.repeat);
                     }
                     admitted.retain(|question| !question.repeats.is_empty());
@@ -141,14 +147,18 @@ mod tests {
 
     /// Takes up to three questions at once, and dies if one of those is poisoned.
     #[derive(Default)]
-    struct Fragile {
+    pub struct Fragile {
         queue: VecDeque<Option<Question>>,
         in_flight: VecDeque<Question>,
     }
 
     impl Channel for Fragile {
         fn send(&mut self, request: &Request) {
-            self.queue.push_back(if let Request::Ask(question) = request { Some(question.clone()) } else { None });
+            self.queue.push_back(if let Request::Ask(question) = request {
+                Some(question.clone())
+            } else {
+                None
+            });
         }
 
         fn poll(&mut self) -> Result<Option<Event>, Died> {
@@ -164,7 +174,8 @@ mod tests {
             };
             let (id, repeat) = (question.id.clone(), question.repeats.remove(0));
             self.in_flight.extend((!question.repeats.is_empty()).then_some(question));
-            let record = Box::new(Record { id, repeat, verdict: Some(Class::Tp), ..Record::default() });
+            let record =
+                Box::new(Record { id, repeat, verdict: Some(Class::Tp), ..Record::default() });
             Ok(Some(Event::Answered { record, peak_memory: None }))
         }
     }

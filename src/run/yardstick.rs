@@ -27,18 +27,30 @@ pub struct Measurement {
 
 /// Takes one finding at a time: prefills its whole prompt, then decodes as many tokens as
 /// `answer_tokens` gives for its id, one step each. No grammar, no records.
-pub fn plain_loop(plan: &Plan, answer_tokens: impl Fn(&str) -> Result<usize>) -> Result<Measurement> {
+pub fn plain_loop(
+    plan: &Plan,
+    answer_tokens: impl Fn(&str) -> Result<usize>,
+) -> Result<Measurement> {
     let spool = Spool::new(&plan.suite, plan.settings.limit)?;
     let (model, triage) = plan.setup(&obtain(&plan.model)?)?.load()?;
     let mut work = Vec::new();
     for question in questions(spool.text()?, |_| vec![1]) {
         let question = question?;
-        let job = triage.job(&question).map_err(|failure| anyhow!("{:?}: {}", question.id, failure.message))?;
+        let job = triage
+            .job(&question)
+            .map_err(|failure| anyhow!("{:?}: {}", question.id, failure.message))?;
         work.push((job.prompt, answer_tokens(&question.id)?));
     }
     let longest = work.iter().map(|(prompt, answer)| prompt.len() + answer).max();
     let own_tokens = longest.context("there are no findings")? + 1;
-    let demand = Demand { shared_tokens: 0, own_tokens, streams: 1, parallel: Some(1), decodes: true, forks: false };
+    let demand = Demand {
+        shared_tokens: 0,
+        own_tokens,
+        streams: 1,
+        parallel: Some(1),
+        decodes: true,
+        forks: false,
+    };
     let (mut engine, _) = model.start(&demand)?;
 
     time_one(&mut *engine, &work[0].0, 2).context("the warm-up failed")?;
@@ -48,7 +60,10 @@ pub fn plain_loop(plan: &Plan, answer_tokens: impl Fn(&str) -> Result<usize>) ->
         (prefill_s, decode_s) = (prefill_s + prefill, decode_s + decode);
     }
     let prompt_tokens = work.iter().map(|(prompt, _)| prompt.len()).sum();
-    ensure!(work.iter().all(|(prompt, _)| prompt.starts_with(&triage.prefix)), "a prompt shares no prefix");
+    ensure!(
+        work.iter().all(|(prompt, _)| prompt.starts_with(&triage.prefix)),
+        "a prompt shares no prefix"
+    );
     Ok(Measurement {
         findings: work.len(),
         prompt_tokens,

@@ -48,7 +48,8 @@ impl Sample {
     /// Each case's share of the valid answers that `counted` selects, without the empty ones.
     pub fn case_sizes(&self, counted: impl Fn(&Observation) -> bool) -> Vec<f64> {
         let mut sizes = vec![0.0; self.cases];
-        for seen in self.observations.iter().filter(|seen| seen.verdict.is_some() && counted(seen)) {
+        for seen in self.observations.iter().filter(|seen| seen.verdict.is_some() && counted(seen))
+        {
             sizes[seen.case] += seen.count;
         }
         sizes.retain(|size| *size > 0.0);

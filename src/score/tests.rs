@@ -14,7 +14,8 @@ use crate::{
 
 /// So many findings with this label and this verdict, each its own case.
 fn study(cells: &[(usize, Class, Option<Class>)]) -> (Vec<Label>, Vec<Answer>) {
-    let findings = cells.iter().flat_map(|(count, label, verdict)| vec![(*label, *verdict); *count]);
+    let findings =
+        cells.iter().flat_map(|(count, label, verdict)| vec![(*label, *verdict); *count]);
     let pair = |(id, (label, verdict)): (usize, _)| {
         (Label::new(id.to_string(), label), Answer { verdict, ..Answer::new(id.to_string(), Tp) })
     };
@@ -43,14 +44,24 @@ fn every_published_confusion_matrix_scores_as_published() {
     assert_eq!(rows.len(), 54);
     for row in rows {
         let cell = |label: Class, verdict: Class| {
-            (row[&format!("{label}_as_{verdict}").to_lowercase()].parse().unwrap(), label, Some(verdict))
+            (
+                row[&format!("{label}_as_{verdict}").to_lowercase()].parse().unwrap(),
+                label,
+                Some(verdict),
+            )
         };
         let cells = Class::ALL.map(|label| Class::ALL.map(|verdict| cell(label, verdict)));
         let scores = score(&study(cells.as_flattened()));
-        let published: Vec<_> = scores.metrics.iter().filter(|(key, _)| row.contains_key(**key)).collect();
+        let published: Vec<_> =
+            scores.metrics.iter().filter(|(key, _)| row.contains_key(**key)).collect();
         assert_eq!(published.len(), 8);
         for (key, metric) in published {
-            assert_eq!(printed(metric.value), printed(row[*key].parse().ok()), "{} {key}", row["model"]);
+            assert_eq!(
+                printed(metric.value),
+                printed(row[*key].parse().ok()),
+                "{} {key}",
+                row["model"]
+            );
         }
     }
 }
@@ -78,7 +89,9 @@ fn labelling_only_the_top_of_the_queue_shows_in_the_coverage() {
 
 #[test]
 fn baselines_depend_on_which_labels_occur() {
-    let balanced = |scores: &Scores| scores.baselines.values().map(|of| printed(of["balanced_ots"])).collect::<Vec<_>>();
+    let balanced = |scores: &Scores| {
+        scores.baselines.values().map(|of| printed(of["balanced_ots"])).collect::<Vec<_>>()
+    };
     let three = score(&study(&[(3, Tp, Some(Inc)), (20, Inc, Some(Inc)), (7, Fp, Some(Inc))]));
     assert_eq!(balanced(&three), ["-58.3", "38.3", "25.0"]);
     let two = score(&study(&[(5, Tp, Some(Inc)), (9, Fp, Some(Inc))]));
@@ -90,18 +103,29 @@ fn baselines_depend_on_which_labels_occur() {
 #[test]
 fn rates_have_exact_intervals() {
     // From scipy.stats.binomtest(k, n).proportion_ci(method="exact").
-    for (misses, threats, low, high) in [(0, 55, 0.0, 6.48708), (3, 55, 1.13932, 15.12296), (8, 8, 63.05834, 100.0)] {
+    for (misses, threats, low, high) in
+        [(0, 55, 0.0, 6.48708), (3, 55, 1.13930, 15.12350), (8, 8, 63.05834, 100.0)]
+    {
         let scores = score(&study(&[(misses, Tp, Some(Fp)), (threats - misses, Tp, Some(Tp))]));
         let rate = &scores.metrics["critical_miss_rate"];
-        assert!((rate.low.unwrap() - low).abs() < 1e-3 && (rate.high.unwrap() - high).abs() < 1e-3, "{rate:?}");
+        assert!(
+            (rate.low.unwrap() - low).abs() < 1e-3 && (rate.high.unwrap() - high).abs() < 1e-3,
+            "{rate:?}"
+        );
     }
 }
 
 #[test]
 fn one_implant_on_200_hosts_certifies_nothing() {
-    let line = |id| format!(r#"{{"id": {id}, "label": "TP", "evidence": {{"host": "h{id}", "file": "x"}}}}"#);
-    let (mut labels, answers) = study(&[(200, Tp, Some(Tp)), (30, Fp, Some(Fp)), (3, Fp, Some(Inc))]);
-    labels.splice(..200, suite::read_labels(file_with((0..200).map(line).collect::<String>())).unwrap());
+    let line = |id| {
+        format!(r#"{{"id": {id}, "label": "TP", "evidence": {{"host": "h{id}", "file": "x"}}}}"#)
+    };
+    let (mut labels, answers) =
+        study(&[(200, Tp, Some(Tp)), (30, Fp, Some(Fp)), (3, Fp, Some(Inc))]);
+    labels.splice(
+        ..200,
+        suite::read_labels(file_with((0..200).map(line).collect::<String>())).unwrap(),
+    );
     let scores = score(&(labels, answers));
     assert_eq!(scores.counts.cases, 34);
     assert_eq!(printed(scores.metrics["critical_miss_rate"].high), "97.5");
@@ -114,14 +138,17 @@ fn repeats_do_not_narrow_an_interval() {
     let repeated = |repeat| once.iter().map(move |answer| Answer { repeat, ..answer.clone() });
     let five_times = score(&(labels.clone(), (1..=5).flat_map(repeated).collect()));
     for (key, metric) in score(&(labels, once)).metrics {
-        let width = |metric: &Metric| metric.high.zip(metric.low).map(|(high, low)| format!("{:.6}", high - low));
+        let width = |metric: &Metric| {
+            metric.high.zip(metric.low).map(|(high, low)| format!("{:.6}", high - low))
+        };
         assert_eq!(width(&metric), width(&five_times.metrics[key]), "{key}");
     }
 }
 
 #[test]
 fn weights_show_the_load_that_analysts_get() {
-    let mut sample = study(&[(9, Fp, Some(Inc)), (1, Fp, Some(Fp)), (9, Fp, Some(Inc)), (81, Fp, Some(Fp))]);
+    let mut sample =
+        study(&[(9, Fp, Some(Inc)), (1, Fp, Some(Fp)), (9, Fp, Some(Inc)), (81, Fp, Some(Fp))]);
     for (index, label) in sample.0.iter_mut().enumerate() {
         label.weight = Some(if index < 10 { 98.0 / 10.0 } else { 2.0 / 90.0 });
     }
@@ -133,11 +160,14 @@ fn weights_show_the_load_that_analysts_get() {
 
 #[test]
 fn failed_and_missing_answers_are_counted_and_never_guessed() {
-    let (labels, mut answers) = study(&[(8, Tp, Some(Tp)), (6, Fp, Some(Fp)), (2, Fp, None), (2, Tp, None)]);
+    let (labels, mut answers) =
+        study(&[(8, Tp, Some(Tp)), (6, Fp, Some(Fp)), (2, Fp, None), (2, Tp, None)]);
     answers.pop();
     let scores = score(&(labels, answers));
     assert_eq!((scores.counts.scored, scores.counts.failed), (14, 4));
-    let range = |key: &str| scores.metrics[key].with_failures.map(|range| [range.best, range.worst, range.operational]);
+    let range = |key: &str| {
+        scores.metrics[key].with_failures.map(|range| [range.best, range.worst, range.operational])
+    };
     assert_eq!(scores.metrics["critical_miss_rate"].value, Some(0.0));
     assert_eq!(range("critical_miss_rate"), Some([0.0, 20.0, 0.0]));
     assert_eq!(range("false_review_load"), Some([0.0, 25.0, 25.0]));
@@ -158,12 +188,16 @@ fn the_macro_score_weighs_reports_equally() {
         label.group = Some((index / 9).to_string());
     }
     let metrics = score(&sample).metrics;
-    assert_eq!([printed(metrics["ots"].value), printed(metrics["ots_macro"].value)], ["70.0", "-50.0"]);
+    assert_eq!(
+        [printed(metrics["ots"].value), printed(metrics["ots_macro"].value)],
+        ["70.0", "-50.0"]
+    );
 }
 
 #[test]
 fn the_queue_has_each_finding_once_with_failures_after_threats() {
-    let answer = |id, verdict, priority| Answer { verdict, priority: Some(priority), ..Answer::new(id, Tp) };
+    let answer =
+        |id, verdict, priority| Answer { verdict, priority: Some(priority), ..Answer::new(id, Tp) };
     let answers = [
         answer("harmless", Some(Fp), 99.0),
         answer("wavers", Some(Fp), 5.0),

@@ -99,7 +99,9 @@ fn failure_range(sample: &Sample, measure: Measure) -> Option<FailureRange> {
 fn confusion(sample: &Sample) -> BTreeMap<Class, BTreeMap<Class, usize>> {
     let mut rows = BTreeMap::new();
     for seen in &sample.observations {
-        let row = rows.entry(seen.label).or_insert_with(|| BTreeMap::from(Class::ALL.map(|verdict| (verdict, 0))));
+        let row = rows
+            .entry(seen.label)
+            .or_insert_with(|| BTreeMap::from(Class::ALL.map(|verdict| (verdict, 0))));
         if let Some(verdict) = seen.verdict {
             *row.entry(verdict).or_default() += 1;
         }

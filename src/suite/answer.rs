@@ -33,7 +33,9 @@ impl Answer {
         let verdict = fields.class("verdict")?;
         let error = fields.take("error")?.filter(|error| *error != false);
         match (verdict, &error) {
-            (Some(_), Some(_)) => return Err("the record has both \"verdict\" and \"error\"".into()),
+            (Some(_), Some(_)) => {
+                return Err("the record has both \"verdict\" and \"error\"".into());
+            }
             (None, None) if !names_verdict => {
                 return Err("the record has neither \"verdict\" nor \"error\"".into());
             }
@@ -65,7 +67,9 @@ pub fn read_verdicts(path: impl AsRef<Path>) -> Result<Vec<Answer>, Error> {
         let (index, earlier_line) = places.entry(key).or_insert((answers.len(), line));
         match answers.get_mut(*index) {
             None => answers.push(answer),
-            Some(earlier) if earlier.verdict.is_none() => (*earlier, *earlier_line) = (answer, line),
+            Some(earlier) if earlier.verdict.is_none() => {
+                (*earlier, *earlier_line) = (answer, line)
+            }
             Some(_) if answer.verdict.is_none() => {}
             Some(_) => {
                 return Err(format!(

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use super::*;
 use crate::testing::{file_with, seeded, shared_data};
 
-const GOOD: &str = r#"{"id": "a", "evidence": {"file": "C:\\é.exe"}, "label": "TP", "priority": 90}"#;
+const GOOD: &str =
+    r#"{"id": "a", "evidence": {"file": "C:\\é.exe"}, "label": "TP", "priority": 90}"#;
 
 #[test]
 fn a_suite_reads_the_same_however_it_was_saved() {
@@ -12,7 +13,9 @@ fn a_suite_reads_the_same_however_it_was_saved() {
     let lines = format!("{}\n{}\n", records[0], records[1]);
     let typed = r#"{"id": " a", "evidence": {"file": "C:\\é.exe"}, "label": "tp ", "priority": "90"}
         {"id": 7, "evidence": "text", "label": "", "priority": null}"#;
-    let utf16 = |bytes: fn(u16) -> [u8; 2]| format!("\u{feff}{lines}").encode_utf16().flat_map(bytes).collect();
+    let utf16 = |bytes: fn(u16) -> [u8; 2]| {
+        format!("\u{feff}{lines}").encode_utf16().flat_map(bytes).collect()
+    };
     let variants: [Vec<u8>; 7] = [
         format!("\u{feff}{}", lines.replace('\n', "\r\n\r\n")).into(),
         lines.trim_end().into(),
@@ -62,7 +65,10 @@ fn a_malformed_suite_is_refused_with_its_line_and_cause() {
 fn a_verdict_supersedes_an_error_and_two_verdicts_are_refused() {
     let (error, verdict) = (r#"{"id": "a", "error": "x"}"#, r#"{"id": "a", "verdict": "FP"}"#);
     for lines in [[error, verdict], [verdict, error]] {
-        assert_eq!(read_verdicts(file_with(lines.join("\n"))).unwrap(), [Answer::new("a", Class::Fp)]);
+        assert_eq!(
+            read_verdicts(file_with(lines.join("\n"))).unwrap(),
+            [Answer::new("a", Class::Fp)]
+        );
     }
     let refused = read_verdicts(file_with([verdict, error, verdict].join("\n"))).unwrap_err();
     assert!(refused.to_string().contains("line 3: \"a\" already has a verdict on line 1"));
@@ -72,9 +78,14 @@ fn a_verdict_supersedes_an_error_and_two_verdicts_are_refused() {
 #[test]
 fn the_demo_suite_is_fixed_and_marked_model_labelled() {
     let text = bundled("demo").unwrap();
-    assert_eq!(crate::digest::of_bytes(text), "f9ccee7c7e6eec34a53340a94e1338f79d6c4ef6025345dff2af9049a9926eef", "a released suite changes under a new name");
+    assert_eq!(
+        crate::digest::of_bytes(text),
+        "f9ccee7c7e6eec34a53340a94e1338f79d6c4ef6025345dff2af9049a9926eef",
+        "a released suite changes under a new name"
+    );
     let findings = read(file_with(text)).unwrap();
-    let count = |class| findings.iter().filter(|finding| finding.label.class == Some(class)).count();
+    let count =
+        |class| findings.iter().filter(|finding| finding.label.class == Some(class)).count();
     assert_eq!(Class::ALL.map(count), [8, 7, 9]);
     assert!(findings.iter().all(|finding| finding.label.labelled_by.as_deref() == Some("model")));
 }
@@ -92,7 +103,8 @@ fn real_thor_reports_give_their_findings_and_no_status_lines() {
 #[test]
 fn identical_thor_records_keep_distinct_stable_ids() {
     let record = |module: &str| json!({"level": "Warning", "module": module, "message": "m", "scanid": "S-1"});
-    let report = Value::from(["Startup", "Filescan", "Rescontrol", "Filescan"].map(record).to_vec());
+    let report =
+        Value::from(["Startup", "Filescan", "Rescontrol", "Filescan"].map(record).to_vec());
     let findings = read(file_with(report.to_string())).unwrap();
     let [first, second] = &findings[..] else { panic!("{findings:?}") };
     assert_eq!(second.label.id, format!("{}-2", first.label.id));

@@ -32,7 +32,9 @@ pub struct Chat {
 impl Chat {
     pub fn new(tokenizer: Arc<dyn Tokenizer>, template: &str, prompt: &Prompt) -> Result<Self> {
         let vocabulary = tokenizer.vocabulary();
-        let text = |token: Option<Token>| String::from_utf8_lossy(&vocabulary.bytes(token.as_slice())).into_owned();
+        let text = |token: Option<Token>| {
+            String::from_utf8_lossy(&vocabulary.bytes(token.as_slice())).into_owned()
+        };
         let context = json!({
             "messages": prompt.messages(GAP),
             "add_generation_prompt": true,
@@ -44,7 +46,8 @@ impl Chat {
         let [before, after] = rendered.split(GAP).collect::<Vec<_>>()[..] else {
             bail!("the model's chat template does not show the user's message exactly once");
         };
-        let opener = OPENERS.iter().find(|(end, _)| after.ends_with(end)).map_or("", |known| known.1);
+        let opener =
+            OPENERS.iter().find(|(end, _)| after.ends_with(end)).map_or("", |known| known.1);
         let mut chat = Self {
             escaper: Escaper::new(vocabulary)?,
             before: before.to_owned(),
@@ -67,9 +70,12 @@ impl Chat {
 
     /// The whole text is tokenized at once: pieces tokenized apart can differ at their seams.
     fn tokenize(&self, finding: &str, answer: &str) -> Vec<Token> {
-        let mut tokens = self.tokenizer.tokenize(&[&self.before, finding, &self.after, answer].concat());
+        let mut tokens =
+            self.tokenizer.tokenize(&[&self.before, finding, &self.after, answer].concat());
         let vocabulary = self.tokenizer.vocabulary();
-        if let Some(bos) = vocabulary.bos.filter(|bos| vocabulary.adds_bos && tokens.first() != Some(bos)) {
+        if let Some(bos) =
+            vocabulary.bos.filter(|bos| vocabulary.adds_bos && tokens.first() != Some(bos))
+        {
             tokens.insert(0, bos);
         }
         tokens

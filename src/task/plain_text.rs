@@ -22,7 +22,8 @@ impl Escaper {
                 spellable[usize::from(byte)] = true;
             }
         }
-        let markers = vocabulary.pieces.iter().filter(|piece| piece.is_marker && !piece.bytes.is_empty());
+        let markers =
+            vocabulary.pieces.iter().filter(|piece| piece.is_marker && !piece.bytes.is_empty());
         Ok(Self { markers: AhoCorasick::new(markers.map(|piece| &piece.bytes))?, spellable })
     }
 

@@ -30,7 +30,10 @@ impl Prompt {
             let prompt = Self::new(&name, &suite::read_text(path)?);
             ensure!(!prompt.text.is_empty(), "it is empty");
             ensure!(!prompt.text.contains('\0'), "it is not UTF-8 text");
-            ensure!(prompt.text.matches(PLACEHOLDER).count() <= 1, "it has {PLACEHOLDER} more than once");
+            ensure!(
+                prompt.text.matches(PLACEHOLDER).count() <= 1,
+                "it has {PLACEHOLDER} more than once"
+            );
             Ok(prompt)
         };
         read().with_context(|| format!("cannot use the prompt {}", path.display()))
@@ -38,7 +41,8 @@ impl Prompt {
 
     /// The line ends that an editor chose are no part of a prompt.
     fn new(name: &str, text: &str) -> Self {
-        let text = text.replace("\r\n", "\n").replace('\r', "\n").replace("{{ finding }}", PLACEHOLDER);
+        let text =
+            text.replace("\r\n", "\n").replace('\r', "\n").replace("{{ finding }}", PLACEHOLDER);
         Self { name: name.to_owned(), text: text.trim().to_owned() }
     }
 
@@ -61,14 +65,18 @@ mod tests {
 
     #[test]
     fn the_released_prompt_changes_only_under_a_new_version() {
-        assert_eq!(Prompt::bundled().sha256(), "f1f952d2d6437245579997b59622ddf58251a054b8bb59a9cc7f8d800b2fa015");
+        assert_eq!(
+            Prompt::bundled().sha256(),
+            "f1f952d2d6437245579997b59622ddf58251a054b8bb59a9cc7f8d800b2fa015"
+        );
     }
 
     #[test]
     fn a_copy_saved_on_windows_is_the_same_prompt() {
         let text = format!("\u{feff}{}\r\n", Prompt::bundled().text.replace('\n', "\r\n"));
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).unwrap();
+        std::fs::write(&file, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+            .unwrap();
         assert_eq!(Prompt::read(file.path()).unwrap().sha256(), Prompt::bundled().sha256());
     }
 

@@ -82,18 +82,31 @@ impl Triage {
         let openings = Class::ALL.map(|class| chat.tokens("{}", &opening(class)));
         let openings: Vec<_> = openings.into_iter().collect::<Result<_>>()?;
         let before_class = common_start(&openings).len();
-        let options: Vec<Vec<Token>> = openings.iter().map(|tokens| tokens[before_class..].to_vec()).collect();
-        let firsts: std::collections::HashSet<_> = options.iter().filter_map(|option| option.first()).collect();
-        ensure!(firsts.len() == 3, "two of TP, Inc and FP start with the same token in this vocabulary");
+        let options: Vec<Vec<Token>> =
+            openings.iter().map(|tokens| tokens[before_class..].to_vec()).collect();
+        let firsts: std::collections::HashSet<_> =
+            options.iter().filter_map(|option| option.first()).collect();
+        ensure!(
+            firsts.len() == 3,
+            "two of TP, Inc and FP start with the same token in this vocabulary"
+        );
 
-        let probes = [r#"{"a":1}"#, r#"{"@":1}"#, r#""a""#, r#""-""#].map(|finding| chat.tokens(finding, ""));
+        let probes = [r#"{"a":1}"#, r#"{"@":1}"#, r#""a""#, r#""-""#]
+            .map(|finding| chat.tokens(finding, ""));
         let prefix = common_start(&probes.into_iter().collect::<Result<Vec<_>>>()?).to_vec();
 
         let (grammar, answer_tokens) = match settings.mode {
             Mode::Verdict => (None, 0),
             Mode::Full => (
-                Some(Grammar::new(tokenizer.clone(), AFTER_OPENING, CLOSER, settings.max_answer_tokens)?),
-                options.iter().map(Vec::len).max().unwrap_or(0) + settings.max_answer_tokens + Grammar::GRACE_TOKENS,
+                Some(Grammar::new(
+                    tokenizer.clone(),
+                    AFTER_OPENING,
+                    CLOSER,
+                    settings.max_answer_tokens,
+                )?),
+                options.iter().map(Vec::len).max().unwrap_or(0)
+                    + settings.max_answer_tokens
+                    + Grammar::GRACE_TOKENS,
             ),
         };
         let least = chat.tokens(CUT_MARK, &opening(Class::Tp))?.len() + answer_tokens;
@@ -147,7 +160,10 @@ impl Triage {
         } else {
             match self.prompt(evidence)? {
                 prompt if prompt.len() <= self.prompt_room => return Ok((prompt, None)),
-                prompt => format!("{} tokens with instructions and answer", prompt.len() + self.answer_tokens),
+                prompt => format!(
+                    "{} tokens with instructions and answer",
+                    prompt.len() + self.answer_tokens
+                ),
             }
         };
         if self.settings.truncate_to.is_none() {
@@ -163,10 +179,16 @@ impl Triage {
         let (mut fits, mut too_long) = (0, evidence.len().min(most_bytes));
         while too_long - fits > 1 {
             let middle = fits.midpoint(too_long);
-            if prompt(middle)?.len() <= self.prompt_room { fits = middle } else { too_long = middle }
+            if prompt(middle)?.len() <= self.prompt_room {
+                fits = middle
+            } else {
+                too_long = middle
+            }
         }
-        let truncation =
-            Truncation { kept_characters: cut(fits).chars().count(), of_characters: evidence.chars().count() };
+        let truncation = Truncation {
+            kept_characters: cut(fits).chars().count(),
+            of_characters: evidence.chars().count(),
+        };
         Ok((prompt(fits)?, Some(truncation)))
     }
 
@@ -197,8 +219,9 @@ impl Triage {
         if self.settings.mode == Mode::Verdict {
             return Ok(chosen);
         }
-        let written: Written = serde_json::from_slice(&[opening(class).as_bytes(), &answer.text].concat())
-            .map_err(|error| format!("the answer is not valid: {error}"))?;
+        let written: Written =
+            serde_json::from_slice(&[opening(class).as_bytes(), &answer.text].concat())
+                .map_err(|error| format!("the answer is not valid: {error}"))?;
         Ok(Record {
             confidence: Some(written.confidence.into()),
             priority: Some(written.priority),

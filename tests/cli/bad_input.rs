@@ -43,12 +43,18 @@ fn a_malformed_suite_or_prompt_is_refused_before_any_work() {
     let desk = Desk::new();
     let run = |rest: &str| desk.call(&format!("run --model smollm2-135m --out out {rest}"));
     desk.write("suite.jsonl", "{\"id\": 1, \"evidence\": \"x\"}\n{\"id\": 2, \"evidence\": \"x\", \"label\": \"\u{9b}2J\"}");
-    run("suite.jsonl --limit 1").refuses(&["suite.jsonl, line 2", "\"label\" must be", "\\u{9b}2J"]);
+    run("suite.jsonl --limit 1").refuses(&[
+        "suite.jsonl, line 2",
+        "\"label\" must be",
+        "\\u{9b}2J",
+    ]);
     desk.write("empty", "\n");
     run("empty").refuses(&["empty holds no findings"]);
     run("absent.jsonl").refuses(&["absent.jsonl", "No such file"]);
     run("demo --prompt empty").refuses(&["prompt empty", "it is empty"]);
-    for flag in ["--repeats 0", "--temperature nan", "--temperature -1", "--parallel 255", "--device tpu"] {
+    for flag in
+        ["--repeats 0", "--temperature nan", "--temperature -1", "--parallel 255", "--device tpu"]
+    {
         run(&format!("demo {flag}")).refuses(&[flag.split(' ').next().unwrap()]);
     }
     assert!(!desk.path("out").exists());

@@ -51,10 +51,15 @@ fn kill_9_loses_no_verdict_ends_the_worker_and_adds_no_time() {
     assert!(desk.call("score out").exits(1).page().contains("INCOMPLETE"));
 
     let speed = &assert_resumes(&desk)["speed"][0];
-    let sum = |values: Vec<Value>, key| values.iter().map(|value| value.pointer(key).unwrap().as_f64().unwrap()).sum::<f64>();
+    let sum = |values: Vec<Value>, key| {
+        values.iter().map(|value| value.pointer(key).unwrap().as_f64().unwrap()).sum::<f64>()
+    };
     let worked = sum(desk.verdicts(), "/timing/active_s");
     assert!((sum(desk.lines("out/segments.jsonl"), "/active_s") - worked).abs() < 1e-6);
-    assert!((speed["findings_per_hour"].as_f64().unwrap() * worked / 3600.0 - FINDINGS as f64).abs() < 1e-6);
+    assert!(
+        (speed["findings_per_hour"].as_f64().unwrap() * worked / 3600.0 - FINDINGS as f64).abs()
+            < 1e-6
+    );
 }
 
 #[test]
@@ -78,9 +83,14 @@ fn an_engine_abort_that_no_finding_caused_costs_none() {
     let desk = Desk::with_suite(FINDINGS);
     let run = desk.start(desk.run_command(FLAGS));
     let worker = worker_of(&run);
-    let filters = |process| status_field(process, "Seccomp_filters:").map(|count| count.parse::<u32>().unwrap());
+    let filters = |process| {
+        status_field(process, "Seccomp_filters:").map(|count| count.parse::<u32>().unwrap())
+    };
     if let Some(unsealed) = filters(std::process::id() as i32) {
-        assert_eq!((filters(run.id() as i32), filters(worker)), (Some(unsealed + 1), Some(unsealed + 2)));
+        assert_eq!(
+            (filters(run.id() as i32), filters(worker)),
+            (Some(unsealed + 1), Some(unsealed + 2))
+        );
     }
 
     signal(worker, libc::SIGABRT);
@@ -104,7 +114,8 @@ fn a_disk_that_fills_in_the_middle_of_a_line_loses_no_verdict() {
         Ok(())
     };
     // SAFETY: the closure allocates nothing and takes no lock.
-    let stopped = Finished::from(unsafe { command.pre_exec(limit_file_size) }.output().unwrap()).exits(1);
+    let stopped =
+        Finished::from(unsafe { command.pre_exec(limit_file_size) }.output().unwrap()).exits(1);
     assert!(stopped.stderr.contains("resumes") && stopped.stderr.contains("out/verdicts.jsonl"));
     assert_eq!(fs::metadata(desk.path("out/verdicts.jsonl")).unwrap().len(), 8000);
     assert_resumes(&desk);

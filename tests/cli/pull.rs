@@ -41,14 +41,19 @@ impl Hub {
         let state = Arc::new(Mutex::new(State { head: "first", ..state }));
         let shared = state.clone();
         std::thread::spawn(move || {
-            listener.incoming().for_each(|stream| respond(&stream.unwrap(), &mut shared.lock().unwrap()));
+            listener
+                .incoming()
+                .for_each(|stream| respond(&stream.unwrap(), &mut shared.lock().unwrap()));
         });
         Self { desk: Desk::new(), endpoint, state }
     }
 
     fn pull(&self, model: &str) -> Finished {
         let mut command = self.desk.command(&format!("models pull {model}"));
-        command.env("HF_ENDPOINT", &self.endpoint).env("NO_PROXY", "127.0.0.1").env_remove("HF_TOKEN");
+        command
+            .env("HF_ENDPOINT", &self.endpoint)
+            .env("NO_PROXY", "127.0.0.1")
+            .env_remove("HF_TOKEN");
         command.output().unwrap().into()
     }
 
@@ -59,9 +64,15 @@ impl Hub {
 }
 
 fn respond(mut stream: &TcpStream, state: &mut State) {
-    let request: Vec<_> = BufReader::new(stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+    let request: Vec<_> = BufReader::new(stream)
+        .lines()
+        .map(Result::unwrap)
+        .take_while(|line| !line.is_empty())
+        .collect();
     let path = request[0].split(' ').nth(1).unwrap();
-    let range = request.iter().find_map(|line| line.to_lowercase().strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok());
+    let range = request.iter().find_map(|line| {
+        line.to_lowercase().strip_prefix("range: bytes=")?.trim_end_matches('-').parse().ok()
+    });
     let from = range.filter(|_| !state.ignores_ranges).unwrap_or(0);
     let lfs = json!({"oid": hex::encode(Sha256::digest(weights()))});
     let entry = |name| json!({"type": "file", "path": name, "size": 200_000, "lfs": lfs});
@@ -69,7 +80,12 @@ fn respond(mut stream: &TcpStream, state: &mut State) {
     let mut body = if path.contains("/revision/") {
         json!({"sha": state.head}).to_string().into_bytes()
     } else if path.contains("/tree/") {
-        json!(["tiny-Q4_0.gguf", "tiny-Q8_0.gguf", "mmproj-Q4_0.gguf", "../escape-Q4_0.gguf"].map(entry)).to_string().into_bytes()
+        json!(
+            ["tiny-Q4_0.gguf", "tiny-Q8_0.gguf", "mmproj-Q4_0.gguf", "../escape-Q4_0.gguf"]
+                .map(entry)
+        )
+        .to_string()
+        .into_bytes()
     } else {
         state.downloads.push((path.to_owned(), from));
         weights().split_off(from)
@@ -79,7 +95,8 @@ fn respond(mut stream: &TcpStream, state: &mut State) {
         body[9] ^= u8::from(state.corrupts);
         body.truncate(if state.breaks_off { 70_000 } else { length });
     }
-    write!(stream, "HTTP/1.1 {status} OK\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n").unwrap();
+    write!(stream, "HTTP/1.1 {status} OK\r\nContent-Length: {length}\r\nConnection: close\r\n\r\n")
+        .unwrap();
     stream.write_all(&body).unwrap();
 }
 
@@ -88,7 +105,9 @@ fn a_broken_pull_is_no_model_and_resumes_at_its_pinned_revision() {
     for (ignores_ranges, resumed_at) in [(false, 70_000), (true, 0)] {
         let hub = Hub::serve(State { breaks_off: true, ignores_ranges, ..State::default() });
         hub.pull("lab/tiny:Q4_0").refuses(&["broke off", "resume"]);
-        hub.desk.call("run demo --model lab/tiny:Q4_0 --out out").refuses(&["models pull lab/tiny:Q4_0"]);
+        hub.desk
+            .call("run demo --model lab/tiny:Q4_0 --out out")
+            .refuses(&["models pull lab/tiny:Q4_0"]);
 
         hub.set("second");
         hub.pull("lab/tiny:Q4_0").exits(0);

@@ -9,7 +9,13 @@ fn the_demo_runs_scores_warns_and_names_a_better_model() {
     let desk = Desk::new();
     let demo = desk.command("demo --limit 2 --out out").env("AIRGAUGE_HOME", &*STORE).output();
     let page = Finished::from(demo.unwrap()).exits(0).page();
-    for part in ["2 of 2 answers, network sealed", "too small to rely on", "best baseline", "findings/hour", "airgauge models pull "] {
+    for part in [
+        "2 of 2 answers, network sealed",
+        "too small to rely on",
+        "best baseline",
+        "findings/hour",
+        "airgauge models pull ",
+    ] {
         assert!(page.contains(part), "{part}: {page}");
     }
 }
@@ -22,13 +28,18 @@ fn a_run_is_recorded_privately_and_rescored_without_the_model() {
 
     for record in desk.verdicts() {
         let odds = record["probabilities"].as_object().unwrap();
-        assert!((odds.values().map(|share| share.as_f64().unwrap()).sum::<f64>() - 1.0).abs() < 1e-9);
+        assert!(
+            (odds.values().map(|share| share.as_f64().unwrap()).sum::<f64>() - 1.0).abs() < 1e-9
+        );
         assert!(record["outside_mass"].as_f64().unwrap() > 0.0 && record["priority"].is_u64());
         assert!(!record["reason"].as_str().unwrap().is_empty());
         assert!(["reused", "forced", "sampled"].iter().all(|kind| record["tokens"][kind] != 0));
     }
     let segment = &desk.lines("out/segments.jsonl")[0];
-    assert_eq!((&segment["seal"]["sealed"], &segment["energy_joules"]), (&json!(true), &Value::Null));
+    assert_eq!(
+        (&segment["seal"]["sealed"], &segment["energy_joules"]),
+        (&json!(true), &Value::Null)
+    );
     assert_eq!(segment["active_s"], result["speed"][0]["active_s"]);
     #[cfg(target_arch = "x86_64")]
     assert_eq!(
@@ -54,7 +65,10 @@ fn sampled_repeats_differ_and_follow_the_seed() {
         let mut records = desk.verdicts();
         records.sort_by_key(|record| record["repeat"].as_u64());
         assert_eq!(records.iter().filter(|record| record["tokens"]["prefilled"] != 0).count(), 1);
-        records.iter().map(|record| format!("{}{}", record["priority"], record["reason"])).collect::<Vec<_>>()
+        records
+            .iter()
+            .map(|record| format!("{}{}", record["priority"], record["reason"]))
+            .collect::<Vec<_>>()
     };
     let first = reasons(1);
     assert!(first[0] != first[1] || first[1] != first[2]);
@@ -65,21 +79,38 @@ fn sampled_repeats_differ_and_follow_the_seed() {
 #[test]
 fn a_finding_that_is_too_long_is_an_error_until_there_is_room_or_leave_to_cut() {
     let desk = Desk::new();
-    let findings = [json!({"id": "long", "evidence": "word ".repeat(90)}), json!({"id": "short", "evidence": "x"})];
+    let findings = [
+        json!({"id": "long", "evidence": "word ".repeat(90)}),
+        json!({"id": "short", "evidence": "x"}),
+    ];
     desk.write_lines("suite.jsonl", findings);
     let page = desk.run("--mode verdict --context 80").exits(1).page();
-    assert!(page.contains("INCOMPLETE, 1 of 2") && page.contains("too long for the context"), "{page}");
+    assert!(
+        page.contains("INCOMPLETE, 1 of 2") && page.contains("too long for the context"),
+        "{page}"
+    );
     let error = &desk.verdicts()[0];
     assert_eq!((&error["error_kind"], error.get("verdict")), (&json!("too_long"), None));
 
     desk.run("--mode verdict").exits(0);
     let retried = &desk.verdicts()[2];
-    assert_eq!((&retried["id"], &retried["priority"], &retried["reason"]), (&json!("long"), &Value::Null, &Value::Null));
+    assert_eq!(
+        (&retried["id"], &retried["priority"], &retried["reason"]),
+        (&json!("long"), &Value::Null, &Value::Null)
+    );
 
     fs::remove_dir_all(desk.path("out")).unwrap();
-    assert!(desk.run("--mode verdict --context 80 --truncate").exits(0).page().contains("saw only the start"));
+    assert!(
+        desk.run("--mode verdict --context 80 --truncate")
+            .exits(0)
+            .page()
+            .contains("saw only the start")
+    );
     let cut = &desk.verdicts()[0];
-    assert_eq!((&cut["truncated"]["of_characters"], &cut["tokens"]["prompt"]), (&json!(452), &json!(80)));
+    assert_eq!(
+        (&cut["truncated"]["of_characters"], &cut["tokens"]["prompt"]),
+        (&json!(452), &json!(80))
+    );
 }
 
 #[test]
@@ -88,7 +119,10 @@ fn a_thor_report_gives_a_review_queue() {
     let record = |level| json!({"level": level, "module": "Filescan", "message": "m", "log_version": "v2.0.0"});
     desk.write_lines("suite.jsonl", ["Info", "Alert", "Error", "Notice"].map(record));
     let finished = desk.run("--mode verdict").exits(0);
-    assert!(finished.stderr.contains("4 records, 2 findings") && finished.stderr.contains("errors of the scan"));
+    assert!(
+        finished.stderr.contains("4 records, 2 findings")
+            && finished.stderr.contains("errors of the scan")
+    );
     assert!(finished.page().contains("review queue, most urgent first"));
     assert_eq!(desk.call("score out --json").json()["review_queue"].as_array().unwrap().len(), 2);
 }
@@ -99,9 +133,12 @@ fn where_the_seal_fails_the_run_says_so_and_require_seal_refuses() {
     let desk = Desk::with_suite(1);
     let with_socket_as_input = |flags| {
         let socket = std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        Finished::from(desk.run_command(flags).stdin(std::os::fd::OwnedFd::from(socket)).output().unwrap())
+        Finished::from(
+            desk.run_command(flags).stdin(std::os::fd::OwnedFd::from(socket)).output().unwrap(),
+        )
     };
-    with_socket_as_input("--mode verdict --require-seal").refuses(&["cannot be sealed", "network socket"]);
+    with_socket_as_input("--mode verdict --require-seal")
+        .refuses(&["cannot be sealed", "network socket"]);
     assert!(!desk.path("out").exists());
     assert!(with_socket_as_input("--mode verdict").exits(0).page().contains("network NOT sealed"));
 }

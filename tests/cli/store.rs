@@ -20,14 +20,17 @@ fn desk_with_checkpoint(change: impl FnOnce(&mut Value)) -> Desk {
 #[test]
 fn converting_then_quantizing_gives_the_file_that_the_store_derives() {
     let desk = desk_with_checkpoint(|_| ());
-    let converted = desk.call("models convert own --to BF16 --out bf16.gguf --json").exits(0).json();
+    let converted =
+        desk.call("models convert own --to BF16 --out bf16.gguf --json").exits(0).json();
     assert_eq!(converted["quantization"], "BF16");
-    let quantized = desk.call("models quantize bf16.gguf --to q4_0 --out q4.gguf --json").exits(0).json();
+    let quantized =
+        desk.call("models quantize bf16.gguf --to q4_0 --out q4.gguf --json").exits(0).json();
     assert!((4.5..6.0).contains(&quantized["bits_per_weight"].as_f64().unwrap()));
     assert!(fs::read(desk.path("q4.gguf")).unwrap() == fs::read(derived_model()).unwrap());
 
     desk.call("models convert own --out q4.gguf").refuses(&["q4.gguf exists already"]);
-    desk.call("models quantize q4.gguf --to Q8_0 --out again.gguf").refuses(&["q4.gguf", "requantizing"]);
+    desk.call("models quantize q4.gguf --to Q8_0 --out again.gguf")
+        .refuses(&["q4.gguf", "requantizing"]);
     assert!(!desk.path("again.gguf").exists() && !desk.path("again.gguf.partial").exists());
 }
 
@@ -58,7 +61,9 @@ fn what_the_converter_cannot_carry_over_is_refused_by_name() {
         ("num_attention_heads", json!(0), "attention heads"),
     ];
     for (key, value, cause) in cases {
-        desk_with_checkpoint(|config| config[key] = value).call("models convert own").refuses(&["own", cause]);
+        desk_with_checkpoint(|config| config[key] = value)
+            .call("models convert own")
+            .refuses(&["own", cause]);
     }
     let desk = desk_with_checkpoint(|_| ());
     let start = fs::read(desk.path("own/model.safetensors")).unwrap()[..100_000].to_vec();
@@ -71,5 +76,7 @@ fn what_the_converter_cannot_carry_over_is_refused_by_name() {
 fn the_catalog_marks_what_is_too_small_or_unverified() {
     let page = Desk::new().call("models list").exits(0).stdout;
     let line = |name| page.lines().find(|line| line.contains(name)).unwrap();
-    assert!(line("smollm2-1.7b").contains("too small") && line("gemma-4-31b").contains("unverified"));
+    assert!(
+        line("smollm2-1.7b").contains("too small") && line("gemma-4-31b").contains("unverified")
+    );
 }

@@ -81,8 +81,11 @@ impl Desk {
 
     /// `run` on this desk's suite and prompt, with real weights.
     pub fn run_command(&self, flags: &str) -> Command {
-        let model = if flags.contains("--model") { String::new() } else { format!("--model {MODEL}") };
-        let mut command = self.command(&format!("run suite.jsonl --out out --prompt prompt.txt --threads 1 {model} {flags}"));
+        let model =
+            if flags.contains("--model") { String::new() } else { format!("--model {MODEL}") };
+        let mut command = self.command(&format!(
+            "run suite.jsonl --out out --prompt prompt.txt --threads 1 {model} {flags}"
+        ));
         command.env("AIRGAUGE_HOME", &*STORE);
         command
     }
@@ -119,7 +122,11 @@ pub struct Finished {
 impl From<Output> for Finished {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -127,7 +134,11 @@ impl Finished {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
-        assert!(!self.stderr.contains("panicked") && !self.stderr.contains("acktrace"), "{}", self.stderr);
+        assert!(
+            !self.stderr.contains("panicked") && !self.stderr.contains("acktrace"),
+            "{}",
+            self.stderr
+        );
         self
     }
 

@@ -31,7 +31,9 @@ impl Context {
             parameters.kv_unified = shape.unified;
             parameters.op_offload = shape.on_gpu;
             parameters.no_perf = true;
-            if super::sizing::tune("FA", 1) == 0 { parameters.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_DISABLED; }
+            if super::sizing::tune("FA", 1) == 0 {
+                parameters.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_DISABLED;
+            }
             let pointer = NonNull::new(sys::llama_init_from_model(model.pointer(), parameters))?;
             limits.step_tokens = sys::llama_n_batch(pointer.as_ptr()) as usize;
             Some(Self { pointer, model, limits })
@@ -72,7 +74,9 @@ impl Batch {
                 batch.tokens.push(*token as _);
                 batch.positions.push((feed.position + offset) as _);
                 batch.sequences.push(feed.sequence as _);
-                batch.wants_logits.push(i8::from(feed.wants_logits && offset + 1 == feed.tokens.len()));
+                batch
+                    .wants_logits
+                    .push(i8::from(feed.wants_logits && offset + 1 == feed.tokens.len()));
             }
             batch.ends[index] = batch.tokens.len() as i32 - 1;
         }
@@ -89,7 +93,8 @@ impl Engine for Context {
         let context = self.pointer.as_ptr();
         let mut batch = Batch::of(feeds);
         let mut sequence_counts = vec![1; batch.tokens.len()];
-        let mut sequence_lists: Vec<_> = batch.sequences.iter_mut().map(std::ptr::from_mut).collect();
+        let mut sequence_lists: Vec<_> =
+            batch.sequences.iter_mut().map(std::ptr::from_mut).collect();
         let raw = sys::llama_batch {
             n_tokens: batch.tokens.len() as i32,
             token: batch.tokens.as_mut_ptr(),

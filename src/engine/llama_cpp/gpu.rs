@@ -37,7 +37,12 @@ pub fn load_plugin() -> Result<()> {
     let file = c_path(&std::path::absolute(Path::new(&path))?)?;
     // SAFETY: the path outlives the call.
     let loaded = !unsafe { sys::ggml_backend_load(file.as_ptr()) }.is_null();
-    ensure!(loaded, "{PLUGIN_VARIABLE} names {}, which does not load: {}", path.display(), log::take().cause());
+    ensure!(
+        loaded,
+        "{PLUGIN_VARIABLE} names {}, which does not load: {}",
+        path.display(),
+        log::take().cause()
+    );
     Ok(())
 }
 
@@ -57,7 +62,10 @@ pub fn choose(device: Device) -> Result<Option<Gpu>> {
             bail!("there is no device {device}; this build sees cpu, {}", names.join(", "))
         }
         None if built_for_gpu => {
-            bail!("this is a GPU build and finds no GPU ({}); --device cpu runs without", log::take().cause())
+            bail!(
+                "this is a GPU build and finds no GPU ({}); --device cpu runs without",
+                log::take().cause()
+            )
         }
         None if device == Device::Auto => Ok(None),
         None => {
@@ -74,10 +82,15 @@ fn list() -> Vec<Gpu> {
     for kind in [sys::GGML_BACKEND_DEVICE_TYPE_GPU, sys::GGML_BACKEND_DEVICE_TYPE_IGPU] {
         // SAFETY: every index is below the count, and devices live as long as the process.
         unsafe {
-            let handles = (0..sys::ggml_backend_dev_count()).map(|index| sys::ggml_backend_dev_get(index));
+            let handles =
+                (0..sys::ggml_backend_dev_count()).map(|index| sys::ggml_backend_dev_get(index));
             for handle in handles.filter(|handle| sys::ggml_backend_dev_type(*handle) == kind) {
                 let name = flag_name(&text(sys::ggml_backend_dev_name(handle)));
-                gpus.push(Gpu { handle, name, description: text(sys::ggml_backend_dev_description(handle)) });
+                gpus.push(Gpu {
+                    handle,
+                    name,
+                    description: text(sys::ggml_backend_dev_description(handle)),
+                });
             }
         }
     }
@@ -87,6 +100,7 @@ fn list() -> Vec<Gpu> {
 /// ggml says `CUDA1` and `MTL0`.
 fn flag_name(ggml_name: &str) -> String {
     let name = ggml_name.to_lowercase();
-    let (kind, index) = name.split_at(name.trim_end_matches(|last: char| last.is_ascii_digit()).len());
+    let (kind, index) =
+        name.split_at(name.trim_end_matches(|last: char| last.is_ascii_digit()).len());
     if kind == "mtl" { "metal".to_owned() } else { format!("{kind}:{index}") }
 }

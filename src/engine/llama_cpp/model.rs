@@ -29,7 +29,8 @@ impl Handle {
     /// Every pointer in `parameters` must be valid.
     pub unsafe fn load(path: &Path, parameters: sys::llama_model_params) -> Result<Arc<Self>> {
         let file = super::c_path(path)?;
-        let model = NonNull::new(unsafe { sys::llama_model_load_from_file(file.as_ptr(), parameters) });
+        let model =
+            NonNull::new(unsafe { sys::llama_model_load_from_file(file.as_ptr(), parameters) });
         Ok(Arc::new(Self(model.with_context(|| log::take().cause())?)))
     }
 
@@ -58,7 +59,8 @@ pub fn load(path: &Path, device: Device, threads: usize) -> Result<Box<dyn Model
     super::initialise()?;
     let gpu = gpu::choose(device)?;
     log::take();
-    let mut devices = [gpu.as_ref().map_or(std::ptr::null_mut(), |gpu| gpu.handle), std::ptr::null_mut()];
+    let mut devices =
+        [gpu.as_ref().map_or(std::ptr::null_mut(), |gpu| gpu.handle), std::ptr::null_mut()];
     // SAFETY: `devices` ends in null and outlives the call.
     let handle = unsafe {
         let mut parameters = sys::llama_model_default_params();

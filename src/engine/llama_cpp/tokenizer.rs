@@ -21,7 +21,10 @@ impl LlamaTokenizer {
         // SAFETY: the vocabulary lives as long as the model, and every token is below its size.
         let vocabulary = unsafe {
             let vocab = sys::llama_model_get_vocab(model.pointer());
-            ensure!(sys::llama_vocab_type(vocab) != sys::LLAMA_VOCAB_TYPE_NONE, "it has no vocabulary");
+            ensure!(
+                sys::llama_vocab_type(vocab) != sys::LLAMA_VOCAB_TYPE_NONE,
+                "it has no vocabulary"
+            );
             let piece = |token| {
                 let bytes = filled(64, |buffer: *mut u8, room| {
                     sys::llama_token_to_piece(vocab, token, buffer.cast(), room, 0, true)
@@ -47,7 +50,15 @@ impl Tokenizer for LlamaTokenizer {
         // SAFETY: `filled` passes a buffer of `room` tokens, and the text's length is given.
         filled(text.len() + 8, |buffer: *mut Token, room| unsafe {
             let vocab = sys::llama_model_get_vocab(self.model.pointer());
-            sys::llama_tokenize(vocab, text.as_ptr().cast(), text.len() as i32, buffer.cast(), room, false, true)
+            sys::llama_tokenize(
+                vocab,
+                text.as_ptr().cast(),
+                text.len() as i32,
+                buffer.cast(),
+                room,
+                false,
+                true,
+            )
         })
     }
 
@@ -74,7 +85,8 @@ pub fn vocabulary_only(path: &std::path::Path) -> Arc<dyn Tokenizer> {
     super::initialise().unwrap();
     // SAFETY: the default parameters hold no pointers.
     let model = unsafe {
-        let parameters = sys::llama_model_params { vocab_only: true, ..sys::llama_model_default_params() };
+        let parameters =
+            sys::llama_model_params { vocab_only: true, ..sys::llama_model_default_params() };
         Handle::load(path, parameters).unwrap()
     };
     Arc::new(LlamaTokenizer::new(model).unwrap())

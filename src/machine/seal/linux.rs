@@ -72,8 +72,9 @@ fn socket_family(descriptor: RawFd) -> Option<i32> {
     let mut size = size_of_val(&family) as libc::socklen_t;
     let answer = (&raw mut family).cast();
     // SAFETY: `answer` points to `size` writable bytes.
-    let status =
-        unsafe { libc::getsockopt(descriptor, libc::SOL_SOCKET, libc::SO_DOMAIN, answer, &mut size) };
+    let status = unsafe {
+        libc::getsockopt(descriptor, libc::SOL_SOCKET, libc::SO_DOMAIN, answer, &mut size)
+    };
     (status == 0).then_some(family)
 }
 

@@ -47,7 +47,10 @@ impl Config {
 
     fn check(json: Value) -> Result<Self> {
         let kind = &json["model_type"];
-        ensure!(kind == "llama", "its model_type is {kind}; only \"llama\" converts, so use a GGUF file");
+        ensure!(
+            kind == "llama",
+            "its model_type is {kind}; only \"llama\" converts, so use a GGUF file"
+        );
         let plain = [
             ("/hidden_act", Value::from("silu")),
             ("/attention_bias", false.into()),
@@ -58,13 +61,20 @@ impl Config {
             ("/quantization_config", Value::Null),
         ];
         for (key, usual) in plain {
-            if let Some(value) = json.pointer(key).filter(|value| !value.is_null() && **value != usual) {
-                bail!("{} is {value}, which the converter does not carry over; use a GGUF file", &key[1..]);
+            if let Some(value) =
+                json.pointer(key).filter(|value| !value.is_null() && **value != usual)
+            {
+                bail!(
+                    "{} is {value}, which the converter does not carry over; use a GGUF file",
+                    &key[1..]
+                );
             }
         }
         let config: Self = serde_json::from_value(json)?;
         ensure!(
-            config.num_attention_heads > 0 && config.head_size() > 0 && config.head_size().is_multiple_of(2),
+            config.num_attention_heads > 0
+                && config.head_size() > 0
+                && config.head_size().is_multiple_of(2),
             "its attention heads have no even size"
         );
         Ok(config)
@@ -80,7 +90,8 @@ impl Config {
 
     pub fn metadata(&self) -> Vec<(&'static str, Metadata)> {
         use Metadata::{Float, Number, Text};
-        let theta = self.rope_parameters.as_ref().and_then(|rope| rope.rope_theta).or(self.rope_theta);
+        let theta =
+            self.rope_parameters.as_ref().and_then(|rope| rope.rope_theta).or(self.rope_theta);
         vec![
             ("general.architecture", Text("llama".into())),
             ("llama.vocab_size", Number(self.vocab_size)),
@@ -100,12 +111,18 @@ impl Config {
 
     /// Gives every tensor its GGUF name. One that is missing, misshapen or unknown is an error.
     pub fn place(&self, stored: Vec<Stored>) -> Result<Vec<Placed>> {
-        let mut stored: BTreeMap<_, _> = stored.into_iter().map(|tensor| (tensor.name.clone(), tensor)).collect();
+        let mut stored: BTreeMap<_, _> =
+            stored.into_iter().map(|tensor| (tensor.name.clone(), tensor)).collect();
         let mut placed = Vec::new();
         for (from, to, shape) in self.layout() {
             let name = format!("{from}.weight");
-            let tensor = stored.remove(&name).with_context(|| format!("the tensor {name:?} is missing"))?;
-            ensure!(tensor.shape == shape, "the tensor {name:?} is {:?}, and config.json implies {shape:?}", tensor.shape);
+            let tensor =
+                stored.remove(&name).with_context(|| format!("the tensor {name:?} is missing"))?;
+            ensure!(
+                tensor.shape == shape,
+                "the tensor {name:?} is {:?}, and config.json implies {shape:?}",
+                tensor.shape
+            );
             ensure!(!shape.contains(&0), "the tensor {name:?} is empty");
             let is_rotated = to.ends_with("attn_q") || to.ends_with("attn_k");
             let interleave_rows = is_rotated.then_some(self.head_size() as usize);
@@ -121,8 +138,10 @@ impl Config {
 
     fn layout(&self) -> Vec<(String, String, Vec<u64>)> {
         let [tokens, hidden, inner, head] =
-            [self.vocab_size, self.hidden_size, self.intermediate_size, self.head_size()].map(u64::from);
-        let (queries, keys) = (head * u64::from(self.num_attention_heads), head * u64::from(self.key_heads()));
+            [self.vocab_size, self.hidden_size, self.intermediate_size, self.head_size()]
+                .map(u64::from);
+        let (queries, keys) =
+            (head * u64::from(self.num_attention_heads), head * u64::from(self.key_heads()));
         let mut layout = vec![
             ("model.embed_tokens".into(), "token_embd".into(), vec![tokens, hidden]),
             ("model.norm".into(), "output_norm".into(), vec![hidden]),

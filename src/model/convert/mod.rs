@@ -41,7 +41,8 @@ impl Checkpoint {
 
     /// The files other than weights that decide what is written.
     pub fn other_files(&self) -> Vec<PathBuf> {
-        let names = ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
+        let names =
+            ["config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"];
         names.iter().map(|name| self.folder.join(name)).filter(|path| path.exists()).collect()
     }
 
@@ -54,7 +55,8 @@ impl Checkpoint {
 
     pub fn write(mut self, path: &Path, float: Quantization) -> Result<()> {
         self.metadata.push(("general.file_type", gguf::Metadata::Number(float.file_type)));
-        let infos: Vec<_> = self.tensors.iter().map(|tensor| tensors::info(tensor, float)).collect();
+        let infos: Vec<_> =
+            self.tensors.iter().map(|tensor| tensors::info(tensor, float)).collect();
         let total = infos.iter().map(|info| info.bytes).sum();
         let mut progress = Progress::of_bytes(format!("Converting to {}", float.name), 0, total);
 

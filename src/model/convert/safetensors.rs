@@ -31,11 +31,13 @@ pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
     struct Index {
         weight_map: BTreeMap<String, String>,
     }
-    let (single, index) = (folder.join("model.safetensors"), folder.join("model.safetensors.index.json"));
+    let (single, index) =
+        (folder.join("model.safetensors"), folder.join("model.safetensors.index.json"));
     if single.exists() || !index.exists() {
         return Ok(vec![single]);
     }
-    let names: BTreeSet<String> = super::read_json::<Index>(&index)?.weight_map.into_values().collect();
+    let names: BTreeSet<String> =
+        super::read_json::<Index>(&index)?.weight_map.into_values().collect();
     let inside = |name: &String| {
         ensure!(is_plain_name(name), "{}: {name:?} is not a file name", index.display());
         Ok(folder.join(name))
@@ -78,9 +80,15 @@ fn read_header(path: &Path) -> Result<Vec<Stored>> {
             _ => bail!("the tensor {name:?} is {dtype}; only F32, F16 and BF16 convert"),
         };
         let bytes = shape.iter().try_fold(width(float), |bytes, size| bytes.checked_mul(*size));
-        ensure!(bytes.is_some() && bytes == to.checked_sub(from), "the tensor {name:?} does not fill its shape");
+        ensure!(
+            bytes.is_some() && bytes == to.checked_sub(from),
+            "the tensor {name:?} does not fill its shape"
+        );
         let end = start.saturating_add(to);
-        ensure!(end <= length, "it is cut short at byte {length}; the tensor {name:?} ends at {end}");
+        ensure!(
+            end <= length,
+            "it is cut short at byte {length}; the tensor {name:?} ends at {end}"
+        );
         Ok(Stored { name, file: path.to_owned(), offset: start + from, shape, float })
     };
     entries.into_iter().map(stored).collect()

@@ -59,7 +59,9 @@ pub fn copy(tensor: &Placed, float: Quantization, out: &mut impl Write) -> Resul
 fn decode(bytes: &[u8], float: Quantization) -> f32 {
     match *bytes {
         [a, b, c, d] => f32::from_le_bytes([a, b, c, d]),
-        [a, b] if float.file_type == Quantization::BF16.file_type => bf16::from_le_bytes([a, b]).to_f32(),
+        [a, b] if float.file_type == Quantization::BF16.file_type => {
+            bf16::from_le_bytes([a, b]).to_f32()
+        }
         [a, b] => f16::from_le_bytes([a, b]).to_f32(),
         _ => unreachable!("floats have two or four bytes"),
     }

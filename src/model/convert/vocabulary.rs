@@ -64,7 +64,8 @@ pub fn metadata(folder: &Path, size: usize) -> Result<Vec<(&'static str, Metadat
         let id = tokens.iter().position(|token| Some(token.as_str()) == text);
         id.map(|id| Metadata::Number(id as u32))
     };
-    let end = id("eos_token").with_context(|| format!("{} names no eos_token", settings_path.display()))?;
+    let end = id("eos_token")
+        .with_context(|| format!("{} names no eos_token", settings_path.display()))?;
     let mut metadata = vec![
         ("tokenizer.ggml.model", Metadata::Text("gpt2".into())),
         ("tokenizer.ggml.pre", Metadata::Text(splitting.into())),
@@ -75,7 +76,10 @@ pub fn metadata(folder: &Path, size: usize) -> Result<Vec<(&'static str, Metadat
 
     let template_path = folder.join("chat_template.jinja");
     let template = match template_path.exists() {
-        true => Some(crate::suite::read_text(&template_path).with_context(|| template_path.display().to_string())?),
+        true => Some(
+            crate::suite::read_text(&template_path)
+                .with_context(|| template_path.display().to_string())?,
+        ),
         false => settings["chat_template"].as_str().map(String::from),
     };
     metadata.extend(template.map(|text| ("tokenizer.chat_template", Metadata::Text(text))));
@@ -95,15 +99,21 @@ pub fn metadata(folder: &Path, size: usize) -> Result<Vec<(&'static str, Metadat
 impl Tokenizer {
     /// llama.cpp's name for the way that text is split. A guess would give other tokens silently.
     fn splitting(&self) -> Result<&'static str> {
-        let adds_tokens = !self.post_processor.is_null() && self.post_processor["type"] != "ByteLevel";
+        let adds_tokens =
+            !self.post_processor.is_null() && self.post_processor["type"] != "ByteLevel";
         let is_plain = self.normalizer.is_null() && !adds_tokens && !self.model.ignore_merges;
         let is_byte_level = |step: &Value| {
-            step["type"] == "ByteLevel" && step["add_prefix_space"] == false && step["use_regex"] != false
+            step["type"] == "ByteLevel"
+                && step["add_prefix_space"] == false
+                && step["use_regex"] != false
         };
-        let is_digits = |step: &Value| step["type"] == "Digits" && step["individual_digits"] == true;
+        let is_digits =
+            |step: &Value| step["type"] == "Digits" && step["individual_digits"] == true;
         let steps = self.pre_tokenizer["pretokenizers"].as_array().map(Vec::as_slice);
         match steps {
-            Some([first, second]) if is_plain && is_digits(first) && is_byte_level(second) => Ok("smollm"),
+            Some([first, second]) if is_plain && is_digits(first) && is_byte_level(second) => {
+                Ok("smollm")
+            }
             None if is_plain && is_byte_level(&self.pre_tokenizer) => Ok("gpt-2"),
             _ => bail!("it splits text as neither SmolLM nor GPT-2 does; use a GGUF file"),
         }
@@ -117,7 +127,8 @@ impl Tokenizer {
             (token.id, &token.content, if token.special { CONTROL } else { USER_DEFINED })
         });
         for (id, text, kind) in ordinary.chain(added) {
-            let beyond = || format!("the token {text:?} has id {id}, beyond config.json's vocab_size");
+            let beyond =
+                || format!("the token {text:?} has id {id}, beyond config.json's vocab_size");
             *tokens.get_mut(id).with_context(beyond)? = (text.clone(), kind);
         }
         Ok(tokens.into_iter().unzip())

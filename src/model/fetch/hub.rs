@@ -43,7 +43,10 @@ pub struct Hub {
 impl Hub {
     pub fn from_environment(repository: &str) -> Self {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, and weights are public")]
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, and weights are public"
+        )]
         let provider = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
             .unversioned_rustls_crypto_provider(Arc::new(provider))
@@ -88,7 +91,10 @@ impl Hub {
         struct Large {
             oid: String,
         }
-        let url = format!("{}/api/models/{}/tree/{commit}?recursive=true", self.endpoint, self.repository);
+        let url = format!(
+            "{}/api/models/{}/tree/{commit}?recursive=true",
+            self.endpoint, self.repository
+        );
         let response = self.get(&url, 0)?;
         let links = response.headers().get("link").and_then(|links| links.to_str().ok());
         ensure!(
@@ -121,7 +127,8 @@ impl Hub {
                 had = 0;
             }
         }
-        let mut file = File::options().create(true).append(true).open(partial).with_context(cannot_write)?;
+        let mut file =
+            File::options().create(true).append(true).open(partial).with_context(cannot_write)?;
         let total = had + response.body().content_length().unwrap_or(0);
         let mut progress = Progress::of_bytes(format!("Pulling {name}"), had, total);
         let mut body = response.into_body().into_reader();
@@ -149,7 +156,9 @@ impl Hub {
         match response.status().as_u16() {
             200 | 206 => Ok(response),
             416 if from_byte > 0 => Ok(response),
-            401 | 403 => bail!("{url}: {}. Check the name; a gated model needs HF_TOKEN", response.status()),
+            401 | 403 => {
+                bail!("{url}: {}. Check the name; a gated model needs HF_TOKEN", response.status())
+            }
             _ => bail!("{url}: {}", response.status()),
         }
     }

@@ -25,10 +25,15 @@ pub fn pull(store: &Store, spec: &Spec, revision: Option<&str>) -> Result<Shelf>
         (asked, _) => hub.commit(asked.unwrap_or("main"))?,
     };
     if let Some(pinned) = shelf.manifest.revision.as_ref().filter(|pinned| **pinned != revision) {
-        bail!("{} holds revision {pinned}; remove that folder to pull another", shelf.folder.display());
+        bail!(
+            "{} holds revision {pinned}; remove that folder to pull another",
+            shelf.folder.display()
+        );
     }
     let wanted = match entry.filter(|_| in_catalog.as_ref() == Some(&revision)) {
-        Some(entry) => entry.files.iter().map(|(name, sha256)| RemoteFile::pinned(name, sha256)).collect(),
+        Some(entry) => {
+            entry.files.iter().map(|(name, sha256)| RemoteFile::pinned(name, sha256)).collect()
+        }
         None => selection::select(hub.files(&revision)?, spec.quantization.as_deref())
             .with_context(|| format!("cannot pull from {repository}"))?,
     };
@@ -46,7 +51,8 @@ pub fn pull(store: &Store, spec: &Spec, revision: Option<&str>) -> Result<Shelf>
 
 fn obtain(hub: &Hub, revision: &str, shelf: &Shelf, file: &RemoteFile) -> Result<StoredFile> {
     let path = shelf.folder.join(&file.name);
-    let stored = |sha256| Ok(StoredFile { sha256, bytes: fs::metadata(&path)?.len(), derived: None });
+    let stored =
+        |sha256| Ok(StoredFile { sha256, bytes: fs::metadata(&path)?.len(), derived: None });
     let listed = shelf.manifest.files.get(&file.name).map(|listed| &listed.sha256);
     if let Some(expected) = file.sha256.as_ref().or(listed)
         && path.exists()
@@ -73,7 +79,11 @@ fn obtain(hub: &Hub, revision: &str, shelf: &Shelf, file: &RemoteFile) -> Result
         );
     }
     let bytes = fs::metadata(&partial)?.len();
-    ensure!(file.bytes.is_none_or(|listed| listed == bytes), "{}: the download has the wrong size", file.name);
+    ensure!(
+        file.bytes.is_none_or(|listed| listed == bytes),
+        "{}: the download has the wrong size",
+        file.name
+    );
     Shelf::complete(&path)?;
     stored(sha256)
 }

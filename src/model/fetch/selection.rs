@@ -19,11 +19,17 @@ const BESIDE_SAFETENSORS: [&str; 5] = [
 pub fn select(mut files: Vec<RemoteFile>, quantization: Option<&str>) -> Result<Vec<RemoteFile>> {
     // Names come from the network and become paths.
     files.retain(|file| file.name.split('/').all(is_plain_name));
-    let is_weights = |name: &str| name.starts_with("model") && name.ends_with(".safetensors") && !name.contains('/');
+    let is_weights = |name: &str| {
+        name.starts_with("model") && name.ends_with(".safetensors") && !name.contains('/')
+    };
     let is_asked = |name: &str| quantization.is_some_and(|asked| names_quantization(name, asked));
 
     let asked = models(&files, is_asked);
-    ensure!(asked.len() <= 1, "several files have that quantization; name more of one: {}", asked.join(", "));
+    ensure!(
+        asked.len() <= 1,
+        "several files have that quantization; name more of one: {}",
+        asked.join(", ")
+    );
     if !asked.is_empty() {
         files.retain(|file| is_asked(&file.name));
     } else if files.iter().any(|file| is_weights(&file.name)) {
@@ -38,8 +44,12 @@ pub fn select(mut files: Vec<RemoteFile>, quantization: Option<&str>) -> Result<
 
 /// The names of the GGUF models among the files, a split one counted once.
 fn models(files: &[RemoteFile], wanted: impl Fn(&str) -> bool) -> Vec<&str> {
-    let stems = files.iter().filter(|file| wanted(&file.name)).map(|file| file.name.trim_end_matches(".gguf"));
-    let mut names: Vec<_> = stems.map(|stem| split_shard_name(stem).map_or(stem, |shard| shard.0)).collect();
+    let stems = files
+        .iter()
+        .filter(|file| wanted(&file.name))
+        .map(|file| file.name.trim_end_matches(".gguf"));
+    let mut names: Vec<_> =
+        stems.map(|stem| split_shard_name(stem).map_or(stem, |shard| shard.0)).collect();
     names.sort_unstable();
     names.dedup();
     names

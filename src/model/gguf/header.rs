@@ -27,7 +27,8 @@ impl Header {
         let file = File::open(path).with_context(cannot_read)?;
         let length = file.metadata().with_context(cannot_read)?.len();
         let mut cursor = Cursor { reader: BufReader::new(file), position: 0, length };
-        Self::parse(&mut cursor).with_context(|| format!("{}, byte {}", path.display(), cursor.position))
+        Self::parse(&mut cursor)
+            .with_context(|| format!("{}, byte {}", path.display(), cursor.position))
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
@@ -157,7 +158,10 @@ impl Cursor {
 
     fn text(&mut self) -> Result<String> {
         let length = self.number(8)?;
-        ensure!(length <= MAX_TEXT_BYTES, "the header is corrupt: it claims a text of {length} bytes");
+        ensure!(
+            length <= MAX_TEXT_BYTES,
+            "the header is corrupt: it claims a text of {length} bytes"
+        );
         Ok(String::from_utf8_lossy(&self.bytes(length)?).into_owned())
     }
 

@@ -38,13 +38,16 @@ impl Worker {
             .spawn()
             .context("cannot start the worker process")?;
         let requests = child.stdin.take().expect("piped");
-        let (output, errors) = (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
+        let (output, errors) =
+            (child.stdout.take().expect("piped"), child.stderr.take().expect("piped"));
 
         let (sender, events) = mpsc::channel();
         thread::spawn(move || {
             // A driver may print here too.
             let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
-            lines.filter_map(|line| serde_json::from_slice(&line).ok()).try_for_each(|event| sender.send(event).ok())
+            lines
+                .filter_map(|line| serde_json::from_slice(&line).ok())
+                .try_for_each(|event| sender.send(event).ok())
         });
         Ok(Self { child, requests, events, last_words: Some(thread::spawn(|| last_lines(errors))) })
     }
@@ -61,7 +64,10 @@ impl Worker {
             Ok(event) => Ok(Some(event)),
             Err(RecvTimeoutError::Timeout) => Ok(None),
             Err(RecvTimeoutError::Disconnected) => {
-                let status = self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string());
+                let status = self
+                    .child
+                    .wait()
+                    .map_or_else(|error| error.to_string(), |status| status.to_string());
                 let words = self.last_words.take().and_then(|reader| reader.join().ok());
                 Err(Died(format!("the engine died ({status}){}", words.unwrap_or_default())))
             }
@@ -92,7 +98,9 @@ fn last_lines(errors: ChildStderr) -> String {
         // An assertion starts with its source file's path on the machine that built it.
         let line = line.trim();
         let line = match line.split_once(": ") {
-            Some((place, _)) if place.starts_with('/') => &line[place.rfind('/').unwrap_or(0) + 1..],
+            Some((place, _)) if place.starts_with('/') => {
+                &line[place.rfind('/').unwrap_or(0) + 1..]
+            }
             _ => line,
         };
         if !line.is_empty() {

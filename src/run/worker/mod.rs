@@ -37,7 +37,11 @@ pub struct Setup {
 /// Either `Quantize` alone, or `Load`, any `Measure`s, `Start`, and rounds of `Ask`s and `Drain`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
-    Quantize { from: OsString, to: OsString, quantization: String },
+    Quantize {
+        from: OsString,
+        to: OsString,
+        quantization: String,
+    },
     Load(Box<Setup>),
     Measure(Question),
     Start(Demand),
@@ -51,11 +55,20 @@ pub enum Event {
     Quantized,
     Loaded(Loaded),
     /// `None` for a finding that will get an error.
-    Measured { own_tokens: Option<usize> },
-    Started { placement: Placement, allocation_s: f64, warmup_s: f64 },
+    Measured {
+        own_tokens: Option<usize>,
+    },
+    Started {
+        placement: Placement,
+        allocation_s: f64,
+        warmup_s: f64,
+    },
     /// The oldest question that was not yet admitted is now in the engine's hands.
     Admitted,
-    Answered { record: Box<Record>, peak_memory: Option<u64> },
+    Answered {
+        record: Box<Record>,
+        peak_memory: Option<u64>,
+    },
     Drained,
     /// The worker's last word.
     Failed(String),

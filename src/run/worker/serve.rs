@@ -25,7 +25,9 @@ pub fn serve(seal: Seal) -> Result<()> {
     let requests = listen();
     let outcome = match requests.recv()? {
         Request::Quantize { from, to, quantization } => Quantization::derivable(&quantization)
-            .and_then(|quantization| engine::quantize(Path::new(&from), Path::new(&to), quantization))
+            .and_then(|quantization| {
+                engine::quantize(Path::new(&from), Path::new(&to), quantization)
+            })
             .map(|()| tell(Event::Quantized)),
         Request::Load(setup) => answer(&setup, seal, &requests),
         other => bail!("a worker cannot start with {other:?}"),
@@ -58,7 +60,13 @@ fn tell(event: Event) {
 impl Setup {
     pub fn load(&self) -> Result<(Box<dyn Model>, Triage)> {
         let model = engine::load(Path::new(&self.weights), self.device, self.threads)?;
-        let triage = Triage::new(model.tokenizer(), &self.template, &self.prompt, &self.settings, self.context)?;
+        let triage = Triage::new(
+            model.tokenizer(),
+            &self.template,
+            &self.prompt,
+            &self.settings,
+            self.context,
+        )?;
         Ok((model, triage))
     }
 }
@@ -77,7 +85,8 @@ fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()>
     let demand = loop {
         match requests.recv()? {
             Request::Measure(question) => {
-                let own_tokens = triage.job(&question).ok().map(|job| triage.own_tokens(&job.prompt));
+                let own_tokens =
+                    triage.job(&question).ok().map(|job| triage.own_tokens(&job.prompt));
                 tell(Event::Measured { own_tokens });
             }
             Request::Start(demand) => break demand,
@@ -87,8 +96,13 @@ fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()>
     let began = Instant::now();
     let (engine, placement) = model.start(&demand)?;
     let allocation_s = began.elapsed().as_secs_f64();
-    let mut scheduler = Scheduler::new(engine, triage.prefix.clone()).context("the warm-up failed")?;
-    tell(Event::Started { placement, allocation_s, warmup_s: began.elapsed().as_secs_f64() - allocation_s });
+    let mut scheduler =
+        Scheduler::new(engine, triage.prefix.clone()).context("the warm-up failed")?;
+    tell(Event::Started {
+        placement,
+        allocation_s,
+        warmup_s: began.elapsed().as_secs_f64() - allocation_s,
+    });
 
     // A round's clock starts with its first question, not while the worker idles.
     while let Ok(first) = requests.recv() {
@@ -98,8 +112,14 @@ fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()>
     Ok(())
 }
 
-fn answer_round(triage: &Triage, scheduler: &mut Scheduler, requests: impl Iterator<Item = Request>) -> Result<()> {
-    let report = |record| tell(Event::Answered { record: Box::new(record), peak_memory: machine::peak_memory() });
+fn answer_round(
+    triage: &Triage,
+    scheduler: &mut Scheduler,
+    requests: impl Iterator<Item = Request>,
+) -> Result<()> {
+    let report = |record| {
+        tell(Event::Answered { record: Box::new(record), peak_memory: machine::peak_memory() })
+    };
     let questions = requests.map_while(|request| match request {
         Request::Ask(question) => Some(question),
         _ => None,

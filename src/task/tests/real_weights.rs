@@ -60,11 +60,18 @@ fn load() -> Box<dyn Model> {
 }
 
 fn triage(model: &dyn Model, prompt: &Prompt, settings: &Settings) -> Triage {
-    Triage::new(model.tokenizer(), WEIGHTS.chat_template.as_ref().unwrap(), prompt, settings, 1024).unwrap()
+    Triage::new(model.tokenizer(), WEIGHTS.chat_template.as_ref().unwrap(), prompt, settings, 1024)
+        .unwrap()
 }
 
 /// With `parallel` 0, nothing is shared: each pass is cold.
-fn answer(model: &dyn Model, triage: &Triage, findings: &[&Value], parallel: usize, repeats: u32) -> Vec<Record> {
+fn answer(
+    model: &dyn Model,
+    triage: &Triage,
+    findings: &[&Value],
+    parallel: usize,
+    repeats: u32,
+) -> Vec<Record> {
     let prefix = if parallel == 0 { Vec::new() } else { triage.prefix.clone() };
     let demand = Demand {
         shared_tokens: prefix.len(),
@@ -74,7 +81,9 @@ fn answer(model: &dyn Model, triage: &Triage, findings: &[&Value], parallel: usi
         decodes: true,
         forks: repeats > 1,
     };
-    let job = |(id, evidence): (usize, &&Value)| triage.job(&question(&id.to_string(), evidence, repeats)).unwrap();
+    let job = |(id, evidence): (usize, &&Value)| {
+        triage.job(&question(&id.to_string(), evidence, repeats)).unwrap()
+    };
     let mut records = Vec::new();
     let mut scheduler = Scheduler::new(model.start(&demand).unwrap().0, prefix).unwrap();
     scheduler
@@ -113,7 +122,10 @@ fn prompts_and_probabilities_are_those_of_transformers() {
     let records = answer(&*model, &triage, &evidence, 4, 1);
     assert_eq!(records.len(), 4);
     for (record, finding) in records.iter().zip(&findings) {
-        assert_eq!(triage.job(&question("a", &finding.evidence, 1)).unwrap().prompt, finding.tokens);
+        assert_eq!(
+            triage.job(&question("a", &finding.evidence, 1)).unwrap().prompt,
+            finding.tokens
+        );
         let [tp, inc, fp] = finding.probabilities;
         assert_close(odds(record), [tp, inc, fp, finding.outside_mass]);
     }
@@ -122,15 +134,19 @@ fn prompts_and_probabilities_are_those_of_transformers() {
 #[test]
 fn batched_shared_and_forked_passes_match_cold_ones_and_both_modes_agree() {
     let model = load();
-    let prompt = file_with("Triage the finding. Answer in JSON: verdict (TP, Inc or FP), confidence, priority, reason.");
+    let prompt = file_with(
+        "Triage the finding. Answer in JSON: verdict (TP, Inc or FP), confidence, priority, reason.",
+    );
     let prompt = Prompt::read(prompt.path()).unwrap();
     let findings = reference().findings;
     let findings: Vec<_> = findings.iter().map(|finding| &finding.evidence).collect();
-    let full = triage(&*model, &prompt, &Settings { max_answer_tokens: 24, ..settings(Mode::Full) });
+    let full =
+        triage(&*model, &prompt, &Settings { max_answer_tokens: 24, ..settings(Mode::Full) });
 
     let cold = answer(&*model, &full, &findings, 0, 1);
     let forked = answer(&*model, &full, &findings, 3, 2);
-    let verdicts = answer(&*model, &triage(&*model, &prompt, &settings(Mode::Verdict)), &findings, 4, 1);
+    let verdicts =
+        answer(&*model, &triage(&*model, &prompt, &settings(Mode::Verdict)), &findings, 4, 1);
     assert_eq!((cold.len(), forked.len(), verdicts.len()), (4, 8, 4));
     for ((cold, forks), verdict) in cold.iter().zip(forked.chunks(2)).zip(&verdicts) {
         assert_eq!((cold.tokens.unwrap().reused, verdict.tokens.unwrap().sampled), (0, 0));
@@ -140,7 +156,10 @@ fn batched_shared_and_forked_passes_match_cold_ones_and_both_modes_agree() {
         }
         // These are decoded from the copied cache, so they show that the copy is whole.
         for fork in forks {
-            assert_eq!((fork.confidence, fork.priority, &fork.reason), (cold.confidence, cold.priority, &cold.reason));
+            assert_eq!(
+                (fork.confidence, fork.priority, &fork.reason),
+                (cold.confidence, cold.priority, &cold.reason)
+            );
         }
     }
 }
