@@ -1,8 +1,21 @@
 //! What the unit tests share.
 
-use std::{io::Write, path::PathBuf};
+use std::{io::Write, path::PathBuf, sync::LazyLock};
 
 use proptest::test_runner::{Config, RngSeed};
+
+use crate::model::{Quantization, Spec, Store, Weights, convert::Checkpoint};
+
+/// SmolLM2-135M at F16, converted anew by each test run. The download is kept beside the build.
+#[cfg(feature = "fetch")]
+pub static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
+    let scratch: PathBuf = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tmp");
+    let store = Store { home: scratch.join("store") };
+    let shelf = crate::model::fetch::pull(&store, &Spec::parse("smollm2-135m").unwrap(), None).unwrap();
+    let path = scratch.join("converted-F16.gguf");
+    Checkpoint::open(&shelf.folder).unwrap().write(&path, Quantization::F16).unwrap();
+    Weights::from_file(&path).unwrap()
+});
 
 /// The same cases on every run.
 pub fn seeded(cases: u32) -> Config {

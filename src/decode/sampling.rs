@@ -22,7 +22,9 @@ impl Odds {
         if !(inside.is_finite() && all.is_finite()) {
             return Err(NOT_FINITE.to_owned());
         }
-        let probabilities = logits.iter().map(|logit| (f64::from(*logit) - inside).exp()).collect();
+        let weights = logits.iter().map(|logit| (f64::from(*logit) - inside).exp());
+        let total: f64 = weights.clone().sum();
+        let probabilities = weights.map(|weight| weight / total).collect();
         Ok(Self { logits, probabilities, outside_mass: (1.0 - (inside - all).exp()).max(0.0) })
     }
 

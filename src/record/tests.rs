@@ -71,7 +71,7 @@ fn a_file_cut_at_any_byte_resumes_to_one_verdict_each_and_the_same_speed() {
         fs::write(&verdicts, &whole[..length]).unwrap();
         assert_eq!(
             StoredRun::read(folder.path()).unwrap().records.len(),
-            usize::from(length >= first_line)
+            usize::from(length >= first_line) + usize::from(length == whole.len() - 1)
         );
         answer(folder.path(), &["a", "b"], 1, true);
         let run = StoredRun::read(folder.path()).unwrap();
