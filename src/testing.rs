@@ -11,7 +11,8 @@ use crate::model::{Quantization, Spec, Store, Weights, convert::Checkpoint};
 pub static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
     let scratch: PathBuf = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tmp");
     let store = Store { home: scratch.join("store") };
-    let shelf = crate::model::fetch::pull(&store, &Spec::parse("smollm2-135m").unwrap(), None).unwrap();
+    let shelf =
+        crate::model::fetch::pull(&store, &Spec::parse("smollm2-135m").unwrap(), None).unwrap();
     let path = scratch.join("converted-F16.gguf");
     Checkpoint::open(&shelf.folder).unwrap().write(&path, Quantization::F16).unwrap();
     Weights::from_file(&path).unwrap()

@@ -31,9 +31,6 @@ impl Context {
             parameters.kv_unified = shape.unified;
             parameters.op_offload = shape.on_gpu;
             parameters.no_perf = true;
-            if super::sizing::tune("FA", 1) == 0 {
-                parameters.flash_attn_type = sys::LLAMA_FLASH_ATTN_TYPE_DISABLED;
-            }
             let pointer = NonNull::new(sys::llama_init_from_model(model.pointer(), parameters))?;
             limits.step_tokens = sys::llama_n_batch(pointer.as_ptr()) as usize;
             Some(Self { pointer, model, limits })
@@ -149,7 +146,12 @@ mod tests {
     fn feed(context: &mut Context, feeds: &[(Sequence, usize, &[Token])]) -> Vec<Vec<f64>> {
         let feeds: Vec<_> = feeds
             .iter()
-            .map(|&(sequence, position, tokens)| Feed { sequence, position, tokens, wants_logits: true })
+            .map(|&(sequence, position, tokens)| Feed {
+                sequence,
+                position,
+                tokens,
+                wants_logits: true,
+            })
             .collect();
         let odds = |row: &[f32]| Odds::of(0..row.len() as Token, row).unwrap().probabilities;
         context.step(&feeds).unwrap().into_iter().map(odds).collect()
@@ -160,16 +162,29 @@ mod tests {
     fn a_copy_of_a_copy_decodes_as_a_cold_pass_does_in_both_layouts_of_the_cache() {
         super::super::initialise().unwrap();
         // SAFETY: the default parameters hold no pointers.
-        let model = unsafe { Handle::load(&WEIGHTS.path, sys::llama_model_default_params()) }.unwrap();
+        let model =
+            unsafe { Handle::load(&WEIGHTS.path, sys::llama_model_default_params()) }.unwrap();
         let tokenizer = LlamaTokenizer::new(model.clone()).unwrap();
-        let [shared, own, first, second] =
-            ["The password is violet.", " The host is kiosk.", " The password is", " So the host is"]
-                .map(|text| tokenizer.tokenize(text));
+        let [shared, own, first, second] = [
+            "The password is violet.",
+            " The host is kiosk.",
+            " The password is",
+            " So the host is",
+        ]
+        .map(|text| tokenizer.tokenize(text));
         let forked_at = shared.len() + own.len();
 
         for on_gpu in [false, true] {
-            let demand = Demand { shared_tokens: 9, own_tokens: 99, streams: 3, parallel: None, decodes: true, forks: true };
-            let mut context = Context::new(model.clone(), &Shape::new(&demand, on_gpu, 3), 1).unwrap();
+            let demand = Demand {
+                shared_tokens: 9,
+                own_tokens: 99,
+                streams: 3,
+                parallel: None,
+                decodes: true,
+                forks: true,
+            };
+            let mut context =
+                Context::new(model.clone(), &Shape::new(&demand, on_gpu, 3), 1).unwrap();
             let cold = [&first, &second].map(|ending| {
                 let odds = feed(&mut context, &[(1, 0, &[&shared[..], &own, ending].concat())]);
                 context.drop_sequence(1).map(|()| odds).unwrap().remove(0)
@@ -183,7 +198,10 @@ mod tests {
             // The source is reused before the next step, which is when llama.cpp makes the copies.
             context.drop_sequence(1).unwrap();
             context.copy_sequence(0, 1);
-            let forked = feed(&mut context, &[(4, forked_at, &first), (2, forked_at, &second), (1, shared.len(), &first)]);
+            let forked = feed(
+                &mut context,
+                &[(4, forked_at, &first), (2, forked_at, &second), (1, shared.len(), &first)],
+            );
 
             for (cold, forked) in cold.iter().zip(&forked) {
                 assert!(cold.iter().zip(forked).all(|(cold, forked)| (cold - forked).abs() < 0.01));

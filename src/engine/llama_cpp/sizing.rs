@@ -32,17 +32,14 @@ impl Shape {
         let parallel = parallel.max(1);
         let sequences = 1 + parallel + usize::from(demand.forks);
         // In a unified cache a copy is free, but attention spans every sequence's cells.
-        let unified = tune("UNIFIED", usize::from(!on_gpu)) == 1;
+        let unified = !on_gpu;
         let cells = match unified {
             true => demand.shared_tokens + (sequences - 1) * demand.own_tokens,
             false => sequences * (demand.shared_tokens + demand.own_tokens).next_multiple_of(256),
         };
-        let step_tokens = tune("STEP", if on_gpu { 2048 } else { 512 });
-        let limits = Limits { sequences, parallel, step_tokens, mixes: tune("MIX", 0) == 1 };
+        let step_tokens = if on_gpu { 2048 } else { 512 };
+        // Mixed steps gain nothing measurable, and would leave no prefill or decode rate.
+        let limits = Limits { sequences, parallel, step_tokens, mixes: false };
         Self { limits, on_gpu, unified, cells }
     }
-}
-
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(format!("TUNE_{name}")).map_or(default, |value| value.parse().unwrap())
 }
