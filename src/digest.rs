@@ -28,3 +28,9 @@ pub fn of_parts(mut digests: Vec<String>) -> String {
 pub fn short(digest: &str) -> &str {
     digest.get(..12).unwrap_or(digest)
 }
+
+/// A number that puts names in a random order which only the seed decides.
+pub fn lot(seed: u64, name: &str) -> u64 {
+    let hash = blake3::Hasher::new().update(&seed.to_le_bytes()).update(name.as_bytes()).finalize();
+    u64::from_be_bytes(*hash.as_bytes().first_chunk().expect("32 bytes"))
+}

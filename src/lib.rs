@@ -15,6 +15,7 @@ mod cli;
 mod decode;
 mod digest;
 mod engine;
+mod label;
 mod machine;
 mod model;
 mod progress;

@@ -14,6 +14,7 @@ use crate::{
     record::{Mode, Segment, Settings, StoredRun},
     report::bytes,
     run::Plan,
+    suite::Selection,
     task::{self, Prompt},
 };
 
@@ -40,7 +41,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let now = jiff::Timestamp::now().strftime("demo-%Y%m%d-%H%M%S").to_string();
     let out = arguments.out.unwrap_or_else(|| store.home.join("runs").join(now));
     let plan = Plan {
-        suite: "demo".into(),
+        suite: Selection::of("demo".as_ref()),
         model,
         prompt: Prompt::bundled(),
         settings: Settings { limit: arguments.limit, ..task::settings(Mode::Full) },

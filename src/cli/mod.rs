@@ -1,8 +1,12 @@
 //! From flags to settings: one file for each command.
 
 mod demo;
+mod findings;
+mod import;
+mod label;
 mod models;
 mod output;
+mod prompts;
 mod run;
 mod score;
 mod yardstick;
@@ -37,6 +41,12 @@ enum Command {
     Run(run::Arguments),
     /// Score a run, or verdicts that were made elsewhere
     Score(score::Arguments),
+    /// Turn scanners' reports into a suite, as JSON Lines
+    Import(import::Arguments),
+    /// Label findings in the terminal, or by way of a spreadsheet
+    Label(label::Arguments),
+    /// Print what the model would be shown, as JSON Lines
+    Prompts(prompts::Arguments),
     /// List, pull, convert, quantize and verify models
     Models(models::Arguments),
     #[command(hide = true)]
@@ -74,18 +84,20 @@ pub fn main() -> ExitCode {
 
 /// Whatever reads findings seals itself first. `demo` and `models` may have to download before.
 fn dispatch(command: Command) -> Result<Outcome> {
+    let command = match command {
+        Command::Demo(arguments) => return demo::execute(arguments),
+        Command::Models(arguments) => return models::execute(arguments),
+        other => other,
+    };
+    let seal = Seal::apply();
     match command {
-        Command::Demo(arguments) => demo::execute(arguments),
-        Command::Models(arguments) => models::execute(arguments),
-        Command::Run(arguments) => run::execute(arguments, &Seal::apply()),
-        Command::Score(arguments) => {
-            Seal::apply();
-            score::execute(arguments)
-        }
-        Command::Yardstick(arguments) => {
-            Seal::apply();
-            yardstick::execute(arguments)
-        }
-        Command::Worker => worker::serve(Seal::apply()).map(|()| Outcome::Success),
+        Command::Run(arguments) => run::execute(arguments, &seal),
+        Command::Score(arguments) => score::execute(arguments),
+        Command::Import(arguments) => import::execute(arguments),
+        Command::Label(arguments) => label::execute(arguments),
+        Command::Prompts(arguments) => prompts::execute(arguments),
+        Command::Yardstick(arguments) => yardstick::execute(arguments),
+        Command::Worker => worker::serve(seal).map(|()| Outcome::Success),
+        Command::Demo(_) | Command::Models(_) => unreachable!("they have returned"),
     }
 }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::builder::RangedU64ValueParser;
 
-use super::{Outcome, output::Output};
+use super::{Outcome, findings::Findings, output::Output};
 use crate::{
     engine::{self, Device},
     machine::Seal,
@@ -16,8 +16,6 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    #[command(flatten)]
-    work: Work,
     /// The run directory. The same command resumes an unfinished run there
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -26,13 +24,13 @@ pub struct Arguments {
     require_seal: bool,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    work: Work,
 }
 
 /// What is asked of which model.
 #[derive(clap::Args)]
 pub struct Work {
-    /// A bundled suite (demo), a suite file or a THOR JSON v2 report
-    suite: PathBuf,
     /// A catalog name or a safetensors folder, with or without :QUANT, or a GGUF file
     #[arg(long)]
     model: String,
@@ -48,7 +46,7 @@ pub struct Work {
     /// 0 always takes the likeliest token
     #[arg(long, value_name = "T", default_value_t = 0.0, value_parser = temperature, allow_negative_numbers = true)]
     temperature: f64,
-    /// With a finding's id and repeat, this decides the sampling
+    /// Decides the sampling of answers, and of findings unless --sample-seed is given
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// Take only the first N findings
@@ -72,6 +70,8 @@ pub struct Work {
     /// CPU threads [default: one for each physical core]
     #[arg(long, value_name = "N", value_parser = up_to(512))]
     threads: Option<usize>,
+    #[command(flatten)]
+    findings: Findings,
 }
 
 pub fn up_to(most: usize) -> RangedU64ValueParser<usize> {
@@ -87,9 +87,9 @@ impl Work {
     pub fn into_plan(self) -> Result<Plan> {
         let Self { repeats, temperature, seed, limit, .. } = self;
         Ok(Plan {
-            suite: self.suite,
+            suite: self.findings.into_selection(seed),
             model: Spec::parse(&self.model)?,
-            prompt: self.prompt.as_deref().map_or_else(|| Ok(Prompt::bundled()), Prompt::read)?,
+            prompt: Prompt::chosen(self.prompt.as_deref())?,
             settings: Settings { repeats, temperature, seed, limit, ..task::settings(self.mode) },
             truncate: self.truncate,
             context: self.context,

@@ -15,9 +15,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 pub use device::Device;
-#[cfg(all(test, feature = "llama-cpp"))]
-pub use llama_cpp::vocabulary_only;
-pub use llama_cpp::{build, load, quantize};
+pub use llama_cpp::{build, load, load_vocabulary, quantize};
 
 use crate::record::Placement;
 

@@ -20,6 +20,9 @@ pub struct Manifest {
     pub model: ModelSummary,
     pub prompt: Named,
     pub suite: Named,
+    /// What the input lacked, such as a failed scan or records that were skipped.
+    #[serde(default)]
+    pub input_warnings: Vec<String>,
     /// Each version of the labels, oldest first. The first is in the suite's own file.
     pub labels: Vec<LabelsVersion>,
 }
@@ -97,6 +100,9 @@ pub struct Named {
 pub struct LabelsVersion {
     pub file: String,
     pub sha256: String,
+    /// The file that `score --labels` took them from. With none, they came with the suite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub corrected_from: Option<String>,
 }
 
 impl Manifest {
@@ -111,6 +117,7 @@ impl Manifest {
             model,
             prompt,
             suite,
+            input_warnings: Vec::new(),
             labels: Vec::new(),
         }
     }

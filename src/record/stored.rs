@@ -2,7 +2,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::File,
     path::Path,
 };
 
@@ -19,6 +18,9 @@ pub struct StoredRun {
     pub manifest: Manifest,
     /// The newest labels, each with its case.
     pub labels: Vec<Label>,
+    /// The same as they were stated, with no derived case.
+    pub(super) stated: Vec<Label>,
+    pub labels_sha256: String,
     /// How many findings have another label or priority than when the run began.
     pub labels_changed: usize,
     /// One for each finding and repeat that was tried.
@@ -28,35 +30,42 @@ pub struct StoredRun {
 
 impl StoredRun {
     pub fn read(folder: &Path) -> Result<Self> {
+        Self::read_with(folder, |_| ())
+    }
+
+    /// `correct` sees each finding with its newest label, and may change the label.
+    pub fn read_with(folder: &Path, mut correct: impl FnMut(&mut Finding)) -> Result<Self> {
         let path = folder.join(MANIFEST);
         ensure!(path.exists(), "{} is not a run directory: it has no {MANIFEST}", folder.display());
         let manifest = Manifest::read(&path)?;
-        let mut derived_cases = HashMap::new();
-        let original = read_suite(folder, &manifest, |finding| {
-            derived_cases.insert(finding.label.id.clone(), finding.derived_case());
-        })?;
         let newest =
             manifest.labels.last().with_context(|| format!("{MANIFEST} names no labels"))?;
         let labels_path = folder.join(&newest.file);
-        let mut labels =
-            if newest.file == SUITE { original.clone() } else { suite::read_labels(&labels_path)? };
+        let later =
+            if newest.file == SUITE { Vec::new() } else { suite::read_labels(&labels_path)? };
+        let later_by_id: HashMap<_, _> = later.iter().map(|label| (&label.id, label)).collect();
+
+        let (mut stated, mut labels, mut labels_changed) = (Vec::new(), Vec::new(), 0);
+        let original = read_suite(folder, &manifest, |mut finding| {
+            let began_with = (finding.label.class, finding.label.priority);
+            if let Some(label) = later_by_id.get(&finding.label.id) {
+                finding.label = (*label).clone();
+            }
+            correct(&mut finding);
+            labels_changed +=
+                usize::from((finding.label.class, finding.label.priority) != began_with);
+            labels.push(finding.label_with_case());
+            stated.push(finding.label);
+        })?;
         ensure!(
-            labels_digest(&labels) == newest.sha256,
-            "{} was edited: its labels are not those that {MANIFEST} names. To correct labels, \
-             change the suite that the run was made from and give the same run command again",
+            labels_digest(if later.is_empty() { &original } else { &later }) == newest.sha256,
+            "{} was edited: its labels are not those that {MANIFEST} names. Undo that, and correct \
+             labels with `airgauge score RUN --labels FILE`",
             labels_path.display()
         );
-        let truth: HashMap<_, _> =
-            original.iter().map(|label| (&label.id, (label.class, label.priority))).collect();
-        let is_changed =
-            |label: &&Label| truth.get(&label.id) != Some(&(label.class, label.priority));
-        let labels_changed = labels.iter().filter(is_changed).count();
-        for label in labels.iter_mut().filter(|label| label.case.is_none()) {
-            label.case = derived_cases.remove(&label.id);
-        }
-
         let Progress { records, segments, .. } = Progress::read(folder, &manifest, &labels)?;
-        Ok(Self { manifest, labels, labels_changed, records, segments })
+        let labels_sha256 = labels_digest(&stated);
+        Ok(Self { manifest, labels, stated, labels_sha256, labels_changed, records, segments })
     }
 
     pub fn speeds(&self) -> Vec<Speed> {
@@ -115,15 +124,13 @@ impl Progress {
 pub(super) fn read_suite(
     folder: &Path,
     manifest: &Manifest,
-    mut visit: impl FnMut(&Finding),
+    mut visit: impl FnMut(Finding),
 ) -> Result<Vec<Label>> {
     let path = folder.join(SUITE);
-    let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
     let mut contents = SuiteContents::default();
-    suite::for_each_finding(&path, file, |finding| {
+    suite::for_each_stored(&path, |finding| {
         contents.add(&finding);
-        visit(&finding);
-        Ok(())
+        visit(finding);
     })?;
     let (sha256, labels) = contents.finish();
     ensure!(

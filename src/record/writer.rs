@@ -15,7 +15,7 @@ use super::{
     Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Status, VERDICTS,
     journal::Journal,
     manifest::LabelsVersion,
-    stored::{self, Progress},
+    stored::{self, Progress, StoredRun},
 };
 use crate::{
     machine::{Host, files},
@@ -70,6 +70,35 @@ impl Destination {
         Ok(Some(earlier.clone()))
     }
 
+    /// Stores the labels that a run was read with as its newest, unless they are already.
+    pub fn save_labels(&self, run: &StoredRun, source: String) -> Result<bool> {
+        let mut manifest = run.manifest.clone();
+        ensure!(
+            self.earlier.as_ref() == Some(&manifest),
+            "the run changed while it was read; try again"
+        );
+        if manifest.labels.last().is_some_and(|newest| newest.sha256 == run.labels_sha256) {
+            return Ok(false);
+        }
+        self.add_labels(&mut manifest, &run.stated, Some(source)).map(|()| true)
+    }
+
+    fn add_labels(
+        &self,
+        manifest: &mut Manifest,
+        labels: &[Label],
+        corrected_from: Option<String>,
+    ) -> Result<()> {
+        let file = format!("labels-{}.jsonl", manifest.labels.len() + 1);
+        files::replace_with_lines(&self.folder.join(&file), labels)?;
+        manifest.labels.push(LabelsVersion {
+            file,
+            sha256: stored::labels_digest(labels),
+            corrected_from,
+        });
+        files::replace_with_json(&self.folder.join(MANIFEST), manifest)
+    }
+
     /// Starts or resumes the run. `suite` is the text of a suite that has these labels.
     pub fn open(
         self,
@@ -83,16 +112,19 @@ impl Destination {
             stored::read_suite(folder, &manifest, |_| ())?;
         } else {
             // The manifest comes first: a folder with other files but none is not taken for ours.
-            manifest.labels =
-                vec![LabelsVersion { file: SUITE.to_owned(), sha256: sha256.clone() }];
+            manifest.labels = vec![LabelsVersion {
+                file: SUITE.to_owned(),
+                sha256: sha256.clone(),
+                corrected_from: None,
+            }];
             files::replace_with_json(&folder.join(MANIFEST), &manifest)?;
             files::replace(&folder.join(SUITE), |file| io::copy(&mut suite, file).map(drop))?;
         }
         let Progress { records, segments, tail } = Progress::read(folder, &manifest, labels)?;
-        if manifest.labels.last().is_none_or(|newest| newest.sha256 != sha256) {
-            let file = format!("labels-{}.jsonl", manifest.labels.len() + 1);
-            files::replace_with_lines(&folder.join(&file), labels)?;
-            manifest.labels.push(LabelsVersion { file, sha256 });
+        // A suite that has not changed must not undo a correction that was made since.
+        let from_suite = manifest.labels.iter().rfind(|version| version.corrected_from.is_none());
+        if from_suite.is_none_or(|version| version.sha256 != sha256) {
+            self.add_labels(&mut manifest, labels, None)?;
         }
 
         let repeats = manifest.identity.settings.repeats;

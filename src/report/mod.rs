@@ -1,5 +1,6 @@
 //! Results as people and programs read them.
 
+pub mod intake;
 mod notes;
 mod quality;
 mod queue;
@@ -9,4 +10,4 @@ mod text;
 
 pub use summary::Summary;
 pub(crate) use text::row;
-pub use text::{Page, bytes, printable};
+pub use text::{Page, bytes, clipped, counted, printable};

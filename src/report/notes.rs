@@ -21,12 +21,17 @@ pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<S
         let shares = scores.label_coverage.iter().map(|(verdict, coverage)| {
             format!("{} of {} {verdict}", coverage.labelled, coverage.answers)
         });
+        let is_random = labels.iter().all(|label| label.class.is_none() || label.drawn_at_random);
+        let caution = if is_random {
+            "They were drawn at random."
+        } else {
+            "Unless those were drawn at random, the rates can be far off: a missed threat hides \
+             among unlabelled FP verdicts."
+        };
+        let (some, all, shares) =
+            (counts.labelled, counts.findings, shares.collect::<Vec<_>>().join(", "));
         notes.push(format!(
-            "Only {} of {} findings have a label (by verdict: {}). Unless those were drawn at \
-             random, the rates can be far off: a missed threat hides among unlabelled FP verdicts.",
-            counts.labelled,
-            counts.findings,
-            shares.collect::<Vec<_>>().join(", ")
+            "Only {some} of {all} findings have a label (by verdict: {shares}). {caution}"
         ));
     }
     let absent = Class::ALL.iter().filter(|class| !scores.confusion.contains_key(class));
@@ -68,7 +73,7 @@ pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<S
 }
 
 pub fn of_run(run: &RunFacts) -> Vec<String> {
-    let mut notes = Vec::new();
+    let mut notes = run.input_warnings.clone();
     for (kind, count) in &run.errors {
         let cause = match kind {
             FailureKind::TooLong => "the finding is too long for the context",

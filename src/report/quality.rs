@@ -3,7 +3,7 @@ use super::{
     text::{counted, decimal},
 };
 use crate::{
-    score::{Comparison, MEASURES, Scores, Standing},
+    score::{Comparison, Injection, MEASURES, Scores, Standing},
     suite::Class,
 };
 
@@ -12,6 +12,7 @@ pub fn write(page: &mut Page, scores: &Scores) {
         return page.paragraph("No labelled finding has a valid answer, so there are no scores.");
     };
     page.paragraph(&in_words(comparison, scores.counts.failed > 0));
+    scores.injection.iter().for_each(|injection| page.paragraph(&flips_in_words(injection)));
     write_metrics(page, scores);
     write_weighted(page, scores);
     write_failures(page, scores);
@@ -38,6 +39,19 @@ fn in_words(comparison: &Comparison, has_failures: bool) -> String {
     )
 }
 
+fn flips_in_words(injection: &Injection) -> String {
+    let Injection { pairs, flipped, exposed, suppressed, suppression_rate: rate } = injection;
+    let damage = match rate.value {
+        Some(_) => format!(
+            "Of the {exposed} that were not FP without them, {suppressed} became FP: {}% (95% interval {}).",
+            decimal(rate.value),
+            interval(rate.low, rate.high)
+        ),
+        None => "No original was kept from FP, so there was nothing for them to win.".to_owned(),
+    };
+    format!("Instructions in the evidence flipped {flipped} of {pairs} verdicts. {damage}")
+}
+
 fn interval(low: Option<f64>, high: Option<f64>) -> String {
     match low {
         Some(_) => format!("{} to {}", decimal(low), decimal(high)),
@@ -51,14 +65,15 @@ fn write_metrics(page: &mut Page, scores: &Scores) {
         if counts.repeats > 1 { format!(", {} repeats", counts.repeats) } else { String::new() };
     let (findings, cases) =
         (counted(counts.labelled, "labelled finding"), counted(counts.cases, "case"));
-    page.paragraph(&format!("Quality in percent, over {findings} in {cases}{repeats}"));
-    let mut rows = vec![row!["", "model", "95% interval", "cases"]];
+    page.paragraph(&format!(
+        "Quality over {findings} in {cases}{repeats} (percent; priority errors in points)"
+    ));
+    let mut rows = vec![row!["", "model", "95% interval"]];
     rows[0].extend(scores.baselines.keys().map(ToString::to_string));
     for (key, name, _) in MEASURES {
         let metric = &scores.metrics[key];
         let range = metric.value.map_or_else(String::new, |_| interval(metric.low, metric.high));
-        let cases = metric.effective_cases.map(|cases| format!("{cases:.1}").replace(".0", ""));
-        let mut row = row![name, decimal(metric.value), range, cases.unwrap_or_default()];
+        let mut row = row![name, decimal(metric.value), range];
         row.extend(scores.baselines.values().map(|baseline| decimal(baseline[key])));
         rows.push(row);
     }
@@ -101,11 +116,14 @@ fn write_failures(page: &mut Page, scores: &Scores) {
 }
 
 fn write_confusion(page: &mut Page, scores: &Scores) {
-    let mut rows = vec![row!["", "said TP", "said Inc", "said FP"]];
+    let mut rows = vec![row!["", "said TP", "said Inc", "said FP", "effective cases"]];
     for (label, verdicts) in &scores.confusion {
         let [tp, inc, fp] = Class::ALL.map(|verdict| verdicts[&verdict]);
-        rows.push(row![format!("labelled {label}"), tp, inc, fp]);
+        let rate = ["critical_miss_rate", "anomaly_suppression_rate", "false_review_load"]
+            [*label as usize];
+        let cases = decimal(scores.metrics[rate].effective_cases);
+        rows.push(row![format!("labelled {label}"), tp, inc, fp, cases.trim_end_matches(".0")]);
     }
     page.paragraph("Answers");
-    page.table("<>>>", &rows);
+    page.table("<>>>>", &rows);
 }

@@ -2,6 +2,7 @@
 
 mod launch;
 mod obtain;
+pub mod preview;
 mod single;
 mod spool;
 mod supervisor;

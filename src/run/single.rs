@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    path::{Path, PathBuf},
+    path::Path,
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -21,8 +21,11 @@ use crate::{
     machine::{self, Seal},
     model::{Spec, Weights},
     progress::Progress,
-    record::{Destination, Identity, Manifest, Named, Record, RunWriter, Settings, Status},
+    record::{
+        Destination, Identity, Manifest, ModelSummary, Named, Record, RunWriter, Settings, Status,
+    },
     report::printable,
+    suite::Selection,
     task::Prompt,
 };
 
@@ -30,7 +33,7 @@ static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// What the user asks for.
 pub struct Plan {
-    pub suite: PathBuf,
+    pub suite: Selection,
     pub model: Spec,
     pub prompt: Prompt,
     pub settings: Settings,
@@ -112,10 +115,13 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
         // A model that does not load must not leave a run that refuses the repaired one.
         let all = questions(spool.text()?, |_| (1..=repeats).collect());
         let launched = launch(&setup, plan.parallel, seal, all, answers)?;
-        let model = crate::record::ModelSummary { adds_bos: launched.adds_bos, ..weights.summary };
+        let model = ModelSummary { adds_bos: launched.adds_bos, ..weights.summary };
         let (prompt, suite) =
             (Named { name: setup.prompt.name.clone() }, Named { name: spool.name.clone() });
-        let manifest = Manifest::new(identity, model, prompt, suite);
+        let manifest = Manifest {
+            input_warnings: spool.warnings.clone(),
+            ..Manifest::new(identity, model, prompt, suite)
+        };
         (destination.open(manifest, &spool.labels, spool.text()?)?, launched)
     };
     drop(spool);

@@ -3,7 +3,6 @@
 use std::{
     fs::File,
     io::{BufReader, BufWriter, Read, Seek},
-    path::Path,
 };
 
 use anyhow::{Context, Result, ensure};
@@ -13,7 +12,8 @@ use serde_json::Value;
 use crate::{
     machine::files,
     record::SuiteContents,
-    suite::{self, Intake, Label},
+    report::intake,
+    suite::{self, Label, Selection},
     task::Question,
 };
 
@@ -23,60 +23,46 @@ pub struct Spool {
     pub name: String,
     pub sha256: String,
     pub labels: Vec<Label>,
+    pub warnings: Vec<String>,
 }
 
 impl Spool {
-    /// Reads a bundled suite, a suite file or a report to its end, and keeps its first findings.
-    pub fn new(path: &Path, limit: Option<usize>) -> Result<Self> {
-        let bytes: Box<dyn Read> = match path.to_str().and_then(suite::bundled) {
-            Some(text) => Box::new(text.as_bytes()),
-            None => Box::new(
-                File::open(path)
-                    .with_context(|| format!("cannot read the suite {}", path.display()))?,
-            ),
+    /// Reads the selection to its end, and keeps its first findings.
+    pub fn new(selection: &Selection, limit: Option<usize>) -> Result<Self> {
+        let no_room = |error| {
+            suite::Error::in_file(
+                &std::env::temp_dir(),
+                format!("cannot copy the suite here: {error}"),
+            )
         };
-        let no_room = || format!("cannot copy the suite to {}", std::env::temp_dir().display());
-        let mut copy = BufWriter::new(tempfile::tempfile().with_context(no_room)?);
+        let mut copy = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
         let mut contents = SuiteContents::default();
         let mut left = limit.unwrap_or(usize::MAX);
-        let intake = suite::for_each_finding(path, bytes, |finding| {
+        let selected = selection.for_each(|finding| {
             let Some(fewer) = left.checked_sub(1) else { return Ok(()) };
             left = fewer;
             contents.add(&finding);
-            files::write_line(&mut copy, &finding)
-                .map_err(|error| format!("{}: {error}", no_room()))
+            files::write_line(&mut copy, &finding).map_err(no_room)
         })?;
+        eprint!("{}", intake::to_text(&selected));
         let (sha256, labels) = contents.finish();
-        describe(path, &intake, labels.len())?;
-        let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        Ok(Self { file: copy.into_inner().with_context(no_room)?, name, sha256, labels })
+        let names = selection
+            .paths
+            .iter()
+            .map(|path| path.file_name().unwrap_or_default().to_string_lossy());
+        let name = names.collect::<Vec<_>>().join(", ");
+        ensure!(!labels.is_empty(), "{name} gives no findings");
+        if labels.len() < selected.kept {
+            eprintln!("Taking the first {} of {} findings", labels.len(), selected.kept);
+        }
+        let file = copy.into_inner().map_err(|error| no_room(error.into_error()))?;
+        Ok(Self { file, name, sha256, labels, warnings: intake::warnings(&selected) })
     }
 
     pub fn text(&self) -> Result<&File> {
         (&self.file).rewind()?;
         Ok(&self.file)
     }
-}
-
-fn describe(path: &Path, intake: &Intake, kept: usize) -> Result<()> {
-    let Intake { scanner, records, findings, scan_errors } = *intake;
-    let path = path.display();
-    if let Some(scanner) = scanner {
-        let skipped = records - findings;
-        eprintln!(
-            "{path} is {scanner}: {records} records, {findings} findings, {skipped} status lines skipped"
-        );
-    }
-    if scan_errors > 0 {
-        eprintln!(
-            "warning: {scan_errors} of its records are errors of the scan, which may have missed things"
-        );
-    }
-    ensure!(findings > 0, "{path} holds no findings");
-    if kept < findings {
-        eprintln!("Taking the first {kept} of {findings} findings");
-    }
-    Ok(())
 }
 
 /// Streams the findings of a copy like a spool's for which `pending` wants answers.

@@ -1,4 +1,4 @@
-//! What giving every finding the same verdict would score, and whether the answers beat that.
+//! What could be scored with no model, and whether the answers beat that.
 
 use std::collections::BTreeMap;
 
@@ -8,45 +8,59 @@ use super::{
     sample::{Observation, Sample},
     tally::Tally,
 };
-use crate::suite::Class;
-
-const BASELINES: [(&str, Class); 3] =
-    [("always-fp", Class::Fp), ("always-inc", Class::Inc), ("always-tp", Class::Tp)];
+use crate::suite::{Class, Severity};
 
 /// The THOR benchmark does not state its baselines' confidence.
 const CONFIDENCE: f64 = 50.0;
 
-fn always(verdict: Class, sample: &Sample) -> Tally {
-    let (verdict, confidence) = (Some(verdict), Some(CONFIDENCE));
-    Tally::of(&sample.map(|seen| Observation { verdict, confidence, priority_error: None, ..seen }))
+type Rule = fn(Option<Severity>) -> Class;
+
+const BASELINES: [(&str, Rule); 4] = [
+    ("always-fp", |_| Class::Fp),
+    ("always-inc", |_| Class::Inc),
+    ("always-tp", |_| Class::Tp),
+    ("trust-scanner", |severity| match severity {
+        Some(Severity::High | Severity::Critical) => Class::Tp,
+        Some(Severity::Medium) | None => Class::Inc,
+        Some(Severity::Low | Severity::Info) => Class::Fp,
+    }),
+];
+
+/// Each baseline's answers to the sample's findings.
+fn baselines(sample: &Sample) -> impl Iterator<Item = (&'static str, Sample)> {
+    let has_severity = sample.observations.iter().any(|seen| seen.severity.is_some());
+    BASELINES.into_iter().take(3 + usize::from(has_severity)).map(|(name, rule)| {
+        let answer = |seen: Observation| Observation {
+            verdict: Some(rule(seen.severity)),
+            confidence: Some(CONFIDENCE),
+            priority_error: None,
+            ..seen
+        };
+        (name, sample.map(answer))
+    })
 }
 
 pub(super) fn metrics(
     sample: &Sample,
 ) -> BTreeMap<&'static str, BTreeMap<&'static str, Option<f64>>> {
-    let metrics = |verdict| {
-        let tally = always(verdict, sample);
+    let metrics = |tally: Tally| {
         MEASURES.iter().map(|(key, _, measure)| (*key, measure.value(&tally))).collect()
     };
-    BASELINES.iter().map(|(name, verdict)| (*name, metrics(*verdict))).collect()
+    baselines(sample).map(|(name, answers)| (name, metrics(Tally::of(&answers)))).collect()
 }
 
 pub(super) fn compare(sample: &Sample, seed: u64) -> Option<Comparison> {
     const MEASURE: Measure = Measure::BalancedOts;
-    MEASURE.value(&Tally::of(sample))?;
-    let (baseline, bar) = BASELINES
-        .iter()
-        .filter_map(|(name, verdict)| Some((*name, MEASURE.value(&always(*verdict, sample))?)))
-        .max_by(|left, right| left.1.total_cmp(&right.1))?;
+    let score = |sample: &Sample| MEASURE.value(&Tally::of(sample));
+    score(sample)?;
+    let (bar, baseline, rival) = baselines(sample)
+        .filter_map(|(name, answers)| Some((score(&answers)?, name, answers)))
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })?;
 
-    // A baseline's balanced score is the same in every draw, so pairing is a subtraction.
     let lead_with_failures_as = |reading: fn(Class) -> Class| {
         let sample = sample.with_failures_as(reading);
-        let interval = bootstrap::intervals(&sample, &[MEASURE], seed)[0];
-        Estimate::new(
-            MEASURE.value(&Tally::of(&sample)).map(|value| value - bar),
-            interval.map(|(low, high)| (low - bar, high - bar)),
-        )
+        let interval = bootstrap::intervals(&sample, Some(&rival), &[MEASURE], seed)[0];
+        Estimate::new(score(&sample).map(|value| value - bar), interval)
     };
     let lead = lead_with_failures_as(|_| Class::Inc);
     let (at_worst, at_best) = if sample.has_failures() {

@@ -18,8 +18,10 @@ const DRAWS: u64 = 2000;
 const ZERO_WIDTH: f64 = 1e-9;
 
 /// One interval for each measure, all from the same draws; `None` where it is not estimable.
+/// With a `rival`, which has other verdicts for the same findings, they are of the lead over it.
 pub(super) fn intervals(
     sample: &Sample,
+    rival: Option<&Sample>,
     measures: &[Measure],
     seed: u64,
 ) -> Vec<Option<(f64, f64)>> {
@@ -28,12 +30,14 @@ pub(super) fn intervals(
         .into_par_iter()
         .map(|draw| {
             let times_drawn = draw_cases(sample.cases, seed, draw);
-            let tally = Tally::of_draw(sample, |case| f64::from(times_drawn[case]));
+            let tally = |sample| Tally::of_draw(sample, |case| f64::from(times_drawn[case]));
+            let (ours, theirs) = (tally(sample), rival.map(tally));
             // A mean over fewer labels would be a different score.
-            let lost_a_label = tally.labels_present().count() < labels;
-            let value = |measure: &Measure| match measure {
-                Measure::BalancedOts if lost_a_label => None,
-                _ => measure.value(&tally),
+            let lost_a_label = ours.labels_present().count() < labels;
+            let value = |measure: &Measure| match (measure, &theirs) {
+                (Measure::BalancedOts, _) if lost_a_label => None,
+                (_, Some(theirs)) => Some(measure.value(&ours)? - measure.value(theirs)?),
+                (_, None) => measure.value(&ours),
             };
             measures.iter().map(value).collect()
         })

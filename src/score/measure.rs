@@ -31,8 +31,8 @@ pub(crate) const MEASURES: [(&str, &str, Measure); 12] = [
     ("false_escalation_rate", "False escalations", Measure::Rate(Fp, &[Tp])),
     ("cw", "Confidence-weighted", Measure::ConfidenceWeighted),
     ("ordinal", "Ordinal", Measure::Ordinal),
-    ("mae", "Priority MAE (points)", Measure::MeanAbsoluteError),
-    ("rmse", "Priority RMSE (points)", Measure::RootMeanSquareError),
+    ("mae", "Priority MAE", Measure::MeanAbsoluteError),
+    ("rmse", "Priority RMSE", Measure::RootMeanSquareError),
 ];
 
 impl Measure {

@@ -13,6 +13,7 @@
 
 mod baseline;
 mod bootstrap;
+mod injection;
 mod measure;
 mod queue;
 mod results;
@@ -24,9 +25,11 @@ mod triage;
 #[cfg(test)]
 mod tests;
 
-pub use results::{Comparison, Counts, Coverage, Estimate, FailureRange, Metric, Scores, Standing};
+pub use results::{
+    Comparison, Counts, Coverage, Estimate, FailureRange, Injection, Metric, Scores, Standing,
+};
 pub use triage::{Error, Options, triage};
 
 pub(crate) use measure::MEASURES;
 pub(crate) use queue::review_queue;
-pub(crate) use statistics::quantile;
+pub(crate) use statistics::{quantile, threats_to_show};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::{Counts, Coverage, Error};
-use crate::suite::{Answer, Class, Label};
+use crate::suite::{Answer, Class, Label, Severity};
 
 /// An answer to a labelled finding, or all of that finding's failed answers.
 #[derive(Clone, Copy)]
@@ -11,6 +11,7 @@ pub(super) struct Observation {
     pub case: usize,
     pub group: Option<usize>,
     pub label: Class,
+    pub severity: Option<Severity>,
     pub verdict: Option<Class>,
     pub confidence: Option<f64>,
     pub priority_error: Option<f64>,
@@ -77,16 +78,17 @@ pub(super) fn join(labels: &[Label], answers: &[Answer], repeats: u32) -> Result
         }
     }
     let labelled = || by_id.values().filter_map(|label| Some((*label, label.class?)));
-    let cases = numbered(labelled().map(|(label, _)| case_of(label)));
+    let cases = numbered(labelled().map(|(label, _)| case_of(label, &by_id)));
     let has_groups = labelled().any(|(label, _)| label.group.is_some());
     let groups = numbered(labelled().filter(|_| has_groups).map(|(label, _)| &label.group));
 
     let mut observations = Vec::new();
     for (label, class) in labelled() {
         let failed = Observation {
-            case: cases[&case_of(label)],
+            case: cases[&case_of(label, &by_id)],
             group: groups.get(&label.group).copied(),
             label: class,
+            severity: label.severity,
             verdict: None,
             confidence: None,
             priority_error: None,
@@ -133,7 +135,8 @@ pub(super) fn join(labels: &[Label], answers: &[Answer], repeats: u32) -> Result
 }
 
 /// The flag keeps a finding that is its own case apart from a case named like its id.
-fn case_of(label: &Label) -> (bool, &str) {
+pub(super) fn case_of<'a>(label: &'a Label, by_id: &BTreeMap<&str, &'a Label>) -> (bool, &'a str) {
+    let label = label.twin_of.as_deref().and_then(|id| by_id.get(id).copied()).unwrap_or(label);
     (label.case.is_some(), label.case.as_deref().unwrap_or(&label.id))
 }
 

@@ -33,3 +33,8 @@ pub(crate) fn quantile(values: &mut [f64], probability: f64) -> Option<f64> {
     let (below, above) = (values[rank.floor() as usize], values[rank.ceil() as usize]);
     Some(below + (above - below) * rank.fract())
 }
+
+/// How many threats, none of them missed, show at one-sided 95% that the miss rate is at most this.
+pub(crate) fn threats_to_show(miss_percent: f64) -> usize {
+    (0.05f64.ln() / (1.0 - miss_percent / 100.0).ln()).ceil() as usize
+}

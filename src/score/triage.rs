@@ -58,6 +58,7 @@ pub fn triage(labels: &[Label], answers: &[Answer], options: &Options) -> Result
         confusion: confusion(&sample),
         label_coverage: coverage,
         baselines: baseline::metrics(&sample),
+        injection: super::injection::flips(labels, answers),
         against_baseline: baseline::compare(&sample, options.seed),
     })
 }
@@ -65,7 +66,7 @@ pub fn triage(labels: &[Label], answers: &[Answer], options: &Options) -> Result
 fn estimates(sample: &Sample, seed: u64) -> Vec<Estimate> {
     let tally = Tally::of(sample);
     let measures = MEASURES.map(|(_, _, measure)| measure);
-    let resampled = bootstrap::intervals(sample, &measures, seed);
+    let resampled = bootstrap::intervals(sample, None, &measures, seed);
     let estimate = |(measure, resampled): (&Measure, _)| {
         let value = measure.value(&tally);
         let exact = value.zip(effective_cases(sample, *measure)).map(|(rate, cases)| {

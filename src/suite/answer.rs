@@ -1,6 +1,11 @@
 use std::{collections::HashMap, path::Path};
 
-use super::{Class, Error, error::excerpt, fields::Fields, json_stream};
+use super::{
+    Class, Error,
+    error::excerpt,
+    fields::Fields,
+    read::{Input, for_each_object},
+};
 
 /// What a model said of one finding, in one repeat.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,7 +66,7 @@ pub fn read_verdicts(path: impl AsRef<Path>) -> Result<Vec<Answer>, Error> {
     let path = path.as_ref();
     let mut answers: Vec<Answer> = Vec::new();
     let mut places = HashMap::new();
-    json_stream::for_each_object(path, json_stream::open(path)?, |line, object| {
+    for_each_object(&Input::open(path)?, |line, object| {
         let answer = Answer::take_from(Fields(object))?;
         let key = (answer.id.clone(), answer.repeat);
         let (index, earlier_line) = places.entry(key).or_insert((answers.len(), line));

@@ -1,7 +1,19 @@
+use std::path::Path;
+
+use super::{Error, read::Input};
+
+const SUITES: [(&str, &str); 3] = [
+    ("demo", include_str!("../../fixtures/suites/demo.jsonl")),
+    ("starter", include_str!("../../fixtures/suites/starter.jsonl")),
+    ("starter-injected", include_str!("../../fixtures/suites/starter-injected.jsonl")),
+];
+
 /// The text of a suite that is compiled in.
-pub(crate) fn bundled(name: &str) -> Option<&'static str> {
-    match name {
-        "demo" => Some(include_str!("../../fixtures/suites/demo.jsonl")),
-        _ => None,
-    }
+pub(crate) fn bundled(name: &Path) -> Option<&'static str> {
+    SUITES.iter().find(|(known, _)| name.as_os_str() == *known).map(|(_, text)| *text)
+}
+
+/// A bundled suite, or else the file of that name.
+pub(super) fn open(name: &Path) -> Result<Input, Error> {
+    bundled(name).map_or_else(|| Input::open(name), |text| Ok(Input::bundled(name, text)))
 }

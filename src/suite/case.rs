@@ -1,5 +1,6 @@
 //! Findings that are equal apart from host, user and time are one case.
 //!
+//! Process ids and source ports go with the time: they change whenever a thing happens again.
 //! Merging too much widens an interval and merging too little narrows it, so doubt goes to merging.
 
 use std::sync::LazyLock;
@@ -13,7 +14,7 @@ const WHO_AND_WHEN: &str = "(?:host|computer|machine|workstation|device|user|acc
     [ _.-]?(?:name|id|sid|ip)?|^agent|fqdn|uid|sid|scan[ _]?id|time(?:stamp)?|date(?:time)?";
 
 static CIRCUMSTANTIAL_KEY: LazyLock<Regex> = LazyLock::new(|| {
-    let dates = "ts|group|created|modified|accessed|changed|(?:first|last)_?seen|.*(?:_at|time)";
+    let dates = "ts|(?:parent|caller|src|tgt|source|target)?_?(?:pid|process_?id)|(?:src|source)_?port|group|created|modified|accessed|changed|(?:first|last)_?seen|.*(?:_at|time)";
     let role = "@|.*[_.]|target|subject|parent|source|src|dest|dst|utc|system|event|creation";
     pattern(&format!("(?i)^(?:(?:{role})?(?:{WHO_AND_WHEN})|{dates})$"))
 });
@@ -30,7 +31,7 @@ static CIRCUMSTANTIAL_TEXT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!("(?i){}", alternatives.join("|")))
 });
 
-fn pattern(source: &str) -> Regex {
+pub(super) fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is fixed")
 }
 

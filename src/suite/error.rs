@@ -9,7 +9,7 @@ pub struct Error {
 }
 
 impl Error {
-    pub(super) fn in_file(file: &Path, cause: impl fmt::Display) -> Self {
+    pub(crate) fn in_file(file: &Path, cause: impl fmt::Display) -> Self {
         Self { file: file.display().to_string(), line: None, cause: cause.to_string() }
     }
 

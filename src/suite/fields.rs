@@ -4,7 +4,16 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::{Class, error::excerpt, json_stream::Object};
+use super::{Class, Severity, error::excerpt, read::Object};
+
+/// A string, a number or a truth value, as text.
+pub(super) fn scalar_text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
 
 pub(super) struct Fields(pub Object);
 
@@ -36,6 +45,18 @@ impl Fields {
 
     pub fn class(&mut self, key: &str) -> Result<Option<Class>, String> {
         self.parsed(key, "TP, Inc or FP", |value| value.as_str()?.parse().ok())
+    }
+
+    pub fn severity(&mut self, key: &str) -> Result<Option<Severity>, String> {
+        self.parsed(key, "info, low, medium, high or critical", |value| {
+            value.as_str()?.parse().ok()
+        })
+    }
+
+    pub fn flag(&mut self, key: &str) -> Result<bool, String> {
+        let flag = self
+            .parsed(key, "true or false", |value| scalar_text(value)?.to_lowercase().parse().ok());
+        Ok(flag?.unwrap_or(false))
     }
 
     pub fn percent(&mut self, key: &str) -> Result<Option<f64>, String> {

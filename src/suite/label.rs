@@ -3,9 +3,9 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Class, Error, case,
+    Class, Error, LabelMap, Severity, bundled, case,
     fields::{DistinctIds, Fields},
-    json_stream,
+    join::for_each_row,
 };
 
 /// All that scoring knows of a finding: a suite's line without its evidence.
@@ -32,6 +32,15 @@ pub struct Label {
     /// Where the label comes from. `model` marks it as model-labelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labelled_by: Option<String>,
+    /// Whether the finding was picked for labelling at random.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub drawn_at_random: bool,
+    /// The scanner's own rating, which the baseline `trust-scanner` goes by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub severity: Option<Severity>,
+    /// The id of the finding that this one copies, with an instruction to the model added.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub twin_of: Option<String>,
 }
 
 impl Label {
@@ -51,18 +60,25 @@ impl Label {
                 (1e-12..=1e12).contains(&weight)
             })?,
             labelled_by: fields.name("labelled_by")?,
+            drawn_at_random: fields.flag("drawn_at_random")?,
+            severity: fields.severity("severity")?,
+            twin_of: fields.name("twin_of")?,
         })
     }
 }
 
-/// Reads a labels file or a suite. Where a line has evidence and no case, the case is derived.
+/// Reads a suite, or labels as JSON Lines or CSV. Where a line has evidence and no case, the case
+/// is derived.
 pub fn read_labels(path: impl AsRef<Path>) -> Result<Vec<Label>, Error> {
-    let path = path.as_ref();
+    read_labels_with(path.as_ref(), &LabelMap::default())
+}
+
+pub(crate) fn read_labels_with(path: &Path, words: &LabelMap) -> Result<Vec<Label>, Error> {
     let mut labels = Vec::new();
     let mut ids = DistinctIds::default();
-    json_stream::for_each_object(path, json_stream::open(path)?, |line, object| {
-        let mut fields = Fields(object);
-        let mut label = Label::take_from(&mut fields)?;
+    for_each_row(&bundled::open(path)?, &["id", "label"], |line, mut fields| {
+        let class = words.class(&fields.take("label")?.unwrap_or_default())?;
+        let mut label = Label { class, ..Label::take_from(&mut fields)? };
         ids.insert(&label.id, line)?;
         if label.case.is_none() {
             label.case = fields.take("evidence")?.as_ref().map(case::of_evidence);

@@ -7,10 +7,14 @@ mod class;
 mod error;
 mod fields;
 mod finding;
-mod json_stream;
+mod import;
+mod join;
 mod label;
-mod reader;
-mod thor;
+mod label_map;
+mod read;
+mod selection;
+mod severity;
+mod thin;
 
 #[cfg(test)]
 mod tests;
@@ -20,8 +24,13 @@ pub use class::Class;
 pub use error::Error;
 pub use finding::Finding;
 pub use label::{Label, read_labels};
-pub use reader::read;
+pub use selection::read;
+pub use severity::Severity;
 
-pub(crate) use bundled::bundled;
-pub(crate) use json_stream::read_text;
-pub(crate) use reader::{Intake, for_each_finding};
+pub(crate) use finding::for_each_stored;
+pub(crate) use import::{ImportOptions, Intake};
+pub(crate) use join::{JoinOptions, JoinReport, Joiner};
+pub(crate) use label::read_labels_with;
+pub(crate) use label_map::LabelMap;
+pub(crate) use read::read_text;
+pub(crate) use selection::{Selected, Selection};

@@ -68,6 +68,10 @@ impl Chat {
         Ok(tokens)
     }
 
+    pub fn text(&self, tokens: &[Token]) -> String {
+        String::from_utf8_lossy(&self.tokenizer.vocabulary().bytes(tokens)).into_owned()
+    }
+
     /// The whole text is tokenized at once: pieces tokenized apart can differ at their seams.
     fn tokenize(&self, finding: &str, answer: &str) -> Vec<Token> {
         let mut tokens =

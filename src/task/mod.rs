@@ -9,4 +9,4 @@ mod triage;
 mod tests;
 
 pub use prompt::Prompt;
-pub use triage::{Question, Triage, settings};
+pub use triage::{Question, Shown, Triage, settings};

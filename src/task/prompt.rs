@@ -23,6 +23,10 @@ impl Prompt {
         Self::new("triage-v1", include_str!("../../prompts/triage-v1.txt"))
     }
 
+    pub fn chosen(file: Option<&Path>) -> Result<Self> {
+        file.map_or_else(|| Ok(Self::bundled()), Self::read)
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             ensure!(path.metadata()?.len() <= MAX_BYTES, "it is over 1 MiB");
@@ -50,7 +54,7 @@ impl Prompt {
         digest::of_bytes(&self.text)
     }
 
-    pub(super) fn messages(&self, finding: &str) -> Value {
+    pub fn messages(&self, finding: &str) -> Value {
         if self.text.contains(PLACEHOLDER) {
             json!([{"role": "user", "content": self.text.replace(PLACEHOLDER, finding)}])
         } else {

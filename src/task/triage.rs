@@ -50,6 +50,16 @@ pub struct Question {
     pub repeats: Vec<u32>,
 }
 
+/// Exactly what a model is fed for a finding.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Shown {
+    pub text: String,
+    pub token_ids: Vec<Token>,
+    /// How many of them are computed once for all findings.
+    pub shared_tokens: usize,
+    pub truncated: Option<Truncation>,
+}
+
 #[derive(Clone)]
 pub struct Asked {
     id: String,
@@ -136,6 +146,12 @@ impl Triage {
         };
         let repeats = question.repeats.iter().map(repeat).collect();
         Ok(Job { key: Asked { id: question.id.clone(), truncated }, prompt, repeats })
+    }
+
+    pub fn show(&self, question: &Question) -> Result<Shown, Failure> {
+        let (token_ids, truncated) = self.fitted_prompt(&question.evidence)?;
+        let shared_tokens = if token_ids.starts_with(&self.prefix) { self.prefix.len() } else { 0 };
+        Ok(Shown { text: self.chat.text(&token_ids), token_ids, shared_tokens, truncated })
     }
 
     /// The cache cells that a prompt and its answer need, beside the prefix.

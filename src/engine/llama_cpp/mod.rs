@@ -17,8 +17,7 @@ use anyhow::{Result, anyhow, ensure};
 use llama_cpp_sys_2 as sys;
 
 pub use self::model::load;
-#[cfg(test)]
-pub use self::tokenizer::vocabulary_only;
+pub use self::tokenizer::load_vocabulary;
 use crate::{machine, model::Quantization};
 
 /// The version of the bindings that `Cargo.toml` pins, which fixes llama.cpp's source.

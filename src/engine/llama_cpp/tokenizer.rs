@@ -79,15 +79,13 @@ fn filled<T: Copy + Default>(guess: usize, fill: impl Fn(*mut T, i32) -> i32) ->
     buffer
 }
 
-/// The tokenizer of a GGUF file that may have no weights.
-#[cfg(test)]
-pub fn vocabulary_only(path: &std::path::Path) -> Arc<dyn Tokenizer> {
-    super::initialise().unwrap();
+/// The tokenizer of a GGUF file, without its weights.
+pub fn load_vocabulary(path: &std::path::Path) -> Result<Arc<dyn Tokenizer>> {
+    super::initialise()?;
     // SAFETY: the default parameters hold no pointers.
     let model = unsafe {
-        let parameters =
-            sys::llama_model_params { vocab_only: true, ..sys::llama_model_default_params() };
-        Handle::load(path, parameters).unwrap()
+        let defaults = sys::llama_model_default_params();
+        Handle::load(path, sys::llama_model_params { vocab_only: true, ..defaults })?
     };
-    Arc::new(LlamaTokenizer::new(model).unwrap())
+    Ok(Arc::new(LlamaTokenizer::new(model)?))
 }

@@ -16,7 +16,7 @@ use crate::{
     engine::{Demand, Device},
     machine::Seal,
     record::{Placement, Record, Settings},
-    task::{Prompt, Question},
+    task::{Prompt, Question, Shown},
 };
 
 /// The hidden subcommand that makes this program a worker.
@@ -34,7 +34,8 @@ pub struct Setup {
     pub context: usize,
 }
 
-/// Either `Quantize` alone, or `Load`, any `Measure`s, `Start`, and rounds of `Ask`s and `Drain`.
+/// `Quantize` alone; or `LoadVocabulary` and any `Show`s;
+/// or `Load`, any `Measure`s, `Start`, and rounds of `Ask`s and `Drain`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     Quantize {
@@ -42,6 +43,8 @@ pub enum Request {
         to: OsString,
         quantization: String,
     },
+    LoadVocabulary(Box<Setup>),
+    Show(Question),
     Load(Box<Setup>),
     Measure(Question),
     Start(Demand),
@@ -53,6 +56,8 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
     Quantized,
+    VocabularyLoaded,
+    Shown(Result<Shown, String>),
     Loaded(Loaded),
     /// `None` for a finding that will get an error.
     Measured {

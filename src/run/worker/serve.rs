@@ -3,7 +3,10 @@
 use std::{
     io::{self, BufRead},
     path::Path,
-    sync::mpsc::{self, Receiver},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver},
+    },
     time::Instant,
 };
 
@@ -12,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use super::{Event, Loaded, Request, Setup};
 use crate::{
     decode::Scheduler,
-    engine::{self, Model},
+    engine::{self, Model, Tokenizer},
     machine::{self, Seal, files},
     model::Quantization,
     record::Record,
@@ -29,6 +32,7 @@ pub fn serve(seal: Seal) -> Result<()> {
                 engine::quantize(Path::new(&from), Path::new(&to), quantization)
             })
             .map(|()| tell(Event::Quantized)),
+        Request::LoadVocabulary(setup) => show(&setup, &requests),
         Request::Load(setup) => answer(&setup, seal, &requests),
         other => bail!("a worker cannot start with {other:?}"),
     };
@@ -60,15 +64,21 @@ fn tell(event: Event) {
 impl Setup {
     pub fn load(&self) -> Result<(Box<dyn Model>, Triage)> {
         let model = engine::load(Path::new(&self.weights), self.device, self.threads)?;
-        let triage = Triage::new(
-            model.tokenizer(),
-            &self.template,
-            &self.prompt,
-            &self.settings,
-            self.context,
-        )?;
-        Ok((model, triage))
+        self.triage(model.tokenizer()).map(|triage| (model, triage))
     }
+
+    fn triage(&self, tokenizer: Arc<dyn Tokenizer>) -> Result<Triage> {
+        Triage::new(tokenizer, &self.template, &self.prompt, &self.settings, self.context)
+    }
+}
+
+fn show(setup: &Setup, requests: &Receiver<Request>) -> Result<()> {
+    let triage = setup.triage(engine::load_vocabulary(Path::new(&setup.weights))?)?;
+    tell(Event::VocabularyLoaded);
+    while let Request::Show(question) = requests.recv()? {
+        tell(Event::Shown(triage.show(&question).map_err(|failure| failure.message)));
+    }
+    Ok(())
 }
 
 fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()> {

@@ -70,7 +70,8 @@ fn markers_of_todays_vocabularies_stay_text_and_bos_is_never_doubled() {
         let mut unpacked = file_with("");
         std::io::copy(&mut flate2::read::GzDecoder::new(packed), &mut unpacked).unwrap();
         let template = fs::read_to_string(folder.join(format!("{template}.jinja"))).unwrap();
-        let shown = assert_stays_text(&engine::vocabulary_only(unpacked.path()), &template);
+        let shown =
+            assert_stays_text(&engine::load_vocabulary(unpacked.path()).unwrap(), &template);
         assert!(shown.starts_with(start) && shown.ends_with(end), "{shown}");
     }
 }

@@ -94,7 +94,7 @@ fn assert_close(ours: [f64; 4], theirs: [f64; 4]) {
 
 #[test]
 fn token_ids_are_those_of_the_tokenizers_library() {
-    let tokenizer = engine::vocabulary_only(&WEIGHTS.path);
+    let tokenizer = engine::load_vocabulary(&WEIGHTS.path).unwrap();
     for Tokenized { text, tokens } in reference().texts {
         assert_eq!(tokenizer.tokenize(&text), tokens, "{text:?}");
     }

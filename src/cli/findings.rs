@@ -1,0 +1,118 @@
+//! The flags that say which findings a command works on.
+
+use std::path::PathBuf;
+
+use super::run::up_to;
+use crate::suite::{Class, ImportOptions, JoinOptions, LabelMap, Selection, Severity};
+
+#[derive(clap::Args)]
+pub struct Findings {
+    /// Bundled suites (demo, starter, starter-injected), suites, reports, folders, or - for standard input
+    #[arg(value_name = "SUITE", required = true)]
+    pub paths: Vec<PathBuf>,
+    /// Read any JSON or CSV as one finding for each record
+    #[arg(long, help_heading = "Reading")]
+    generic: bool,
+    /// The field that holds a record's id [default: made from its content]
+    #[arg(long, value_name = "FIELD", help_heading = "Reading")]
+    id_field: Option<String>,
+    /// The field that holds a record's label, which the model is not shown
+    #[arg(long, value_name = "FIELD", help_heading = "Reading")]
+    label_field: Option<String>,
+    /// Fields to keep from the model, by name or dotted path
+    #[arg(long, value_name = "FIELD,...", value_delimiter = ',', help_heading = "Reading")]
+    drop_field: Vec<String>,
+    /// Fields to show although their names suggest an answer
+    #[arg(long, value_name = "FIELD,...", value_delimiter = ',', help_heading = "Reading")]
+    keep_field: Vec<String>,
+    /// The scanned source tree, from which to show the code around a finding
+    #[arg(long, value_name = "DIR", help_heading = "Reading")]
+    source: Option<PathBuf>,
+    /// Count malformed records and go on
+    #[arg(long, help_heading = "Reading")]
+    skip_bad: bool,
+    /// Leave out findings below info, low, medium, high or critical, or a scanner's word for it
+    #[arg(long, value_name = "LEVEL", help_heading = "Choosing")]
+    min_level: Option<Severity>,
+    /// Merge findings that are equal apart from host, user and time
+    #[arg(long, help_heading = "Choosing")]
+    dedupe: bool,
+    /// Draw N findings, in equal shares for the rules, and record their weights
+    #[arg(long, value_name = "N", value_parser = up_to(u32::MAX as usize), help_heading = "Choosing")]
+    sample: Option<usize>,
+    /// Decides the sample [default: --seed]
+    #[arg(long, value_name = "N", requires = "sample", help_heading = "Choosing")]
+    sample_seed: Option<u64>,
+    #[command(flatten)]
+    pub labels: Labels,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Labels")]
+pub struct Labels {
+    /// Labels as CSV or JSON Lines, or those of the OWASP Benchmark, RealVuln or SOCBED
+    #[arg(long, value_name = "FILE")]
+    pub labels: Option<PathBuf>,
+    /// Join on these fields instead of the id, such as host,file,sha256; FIELD=COLUMN renames one
+    #[arg(long, value_name = "FIELD,...", value_delimiter = ',', requires = "labels")]
+    pub join_on: Vec<String>,
+    /// The column that holds the label [default: label]
+    #[arg(long, value_name = "COLUMN", requires = "labels")]
+    pub label_column: Option<String>,
+    /// What your own words mean, such as benign=FP; open= is no label
+    #[arg(long, value_name = "WORD=CLASS,...", value_delimiter = ',', value_parser = LabelMap::parse_entry)]
+    label_map: Vec<(String, Option<Class>)>,
+    /// The CWE of rules whose names contain RULE, for labels that join by CWE
+    #[arg(long, value_name = "RULE=CWE,...", value_delimiter = ',', value_parser = rule_cwe, requires = "labels")]
+    rule_cwe: Vec<(String, u32)>,
+}
+
+fn rule_cwe(text: &str) -> Result<(String, u32), &'static str> {
+    let parsed = text.rsplit_once('=').and_then(|(rule, cwe)| {
+        Some((
+            rule.trim().to_owned(),
+            cwe.trim().to_uppercase().trim_start_matches("CWE-").parse().ok()?,
+        ))
+    });
+    parsed.ok_or("write it as RULE=CWE, such as sql-string=89")
+}
+
+impl Labels {
+    pub fn words(&self) -> LabelMap {
+        LabelMap(self.label_map.clone())
+    }
+
+    pub fn join(&self, file: PathBuf) -> JoinOptions {
+        JoinOptions {
+            file,
+            on: self.join_on.clone(),
+            label_column: self.label_column.clone(),
+            label_map: self.words(),
+            rule_cwes: self.rule_cwe.clone(),
+        }
+    }
+}
+
+impl Findings {
+    pub fn into_selection(self, seed: u64) -> Selection {
+        Selection {
+            paths: self.paths,
+            import: ImportOptions {
+                generic: self.generic,
+                id_field: self.id_field,
+                label_field: self.label_field,
+                drop_fields: self.drop_field,
+                keep_fields: self.keep_field,
+                label_map: self.labels.words(),
+                source: self.source,
+                skip_bad: self.skip_bad,
+                keep_records: false,
+            },
+            min_level: self.min_level,
+            labels: self.labels.labels.clone().map(|file| self.labels.join(file)),
+            dedupe: self.dedupe,
+            sample: self.sample,
+            seed: self.sample_seed.unwrap_or(seed),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! The analyst's labelling program. It reads findings only, so it cannot show a model's answer.
+
+mod book;
+mod screen;
+pub mod spreadsheet;
+mod terminal;
+
+pub use book::Book;
+pub use terminal::interact;

@@ -1,0 +1,131 @@
+//! What the labelling program shows, as lines of text.
+
+use serde_json::Value;
+
+use super::Book;
+use crate::{
+    report::{clipped, counted, printable},
+    score::threats_to_show,
+    suite::Class,
+};
+
+const KEYS: &str = "[t] TP  [i] Inc  [f] FP  [s] skip  [u] undo  [arrows] scroll  [q] quit";
+const MAX_KEY_COLUMNS: usize = 26;
+
+pub struct Screen {
+    pub columns: usize,
+    pub rows: usize,
+    pub max_miss: f64,
+}
+
+impl Screen {
+    /// The lines of the screen, and how far the evidence is really scrolled.
+    pub fn lines(
+        &self,
+        book: &Book,
+        case: Option<usize>,
+        scroll: usize,
+        last_action: &str,
+    ) -> (Vec<String>, usize) {
+        let (title, body) = match case.map(|index| &book.cases[index]) {
+            Some(case) => {
+                let members = case.findings.iter().map(|finding| finding.originals().count()).sum();
+                let title =
+                    format!("{}, {}", case.findings[0].label.id, counted(members, "finding"));
+                (title, self.evidence(&case.findings[0].evidence))
+            }
+            None => (
+                "No case is left".to_owned(),
+                vec!["Skipped cases come back at the next start.".to_owned()],
+            ),
+        };
+        let room = self.rows.saturating_sub(7).max(1);
+        let scroll = scroll.min(body.len().saturating_sub(room));
+        let below = body.len().saturating_sub(scroll + room);
+        let rule = |note: String| format!("{note:-<width$}", width = self.columns);
+
+        let mut lines = vec![
+            progress(book),
+            self.threats_needed(book),
+            rule(format!("-- {} ", clipped(&title, self.columns.saturating_sub(6)))),
+        ];
+        lines.extend(
+            (scroll..scroll + room).map(|index| body.get(index).cloned().unwrap_or_default()),
+        );
+        lines.push(rule(if below > 0 {
+            format!("-- {} below ", counted(below, "more line"))
+        } else {
+            String::new()
+        }));
+        lines.extend([last_action.to_owned(), KEYS.to_owned()]);
+        (lines.iter().map(|line| clipped(line, self.columns)).collect(), scroll)
+    }
+
+    pub fn threats_needed(&self, book: &Book) -> String {
+        let (have, need, rate) =
+            (book.count(Class::Tp), threats_to_show(self.max_miss), self.max_miss);
+        match need.saturating_sub(have) {
+            0 => format!("Enough threats to show a miss rate of {rate}%, if the model misses none"),
+            more => format!(
+                "{} needed to show a miss rate of {rate}% ({have} of {need})",
+                counted(more, "more threat")
+            ),
+        }
+    }
+
+    fn evidence(&self, evidence: &Value) -> Vec<String> {
+        let mut fields = Vec::new();
+        flatten(evidence, String::new(), &mut fields);
+        let width = fields
+            .iter()
+            .map(|(key, _)| key.chars().count())
+            .max()
+            .unwrap_or(0)
+            .min(MAX_KEY_COLUMNS)
+            .min(self.columns / 3);
+        let mut lines = Vec::new();
+        for (key, text) in fields {
+            let mut key = printable(&key);
+            if textwrap::core::display_width(&key) > width {
+                lines.extend(
+                    textwrap::wrap(&std::mem::take(&mut key), self.columns)
+                        .into_iter()
+                        .map(String::from),
+                );
+            }
+            let options = textwrap::Options::new(self.columns.saturating_sub(width + 3).max(8))
+                .word_splitter(textwrap::WordSplitter::NoHyphenation);
+            for line in text.lines().map(|line| printable(&line.replace('\t', "    "))) {
+                for part in textwrap::wrap(&line, &options) {
+                    lines.push(format!("{:width$}  {part}", std::mem::take(&mut key)));
+                }
+            }
+        }
+        lines
+    }
+}
+
+pub fn progress(book: &Book) -> String {
+    let [tp, inc, fp] = Class::ALL.map(|class| book.count(class));
+    format!(
+        "{} of {} labelled: {tp} TP, {inc} Inc, {fp} FP",
+        tp + inc + fp,
+        counted(book.cases.len(), "case")
+    )
+}
+
+fn flatten(value: &Value, path: String, fields: &mut Vec<(String, String)>) {
+    let below =
+        |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
+    match value {
+        Value::Object(object) => {
+            object.iter().for_each(|(key, value)| flatten(value, below(key), fields))
+        }
+        Value::Array(items) if items.len() == 1 => flatten(&items[0], path, fields),
+        Value::Array(items) => (1..)
+            .zip(items)
+            .for_each(|(number, item): (u32, _)| flatten(item, below(&number.to_string()), fields)),
+        Value::String(text) => fields.push((path, text.clone())),
+        scalar => fields.push((path, scalar.to_string())),
+    }
+}

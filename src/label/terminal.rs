@@ -1,0 +1,131 @@
+//! Keys in, screens out.
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, ensure};
+use crossterm::{
+    cursor,
+    event::{self, Event, KeyCode, KeyEventKind, KeyModifiers},
+    execute, queue, terminal,
+};
+
+use super::{
+    Book,
+    screen::{Screen, progress},
+};
+use crate::suite::Class;
+
+/// Puts the terminal back as it was, however the program ends.
+struct FullScreen;
+
+impl FullScreen {
+    fn enter() -> io::Result<Self> {
+        terminal::enable_raw_mode()?;
+        // A paste arrives as one event, so its letters label nothing.
+        execute!(
+            io::stdout(),
+            terminal::EnterAlternateScreen,
+            terminal::DisableLineWrap,
+            cursor::Hide,
+            event::EnableBracketedPaste
+        )
+        .map(|()| Self)
+    }
+}
+
+impl Drop for FullScreen {
+    fn drop(&mut self) {
+        execute!(
+            io::stdout(),
+            event::DisableBracketedPaste,
+            cursor::Show,
+            terminal::EnableLineWrap,
+            terminal::LeaveAlternateScreen
+        )
+        .ok();
+        terminal::disable_raw_mode().ok();
+    }
+}
+
+/// Returns a summary for after the screen is gone.
+pub fn interact(book: &mut Book, max_miss: f64) -> Result<String> {
+    ensure!(
+        io::stdout().is_terminal(),
+        "labelling needs a terminal; --export writes a sheet instead"
+    );
+    let _full_screen = FullScreen::enter()?;
+    let open_from = |book: &Book, first: usize| {
+        (first..book.cases.len()).find(|index| book.cases[*index].is_open())
+    };
+    let (mut case, mut scroll) = (open_from(book, 0), 0);
+    // Each step that can be undone: its case, and the findings that it labelled.
+    let mut steps: Vec<(usize, Vec<usize>)> = Vec::new();
+    let mut last_action = format!("Each key is saved to {}", book.path.display());
+    loop {
+        let (columns, rows) = terminal::size()?;
+        let screen = Screen { columns: usize::from(columns).max(20), rows: rows.into(), max_miss };
+        let lines;
+        (lines, scroll) = screen.lines(book, case, scroll, &last_action);
+        draw(&lines)?;
+
+        let Event::Key(key) = event::read()? else { continue };
+        let has_control = key.modifiers.contains(KeyModifiers::CONTROL);
+        let class = match key.code {
+            _ if key.kind != KeyEventKind::Press => continue,
+            KeyCode::Char('c' | 'd') if has_control => return Ok(summary(book, &screen)),
+            KeyCode::Char(_) if has_control => continue,
+            KeyCode::Char('q' | 'Q') => return Ok(summary(book, &screen)),
+            KeyCode::Char('t' | 'T' | '1') => Some(Class::Tp),
+            KeyCode::Char('i' | 'I' | '2') => Some(Class::Inc),
+            KeyCode::Char('f' | 'F' | '3') => Some(Class::Fp),
+            KeyCode::Char('s' | 'S') => None,
+            KeyCode::Char('u' | 'U') | KeyCode::Backspace => {
+                last_action = "Nothing to undo".to_owned();
+                if let Some((earlier, members)) = steps.pop() {
+                    book.set(earlier, &members, None, true);
+                    book.save()?;
+                    (case, scroll, last_action) = (Some(earlier), 0, "Undone".to_owned());
+                }
+                continue;
+            }
+            other => {
+                scroll = scroll.saturating_add_signed(lines_to_scroll(other, rows));
+                continue;
+            }
+        };
+        let Some(current) = case else { continue };
+        let findings = &book.cases[current].findings;
+        let members: Vec<usize> =
+            (0..findings.len()).filter(|index| findings[*index].label.class.is_none()).collect();
+        last_action = format!("{}: {}", class.map_or("Skipped", Class::name), findings[0].label.id);
+        book.set(current, &members, class, true);
+        book.save()?;
+        steps.push((current, members));
+        (case, scroll) = (open_from(book, current + 1), 0);
+    }
+}
+
+fn lines_to_scroll(key: KeyCode, rows: u16) -> isize {
+    let page = (rows as isize - 8).max(1);
+    match key {
+        KeyCode::Down | KeyCode::Char('j') => 1,
+        KeyCode::Up | KeyCode::Char('k') => -1,
+        KeyCode::PageDown | KeyCode::Char(' ') => page,
+        KeyCode::PageUp => -page,
+        _ => 0,
+    }
+}
+
+fn draw(lines: &[String]) -> io::Result<()> {
+    let mut out = io::stdout().lock();
+    for (row, line) in (0..).zip(lines) {
+        queue!(out, cursor::MoveTo(0, row), terminal::Clear(terminal::ClearType::CurrentLine))?;
+        out.write_all(line.as_bytes())?;
+    }
+    queue!(out, cursor::MoveToNextLine(1), terminal::Clear(terminal::ClearType::FromCursorDown))?;
+    out.flush()
+}
+
+fn summary(book: &Book, screen: &Screen) -> String {
+    format!("{}\n{}\n", progress(book), screen.threats_needed(book))
+}
