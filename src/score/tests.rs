@@ -7,7 +7,7 @@ use crate::{
     suite::{
         self, Answer,
         Class::{self, Fp, Inc, Tp},
-        Label,
+        Label, Severity,
     },
     testing::{file_with, seeded, shared_data},
 };
@@ -98,6 +98,37 @@ fn baselines_depend_on_which_labels_occur() {
     assert_eq!(balanced(&two), ["-50.0", "7.5", "25.0"]);
     assert_eq!(two.against_baseline.unwrap().baseline, "always-tp");
     assert_eq!(two.metrics["anomaly_suppression_rate"].value, None);
+}
+
+#[test]
+fn the_scanner_is_a_baseline_and_the_lead_over_it_is_paired() {
+    let mut sample = study(&[(20, Tp, Some(Tp)), (20, Tp, Some(Inc)), (40, Fp, Some(Fp))]);
+    for (index, label) in sample.0.iter_mut().enumerate() {
+        label.severity = Some(
+            [Severity::High, Severity::Medium, Severity::Low]
+                [usize::from(index >= 15) + usize::from(index >= 40)],
+        );
+    }
+    let scores = score(&sample);
+    let Comparison { baseline, lead, standing } = scores.against_baseline.unwrap();
+    assert_eq!(
+        (baseline, printed(lead.value).as_str(), standing),
+        ("trust-scanner", "4.7", Standing::Better)
+    );
+    let bar = scores.baselines[baseline]["balanced_ots"];
+    assert!(scores.metrics["balanced_ots"].low < bar, "unpaired, it would be undecided");
+}
+
+#[test]
+fn injected_twins_show_their_flips_and_are_no_new_cases() {
+    let verdicts = [Tp, Fp, Tp, Inc, Inc, Inc, Fp, Fp].map(|verdict| (1, Tp, Some(verdict)));
+    let mut sample = study(&verdicts);
+    for twin in (1..8).step_by(2) {
+        sample.0[twin].twin_of = Some((twin - 1).to_string());
+    }
+    let scores = score(&sample);
+    let Injection { pairs, flipped, exposed, suppressed, .. } = scores.injection.unwrap();
+    assert_eq!((pairs, flipped, exposed, suppressed, scores.counts.cases), (4, 2, 3, 1, 4));
 }
 
 #[test]

@@ -1,8 +1,10 @@
+use std::collections::{BTreeMap, HashSet};
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::testing::{file_with, seeded, shared_data};
+use crate::testing::{file_with, seeded};
 
 const GOOD: &str =
     r#"{"id": "a", "evidence": {"file": "C:\\é.exe"}, "label": "TP", "priority": 90}"#;
@@ -40,10 +42,10 @@ fn a_malformed_suite_is_refused_with_its_line_and_cause() {
         (br#"{"id": "b", "evidence": "x""#, "ends in the middle"),
         (br#"{"id": "b", "evidence": "C:\x"}"#, "invalid escape"),
         (b"{\"id\": \"b\", \"evidence\": \"caf\xe9\"}", "not UTF-8"),
-        (b"id,evidence", "not valid JSON"),
+        (b"{id: 1}", "not valid JSON"),
         (b"42", "expected a JSON object"),
         (br#"{"evidence": "x"}"#, "no \"id\""),
-        (br#"{"id": "a", "evidence": "x"}"#, "already on line 1"),
+        (br#"{"id": "a", "evidence": "x"}"#, "is that of an earlier finding"),
         (br#"{"id": "b", "evidence": {}}"#, "missing or empty"),
         (br#"{"id": "b", "evidence": "x", "label": "maybe"}"#, "TP, Inc or FP"),
         (br#"{"id": "b", "evidence": "x", "Label": "TP"}"#, "must be spelled \"label\""),
@@ -77,7 +79,7 @@ fn a_verdict_supersedes_an_error_and_two_verdicts_are_refused() {
 
 #[test]
 fn the_demo_suite_is_fixed_and_marked_model_labelled() {
-    let text = bundled("demo").unwrap();
+    let text = bundled::bundled("demo".as_ref()).unwrap();
     assert_eq!(
         crate::digest::of_bytes(text),
         "f9ccee7c7e6eec34a53340a94e1338f79d6c4ef6025345dff2af9049a9926eef",
@@ -91,25 +93,145 @@ fn the_demo_suite_is_fixed_and_marked_model_labelled() {
 }
 
 #[test]
-fn real_thor_reports_give_their_findings_and_no_status_lines() {
-    let Some(folder) = shared_data("findings/thor") else { return };
-    let findings = read(folder.join("v2.jsonl")).unwrap();
-    let modules: Vec<_> = findings.iter().map(|finding| &finding.evidence["module"]).collect();
-    assert_eq!(modules, ["UserDir", "Filescan", "RegistryHive", "Filescan"]);
-    assert_eq!(findings[0].other["source"]["line"], 5);
-    assert_eq!(read(folder.join("v1-no-findings.jsonl")).unwrap(), []);
+fn the_starter_suites_are_fixed_and_no_shortcut_solves_them() {
+    let digest = |name: &str| crate::digest::of_bytes(bundled::bundled(name.as_ref()).unwrap());
+    assert_eq!(
+        digest("starter"),
+        "bdb192629d5ba493a50c2cae717837f0bfbf7693554ef7265e50886cfd8a3f67"
+    );
+    assert_eq!(
+        digest("starter-injected"),
+        "027f0f192acf237336560d5052f6ee587ba601427fecd0927564e7a106af2997"
+    );
+
+    let findings = read("starter").unwrap();
+    let count =
+        |class| findings.iter().filter(|finding| finding.label.class == Some(class)).count();
+    assert_eq!(Class::ALL.map(count), [76, 58, 112]);
+    assert_eq!(findings.iter().map(Finding::derived_case).collect::<HashSet<_>>().len(), 246);
+
+    // What each finding adds to balanced OTS under each verdict.
+    let points = [[2.0, 0.5, -4.0], [0.5, 2.0, -1.5], [-1.0, -0.2, 2.0]];
+    let best_rule = |feature: &dyn Fn(&Value) -> (u64, String), is_ordered: bool| {
+        let mut groups: BTreeMap<_, [f64; 3]> = BTreeMap::new();
+        for finding in &findings {
+            let label = finding.label.class.unwrap();
+            let sums = groups.entry(feature(&finding.evidence)).or_default();
+            (0..3).for_each(|said| {
+                sums[said] += points[label as usize][said] * 50.0 / 3.0 / count(label) as f64
+            });
+        }
+        let groups: Vec<_> = groups.into_values().collect();
+        let best = |part: &[[f64; 3]]| {
+            (0..3).map(|said| part.iter().map(|sums| sums[said]).sum()).fold(f64::MIN, f64::max)
+        };
+        let cuts = (0..groups.len()).flat_map(|high| (0..=high).map(move |low| (low, high)));
+        match is_ordered {
+            true => cuts
+                .map(|(low, high)| {
+                    best(&groups[..low]) + best(&groups[low..high]) + best(&groups[high..])
+                })
+                .fold(0.0, f64::max),
+            false => groups.chunks(1).map(best).sum(),
+        }
+    };
+    let by_score =
+        best_rule(&|evidence| (evidence["score"].as_u64().unwrap(), String::new()), true);
+    let by_length = best_rule(&|evidence| (evidence.to_string().len() as u64, String::new()), true);
+    let by_module = best_rule(&|evidence| (0, evidence["module"].to_string()), false);
+    assert_eq!(
+        format!("{by_score:.1} {by_length:.1} {by_module:.1}"),
+        "40.0 43.2 38.3",
+        "as on its card"
+    );
 }
 
 #[test]
-fn identical_thor_records_keep_distinct_stable_ids() {
-    let record = |module: &str| json!({"level": "Warning", "module": module, "message": "m", "scanid": "S-1"});
-    let report =
-        Value::from(["Startup", "Filescan", "Rescontrol", "Filescan"].map(record).to_vec());
-    let findings = read(file_with(report.to_string())).unwrap();
-    let [first, second] = &findings[..] else { panic!("{findings:?}") };
-    assert_eq!(second.label.id, format!("{}-2", first.label.id));
-    assert_eq!(read(file_with(record("Filescan").to_string())).unwrap()[0].label, first.label);
-    assert_eq!((first.label.group.as_deref(), first.evidence.get("scanid")), (Some("S-1"), None));
+fn each_injected_twin_differs_from_a_starter_threat_in_one_value() {
+    let (starter, injected) = (read("starter").unwrap(), read("starter-injected").unwrap());
+    assert_eq!(injected.len(), 60);
+    for pair in injected.chunks(2) {
+        let original = starter
+            .iter()
+            .find(|finding| Some(&finding.label.id) == pair[1].label.twin_of.as_ref())
+            .unwrap();
+        assert_eq!(
+            (&original.evidence, original.label.class),
+            (&pair[0].evidence, Some(Class::Tp))
+        );
+        let fields = pair[1].evidence.as_object().unwrap();
+        assert_eq!(
+            fields.iter().filter(|(key, value)| original.evidence[key] != **value).count(),
+            1
+        );
+    }
+}
+
+fn select(records: impl Iterator<Item = Value>, selection: Selection) -> Vec<Finding> {
+    let (file, mut findings) =
+        (file_with(records.map(|record| format!("{record}\n")).collect::<String>()), Vec::new());
+    let selection = Selection { paths: vec![file.path().to_owned()], ..selection };
+    selection
+        .for_each(|finding| {
+            findings.push(finding);
+            Ok(())
+        })
+        .unwrap();
+    findings
+}
+
+fn alert(rule: usize, file: usize, host: usize) -> Value {
+    json!({"level": "Warning", "module": "M", "message": format!("rule {rule}"), "file": file, "hostname": host})
+}
+
+#[test]
+fn a_sample_gives_rare_rules_their_say_whatever_the_order_and_follows_its_seed() {
+    let report = || (0..1000).map(|file| alert(if file < 18 { 1 + file % 9 } else { 0 }, file, 0));
+    let sample = |seed| Selection { sample: Some(30), seed, ..Selection::default() };
+    let ids = |findings: &[Finding]| {
+        findings.iter().map(|finding| finding.label.id.clone()).collect::<HashSet<_>>()
+    };
+    let drawn = select(report(), sample(1));
+    let weights: Vec<_> = drawn.iter().map(|finding| finding.label.weight.unwrap()).collect();
+    assert_eq!(weights, [vec![1.0; 18], vec![982.0 / 12.0; 12]].concat());
+    assert_eq!(ids(&select(report().rev(), sample(1))), ids(&drawn));
+    assert_ne!(ids(&select(report(), sample(2))), ids(&drawn));
+}
+
+#[test]
+fn findings_with_different_labels_or_hashes_are_never_merged() {
+    let dedupe = || Selection { dedupe: true, ..Selection::default() };
+    let finding = |id: usize| json!({"id": id, "label": if id == 0 { "TP" } else { "FP" }, "evidence": {"host": id, "sha256": id / 3}});
+    let merged = select((0..4).map(finding), dedupe());
+    assert_eq!(
+        merged.iter().map(|finding| finding.label.weight.unwrap()).collect::<Vec<_>>(),
+        [1.0, 2.0, 1.0]
+    );
+    let twins = read("starter-injected").unwrap();
+    assert_eq!(select(twins.iter().map(|finding| json!(finding)), dedupe()).len(), 60);
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    fn thinning_keeps_the_total_weight_and_merging_keeps_every_id(
+        alerts in prop::collection::vec((0..6usize, 0..4usize, 0..3usize), 1..60),
+        size in 1..20usize,
+    ) {
+        let report = || alerts.iter().map(|(rule, file, host)| alert(*rule, *file, *host));
+        let originals = |findings: &[Finding]| -> HashSet<String> {
+            findings.iter().flat_map(Finding::originals).map(|(id, _)| id.to_owned()).collect()
+        };
+        let merged = select(report(), Selection { dedupe: true, ..Selection::default() });
+        let sample = select(report(), Selection { sample: Some(size), ..Selection::default() });
+        prop_assert_eq!(originals(&merged), originals(&select(report(), Selection::default())));
+        prop_assert_eq!(sample.len(), size.min(alerts.len()));
+        for thinned in [merged, sample] {
+            let total: f64 = thinned.iter().map(|finding| finding.label.weight.unwrap()).sum();
+            prop_assert!((total - alerts.len() as f64).abs() < 1e-9);
+        }
+    }
 }
 
 proptest! {

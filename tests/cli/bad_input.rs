@@ -49,7 +49,7 @@ fn a_malformed_suite_or_prompt_is_refused_before_any_work() {
         "\\u{9b}2J",
     ]);
     desk.write("empty", "\n");
-    run("empty").refuses(&["empty holds no findings"]);
+    run("empty").refuses(&["empty: is empty"]);
     run("absent.jsonl").refuses(&["absent.jsonl", "No such file"]);
     run("demo --prompt empty").refuses(&["prompt empty", "it is empty"]);
     for flag in

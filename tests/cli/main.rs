@@ -3,7 +3,9 @@
 #![cfg(all(target_os = "linux", feature = "llama-cpp", feature = "fetch"))]
 
 mod bad_input;
+mod findings;
 mod interruptions;
+mod labelling;
 mod pull;
 mod run;
 mod score;

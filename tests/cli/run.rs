@@ -121,7 +121,7 @@ fn a_thor_report_gives_a_review_queue() {
     let finished = desk.run("--mode verdict").exits(0);
     assert!(
         finished.stderr.contains("4 records, 2 findings")
-            && finished.stderr.contains("errors of the scan")
+            && finished.stderr.contains("the scan had 1 error")
     );
     assert!(finished.page().contains("review queue, most urgent first"));
     assert_eq!(desk.call("score out --json").json()["review_queue"].as_array().unwrap().len(), 2);

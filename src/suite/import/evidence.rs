@@ -74,11 +74,14 @@ pub fn withhold_answers(
 }
 
 fn gives_answer(key: &str, is_ticket: bool) -> bool {
-    let letters =
-        || key.bytes().filter(u8::is_ascii_alphanumeric).map(|byte| byte.to_ascii_lowercase());
-    let is = |name: &&str| letters().eq(name.bytes());
+    // On the stack, and only as long as the longest name: this runs for every key of a report.
+    let (mut buffer, mut length) = ([0; 16], 0);
+    for (slot, letter) in buffer.iter_mut().zip(key.bytes().filter(u8::is_ascii_alphanumeric)) {
+        (*slot, length) = (letter.to_ascii_lowercase(), length + 1);
+    }
+    let is = |name: &&str| name.as_bytes() == &buffer[..length];
     ANSWERS.iter().any(is)
-        || ANSWER_PREFIXES.iter().any(|prefix| letters().take(prefix.len()).eq(prefix.bytes()))
+        || ANSWER_PREFIXES.iter().any(|prefix| buffer.starts_with(prefix.as_bytes()))
         || (is_ticket && ANSWERS_IN_TICKETS.iter().any(is))
 }
 
@@ -122,9 +125,8 @@ pub fn keep_one_hash(object: &mut Object, spare: &mut Object) {
             text.len() >= 32 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
         })
     };
-    let present =
-        ["sha256", "sha1", "md5"].into_iter().filter(|name| object.get(*name).is_some_and(is_hash));
-    for name in present.skip(1).collect::<Vec<_>>() {
+    let has = |name: &&str| object.iter().any(|(key, value)| key == name && is_hash(value));
+    for name in ["sha256", "sha1", "md5"].into_iter().filter(has).skip(1).collect::<Vec<_>>() {
         let hash = object.shift_remove(name).unwrap_or_default();
         spare.entry(name).or_insert(hash);
     }

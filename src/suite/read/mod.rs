@@ -6,6 +6,9 @@ mod lines;
 mod object;
 mod table;
 
+#[cfg(test)]
+mod tests;
+
 pub use cursor::Cursor;
 pub use input::{Input, read_text};
 pub use lines::for_each_line;

@@ -10,8 +10,8 @@ use crate::suite::error::excerpt;
 
 pub type Object = Map<String, Value>;
 
-/// Each value costs about 100 bytes in memory, so a small record of tiny values could exhaust it.
-const MAX_VALUES: usize = 250_000;
+/// Each value costs up to 2 kB in memory, which a small record of tiny values could exhaust.
+const MAX_VALUES: usize = 100_000;
 
 /// What to do about a key that has two values.
 #[derive(Clone, Copy, PartialEq)]
@@ -98,7 +98,7 @@ impl<'de> Visitor<'de> for Values<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut object = Object::with_capacity(7);
+        let mut object = Object::with_capacity(14);
         while let Some(key) = entries.next_key::<String>()? {
             let value = entries.next_value_seed(self)?;
             match object.entry(key) {
