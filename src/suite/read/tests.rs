@@ -108,6 +108,7 @@ proptest! {
         writer.write_record(["id", "text"]).unwrap();
         cells.iter().for_each(|(id, text)| writer.write_record([id, text]).unwrap());
         let read = rows(str::from_utf8(&writer.into_inner().unwrap()).unwrap()).unwrap();
-        prop_assert!(read.into_iter().map(|(_, row)| row).eq(cells.iter().map(|(id, text)| json!({"id": id, "text": text}))));
+        let written: Vec<_> = cells.iter().map(|(id, text)| json!({"id": id, "text": text})).collect();
+        prop_assert_eq!(read.into_iter().map(|(_, row)| row).collect::<Vec<_>>(), written);
     }
 }
