@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use llguidance::{
     Matcher, ParserFactory,
     api::TopLevelGrammar,
-    toktrie::{TokEnv, TokRxInfo, TokTrie, TokenizerEnv},
+    toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv},
 };
 
 use crate::engine::{Token, Tokenizer};
@@ -17,6 +17,8 @@ pub struct Grammar {
     /// Ends the text when it reaches `max_tokens`.
     pub(super) closer: Vec<Token>,
     pub(super) max_tokens: usize,
+    /// Past the limit only these are allowed: longer ones can end inside an escape for ever.
+    pub(super) single_bytes: SimpleVob,
 }
 
 impl Grammar {
@@ -30,6 +32,8 @@ impl Grammar {
         closer: &str,
         max_tokens: usize,
     ) -> Result<Self> {
+        let pieces = tokenizer.vocabulary().pieces.iter();
+        let is_single: Vec<bool> = pieces.map(|piece| piece.bytes.len() == 1).collect();
         let tokens: TokEnv = Arc::new(TokenTable::new(tokenizer)?);
         let mut factory = ParserFactory::new_simple(&tokens)?;
         // Verbose errors quote the text so far, which quotes the finding.
@@ -38,7 +42,11 @@ impl Grammar {
         if let Some(error) = start.get_error() {
             bail!("the answer's grammar does not compile: {error}");
         }
-        Ok(Self { start, closer: tokens.tokenize(closer), tokens, max_tokens })
+        let mut single_bytes = tokens.tok_trie().alloc_token_set();
+        for (token, is_single) in is_single.into_iter().enumerate() {
+            single_bytes.set(token, is_single);
+        }
+        Ok(Self { start, closer: tokens.tokenize(closer), tokens, max_tokens, single_bytes })
     }
 
     /// A plain clone would share its lexer, and with it a lock.

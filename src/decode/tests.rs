@@ -93,6 +93,21 @@ fn text_at_its_limit_is_closed_between_characters_or_else_is_an_error() {
 }
 
 #[test]
+fn a_model_that_always_stops_inside_an_escape_is_still_closed() {
+    let tokenizer = Arc::new(Bytes::default().with(255, r"\\"));
+    let grammar = Grammar::new(tokenizer, r"(x|\\[n\\])*\.", ".", 4).unwrap();
+    let mut writer = writer::Writer::new(&grammar, 0.0, rand::SeedableRng::seed_from_u64(0));
+    let mut logits = [0.0; 257];
+    logits[usize::from(b'\\')] = 1.0;
+    while !writer.is_done() {
+        writer.prepare();
+        writer.write(&logits).unwrap();
+        logits[255] = 2.0;
+    }
+    assert_eq!(writer.text(), br"\\\\\\\\.");
+}
+
+#[test]
 fn mixed_steps_count_towards_neither_rate() {
     let jobs = || (0..6).map(|key| job(key, vec![7; 9 + key], 1..=1)).collect();
     let timed = |mixes| {

@@ -42,7 +42,10 @@ impl<'a> Writer<'a> {
     /// Samples a token, and returns it with those that it forces.
     pub fn write(&mut self, logits: &[f32]) -> Result<&[Token]> {
         let before = self.written.len();
-        let mask = self.mask.take().context("no mask was prepared")??;
+        let mut mask = self.mask.take().context("no mask was prepared")??;
+        if before >= self.grammar.max_tokens {
+            mask.and(&self.grammar.single_bytes);
+        }
         let token = sampling::sample(logits, &mask, self.temperature, &mut self.random)
             .map_err(anyhow::Error::msg)?;
         self.matcher.consume_token(token)?;

@@ -25,6 +25,14 @@ impl Default for Bytes {
     }
 }
 
+impl Bytes {
+    /// Gives a byte's token another text, which `tokenize` never chooses.
+    pub fn with(mut self, token: Token, text: &str) -> Self {
+        self.0.pieces[token as usize].bytes = text.into();
+        self
+    }
+}
+
 impl Tokenizer for Bytes {
     fn tokenize(&self, text: &str) -> Vec<Token> {
         let parts: Vec<Vec<Token>> =
