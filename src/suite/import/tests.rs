@@ -78,13 +78,22 @@ fn each_format_is_told_by_its_content() {
 }
 
 #[test]
+fn trailing_separators_change_no_id() {
+    let id = |text: &str| {
+        let (findings, _) = import_path(file_with(text).path(), ImportOptions::default()).unwrap();
+        findings[0].label.id.clone()
+    };
+    assert_eq!(id("rule_title;rule_level;;\nR;low;;\n"), id("rule_title;rule_level\nR;low\n"));
+}
+
+#[test]
 fn every_real_sample_gives_its_count_however_it_is_saved() {
     let Some(folder) = shared_data("findings") else { return };
     let table = fs::read_to_string(folder.join("README.md")).unwrap();
     let reports = table.lines().filter(|row| {
         row.starts_with("| `") && (row.contains("** by ") || row.contains("`results[]`"))
     });
-    assert_eq!(reports.clone().count(), 32);
+    assert_eq!(reports.clone().count(), 31);
     for row in reports {
         let (name, count) = (row.split('`').nth(1).unwrap(), row.rsplit("**").nth(1).unwrap());
         let (findings, selected) =

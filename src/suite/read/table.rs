@@ -115,6 +115,10 @@ impl Table {
         }
         let mut cells = Object::with_capacity(expected);
         for (index, (name, cell)) in self.columns.iter().zip(row).enumerate() {
+            // A spreadsheet's trailing separators must not change a record's id.
+            if name.is_empty() && cell.trim_ascii().is_empty() {
+                continue;
+            }
             let not_text = || {
                 Fault::new(
                     line,
