@@ -6,7 +6,10 @@
 
 #![warn(missing_docs)]
 // A build without an engine or a downloader leaves their helpers unused.
-#![cfg_attr(not(all(feature = "llama-cpp", feature = "fetch")), allow(dead_code, unused_imports))]
+#![cfg_attr(
+    not(all(feature = "llama-cpp", feature = "candle", feature = "fetch")),
+    allow(dead_code, unused_imports)
+)]
 
 pub mod score;
 pub mod suite;
@@ -14,6 +17,7 @@ pub mod suite;
 mod cli;
 mod decode;
 mod digest;
+mod doctor;
 mod engine;
 mod label;
 mod machine;

@@ -6,16 +6,23 @@ use proptest::test_runner::{Config, RngSeed};
 
 use crate::model::{Quantization, Spec, Store, Weights, convert::Checkpoint};
 
-/// SmolLM2-135M at F16, converted anew by each test run. The download is kept beside the build.
+fn scratch() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tmp")
+}
+
+/// SmolLM2-135M's safetensors. The download is kept beside the build.
+#[cfg(feature = "fetch")]
+pub static CHECKPOINT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let store = Store { home: scratch().join("store") };
+    crate::model::fetch::pull(&store, &Spec::parse("smollm2-135m").unwrap(), None).unwrap().folder
+});
+
+/// The same at F16, converted anew by each test run.
 #[cfg(feature = "fetch")]
 pub static WEIGHTS: LazyLock<Weights> = LazyLock::new(|| {
-    let scratch: PathBuf = std::env::current_exe().unwrap().ancestors().nth(3).unwrap().join("tmp");
-    let store = Store { home: scratch.join("store") };
-    let shelf =
-        crate::model::fetch::pull(&store, &Spec::parse("smollm2-135m").unwrap(), None).unwrap();
-    let path = scratch.join("converted-F16.gguf");
-    Checkpoint::open(&shelf.folder).unwrap().write(&path, Quantization::F16).unwrap();
-    Weights::from_file(&path).unwrap()
+    let path = scratch().join("converted-F16.gguf");
+    Checkpoint::open(&CHECKPOINT).unwrap().write(&path, Quantization::F16).unwrap();
+    Weights::unverified(&path).unwrap()
 });
 
 /// The same cases on every run.
@@ -38,4 +45,10 @@ pub fn file_with(bytes: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, bytes).unwrap();
     file
+}
+
+pub fn pinned_version(dependency: &str) -> String {
+    let manifest: toml::Table = include_str!("../Cargo.toml").parse().unwrap();
+    let version = manifest["dependencies"][dependency]["version"].as_str().unwrap();
+    version.strip_prefix('=').unwrap().to_owned()
 }

@@ -2,20 +2,16 @@ use std::{path::PathBuf, process::Command};
 
 use anyhow::{Result, ensure};
 
-use super::{
-    Outcome,
-    output::Output,
-    run::{run_and_score, up_to},
-};
+use super::{Outcome, output::Output, run::run_and_score, work::up_to};
 use crate::{
-    engine::{self, Device},
+    engine::Kind,
     machine::Seal,
-    model::{Source, Spec, Store, catalog},
+    model::{Places, Spec, Store, catalog},
     record::{Mode, Segment, Settings, StoredRun},
     report::bytes,
     run::Plan,
     suite::Selection,
-    task::{self, Prompt},
+    task,
 };
 
 const SMOKE_MODEL: &str = "smollm2-135m";
@@ -33,24 +29,15 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    engine::build()?;
+    Kind::LlamaCpp.build()?;
     let (store, model) = (Store::from_environment()?, Spec::parse(SMOKE_MODEL)?);
-    pull_if_absent(&store, &model)?;
+    pull_if_absent(&model)?;
     let seal = Seal::apply();
 
     let now = jiff::Timestamp::now().strftime("demo-%Y%m%d-%H%M%S").to_string();
     let out = arguments.out.unwrap_or_else(|| store.home.join("runs").join(now));
-    let plan = Plan {
-        suite: Selection::of("demo".as_ref()),
-        model,
-        prompt: Prompt::bundled(),
-        settings: Settings { limit: arguments.limit, ..task::settings(Mode::Full) },
-        truncate: false,
-        context: None,
-        device: Device::Auto,
-        threads: None,
-        parallel: None,
-    };
+    let settings = Settings { limit: arguments.limit, ..task::settings(Mode::Full) };
+    let plan = Plan::new(Selection::of("demo".as_ref()), model, settings);
     let summary = run_and_score(&plan, &out, &seal)?;
     let advice = StoredRun::read(&out)?.segments.last().map(next_step).unwrap_or_default();
     arguments.output.print(&summary, || format!("{}\n{advice}", summary.to_text()))?;
@@ -61,12 +48,9 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
 }
 
 /// In a child process, so that the one which reads findings never opens a connection.
-fn pull_if_absent(store: &Store, model: &Spec) -> Result<()> {
-    let Source::Hub { repository, .. } = &model.source else { return Ok(()) };
-    let shelf = store.shelf(repository)?;
-    if shelf.has_safetensors()
-        || model.quantization.as_ref().is_some_and(|name| shelf.gguf(name).is_some())
-    {
+fn pull_if_absent(model: &Spec) -> Result<()> {
+    let places = Places::of(model)?;
+    if places.unquantized().or_else(|| places.gguf(model.quantization_or_default()?)).is_some() {
         return Ok(());
     }
     let mut pull = Command::new(std::env::current_exe()?);

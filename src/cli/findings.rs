@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::run::up_to;
+use super::work::up_to;
 use crate::suite::{Class, ImportOptions, JoinOptions, LabelMap, Selection, Severity};
 
 #[derive(clap::Args)]

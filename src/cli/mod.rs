@@ -1,7 +1,9 @@
 //! From flags to settings: one file for each command.
 
 mod demo;
+mod doctor;
 mod findings;
+mod fit;
 mod import;
 mod label;
 mod models;
@@ -9,6 +11,7 @@ mod output;
 mod prompts;
 mod run;
 mod score;
+mod work;
 mod yardstick;
 
 use std::process::ExitCode;
@@ -47,8 +50,10 @@ enum Command {
     Label(label::Arguments),
     /// Print what the model would be shown, as JSON Lines
     Prompts(prompts::Arguments),
-    /// List, pull, convert, quantize and verify models
+    /// List, pull, convert, quantize, fit and verify models
     Models(models::Arguments),
+    /// Report what this machine and build can do, and what to do about each problem
+    Doctor(doctor::Arguments),
     #[command(hide = true)]
     Yardstick(yardstick::Arguments),
     #[command(hide = true, name = worker::COMMAND)]
@@ -96,6 +101,7 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Import(arguments) => import::execute(arguments),
         Command::Label(arguments) => label::execute(arguments),
         Command::Prompts(arguments) => prompts::execute(arguments),
+        Command::Doctor(arguments) => doctor::execute(arguments, &seal),
         Command::Yardstick(arguments) => yardstick::execute(arguments),
         Command::Worker => worker::serve(seal).map(|()| Outcome::Success),
         Command::Demo(_) | Command::Models(_) => unreachable!("they have returned"),

@@ -4,11 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use serde_json::json;
 
-use super::{Outcome, output::Output};
+use super::{Outcome, fit, output::Output};
 use crate::{
+    engine::Kind,
     machine::Seal,
-    model::{Quantization, Shelf, Source, Spec, Store, Weights, catalog},
-    report::{Page, bytes, printable, row},
+    model::{Quantization, Shelf, Source, Spec, Store, Weights, catalog, elsewhere},
+    report::{Page, bytes, clipped, printable, row},
     run,
 };
 
@@ -32,10 +33,12 @@ enum Command {
         #[arg(long)]
         revision: Option<String>,
     },
-    /// Convert Llama-layout safetensors to GGUF, as F16 unless another type is given
+    /// Convert Llama, Qwen2 or Qwen3 safetensors to GGUF, as F16 unless another type is given
     Convert(Derivation),
     /// Quantize safetensors or an unquantized GGUF file
     Quantize(Derivation),
+    /// Say what runs on this machine, or on one with --memory, from the headers alone
+    Fit(Box<fit::Arguments>),
     /// Check the store's files against their SHA-256
     Verify {
         /// A catalog name or owner/repo [default: all in the store]
@@ -53,6 +56,9 @@ struct Derivation {
     /// Write this file instead of adding to the store
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+    /// An importance matrix from llama-imatrix
+    #[arg(long, value_name = "FILE")]
+    imatrix: Option<PathBuf>,
 }
 
 pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
@@ -66,6 +72,7 @@ pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
         }
         Command::Convert(derivation) => derive(derivation, Some(Quantization::F16), output)?,
         Command::Quantize(derivation) => derive(derivation, None, output)?,
+        Command::Fit(arguments) => fit::execute(*arguments, output)?,
         Command::Verify { model } => return verify(model.as_deref(), output),
     }
     Ok(Outcome::Success)
@@ -76,7 +83,8 @@ fn list(output: Output) -> Result<()> {
     let mut shelves = store.shelves()?;
     shelves.retain(|shelf| !shelf.manifest.files.is_empty());
     let manifests: Vec<_> = shelves.iter().map(|shelf| &shelf.manifest).collect();
-    let listing = json!({"home": store.home.to_string_lossy(), "catalog": catalog::entries(), "store": manifests});
+    let elsewhere = elsewhere::list();
+    let listing = json!({"home": store.home.to_string_lossy(), "catalog": catalog::entries(), "store": manifests, "elsewhere": elsewhere});
     output.print(&listing, || {
         let mut page = Page::default();
         write_catalog(&mut page);
@@ -87,19 +95,22 @@ fn list(output: Output) -> Result<()> {
         ));
         let mut rows = Vec::new();
         for shelf in &shelves {
-            let repository = &shelf.manifest.repository;
-            let name = catalog::find(repository, None).map_or(repository, |entry| &entry.name);
             let weights = shelf.manifest.files.iter().filter(|(file, _)| {
                 (file.ends_with(".gguf") || file.ends_with(".safetensors"))
                     && shelf.folder.join(file).exists()
             });
-            rows.extend(
-                weights.map(|(file, stored)| {
-                    row![printable(name), printable(file), bytes(stored.bytes)]
-                }),
-            );
+            rows.extend(weights.map(|(file, stored)| {
+                row![printable(shelf.name()), printable(file), bytes(stored.bytes)]
+            }));
         }
         page.table("<<>", &rows);
+        if !elsewhere.is_empty() {
+            page.paragraph("In the Hugging Face cache and Ollama's store, and used from there");
+            let row = |found: &elsewhere::Listed| {
+                row![clipped(&found.model, 44), clipped(&found.file, 42), bytes(found.bytes)]
+            };
+            page.table("<<>", &elsewhere.iter().map(row).collect::<Vec<_>>());
+        }
         page.into_text()
     })
 }
@@ -146,24 +157,18 @@ fn pull(_: &Spec, _: Option<&str>, _: Output) -> Result<()> {
 }
 
 fn derive(arguments: Derivation, default: Option<Quantization>, output: Output) -> Result<()> {
-    let mut spec = Spec::parse(&arguments.model)?;
-    let after_colon = spec
-        .quantization
-        .take()
-        .filter(|name| arguments.model.to_uppercase().ends_with(&format!(":{name}")));
-    let quantization = match (after_colon, arguments.to) {
+    let mut spec = Spec { imatrix: arguments.imatrix, ..Spec::parse(&arguments.model)? };
+    let quantization = match (spec.quantization.take(), arguments.to) {
         (Some(_), Some(_)) => bail!("give the type once: after a colon or with --to"),
         (Some(name), None) | (None, Some(name)) => Quantization::derivable(&name)?,
         (None, None) => default.context("give the type to write, as in `--to Q4_K_M`")?,
     };
     let weights = match arguments.out {
-        Some(out) => {
-            run::derive(&spec, quantization, &out).and_then(|()| Weights::from_file(&out))?
-        }
-        None => {
-            ensure!(!matches!(spec.source, Source::Gguf(_)), "give --out, the file to write");
-            run::obtain(&Spec { quantization: Some(quantization.name.to_owned()), ..spec })?
-        }
+        Some(out) => run::derive(&spec, quantization, &out)?,
+        None => run::obtain(
+            &Spec { quantization: Some(quantization.name.to_owned()), ..spec },
+            Kind::LlamaCpp,
+        )?,
     };
     let Weights { path, sha256, summary, .. } = weights;
     let result = json!({
@@ -172,6 +177,8 @@ fn derive(arguments: Derivation, default: Option<Quantization>, output: Output) 
         "bytes": summary.file_bytes,
         "quantization": summary.quantization,
         "bits_per_weight": summary.bits_per_weight,
+        "source_sha256": summary.source_sha256,
+        "imatrix_sha256": summary.imatrix_sha256,
     });
     output.print(&result, || {
         let (size, bits) = (bytes(summary.file_bytes), summary.bits_per_weight);

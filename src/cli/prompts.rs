@@ -1,16 +1,8 @@
-use std::path::PathBuf;
-
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Outcome, findings::Findings, output::Lines, run::up_to};
-use crate::{
-    engine::Device,
-    model::Spec,
-    record::{Mode, Settings},
-    run::{Plan, preview},
-    task::{self, Prompt},
-};
+use super::{Outcome, findings::Findings, output::Lines, work::Asking};
+use crate::{engine::Kind, model::Spec, run::preview, task::Prompt};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -20,21 +12,11 @@ pub struct Arguments {
     /// Add the token ids
     #[arg(long, requires = "model")]
     token_ids: bool,
-    /// Instructions to use instead of the bundled triage-v1
-    #[arg(long, value_name = "FILE")]
-    prompt: Option<PathBuf>,
-    /// As for `run`: it decides how much room an answer needs
-    #[arg(long, value_enum, default_value_t = Mode::Full)]
-    mode: Mode,
-    /// As for `run`
-    #[arg(long, value_name = "TOKENS", value_parser = up_to(1 << 24), requires = "model")]
-    context: Option<usize>,
-    /// As for `run`
-    #[arg(long, requires = "model")]
-    truncate: bool,
-    /// Take only the first N findings
-    #[arg(long, value_name = "N", value_parser = up_to(u32::MAX as usize))]
-    limit: Option<usize>,
+    /// Whose tokenizer to use
+    #[arg(long, value_enum, default_value_t, requires = "model")]
+    engine: Kind,
+    #[command(flatten)]
+    asking: Asking,
     /// Decides the sample
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -46,14 +28,11 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { limit, context, truncate, .. } = arguments;
-    let (prompt, suite) = (
-        Prompt::chosen(arguments.prompt.as_deref())?,
-        arguments.findings.into_selection(arguments.seed),
-    );
+    let (asking, suite) = (arguments.asking, arguments.findings.into_selection(arguments.seed));
     let mut lines = Lines::new();
     let Some(model) = arguments.model else {
-        preview::for_each_question(&suite, limit, |question| {
+        let prompt = Prompt::chosen(asking.prompt.as_deref())?;
+        preview::for_each_question(&suite, asking.limit, |question| {
             Ok(lines.print(
                 &json!({"id": question.id, "messages": prompt.messages(&question.evidence)}),
             )?)
@@ -61,19 +40,8 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         return lines.finish().map(|()| Outcome::Success);
     };
 
-    let settings = Settings { limit, ..task::settings(arguments.mode) };
-    let (model, device) = (Spec::parse(&model)?, Device::Cpu);
-    let plan = Plan {
-        suite,
-        model,
-        prompt,
-        settings,
-        truncate,
-        context,
-        device,
-        threads: None,
-        parallel: None,
-    };
+    let mut plan = asking.into_plan(suite, Spec::parse(&model)?)?;
+    plan.hardware.engine = arguments.engine;
     let (mut own_tokens, mut refused) = (Vec::new(), 0);
     preview::for_each_prompt(&plan, |question, shown| {
         let line = match shown {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::{Outcome, output::Output, run::Work};
+use super::{Outcome, output::Output, work::Work};
 use crate::{record::StoredRun, run::yardstick};
 
 #[derive(clap::Args)]

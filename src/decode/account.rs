@@ -19,6 +19,7 @@ pub struct Step {
 #[derive(Clone, Copy)]
 pub struct Account {
     admitted: Instant,
+    has_verdict: bool,
     pub tokens: Tokens,
     pub timing: Timing,
 }
@@ -27,6 +28,7 @@ impl Account {
     pub fn admit(submitted: Instant, prompt: usize, reused: usize) -> Self {
         Self {
             admitted: Instant::now(),
+            has_verdict: false,
             tokens: Tokens { prompt, reused, prefilled: prompt - reused, ..Tokens::default() },
             timing: Timing { queue_s: submitted.elapsed().as_secs_f64(), ..Timing::default() },
         }
@@ -42,6 +44,9 @@ impl Account {
 
     pub fn charge_decode(&mut self, step: &Step, fed: usize, sampled: bool) {
         let seconds = self.charge(step, fed);
+        if !self.has_verdict {
+            self.timing.thinking_s += seconds;
+        }
         if step.prompt_tokens == 0 {
             self.timing.decode_tokens += usize::from(sampled);
             self.timing.decode_s += seconds;
@@ -60,7 +65,6 @@ impl Account {
     /// the first counts its tokens as prefilled, and the others as reused.
     pub fn split(mut self, repeats: usize) -> impl Iterator<Item = Self> {
         self.timing.first_token_s = self.admitted.elapsed().as_secs_f64();
-        self.timing.verdict_s = self.timing.first_token_s;
         self.timing.active_s /= repeats as f64;
         self.timing.sampling_s /= repeats as f64;
         let fork = Self {
@@ -69,6 +73,12 @@ impl Account {
             ..self
         };
         std::iter::once(self).chain(std::iter::repeat_n(fork, repeats - 1))
+    }
+
+    pub fn note_verdict(&mut self) {
+        if !std::mem::replace(&mut self.has_verdict, true) {
+            self.timing.verdict_s = self.admitted.elapsed().as_secs_f64();
+        }
     }
 
     pub fn close(mut self) -> (Tokens, Timing) {

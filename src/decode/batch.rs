@@ -8,15 +8,13 @@ use std::{
 };
 
 use anyhow::Result;
-use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 use super::{
-    Answer, Form, Job, Odds, Output,
+    Form, Job, Output,
     account::{Account, Step},
     lane::Lane,
-    writer::Writer,
+    respondent::Respondent,
 };
 use crate::engine::{Engine, Limits, Sequence, Token};
 
@@ -29,26 +27,24 @@ struct Reading<Key> {
     account: Account,
 }
 
-/// One repeat whose option is chosen.
-struct Chosen<Key> {
+/// One repeat of a prompt that has been read.
+struct Reply<'a, Key> {
     key: Key,
     repeat: u32,
-    answer: Answer,
+    respondent: Respondent<'a>,
     account: Account,
 }
 
-struct Waiting<Key> {
-    chosen: Chosen<Key>,
-    random: ChaCha8Rng,
+struct Waiting<'a, Key> {
+    reply: Reply<'a, Key>,
     /// The sequence that holds the prompt. The job's last repeat takes it over.
     holder: Sequence,
     is_last: bool,
 }
 
 struct Writing<'a, Key> {
-    chosen: Chosen<Key>,
+    reply: Reply<'a, Key>,
     lane: Lane,
-    writer: Writer<'a>,
 }
 
 pub struct Batch<'a, Key> {
@@ -57,7 +53,7 @@ pub struct Batch<'a, Key> {
     form: &'a Form,
     free: BTreeSet<Sequence>,
     reading: Vec<Reading<Key>>,
-    waiting: VecDeque<Waiting<Key>>,
+    waiting: VecDeque<Waiting<'a, Key>>,
     writing: Vec<Writing<'a, Key>>,
     pub finished: Vec<Output<Key>>,
     submitted: Instant,
@@ -88,7 +84,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     /// Repeats count from admission, so at most one job ever waits with a sequence and no room.
     pub fn has_room(&self) -> bool {
         let streams = |read: &Reading<Key>| {
-            if self.form.grammar.is_some() { read.job.repeats.len() } else { 1 }
+            if self.form.decodes() { read.job.repeats.len() } else { 1 }
         };
         let busy = self.reading.iter().map(streams).sum::<usize>()
             + self.waiting.len()
@@ -119,22 +115,14 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     }
 
     pub fn start_waiting_repeats(&mut self) -> Result<()> {
-        let Some(grammar) = &self.form.grammar else { return Ok(()) };
         while self.writing.len() < self.limits.parallel {
-            let Some(Waiting { chosen, random, holder, is_last }) = self.waiting.pop_front() else {
-                break;
-            };
+            let Some(Waiting { reply, holder, is_last }) = self.waiting.pop_front() else { break };
             let sequence = if is_last { holder } else { self.free_sequence() };
             if !is_last {
                 self.engine.copy_sequence(holder, sequence);
             }
-            let option = &self.form.options[chosen.answer.choice];
-            let lane = Lane::new(sequence, chosen.account.tokens.prompt, option.clone());
-            let writer = Writer::new(grammar, self.form.temperature, random);
-            let mut writing = Writing { chosen, lane, writer };
-            writing.chosen.account.tokens.forced = option.len() - 1;
-            let forced = writing.writer.force().map(<[Token]>::to_vec);
-            self.continue_writing(writing, forced)?;
+            let lane = Lane::new(sequence, reply.account.tokens.prompt, Vec::new());
+            self.continue_writing(Writing { reply, lane })?;
         }
         Ok(())
     }
@@ -149,113 +137,107 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         let prompt_tokens = self.reading.iter_mut().map(|read| read.lane.take(&mut room)).sum();
 
         let (mut feeds, mut due) = (Vec::new(), Vec::new());
-        for Writing { lane, writer, .. } in &mut self.writing {
+        for Writing { reply, lane } in &mut self.writing {
             feeds.extend(lane.feed());
-            due.extend(lane.wants_logits().then_some(writer));
+            due.extend(lane.wants_logits().then_some(&mut reply.respondent));
         }
         feeds.extend(self.reading.iter().filter_map(|read| read.lane.feed()));
         let rows = rayon::in_place_scope(|scope| {
             if !due.is_empty() {
-                scope.spawn(|_| due.par_iter_mut().for_each(|writer| writer.prepare()));
+                scope.spawn(|_| due.par_iter_mut().for_each(|respondent| respondent.prepare()));
             }
             self.engine.step(&feeds)
         })?;
 
         let computed = Instant::now();
         let (answer_rows, prompt_rows) = rows.split_at(due.len());
-        let write =
-            |(writer, row): (&mut Writer, &&[f32])| writer.write(row).map(<[Token]>::to_vec);
-        let written: Vec<_> = due.into_par_iter().zip(answer_rows).map(write).collect();
-        let options = &self.form.options;
-        let rate = |row: &&[f32]| Odds::of(options.iter().map(|option| option[0]), row);
-        let odds: Vec<_> = prompt_rows.par_iter().map(rate).collect();
+        due.into_par_iter().zip(answer_rows).for_each(|(respondent, row)| respondent.read(row));
+        let read_whole = self.reading.iter().filter(|read| read.lane.wants_logits());
+        let repeats: Vec<_> = read_whole.map(|read| &read.job.repeats).collect();
+        let form = self.form;
+        let begun = repeats
+            .par_iter()
+            .zip(prompt_rows)
+            .map(|(repeats, row)| Respondent::begin(form, repeats, row))
+            .collect();
 
         let now = Instant::now();
         let seconds = (now - std::mem::replace(&mut self.charged_until, now)).as_secs_f64();
         let sampling_seconds = (now - computed).as_secs_f64();
         let step = Step { seconds, sampling_seconds, prompt_tokens, answer_tokens };
-        self.settle_answers(&step, written)?;
-        self.settle_prompts(&step, odds)
+        self.settle_answers(&step)?;
+        self.settle_prompts(&step, begun)
     }
 
-    fn settle_prompts(&mut self, step: &Step, odds: Vec<Result<Odds, String>>) -> Result<()> {
-        let mut odds = odds.into_iter();
+    fn settle_prompts(&mut self, step: &Step, begun: Vec<Vec<Respondent<'a>>>) -> Result<()> {
+        let mut begun = begun.into_iter();
         for mut read in std::mem::take(&mut self.reading) {
             read.account.charge_prefill(step, read.lane.taken);
-            let rated = read.lane.wants_logits().then(|| odds.next()).flatten();
+            let respondents = read.lane.wants_logits().then(|| begun.next()).flatten();
             read.lane.advance();
-            match rated {
-                Some(odds) => self.choose(read, odds)?,
+            match respondents {
+                Some(respondents) => self.fork(read, respondents)?,
                 None => self.reading.push(read),
             }
         }
         Ok(())
     }
 
-    fn choose(&mut self, read: Reading<Key>, odds: Result<Odds, String>) -> Result<()> {
+    fn fork(&mut self, read: Reading<Key>, respondents: Vec<Respondent<'a>>) -> Result<()> {
         let Reading { job, lane, account } = read;
-        let goes_on = odds.is_ok() && self.form.grammar.is_some();
-        let repeats = job.repeats.iter().zip(account.split(job.repeats.len()));
-        for (index, (repeat, account)) in repeats.enumerate() {
-            let mut random = ChaCha8Rng::from_seed(repeat.seed);
-            let answer = odds.clone().map(|odds| {
-                let choice = odds.choose(self.form.temperature, &mut random);
-                Answer { choice, odds, text: Vec::new(), closed_early: false }
-            });
-            let (key, repeat) = (job.key.clone(), repeat.number);
-            match answer {
-                Ok(answer) if goes_on => self.waiting.push_back(Waiting {
-                    chosen: Chosen { key, repeat, answer, account },
-                    random,
-                    holder: lane.sequence,
-                    is_last: index + 1 == job.repeats.len(),
-                }),
-                answer => self.finish(key, repeat, answer, account),
+        let (accounts, waited) = (account.split(job.repeats.len()), self.waiting.len());
+        for ((repeat, respondent), account) in job.repeats.iter().zip(respondents).zip(accounts) {
+            let mut reply =
+                Reply { key: job.key.clone(), repeat: repeat.number, respondent, account };
+            reply.note_progress();
+            if reply.respondent.is_done() {
+                self.finished.push(reply.finish());
+            } else {
+                self.waiting.push_back(Waiting { reply, holder: lane.sequence, is_last: false });
             }
         }
-        if goes_on { Ok(()) } else { self.release(lane.sequence) }
+        let Some(last) = self.waiting.range_mut(waited..).last() else {
+            return self.release(lane.sequence);
+        };
+        last.is_last = true;
+        Ok(())
     }
 
-    fn finish(&mut self, key: Key, repeat: u32, answer: Result<Answer, String>, account: Account) {
-        let (tokens, timing) = account.close();
-        self.finished.push(Output { key, repeat, answer, tokens, timing });
-    }
-
-    fn settle_answers(&mut self, step: &Step, written: Vec<Result<Vec<Token>>>) -> Result<()> {
-        let mut written = written.into_iter();
+    fn settle_answers(&mut self, step: &Step) -> Result<()> {
         for mut write in std::mem::take(&mut self.writing) {
-            let sampled = write.lane.wants_logits().then(|| written.next()).flatten();
-            if write.lane.taken > 0 {
-                write.chosen.account.charge_decode(step, write.lane.taken, sampled.is_some());
+            let Writing { reply, lane } = &mut write;
+            if lane.taken > 0 {
+                reply.account.charge_decode(step, lane.taken, lane.wants_logits());
             }
-            write.lane.advance();
-            self.continue_writing(write, sampled.unwrap_or(Ok(Vec::new())))?;
+            lane.advance();
+            reply.note_progress();
+            self.continue_writing(write)?;
         }
         Ok(())
     }
 
     /// The last tokens of an answer are never fed: nothing is sampled after them.
-    fn continue_writing(
-        &mut self,
-        write: Writing<'a, Key>,
-        tokens: Result<Vec<Token>>,
-    ) -> Result<()> {
-        let Writing { chosen, mut lane, writer } = write;
-        if let (Ok(tokens), false) = (&tokens, writer.is_done()) {
-            lane.unfed.extend(tokens);
-            self.writing.push(Writing { chosen, lane, writer });
+    fn continue_writing(&mut self, mut write: Writing<'a, Key>) -> Result<()> {
+        write.lane.unfed.extend(write.reply.respondent.take_unfed());
+        if !write.reply.respondent.is_done() {
+            self.writing.push(write);
             return Ok(());
         }
-        let Chosen { key, repeat, answer, mut account } = chosen;
-        account.tokens.sampled = writer.sampled;
-        account.tokens.forced += writer.forced();
-        let answer = Answer { text: writer.text(), closed_early: writer.closed_early, ..answer };
-        self.finish(
-            key,
-            repeat,
-            tokens.map(|_| answer).map_err(|error| format!("{error:#}")),
-            account,
-        );
-        self.release(lane.sequence)
+        self.finished.push(write.reply.finish());
+        self.release(write.lane.sequence)
+    }
+}
+
+impl<Key> Reply<'_, Key> {
+    fn note_progress(&mut self) {
+        if self.respondent.has_chosen() {
+            self.account.note_verdict();
+        }
+    }
+
+    fn finish(self) -> Output<Key> {
+        let (mut tokens, timing) = self.account.close();
+        let answer = self.respondent.finish(&mut tokens);
+        Output { key: self.key, repeat: self.repeat, answer, tokens, timing }
     }
 }

@@ -1,14 +1,15 @@
 //! From prompts to answers, above any engine: batching, prefix sharing, grammar, sampling, timing.
 //!
-//! An answer is a choice among a few options, read from the prompt's last logits, and then text
-//! under a grammar.
+//! An answer is an optional thought, a choice among a few options, and then text under a grammar.
 
 mod account;
 mod batch;
 mod grammar;
 mod lane;
+mod respondent;
 mod sampling;
 mod scheduler;
+mod thought;
 mod writer;
 
 #[cfg(test)]
@@ -17,6 +18,7 @@ mod tests;
 pub use grammar::Grammar;
 pub use sampling::{Odds, argmax};
 pub use scheduler::Scheduler;
+pub use thought::Thought;
 
 use crate::{
     engine::Token,
@@ -25,11 +27,24 @@ use crate::{
 
 /// What every answer looks like.
 pub struct Form {
+    /// With none, the choice is read from the prompt's last logits.
+    pub thought: Option<Thought>,
     /// Each option's tokens. They differ in the first, which is the one that the model chooses.
     pub options: Vec<Vec<Token>>,
     /// What follows the option. With none, the answer ends at the choice.
     pub grammar: Option<Grammar>,
     pub temperature: f64,
+}
+
+impl Form {
+    /// Whether an answer needs a sequence and steps of its own.
+    pub fn decodes(&self) -> bool {
+        self.thought.is_some() || self.grammar.is_some()
+    }
+
+    fn odds(&self, logits: &[f32]) -> Result<Odds, String> {
+        Odds::of(self.options.iter().map(|option| option[0]), logits)
+    }
 }
 
 pub struct Job<Key> {
@@ -55,6 +70,9 @@ pub struct Output<Key> {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
+    pub thought: Vec<Token>,
+    /// The thought reached its budget and was closed there.
+    pub thought_cut: bool,
     /// An index into the form's options.
     pub choice: usize,
     pub odds: Odds,

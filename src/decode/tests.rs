@@ -5,8 +5,8 @@ use proptest::prelude::*;
 use super::*;
 use crate::{
     engine::{
-        Limits,
-        stand_in::{Bytes, Hashing},
+        Limits, Tokenizer,
+        stand_in::{Bytes, Hashing, MARKER},
     },
     testing::seeded,
 };
@@ -17,7 +17,18 @@ const ALONE: Limits = Limits { sequences: 2, parallel: 1, step_tokens: 999, mixe
 fn form(pattern: Option<&str>, temperature: f64) -> Form {
     let grammar =
         pattern.map(|pattern| Grammar::new(Arc::new(Bytes::default()), pattern, ".", 24).unwrap());
-    Form { options: vec![vec![10], vec![11, 12], vec![13, 14, 15]], grammar, temperature }
+    Form {
+        thought: None,
+        options: vec![vec![10], vec![11, 12], vec![13, 14, 15]],
+        grammar,
+        temperature,
+    }
+}
+
+/// The marker ends a thought about once in 257 tokens, so most budgets below that are reached.
+fn thinking(form: Form, budget: usize) -> Form {
+    let thought = Thought::new(Bytes::default().vocabulary(), budget, vec![MARKER, 7, 8]);
+    Form { thought: Some(thought), ..form }
 }
 
 fn job(key: usize, prompt: Vec<Token>, repeats: impl Iterator<Item = u32>) -> Job<usize> {
@@ -46,8 +57,10 @@ proptest! {
         findings in prop::collection::vec((any::<bool>(), prop::collection::vec(0..256u32, 1..20), 1..6u32), 1..8),
         (parallel, step_tokens, mixes) in (1..6usize, 1..30usize, any::<bool>()),
         (writes, temperature) in (any::<bool>(), prop::sample::select(vec![0.0, 1.0])),
+        budget in prop::option::of(1..60usize),
     ) {
         let form = form(writes.then_some(r"[0-9]{1,2} is forced [a-dé]+\."), temperature);
+        let form = budget.into_iter().fold(form, thinking);
         let prompt = |shares: bool, own: &[Token]| [if shares { &PREFIX[..] } else { &[] }, own].concat();
         let (mut jobs, mut cold) = (Vec::new(), Vec::new());
         for (key, (shares, own, repeats)) in findings.iter().enumerate() {
@@ -96,12 +109,13 @@ fn text_at_its_limit_is_closed_between_characters_or_else_is_an_error() {
 fn a_model_that_always_stops_inside_an_escape_is_still_closed() {
     let tokenizer = Arc::new(Bytes::default().with(255, r"\\"));
     let grammar = Grammar::new(tokenizer, r"(x|\\[n\\])*\.", ".", 4).unwrap();
-    let mut writer = writer::Writer::new(&grammar, 0.0, rand::SeedableRng::seed_from_u64(0));
+    let mut writer = writer::Writer::new(&grammar);
+    let mut random: rand_chacha::ChaCha8Rng = rand::SeedableRng::seed_from_u64(0);
     let mut logits = [0.0; 257];
     logits[usize::from(b'\\')] = 1.0;
     while !writer.is_done() {
         writer.prepare();
-        writer.write(&logits).unwrap();
+        writer.write(&logits, 0.0, &mut random).unwrap();
         logits[255] = 2.0;
     }
     assert_eq!(writer.text(), br"\\\\\\\\.");
@@ -121,4 +135,27 @@ fn mixed_steps_count_towards_neither_rate() {
     let all = (9..15).sum::<usize>() + 6 * 9;
     assert_eq!(timed(false), all);
     assert!(timed(true) < all);
+}
+
+#[test]
+fn the_choice_follows_the_thought_which_the_model_or_the_budget_closes() {
+    let plain = || form(Some(r"[ab]{3}\."), 0.0);
+    let jobs = (0..30).map(|key| job(key, vec![key as Token], 1..=1)).collect();
+    let mut cut = 0;
+    for Output { key, answer, tokens, timing, .. } in run(ALONE, &[], &thinking(plain(), 150), jobs)
+    {
+        let answer = answer.unwrap();
+        assert!(!answer.thought.contains(&MARKER) && tokens.thinking == answer.thought.len());
+        assert!(tokens.thinking <= 150 && (tokens.thinking == 150 || !answer.thought_cut));
+        assert!(
+            tokens.sampled == 3 && 0.0 < timing.thinking_s && timing.thinking_s < timing.active_s
+        );
+        cut += usize::from(answer.thought_cut);
+
+        let prompt = [&[key as Token], &answer.thought[..], &[MARKER, 7, 8]].concat();
+        let told =
+            run(ALONE, &[], &plain(), vec![job(key, prompt, 1..=1)]).remove(0).answer.unwrap();
+        assert_eq!((told.odds, told.text), (answer.odds, answer.text));
+    }
+    assert!((5..25).contains(&cut), "{cut}");
 }

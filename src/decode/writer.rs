@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use llguidance::{Matcher, toktrie::SimpleVob};
-use rand_chacha::ChaCha8Rng;
+use rand::Rng;
 
 use super::{Grammar, sampling};
 use crate::engine::Token;
@@ -11,43 +11,35 @@ pub struct Writer<'a> {
     grammar: &'a Grammar,
     matcher: Matcher,
     mask: Option<Result<SimpleVob>>,
-    temperature: f64,
-    random: ChaCha8Rng,
     written: Vec<Token>,
     pub sampled: usize,
     pub closed_early: bool,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(grammar: &'a Grammar, temperature: f64, random: ChaCha8Rng) -> Self {
-        let matcher = grammar.matcher();
-        let written = Vec::new();
-        Self {
-            grammar,
-            matcher,
-            mask: None,
-            temperature,
-            random,
-            written,
-            sampled: 0,
-            closed_early: false,
-        }
+    pub fn new(grammar: &'a Grammar) -> Self {
+        let (matcher, written) = (grammar.matcher(), Vec::new());
+        Self { grammar, matcher, mask: None, written, sampled: 0, closed_early: false }
     }
 
-    /// Needs no logits, so it can run while the engine computes them.
     pub fn prepare(&mut self) {
         self.mask = Some(self.matcher.compute_mask());
     }
 
     /// Samples a token, and returns it with those that it forces.
-    pub fn write(&mut self, logits: &[f32]) -> Result<&[Token]> {
+    pub fn write(
+        &mut self,
+        logits: &[f32],
+        temperature: f64,
+        random: &mut impl Rng,
+    ) -> Result<&[Token]> {
         let before = self.written.len();
         let mut mask = self.mask.take().context("no mask was prepared")??;
         if before >= self.grammar.max_tokens {
             mask.and(&self.grammar.single_bytes);
         }
-        let token = sampling::sample(logits, &mask, self.temperature, &mut self.random)
-            .map_err(anyhow::Error::msg)?;
+        let token =
+            sampling::sample(logits, &mask, temperature, random).map_err(anyhow::Error::msg)?;
         self.matcher.consume_token(token)?;
         self.written.push(token);
         self.sampled += 1;

@@ -1,26 +1,31 @@
-//! What a build without llama.cpp answers.
+//! What stands in the place of an engine that the build leaves out.
+#![allow(dead_code, clippy::duplicate_mod)]
 
 use std::{path::Path, sync::Arc};
 
 use anyhow::{Result, bail};
 
-use super::{Device, Model, Tokenizer};
-use crate::model::Quantization;
+use super::{Model, Options, Survey, Tokenizer};
+use crate::model::{ImportanceMatrix, Quantization};
 
-const REMEDY: &str = "this build has no engine; build airgauge with its default features";
+const REMEDY: &str = "this build lacks that engine; build airgauge with its default features";
 
 pub fn build() -> Result<String> {
     bail!(REMEDY)
 }
 
-pub fn load(_: &Path, _: Device, _: usize) -> Result<Box<dyn Model>> {
-    bail!(REMEDY)
-}
-
-pub fn quantize(_: &Path, _: &Path, _: Quantization) -> Result<()> {
+pub fn open(_: &Path, _: &Options) -> Result<Box<dyn Model>> {
     bail!(REMEDY)
 }
 
 pub fn load_vocabulary(_: &Path) -> Result<Arc<dyn Tokenizer>> {
+    bail!(REMEDY)
+}
+
+pub fn quantize(_: &Path, _: &Path, _: Quantization, _: Option<&ImportanceMatrix>) -> Result<()> {
+    bail!(REMEDY)
+}
+
+pub fn survey() -> Result<Survey> {
     bail!(REMEDY)
 }

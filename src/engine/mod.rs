@@ -1,28 +1,42 @@
 //! What an inference engine must do, and one module for each engine.
 
-mod device;
+#[cfg(feature = "candle")]
+mod candle;
+#[cfg(not(feature = "candle"))]
+#[path = "absent.rs"]
+mod candle;
+pub mod fit;
+mod kind;
 #[cfg(feature = "llama-cpp")]
 mod llama_cpp;
 #[cfg(not(feature = "llama-cpp"))]
 #[path = "absent.rs"]
 mod llama_cpp;
+mod options;
 #[cfg(test)]
 pub mod stand_in;
-
-use std::sync::Arc;
+#[cfg(all(test, feature = "llama-cpp", feature = "candle", feature = "fetch"))]
+mod tests;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-pub use device::Device;
-pub use llama_cpp::{build, load, load_vocabulary, quantize};
+pub use kind::{Kind, open};
+pub use llama_cpp::{quantize, survey};
+pub use options::{Device, Options};
 
-use crate::record::Placement;
-
-pub const NAME: &str = "llama-cpp";
+use crate::record::{CacheType, Placement};
 
 /// The most answers in progress at once. llama.cpp allows 256 sequences, and two are set aside.
 pub const MAX_PARALLEL: usize = 254;
+
+const PLUGIN_VARIABLE: &str = "GGML_BACKEND_PATH";
+
+/// Such a build never falls back to the CPU.
+pub fn is_built_for_gpu() -> bool {
+    cfg!(any(feature = "cuda", feature = "metal", feature = "vulkan"))
+        || std::env::var_os(PLUGIN_VARIABLE).is_some_and(|path| !path.is_empty())
+}
 
 pub type Token = u32;
 pub type Sequence = usize;
@@ -53,15 +67,29 @@ impl Vocabulary {
     }
 }
 
-/// Loaded weights.
+/// What llama.cpp finds on this machine.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Survey {
+    pub kernels: String,
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gpu {
+    /// As `--device` names it.
+    pub name: String,
+    pub description: String,
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
 pub trait Model {
-    fn tokenizer(&self) -> Arc<dyn Tokenizer>;
-    /// Allocates all that the work will need, so that nothing runs out later.
+    /// Checks that the work fits, loads the weights, and allocates what the work will need.
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)>;
 }
 
 /// The work that an engine is sized for.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Demand {
     /// Tokens at the start of every prompt, which one more sequence holds.
     pub shared_tokens: usize,
@@ -74,6 +102,28 @@ pub struct Demand {
     pub decodes: bool,
     /// Whether one more sequence must hold a prompt while its repeats wait.
     pub forks: bool,
+    pub cache_type: CacheType,
+    /// The most tokens in one step. The engine chooses unless this is set.
+    pub step_tokens: Option<usize>,
+}
+
+impl Demand {
+    /// The longest prompt with its answer.
+    pub fn context(&self) -> usize {
+        self.shared_tokens + self.own_tokens
+    }
+
+    fn limits(&self, parallel: usize, step_tokens: usize) -> Limits {
+        let parallel = parallel.min(self.streams).max(1);
+        let sequences = 1 + parallel + usize::from(self.forks);
+        // Mixed steps gain nothing measurable, and would leave no prefill or decode rate.
+        Limits {
+            sequences,
+            parallel,
+            step_tokens: self.step_tokens.unwrap_or(step_tokens),
+            mixes: false,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

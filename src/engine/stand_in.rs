@@ -26,7 +26,11 @@ impl Default for Bytes {
 }
 
 impl Bytes {
-    /// Gives a byte's token another text, which `tokenize` never chooses.
+    pub fn with_marker(text: &str) -> Self {
+        Self::default().with(MARKER, text)
+    }
+
+    /// Gives a token another text. `tokenize` chooses only the marker by its text.
     pub fn with(mut self, token: Token, text: &str) -> Self {
         self.0.pieces[token as usize].bytes = text.into();
         self
@@ -35,8 +39,9 @@ impl Bytes {
 
 impl Tokenizer for Bytes {
     fn tokenize(&self, text: &str) -> Vec<Token> {
+        let marker = str::from_utf8(&self.0.pieces[MARKER as usize].bytes).unwrap();
         let parts: Vec<Vec<Token>> =
-            text.split("<end>").map(|part| part.bytes().map(Token::from).collect()).collect();
+            text.split(marker).map(|part| part.bytes().map(Token::from).collect()).collect();
         parts.join(&MARKER)
     }
 

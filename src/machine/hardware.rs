@@ -85,3 +85,24 @@ pub fn check_processor() -> Result<()> {
     );
     Ok(())
 }
+
+/// The vector instructions that matter to speed and that this processor has, by llama.cpp's names.
+pub fn vector_instructions() -> Vec<&'static str> {
+    #[cfg(target_arch = "x86_64")]
+    let all = [
+        ("AVX2", std::is_x86_feature_detected!("avx2")),
+        ("AVX_VNNI", std::is_x86_feature_detected!("avxvnni")),
+        ("AVX512", std::is_x86_feature_detected!("avx512f")),
+        ("AVX512_VNNI", std::is_x86_feature_detected!("avx512vnni")),
+        ("AVX512_BF16", std::is_x86_feature_detected!("avx512bf16")),
+    ];
+    #[cfg(target_arch = "aarch64")]
+    let all = [
+        ("NEON", std::arch::is_aarch64_feature_detected!("neon")),
+        ("DOTPROD", std::arch::is_aarch64_feature_detected!("dotprod")),
+        ("MATMUL_INT8", std::arch::is_aarch64_feature_detected!("i8mm")),
+    ];
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    let all: [(&str, bool); 0] = [];
+    all.into_iter().filter_map(|(name, is_there)| is_there.then_some(name)).collect()
+}

@@ -31,6 +31,11 @@ pub struct ThorScores {
 }
 
 impl Entry {
+    pub fn fits(&self, memory_bytes: u64) -> bool {
+        // A card or machine sold as 24 GB reports a little less.
+        f64::from(self.memory_gb) * 0.93 <= memory_bytes as f64 / f64::from(1 << 30)
+    }
+
     /// What `--model` takes to mean exactly this entry.
     pub fn full_name(&self) -> String {
         format!("{}:{}", self.name, self.quantization)
@@ -58,12 +63,10 @@ pub fn find(name: &str, quantization: Option<&str>) -> Option<&'static Entry> {
 
 /// The best-scoring model that fits, and of its files the largest.
 pub fn best_for(memory_bytes: u64) -> Option<&'static Entry> {
-    // A card or machine sold as 24 GB reports a little less.
-    let memory_gb = memory_bytes as f64 / f64::from(1 << 30) / 0.93;
     let rank = |entry: &Entry| entry.thor.as_ref().map_or(f64::MIN, |thor| thor.balanced_ots);
     entries()
         .iter()
-        .filter(|entry| !entry.smoke_test && f64::from(entry.memory_gb) <= memory_gb)
+        .filter(|entry| !entry.smoke_test && entry.fits(memory_bytes))
         .max_by(|a, b| rank(a).total_cmp(&rank(b)).then(a.memory_gb.cmp(&b.memory_gb)))
 }
 

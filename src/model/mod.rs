@@ -2,10 +2,13 @@
 
 pub mod catalog;
 pub mod convert;
+pub mod elsewhere;
 #[cfg(feature = "fetch")]
 pub mod fetch;
 pub mod gguf;
 mod hashing;
+mod imatrix;
+mod locate;
 mod quantization;
 mod spec;
 mod store;
@@ -13,6 +16,8 @@ pub mod template;
 mod weights;
 
 pub use hashing::hash_file;
+pub use imatrix::ImportanceMatrix;
+pub use locate::{Located, Places};
 pub use quantization::Quantization;
 pub use spec::{Source, Spec};
 pub use store::{Derivation, Shelf, Store, StoredFile};

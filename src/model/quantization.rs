@@ -16,12 +16,16 @@ const DERIVABLE: [(&str, u32); 21] = [
     ("IQ3_S", 26), ("Q2_K", 10),
 ];
 
-/// Types that need an importance matrix or a model trained for them.
 #[rustfmt::skip]
-const READ_ONLY: [(&str, u32); 15] = [
+const NEEDING_A_MATRIX: [(&str, u32); 9] = [
     ("IQ2_XXS", 19), ("IQ2_XS", 20), ("Q2_K_S", 21), ("IQ3_XS", 22), ("IQ3_XXS", 23), ("IQ1_S", 24),
-    ("IQ2_S", 28), ("IQ2_M", 29), ("IQ1_M", 31), ("TQ1_0", 36), ("TQ2_0", 37), ("MXFP4_MOE", 38),
-    ("NVFP4", 39), ("Q1_0", 40), ("Q2_0", 41),
+    ("IQ2_S", 28), ("IQ2_M", 29), ("IQ1_M", 31),
+];
+
+/// Types that a model must be trained for.
+#[rustfmt::skip]
+const READ_ONLY: [(&str, u32); 6] = [
+    ("TQ1_0", 36), ("TQ2_0", 37), ("MXFP4_MOE", 38), ("NVFP4", 39), ("Q1_0", 40), ("Q2_0", 41),
 ];
 
 impl Quantization {
@@ -29,13 +33,19 @@ impl Quantization {
     pub const F16: Self = Self::new(DERIVABLE[1]);
     pub const BF16: Self = Self::new(DERIVABLE[2]);
 
+    /// The best source for a quantization comes first.
+    pub const FLOATS: [Self; 3] = [Self::BF16, Self::F32, Self::F16];
+
     const fn new((name, file_type): (&'static str, u32)) -> Self {
         Self { name, file_type }
     }
 
     /// One that airgauge can make from unquantized weights.
     pub fn derivable(name: &str) -> Result<Self> {
-        let known = DERIVABLE.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+        let known = DERIVABLE
+            .into_iter()
+            .chain(NEEDING_A_MATRIX)
+            .find(|(known, _)| known.eq_ignore_ascii_case(name));
         known.map(Self::new).with_context(|| {
             let names = DERIVABLE.map(|(name, _)| name).join(", ");
             format!("cannot derive the quantization {name:?}; choose one of {names}")
@@ -43,11 +53,15 @@ impl Quantization {
     }
 
     pub fn of_file_type(file_type: u64) -> Option<Self> {
-        let mut all = DERIVABLE.into_iter().chain(READ_ONLY).map(Self::new);
+        let mut all = DERIVABLE.into_iter().chain(NEEDING_A_MATRIX).chain(READ_ONLY).map(Self::new);
         all.find(|known| u64::from(known.file_type) == file_type)
     }
 
     pub fn is_float(self) -> bool {
-        [Self::F32, Self::F16, Self::BF16].contains(&self)
+        Self::FLOATS.contains(&self)
+    }
+
+    pub fn needs_matrix(self) -> bool {
+        NEEDING_A_MATRIX.map(Self::new).contains(&self)
     }
 }

@@ -2,16 +2,22 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::catalog::{self, Entry};
+use super::{
+    catalog::{self, Entry},
+    elsewhere,
+};
 
 #[derive(Debug)]
 pub struct Spec {
     /// For people, and free of local paths. It does not include the quantization.
     pub name: String,
     pub source: Source,
+    /// The one that the user named.
     pub quantization: Option<String>,
+    /// An importance matrix to derive it with.
+    pub imatrix: Option<PathBuf>,
 }
 
 #[derive(Debug)]
@@ -22,8 +28,20 @@ pub enum Source {
 }
 
 impl Spec {
-    /// A catalog name, `owner/repo`, a GGUF file or a safetensors folder, then `:QUANT` or not.
+    /// A catalog name, `owner/repo`, a GGUF file or a safetensors folder, then `:QUANT` or not;
+    /// or the name of a model in Ollama's store.
     pub fn parse(text: &str) -> Result<Self> {
+        let in_ollama = |name: &str| {
+            let path = elsewhere::ollama_weights(name)?;
+            Some(path.map(|path| {
+                Self::new(&format!("{}{name}", elsewhere::OLLAMA_PREFIX), Source::Gguf(path), None)
+            }))
+        };
+        if let Some(name) = text.strip_prefix(elsewhere::OLLAMA_PREFIX) {
+            return in_ollama(name).with_context(|| {
+                format!("Ollama's store has no model {name}; see `airgauge models list`")
+            })?;
+        }
         let (name, quantization) = match text.rsplit_once(':') {
             Some((name, suffix)) if !Path::new(text).exists() && is_plain_name(suffix) => {
                 (name, Some(suffix.to_uppercase()))
@@ -37,25 +55,37 @@ impl Spec {
             let full = std::path::absolute(path)?;
             let name = full.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let source = if path.is_dir() { Source::Safetensors } else { Source::Gguf };
-            return Ok(Self { name, source: source(path.to_owned()), quantization });
+            return Ok(Self::new(&name, source(path.to_owned()), quantization));
         }
         if let Some(entry) = entry {
-            return Ok(Self {
-                name: entry.name.clone(),
-                source: Source::Hub { repository: entry.repository.clone(), entry: Some(entry) },
-                quantization: quantization.or_else(|| Some(entry.quantization.clone())),
-            });
+            let source = Source::Hub { repository: entry.repository.clone(), entry: Some(entry) };
+            return Ok(Self::new(&entry.name, source, quantization));
         }
         let names_a_file = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gguf"));
         ensure!(!names_a_file, "{name}: no such file");
         match name.split_once('/') {
             Some((owner, repo)) if is_plain_name(owner) && is_plain_name(repo) => {
                 let source = Source::Hub { repository: name.to_owned(), entry: None };
-                Ok(Self { name: name.to_owned(), source, quantization })
+                Ok(Self::new(name, source, quantization))
             }
             Some(_) => bail!("{name}: no such file or folder"),
-            None => bail!("{name}: no such file, folder or model; see `airgauge models list`"),
+            None => in_ollama(text).with_context(|| {
+                format!("{name}: no such file, folder or model; see `airgauge models list`")
+            })?,
         }
+    }
+
+    fn new(name: &str, source: Source, quantization: Option<String>) -> Self {
+        Self { name: name.to_owned(), source, quantization, imatrix: None }
+    }
+
+    /// The user's quantization, or else the catalog's.
+    pub fn quantization_or_default(&self) -> Option<&str> {
+        let default = match self.source {
+            Source::Hub { entry: Some(entry), .. } => Some(entry.quantization.as_str()),
+            _ => None,
+        };
+        self.quantization.as_deref().or(default)
     }
 
     pub fn is_smoke_test(&self) -> bool {
@@ -63,7 +93,7 @@ impl Spec {
     }
 
     pub fn full_name(&self) -> String {
-        match &self.quantization {
+        match self.quantization_or_default() {
             Some(quantization) => format!("{}:{quantization}", self.name),
             None => self.name.clone(),
         }

@@ -50,12 +50,13 @@ impl Store {
 }
 
 /// One repository's files, and those derived from them.
+#[derive(Clone)]
 pub struct Shelf {
     pub folder: PathBuf,
     pub manifest: Manifest,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Manifest {
     format: u32,
     pub repository: String,
@@ -75,6 +76,8 @@ pub struct StoredFile {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Derivation {
     pub source_sha256: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub imatrix_sha256: Option<String>,
     /// The versions of airgauge and of the engine.
     pub by: String,
 }
@@ -142,6 +145,12 @@ impl Shelf {
     pub fn gguf(&self, quantization: &str) -> Option<&str> {
         let mut names = self.manifest.files.keys().map(String::as_str);
         names.find(|name| names_quantization(name, quantization) && self.folder.join(name).exists())
+    }
+
+    /// The catalog's name for the repository, if it has one.
+    pub fn name(&self) -> &str {
+        let repository = &self.manifest.repository;
+        super::catalog::find(repository, None).map_or(repository, |entry| &entry.name)
     }
 
     pub fn has_safetensors(&self) -> bool {

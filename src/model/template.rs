@@ -1,8 +1,8 @@
 //! A model's own Jinja chat template, rendered as `transformers` renders it.
 
-use std::io;
+use std::{io, path::Path};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use minijinja::{
     Environment, Error, ErrorKind, Value,
     syntax::SyntaxConfig,
@@ -16,6 +16,17 @@ pub const DATE: jiff::civil::Date = jiff::civil::date(2026, 1, 1);
 
 /// Real templates take a few thousand steps.
 const FUEL: u64 = 1_000_000;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// A user's own template. Jinja reads every kind of line end as `\n`.
+pub fn read(path: &Path) -> Result<String> {
+    let read = || {
+        ensure!(path.metadata()?.len() <= MAX_BYTES, "it is over 1 MiB");
+        Ok(crate::suite::read_text(path)?.replace("\r\n", "\n").replace('\r', "\n"))
+    };
+    read().with_context(|| format!("cannot use the template {}", path.display()))
+}
 
 pub fn render(template: &str, context: &serde_json::Value) -> Result<String> {
     let mut environment = Environment::new();
@@ -32,7 +43,9 @@ pub fn render(template: &str, context: &serde_json::Value) -> Result<String> {
         template.replace("% generation %", "% with %").replace("% endgeneration %", "% endwith %");
     let rendered =
         environment.render_named_str("chat template", &template, Value::from(Serde(context)));
-    rendered.map_err(|error| anyhow::anyhow!("{error}")).context("the model's chat template failed")
+    rendered
+        .map_err(|error| anyhow::anyhow!("{error}"))
+        .context("the chat template failed; --template FILE replaces it")
 }
 
 fn refusal(cause: impl ToString) -> Error {

@@ -1,14 +1,14 @@
-//! A GGUF model on the disk, whole and identified.
+//! A model on the disk, whole and identified.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Quantization, Shelf, gguf, hash_file};
+use super::{Quantization, convert::Checkpoint, gguf};
 use crate::{digest, record::ModelSummary};
 
 pub struct Weights {
-    /// The file, or the first of its shards.
+    /// A GGUF file, the first of its shards, or a folder of safetensors.
     pub path: PathBuf,
     pub sha256: String,
     pub chat_template: Option<String>,
@@ -17,21 +17,49 @@ pub struct Weights {
 }
 
 impl Weights {
-    pub fn from_file(path: &Path) -> Result<Self> {
-        Self::read(path, hash_file)
+    pub(super) fn read(path: &Path, hash: impl Fn(&Path) -> Result<String>) -> Result<Self> {
+        if path.is_dir() { Self::of_folder(path, hash) } else { Self::of_gguf(path, hash) }
     }
 
-    /// A file of the store, which must still have the digest that it was stored with.
-    pub fn from_shelf(shelf: &Shelf, name: &str) -> Result<Self> {
-        let mut weights = Self::read(&shelf.folder.join(name), |shard| {
-            shelf.verify(&shard.strip_prefix(&shelf.folder)?.to_string_lossy().replace('\\', "/"))
-        })?;
-        let derived = shelf.manifest.files.get(name).and_then(|file| file.derived.as_ref());
-        weights.summary.source_sha256 = derived.map(|derived| derived.source_sha256.clone());
-        Ok(weights)
+    /// With no digests, from the headers alone.
+    pub fn unverified(path: &Path) -> Result<Self> {
+        Self::read(path, |_| Ok(String::new()))
     }
 
-    fn read(path: &Path, hash: impl Fn(&Path) -> Result<String>) -> Result<Self> {
+    fn of_folder(folder: &Path, hash: impl Fn(&Path) -> Result<String>) -> Result<Self> {
+        let checkpoint = Checkpoint::open(folder)?;
+        let hash_all =
+            |files: &[PathBuf]| files.iter().map(|file| hash(file)).collect::<Result<Vec<_>>>();
+        let tensors_sha256 = digest::of_parts(hash_all(&checkpoint.weight_files)?);
+        let sha256 = digest::of_set(
+            [hash_all(&checkpoint.other_files())?, vec![tensors_sha256.clone()]].concat(),
+        );
+        let file_bytes = checkpoint
+            .weight_files
+            .iter()
+            .map(|file| Ok(file.metadata()?.len()))
+            .sum::<Result<u64>>()?;
+        let parameters = checkpoint.parameters();
+        let summary = ModelSummary {
+            architecture: checkpoint.config.model_type.clone(),
+            quantization: checkpoint.exact_type().name.to_owned(),
+            file_bytes,
+            parameters,
+            bits_per_weight: file_bytes as f64 * 8.0 / parameters as f64,
+            source_sha256: Some(tensors_sha256),
+            ..ModelSummary::default()
+        };
+        let trained_context = Some(checkpoint.config.max_position_embeddings as usize);
+        Ok(Self {
+            path: folder.to_owned(),
+            sha256,
+            chat_template: checkpoint.chat.template,
+            trained_context,
+            summary,
+        })
+    }
+
+    fn of_gguf(path: &Path, hash: impl Fn(&Path) -> Result<String>) -> Result<Self> {
         let shards = gguf::shards(path);
         let headers: Vec<_> =
             shards.iter().map(|shard| gguf::Header::read(shard)).collect::<Result<_>>()?;

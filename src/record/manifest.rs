@@ -60,6 +60,31 @@ pub enum Mode {
     Verdict,
 }
 
+/// How keys and values are stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum CacheType {
+    F32,
+    #[default]
+    F16,
+    Bf16,
+    Q8_0,
+    Q4_0,
+}
+
+impl CacheType {
+    pub fn ggml_type(self) -> u32 {
+        match self {
+            Self::F32 => 0,
+            Self::F16 => 1,
+            Self::Bf16 => 30,
+            Self::Q8_0 => 8,
+            Self::Q4_0 => 2,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub mode: Mode,
@@ -70,6 +95,11 @@ pub struct Settings {
     /// The context that long findings are cut to fit. Without truncation, context changes no answer.
     pub truncate_to: Option<usize>,
     pub max_answer_tokens: usize,
+    /// The most tokens in a thought. With none, the model answers at once.
+    #[serde(default)]
+    pub thinking: Option<usize>,
+    #[serde(default)]
+    pub cache_type: CacheType,
     /// The day that a chat template is told it is.
     pub template_date: String,
 }
@@ -85,6 +115,9 @@ pub struct ModelSummary {
     pub bits_per_weight: f64,
     /// The weights that these were converted or quantized from, where airgauge did it.
     pub source_sha256: Option<String>,
+    /// The importance matrix that guided that.
+    #[serde(default)]
+    pub imatrix_sha256: Option<String>,
     /// Whether the vocabulary asks for a beginning-of-sequence token.
     pub adds_bos: bool,
     /// Too small to triage: good for testing the machinery only.

@@ -11,7 +11,7 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
-pub use manifest::{Identity, Manifest, Mode, ModelSummary, Named, Settings, Status};
+pub use manifest::{CacheType, Identity, Manifest, Mode, ModelSummary, Named, Settings, Status};
 pub use segment::{Buffer, Placement, Segment};
 pub use speed::{Speed, Spread};
 pub use stored::{StoredRun, SuiteContents};

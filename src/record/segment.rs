@@ -1,9 +1,14 @@
 //! A line of `segments.jsonl`: one start of a run.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::Record;
-use crate::machine::{Host, Seal};
+use crate::{
+    engine::Gpu,
+    machine::{Host, Seal},
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
@@ -55,31 +60,57 @@ impl Segment {
     pub fn kind_of_hardware(&self) -> String {
         let processor = self.hardware.processor.as_deref().unwrap_or("unknown processor");
         let processor = format!("{processor}, {} threads", self.placement.threads);
-        match &self.placement.gpu {
-            Some(gpu) => format!("{gpu}; {processor}"),
-            None => processor,
-        }
+        let Some(gpu) = &self.placement.gpu else { return processor };
+        let layers =
+            self.placement.layers.get("cpu").map(|count| format!(", holding {count} layers"));
+        let experts = if self.placement.cpu_experts { ", holding the experts" } else { "" };
+        format!("{gpu}; {processor}{}{experts}", layers.unwrap_or_default())
     }
 }
 
 /// Where and how the engine really ran.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
-    /// Such as `cpu` or `cuda:0`.
+    /// Such as `cpu`, `cuda:0` or `cuda:0,cuda:1`.
     pub device: String,
     pub gpu: Option<String>,
     pub gpu_memory_bytes: Option<u64>,
     pub gpu_layers: usize,
+    /// How many layers each device holds, as the engine reports it. The output layer is one.
+    #[serde(default)]
+    pub layers: BTreeMap<String, usize>,
+    #[serde(default)]
+    pub cpu_experts: bool,
     pub threads: usize,
     /// The vector instructions and back ends that the engine was compiled with.
     pub kernels: String,
     /// Answers in progress at once.
     pub parallel: usize,
+    #[serde(default)]
+    pub step_tokens: usize,
     /// The longest prompt and answer that the cache was sized for.
     pub context: usize,
     /// One pool of cache cells for all sequences, or a cache for each.
     pub unified_cache: bool,
     pub buffers: Vec<Buffer>,
+}
+
+impl Placement {
+    /// What is known before an engine starts on these GPUs or, with none, on the CPU.
+    pub fn on(gpus: &[Gpu], threads: usize, context: usize) -> Self {
+        let joined = |of: fn(&Gpu) -> &str, by| {
+            (!gpus.is_empty()).then(|| gpus.iter().map(of).collect::<Vec<_>>().join(by))
+        };
+        Self {
+            device: joined(|gpu| &gpu.name, ",").unwrap_or_else(|| "cpu".to_owned()),
+            gpu: joined(|gpu| &gpu.description, " + "),
+            gpu_memory_bytes: Some(gpus.iter().map(|gpu| gpu.total_bytes).sum())
+                .filter(|bytes| *bytes > 0),
+            threads,
+            context,
+            ..Self::default()
+        }
+    }
 }
 
 /// Memory that the engine allocated.

@@ -24,6 +24,7 @@ pub struct Speed {
     pub time_to_verdict_s: Option<Spread>,
     pub queue_s: Option<Spread>,
     pub sampling_s: f64,
+    pub thinking_s: f64,
     pub tokens: Tokens,
     pub peak_memory_bytes: Option<u64>,
     /// The engine's buffers on the GPU.
@@ -86,12 +87,14 @@ impl Speed {
             time_to_verdict_s: spread(|timing| timing.verdict_s),
             queue_s: spread(|timing| timing.queue_s),
             sampling_s: seconds(|timing| timing.sampling_s),
+            thinking_s: seconds(|timing| timing.thinking_s),
             tokens: Tokens {
                 prompt: tokens(|tokens| tokens.prompt),
                 prefilled: tokens(|tokens| tokens.prefilled),
                 reused: tokens(|tokens| tokens.reused),
                 sampled: tokens(|tokens| tokens.sampled),
                 forced: tokens(|tokens| tokens.forced),
+                thinking: tokens(|tokens| tokens.thinking),
             },
             peak_memory_bytes: segments
                 .iter()

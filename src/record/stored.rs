@@ -92,7 +92,9 @@ impl Progress {
 
         let mut records: Vec<Record> = Vec::new();
         let mut places = HashMap::new();
-        let tail = journal::read(&folder.join(VERDICTS), |record: Record| {
+        let tail = journal::read(&folder.join(VERDICTS), |mut record: Record| {
+            // No score needs a thought, and thousands of them would fill the memory.
+            record.thinking = None;
             let (id, repeat) = (&record.id, record.repeat);
             ensure!(
                 ids.contains(id.as_str())

@@ -21,6 +21,12 @@ pub struct Record {
     /// The reason reached the limit on its length and was closed there.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reason_cut: bool,
+    /// What the model wrote before its verdict, where it was asked to think.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<String>,
+    /// The thought reached its budget and was closed there.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub thinking_cut: bool,
     pub probabilities: Option<Probabilities>,
     /// The probability that the model gave to tokens which start none of the classes.
     pub outside_mass: Option<f64>,
@@ -109,6 +115,9 @@ pub struct Tokens {
     pub sampled: usize,
     /// Dictated by the grammar.
     pub forced: usize,
+    /// Of the thought, and in none of the counts above.
+    #[serde(default)]
+    pub thinking: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -122,6 +131,9 @@ pub struct Timing {
     pub active_s: f64,
     /// The part of `active_s` in which the harness chose tokens and the engine waited.
     pub sampling_s: f64,
+    /// The part of `active_s` between the prompt and the verdict.
+    #[serde(default)]
+    pub thinking_s: f64,
     /// Its tokens in steps that only prefilled, and its share of their time.
     pub prefill_tokens: usize,
     pub prefill_s: f64,

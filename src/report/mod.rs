@@ -10,4 +10,4 @@ mod text;
 
 pub use summary::Summary;
 pub(crate) use text::row;
-pub use text::{Page, bytes, clipped, counted, printable};
+pub use text::{Page, binary_bytes, bytes, clipped, counted, printable};

@@ -97,6 +97,10 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
             settings.max_answer_tokens
         ));
     }
+    if let Some(budget) = settings.thinking.filter(|_| run.thoughts_cut > 0) {
+        let thoughts = counted(run.thoughts_cut, "thought");
+        notes.push(format!("{thoughts} reached the budget of {budget} tokens and ended there."));
+    }
     if let Some(mass) = run.mean_outside_mass.filter(|mass| *mass > 0.1) {
         notes.push(format!(
             "On average {:.0}% of the model's probability went to none of the three classes: it \

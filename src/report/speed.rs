@@ -29,23 +29,25 @@ pub fn write(page: &mut Page, speed: &Speed) {
         speed.peak_memory_bytes.map_or_else(unmeasured, bytes) + &on_gpu.unwrap_or_default();
 
     page.paragraph(&format!("Speed on {}", speed.hardware));
-    page.table(
-        "<<",
-        &[
-            row!["Throughput", throughput.unwrap_or_else(unmeasured)],
-            row!["Prefill", prefill.unwrap_or_else(unmeasured)],
-            row![
-                "Decode",
-                decode.unwrap_or_else(|| if tokens.sampled == 0 {
-                    "nothing decoded".into()
-                } else {
-                    unmeasured()
-                })
-            ],
-            row!["Time to verdict", spread(speed.time_to_verdict_s)],
-            row!["Latency", spread(speed.latency_s)],
-            row!["Queue time", spread(speed.queue_s)],
-            row!["Peak memory", memory],
-        ],
-    );
+    let nothing_decoded =
+        (tokens.sampled + tokens.thinking == 0).then(|| "nothing decoded".to_owned());
+    let mut rows = vec![
+        row!["Throughput", throughput.unwrap_or_else(unmeasured)],
+        row!["Prefill", prefill.unwrap_or_else(unmeasured)],
+        row!["Decode", decode.or(nothing_decoded).unwrap_or_else(unmeasured)],
+    ];
+    if speed.thinking_s > 0.0 {
+        let thinking = format!(
+            "{} more tokens, in {:.1} s of the active time",
+            tokens.thinking, speed.thinking_s
+        );
+        rows.push(row!["Thinking", thinking]);
+    }
+    rows.extend([
+        row!["Time to verdict", spread(speed.time_to_verdict_s)],
+        row!["Latency", spread(speed.latency_s)],
+        row!["Queue time", spread(speed.queue_s)],
+        row!["Peak memory", memory],
+    ]);
+    page.table("<<", &rows);
 }

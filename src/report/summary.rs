@@ -44,6 +44,7 @@ pub struct RunFacts {
     pub errors: BTreeMap<FailureKind, usize>,
     pub truncated: usize,
     pub reasons_cut: usize,
+    pub thoughts_cut: usize,
     pub mean_outside_mass: Option<f64>,
 }
 
@@ -109,7 +110,8 @@ impl Summary {
         let answers = format!("{state}, {} of {expected}", counts.answered);
         let Some(run) = &self.run else { return format!("Verdicts: {answers}") };
         let network = if run.sealed { "network sealed" } else { "network NOT sealed" };
-        format!("{} on {}: {answers}, {network}", run.model.name, run.suite)
+        let engine = if run.identity.engine == "candle" { " in Candle" } else { "" };
+        format!("{}{engine} on {}: {answers}, {network}", run.model.name, run.suite)
     }
 }
 
@@ -153,6 +155,7 @@ impl RunFacts {
             errors,
             truncated: run.records.iter().filter(|record| record.truncated.is_some()).count(),
             reasons_cut: run.records.iter().filter(|record| record.reason_cut).count(),
+            thoughts_cut: run.records.iter().filter(|record| record.thinking_cut).count(),
             mean_outside_mass: (!outside.is_empty())
                 .then(|| outside.iter().sum::<f64>() / outside.len() as f64),
         }

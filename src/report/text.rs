@@ -44,6 +44,14 @@ pub fn bytes(count: u64) -> String {
     }
 }
 
+/// In the units that memory is sold in.
+pub fn binary_bytes(count: u64) -> String {
+    match count as f64 / f64::from(1 << 20) {
+        mebibytes if mebibytes < 1024.0 => format!("{mebibytes:.0} MiB"),
+        mebibytes => format!("{:.1} GiB", mebibytes / 1024.0),
+    }
+}
+
 #[derive(Default)]
 pub struct Page(String);
 
@@ -57,7 +65,12 @@ impl Page {
     }
 
     pub fn bullet(&mut self, text: &str) {
-        self.wrapped("  - ", "    ", text);
+        self.labelled("  - ", text);
+    }
+
+    /// Later lines start under the text, not under the label.
+    pub fn labelled(&mut self, label: &str, text: &str) {
+        self.wrapped(label, &" ".repeat(label.len()), text);
     }
 
     fn wrapped(&mut self, first: &str, later: &str, text: &str) {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::worker::{Event, Loaded, Request, Setup, Worker};
 use crate::{
-    engine::{self, Demand},
+    engine::{Demand, Kind, Survey},
     machine::Seal,
     progress::Progress,
     record::{Mode, Segment},
@@ -21,6 +21,15 @@ pub struct Launched {
     pub demand: Demand,
 }
 
+/// What the questions ask of an engine.
+pub struct Measured {
+    worker: Worker,
+    loaded: Loaded,
+    pub demand: Demand,
+    /// How many of them will get an error, and so need no room.
+    pub refused: usize,
+}
+
 /// Loads the model, and sizes its cache for the longest of the questions.
 pub fn launch(
     setup: &Setup,
@@ -30,33 +39,63 @@ pub fn launch(
     answers: usize,
 ) -> Result<Launched> {
     let (mut worker, loaded) = load(setup)?;
-    let decodes = setup.settings.mode == Mode::Full;
+    worker.call(&Request::CheckDevices).with_context(|| cannot_run(setup))?;
+    let measured = measure(setup, (worker, loaded), questions, answers)?;
+    let demand = Demand { parallel, ..measured.demand };
+    Measured { demand, ..measured }.start(setup, seal)
+}
+
+pub fn measure(
+    setup: &Setup,
+    (mut worker, loaded): (Worker, Loaded),
+    questions: impl Iterator<Item = Result<Question>>,
+    answers: usize,
+) -> Result<Measured> {
+    let decodes = setup.settings.mode == Mode::Full || setup.settings.thinking.is_some();
     let mut demand = Demand {
         shared_tokens: loaded.shared_tokens,
         own_tokens: 1,
-        streams: 0,
-        parallel,
         decodes,
         forks: decodes && setup.settings.repeats > 1,
+        cache_type: setup.settings.cache_type,
+        ..Demand::default()
     };
+    let mut refused = 0;
     let mut progress = Progress::of_items("Counting tokens", "answers", 0, answers);
     for question in questions {
         let question = question?;
         let repeats = question.repeats.len();
         demand.streams += if decodes { repeats } else { 1 };
         match worker.call(&Request::Measure(question)) {
-            Ok(Event::Measured { own_tokens }) => {
-                demand.own_tokens = demand.own_tokens.max(own_tokens.unwrap_or(0))
+            Ok(Event::Measured { own_tokens: Some(tokens) }) => {
+                demand.own_tokens = demand.own_tokens.max(tokens)
             }
+            Ok(Event::Measured { own_tokens: None }) => refused += 1,
             Ok(other) => bail!("the worker sent {other:?} out of turn"),
             // The finding gets its error when it is asked, and the engine dies on it again.
             Err(_) => worker = load(setup)?.0,
         }
         progress.advance(repeats as u64);
     }
-    let segment = start(&mut worker, setup, &demand, seal.clone().and(loaded.seal), loaded.load_s)?;
-    demand.parallel = Some(segment.placement.parallel);
-    Ok(Launched { worker, segment, adds_bos: loaded.adds_bos, demand })
+    Ok(Measured { worker, loaded, demand, refused })
+}
+
+impl Measured {
+    pub fn start(self, setup: &Setup, seal: &Seal) -> Result<Launched> {
+        let Self { mut worker, loaded, mut demand, .. } = self;
+        let segment =
+            start(&mut worker, setup, &demand, seal.clone().and(loaded.seal), loaded.load_s)?;
+        demand.parallel = Some(segment.placement.parallel);
+        Ok(Launched { worker, segment, adds_bos: loaded.adds_bos, demand })
+    }
+}
+
+/// In a worker, because a broken driver can end the process that asks it.
+pub fn survey() -> Result<Survey> {
+    match Worker::spawn(None)?.call(&Request::Survey)? {
+        Event::Surveyed(survey) => Ok(survey),
+        other => bail!("the worker sent {other:?} out of turn"),
+    }
 }
 
 /// Replaces a worker that died. The segment holds what that took.
@@ -70,12 +109,14 @@ fn cannot_run(setup: &Setup) -> String {
     format!("cannot run {}", Path::new(&setup.weights).display())
 }
 
-fn load(setup: &Setup) -> Result<(Worker, Loaded)> {
-    let mut worker = Worker::spawn()?;
+/// A worker that has the model's vocabulary.
+pub fn load(setup: &Setup) -> Result<(Worker, Loaded)> {
+    let engine = setup.hardware.engine;
+    let mut worker = Worker::spawn((engine == Kind::Candle).then(|| setup.hardware.threads()))?;
     let event =
         worker.call(&Request::Load(Box::new(setup.clone()))).with_context(|| cannot_run(setup))?;
     let Event::Loaded(loaded) = event else { bail!("the worker sent {event:?} out of turn") };
-    ensure!(loaded.engine_build == engine::build()?, "airgauge was replaced while it ran");
+    ensure!(loaded.engine_build == engine.build()?, "airgauge was replaced while it ran");
     Ok((worker, loaded))
 }
 
@@ -88,7 +129,7 @@ fn start(
 ) -> Result<Segment> {
     match worker.call(&Request::Start(*demand)).with_context(|| cannot_run(setup))? {
         Event::Started { placement, allocation_s, warmup_s } => {
-            Ok(Segment::new(placement, seal, load_s + allocation_s, warmup_s))
+            Ok(Segment::new(*placement, seal, load_s + allocation_s, warmup_s))
         }
         other => bail!("the worker sent {other:?} out of turn"),
     }

@@ -1,13 +1,18 @@
 //! One run: the command's half, which writes the run, and the worker's, which holds the model.
 
+pub mod fitting;
 mod launch;
 mod obtain;
+mod plan;
 pub mod preview;
+pub mod self_test;
 mod single;
 mod spool;
 mod supervisor;
 pub mod worker;
 pub mod yardstick;
 
+pub use launch::survey;
 pub use obtain::{derive, obtain};
-pub use single::{Plan, Stopped, run};
+pub use plan::Plan;
+pub use single::{Stopped, run};

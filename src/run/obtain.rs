@@ -2,147 +2,185 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::worker::{Request, Worker};
 use crate::{
-    digest, engine,
+    digest,
+    engine::Kind,
     model::{
-        Derivation, Quantization, Shelf, Source, Spec, Store, StoredFile, Weights,
+        Derivation, Located, Places, Quantization, Shelf, Source, Spec, Store, StoredFile, Weights,
         convert::Checkpoint, hash_file,
     },
 };
 
-pub fn obtain(spec: &Spec) -> Result<Weights> {
-    let quantization = spec.quantization.as_deref().unwrap_or(Quantization::F16.name);
-    let mut weights = match &spec.source {
-        Source::Gguf(path) => {
-            ensure!(
-                spec.quantization.is_none(),
-                "{} has its quantization already; `airgauge models quantize` makes another",
-                path.display()
-            );
-            Weights::from_file(path)?
-        }
-        Source::Safetensors(folder) => {
-            let checkpoint = Checkpoint::open(folder)?;
-            let hash_all = |files: &[_]| {
-                files
-                    .iter()
-                    .map(|file: &std::path::PathBuf| hash_file(file))
-                    .collect::<Result<Vec<_>>>()
-            };
-            let source_sha256 = digest::of_parts(hash_all(&checkpoint.weight_files)?);
-            let all = digest::of_set(
-                [hash_all(&checkpoint.other_files())?, vec![source_sha256.clone()]].concat(),
-            );
-            let shelf = Store::from_environment()?.shelf(&format!("local/{}", &all[..32]))?;
-            from_shelf(shelf, quantization, |_| Ok((checkpoint, source_sha256)))?
-        }
-        Source::Hub { repository, .. } => {
-            let shelf = Store::from_environment()?.shelf(repository)?;
-            ensure!(
-                shelf.gguf(quantization).is_some() || shelf.has_safetensors(),
-                "{0} is not in the model store ({1}). Where there is a network, run:\n  airgauge models pull {0}",
-                spec.full_name(),
-                shelf.folder.display()
-            );
-            from_shelf(shelf, quantization, verified_checkpoint)?
-        }
-    };
-    weights.summary.name = match spec.source {
-        Source::Gguf(_) => spec.name.clone(),
-        _ => format!("{}:{quantization}", spec.name),
+pub fn obtain(spec: &Spec, engine: Kind) -> Result<Weights> {
+    let mut weights = locate(spec, engine)?.identify()?;
+    weights.summary.name = match (&spec.source, &spec.quantization) {
+        (Source::Gguf(_), None) => spec.name.clone(),
+        _ if weights.path.is_dir() => format!("{}:safetensors", spec.name),
+        _ => format!("{}:{}", spec.name, wanted(spec)),
     };
     weights.summary.smoke_test = spec.is_smoke_test();
     Ok(weights)
 }
 
-fn verified_checkpoint(shelf: &Shelf) -> Result<(Checkpoint, String)> {
-    let mut weights = Vec::new();
-    for (name, _) in shelf.manifest.files.iter().filter(|(name, _)| !name.ends_with(".gguf")) {
-        let sha256 = shelf.verify(name)?;
-        weights.extend(name.ends_with(".safetensors").then_some(sha256));
-    }
-    Ok((Checkpoint::open(&shelf.folder)?, digest::of_parts(weights)))
+fn wanted(spec: &Spec) -> &str {
+    spec.quantization_or_default().unwrap_or(Quantization::F16.name)
 }
 
-fn from_shelf(
-    mut shelf: Shelf,
-    quantization: &str,
-    source: impl FnOnce(&Shelf) -> Result<(Checkpoint, String)>,
-) -> Result<Weights> {
-    if let Some(name) = shelf.gguf(quantization) {
-        return Weights::from_shelf(&shelf, name);
-    }
-    let quantization = Quantization::derivable(quantization)?;
-    let _lock = shelf.lock()?;
-    let name = format!("derived-{}.gguf", quantization.name);
-    if shelf.gguf(quantization.name).is_none() {
-        let (checkpoint, source_sha256) = source(&shelf)?;
-        eprintln!("Deriving {} from the safetensors weights; this is done once", quantization.name);
-        let path = shelf.folder.join(&name);
-        write_whole(&path, |partial| convert(checkpoint, quantization, partial))?;
-        let by = format!(
-            "airgauge {}, {} {}",
-            env!("CARGO_PKG_VERSION"),
-            engine::NAME,
-            engine::build().unwrap_or_default()
+/// Finds or derives the files, and leaves their digests unchecked.
+pub fn locate(spec: &Spec, engine: Kind) -> Result<Located> {
+    let places = Places::of(spec)?;
+    if spec.imatrix.is_some() {
+        ensure!(
+            spec.quantization_or_default().is_some(),
+            "--imatrix needs a quantization to derive, as in {}:Q4_K_M",
+            spec.name
         );
-        let derived = Some(Derivation { source_sha256, by });
-        let stored =
-            StoredFile { sha256: hash_file(&path)?, bytes: path.metadata()?.len(), derived };
-        shelf.manifest.files.insert(name.clone(), stored);
-        shelf.save()?;
+    } else {
+        let as_it_is = match &spec.source {
+            _ if spec.quantization.is_some() => None,
+            Source::Gguf(path) => Some(Located::outside(path)),
+            _ => places.safetensors().filter(|_| engine == Kind::Candle),
+        };
+        if let Some(found) = as_it_is.or_else(|| places.gguf(wanted(spec))) {
+            return Ok(found);
+        }
     }
-    Weights::from_shelf(&shelf, &name)
+    let source = unquantized(spec, &places)?;
+    derive_into_store(&source, Recipe::new(Quantization::derivable(wanted(spec))?, spec)?)
+}
+
+fn unquantized(spec: &Spec, places: &Places) -> Result<Located> {
+    let (name, home) = (&spec.name, Store::from_environment()?.home);
+    let needed = if spec.imatrix.is_some() { format!("{name}:BF16") } else { spec.full_name() };
+    places.unquantized().with_context(|| {
+        format!("{needed} is not in the model store ({}). Where there is a network, run:\n  airgauge models pull {needed}", home.display())
+    })
 }
 
 /// Writes a model in a quantization to a new file outside the store.
-pub fn derive(spec: &Spec, quantization: Quantization, out: &Path) -> Result<()> {
+pub fn derive(spec: &Spec, quantization: Quantization, out: &Path) -> Result<Weights> {
     ensure!(!out.exists(), "{} exists already, and is left as it is", out.display());
-    write_whole(out, |partial| match &spec.source {
-        Source::Gguf(path) => quantize(&Weights::from_file(path)?.path, partial, quantization),
-        Source::Safetensors(folder) => convert(Checkpoint::open(folder)?, quantization, partial),
-        Source::Hub { repository, .. } => {
-            let shelf = Store::from_environment()?.shelf(repository)?;
-            if !shelf.has_safetensors() {
-                bail!(
-                    "the store has no safetensors weights of {0}; try `airgauge models pull {0}`",
-                    spec.name
-                );
-            }
-            convert(verified_checkpoint(&shelf)?.0, quantization, partial)
+    let recipe = Recipe::new(quantization, spec)?;
+    let derivation = recipe.write(&unquantized(spec, &Places::of(spec)?)?.identify()?, out)?;
+    let mut weights = Located::outside(out).identify()?;
+    weights.summary.source_sha256 = Some(derivation.source_sha256);
+    weights.summary.imatrix_sha256 = derivation.imatrix_sha256;
+    Ok(weights)
+}
+
+fn derive_into_store(source: &Located, recipe: Recipe) -> Result<Located> {
+    // A file outside the store has no name to go by but its digest.
+    let (mut shelf, identified) = match source.shelf.clone() {
+        Some(shelf) => (shelf, None),
+        None => {
+            let weights = source.identify()?;
+            (
+                Store::from_environment()?.shelf(&format!("local/{}", &weights.sha256[..32]))?,
+                Some(weights),
+            )
         }
-    })
-}
-
-fn write_whole(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-    let partial = Shelf::partial(path);
-    write(&partial).and_then(|()| Shelf::complete(path)).inspect_err(|_| {
-        std::fs::remove_file(&partial).ok();
-    })
-}
-
-fn convert(checkpoint: Checkpoint, quantization: Quantization, out: &Path) -> Result<()> {
-    if quantization.is_float() {
-        return checkpoint.write(out, quantization);
-    }
-    let (exact, unquantized) = (checkpoint.exact_type(), out.with_extension("unquantized.partial"));
-    let outcome = checkpoint
-        .write(&unquantized, exact)
-        .and_then(|()| quantize(&unquantized, out, quantization));
-    std::fs::remove_file(&unquantized).ok();
-    outcome
-}
-
-fn quantize(from: &Path, to: &Path, quantization: Quantization) -> Result<()> {
-    let request = Request::Quantize {
-        from: from.into(),
-        to: to.into(),
-        quantization: quantization.name.to_owned(),
     };
-    eprintln!("Quantizing to {}", quantization.name);
-    let failed = || format!("cannot quantize {} to {}", from.display(), quantization.name);
-    Worker::spawn()?.call(&request).map(drop).with_context(failed)
+    let matrix =
+        recipe.matrix.as_ref().map(|(_, sha256)| format!("imatrix-{}-", digest::short(sha256)));
+    let name = format!("derived-{}{}.gguf", matrix.unwrap_or_default(), recipe.quantization.name);
+    let path = shelf.folder.join(&name);
+    let is_there = |shelf: &Shelf| shelf.manifest.files.contains_key(&name) && path.exists();
+    if !is_there(&shelf) {
+        let _lock = shelf.lock()?;
+        if !is_there(&shelf) {
+            eprintln!(
+                "Deriving {} from the unquantized weights; this is done once",
+                recipe.quantization.name
+            );
+            let derived =
+                Some(recipe.write(&identified.map_or_else(|| source.identify(), Ok)?, &path)?);
+            let stored =
+                StoredFile { sha256: hash_file(&path)?, bytes: path.metadata()?.len(), derived };
+            shelf.manifest.files.insert(name.clone(), stored);
+            shelf.save()?;
+        }
+    }
+    Ok(Located::on(&shelf, &name))
+}
+
+struct Recipe<'a> {
+    quantization: Quantization,
+    /// An importance matrix and its digest.
+    matrix: Option<(&'a Path, String)>,
+}
+
+impl<'a> Recipe<'a> {
+    fn new(quantization: Quantization, spec: &'a Spec) -> Result<Self> {
+        let (name, matrix) = (quantization.name, spec.imatrix.as_deref());
+        ensure!(
+            matrix.is_some() || !quantization.needs_matrix(),
+            "{name} needs an importance matrix; give --imatrix FILE"
+        );
+        ensure!(
+            matrix.is_none() || !(quantization.is_float() || name == "Q8_0"),
+            "{name} takes no importance matrix"
+        );
+        let matrix = matrix.map(|path| hash_file(path).map(|sha256| (path, sha256))).transpose()?;
+        Ok(Self { quantization, matrix })
+    }
+
+    /// A half file never has the name of a whole one.
+    fn write(&self, source: &Weights, out: &Path) -> Result<Derivation> {
+        let partial = Shelf::partial(out);
+        let written = if source.path.is_dir() {
+            self.convert(&source.path, &partial)
+        } else {
+            self.quantize(&source.path, &partial)
+        };
+        written
+            .and_then(|()| Shelf::complete(out))
+            .inspect_err(|_| drop(std::fs::remove_file(&partial)))?;
+        let engine = Kind::LlamaCpp;
+        Ok(Derivation {
+            source_sha256: source
+                .summary
+                .source_sha256
+                .clone()
+                .unwrap_or_else(|| source.sha256.clone()),
+            imatrix_sha256: self.matrix.as_ref().map(|(_, sha256)| sha256.clone()),
+            by: format!(
+                "airgauge {}, {} {}",
+                env!("CARGO_PKG_VERSION"),
+                engine.name(),
+                engine.build().unwrap_or_default()
+            ),
+        })
+    }
+
+    fn convert(&self, folder: &Path, out: &Path) -> Result<()> {
+        let checkpoint = Checkpoint::open(folder)?;
+        if self.quantization.is_float() {
+            return checkpoint.write(out, self.quantization);
+        }
+        let unquantized = out.with_extension("unquantized.partial");
+        let outcome = checkpoint
+            .write(&unquantized, checkpoint.exact_type())
+            .and_then(|()| self.quantize(&unquantized, out));
+        std::fs::remove_file(&unquantized).ok();
+        outcome
+    }
+
+    fn quantize(&self, from: &Path, to: &Path) -> Result<()> {
+        let name = self.quantization.name;
+        let matrix = self.matrix.as_ref().map(|(path, _)| path.into());
+        let request = Request::Quantize {
+            from: from.into(),
+            to: to.into(),
+            quantization: name.to_owned(),
+            matrix,
+        };
+        eprintln!("Quantizing to {name}");
+        Worker::spawn(None)?
+            .call(&request)
+            .map(drop)
+            .with_context(|| format!("cannot quantize {} to {name}", from.display()))
+    }
 }

@@ -1,11 +1,13 @@
 //! What a run would show its model, without running it.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::{
-    Plan, obtain,
+    Plan,
+    launch::load,
+    obtain,
     spool::{Spool, questions},
-    worker::{Event, Request, Worker},
+    worker::{Event, Request},
 };
 use crate::{
     suite::Selection,
@@ -26,22 +28,14 @@ pub fn for_each_prompt(
     plan: &Plan,
     mut visit: impl FnMut(&Question, Result<Shown, String>) -> Result<()>,
 ) -> Result<()> {
-    let weights = obtain(&plan.model)?;
-    let load = Request::LoadVocabulary(Box::new(plan.setup(&weights)?));
-    let start = || {
-        let mut worker = Worker::spawn()?;
-        worker
-            .call(&load)
-            .map(|_| worker)
-            .with_context(|| format!("cannot use {}", weights.path.display()))
-    };
-    let mut worker = start()?;
+    let setup = plan.setup(&obtain(&plan.model, plan.hardware.engine)?)?;
+    let mut worker = load(&setup)?.0;
     for_each_question(&plan.suite, plan.settings.limit, |question| {
         match worker.call(&Request::Show(question.clone())) {
             Ok(Event::Shown(shown)) => visit(&question, shown),
             Ok(other) => bail!("the worker sent {other:?} out of turn"),
             Err(died) => {
-                worker = start()?;
+                worker = load(&setup)?.0;
                 visit(&question, Err(died.to_string()))
             }
         }

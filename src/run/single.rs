@@ -9,6 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{
+    Plan,
     launch::{Launched, launch, relaunch},
     obtain,
     spool::{Spool, questions},
@@ -17,80 +18,33 @@ use super::{
 };
 use crate::{
     digest,
-    engine::{self, Demand, Device},
+    engine::{Demand, Device},
     machine::{self, Seal},
-    model::{Spec, Weights},
     progress::Progress,
-    record::{
-        Destination, Identity, Manifest, ModelSummary, Named, Record, RunWriter, Settings, Status,
-    },
+    record::{Destination, Identity, Manifest, ModelSummary, Named, Record, RunWriter, Status},
     report::printable,
-    suite::Selection,
-    task::Prompt,
 };
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
-
-/// What the user asks for.
-pub struct Plan {
-    pub suite: Selection,
-    pub model: Spec,
-    pub prompt: Prompt,
-    pub settings: Settings,
-    pub truncate: bool,
-    pub context: Option<usize>,
-    pub device: Device,
-    pub threads: Option<usize>,
-    pub parallel: Option<usize>,
-}
 
 /// Marks an error that ended a run which was under way, as opposed to refusing to start it.
 #[derive(Debug, thiserror::Error)]
 #[error("the run stopped; its verdicts are kept, and the same command resumes it")]
 pub struct Stopped;
 
-impl Plan {
-    pub(super) fn setup(&self, weights: &Weights) -> Result<Setup> {
-        let file = weights.path.display();
-        let context = self.context.or(weights.trained_context);
-        let context =
-            context.with_context(|| format!("{file} states no context length; give --context"))?;
-        if let Some(trained) = weights.trained_context {
-            ensure!(
-                context <= trained,
-                "--context is {context}, and {file} was trained for {trained} tokens"
-            );
-        }
-        let template = weights.chat_template.clone();
-        Ok(Setup {
-            weights: weights.path.clone().into(),
-            device: self.device,
-            threads: self.threads.unwrap_or_else(machine::default_threads),
-            template: template.with_context(|| {
-                format!("{file} has no chat template; use an instruction-tuned model")
-            })?,
-            prompt: self.prompt.clone(),
-            settings: Settings {
-                truncate_to: self.truncate.then_some(context),
-                ..self.settings.clone()
-            },
-            context,
-        })
-    }
-}
-
 /// Starts or resumes the run in `out`. The process must have tried to seal itself.
 pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
-    let engine_build = engine::build()?;
+    let engine = plan.hardware.engine;
+    let engine_build = engine.build()?;
     let spool = Spool::new(&plan.suite, plan.settings.limit)?;
-    let weights = obtain(&plan.model)?;
+    let weights = obtain(&plan.model, engine)?;
     let setup = plan.setup(&weights)?;
     let identity = Identity {
         weights_sha256: weights.sha256,
         prompt_sha256: setup.prompt.sha256(),
         template_sha256: digest::of_bytes(&setup.template),
         suite_sha256: spool.sha256.clone(),
-        engine: engine::NAME.to_owned(),
+        engine: engine.name().to_owned(),
         engine_build,
         settings: setup.settings.clone(),
     };
@@ -142,6 +96,16 @@ fn answer(
         segment.kind_of_hardware(),
         placement.parallel
     );
+    if setup.hardware.device == Device::Auto
+        && placement.gpu.is_none()
+        && let Some(gpu) = machine::installed_gpus().first()
+    {
+        eprintln!(
+            "warning: this machine has a GPU ({}) that this build does not use; {}",
+            gpu.name,
+            setup.hardware.engine.way_to(gpu.backend)
+        );
+    }
     let window = 2 * placement.parallel + 2;
     ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
     writer.begin_segment(segment)?;

@@ -32,7 +32,8 @@ pub fn plain_loop(
     answer_tokens: impl Fn(&str) -> Result<usize>,
 ) -> Result<Measurement> {
     let spool = Spool::new(&plan.suite, plan.settings.limit)?;
-    let (model, triage) = plan.setup(&obtain(&plan.model)?)?.load()?;
+    let setup = plan.setup(&obtain(&plan.model, plan.hardware.engine)?)?;
+    let triage = setup.triage()?;
     let mut work = Vec::new();
     for question in questions(spool.text()?, |_| vec![1]) {
         let question = question?;
@@ -44,14 +45,14 @@ pub fn plain_loop(
     let longest = work.iter().map(|(prompt, answer)| prompt.len() + answer).max();
     let own_tokens = longest.context("there are no findings")? + 1;
     let demand = Demand {
-        shared_tokens: 0,
         own_tokens,
         streams: 1,
         parallel: Some(1),
         decodes: true,
-        forks: false,
+        cache_type: plan.settings.cache_type,
+        ..Demand::default()
     };
-    let (mut engine, _) = model.start(&demand)?;
+    let (mut engine, _) = setup.open()?.start(&demand)?;
 
     time_one(&mut *engine, &work[0].0, 2).context("the warm-up failed")?;
     let (mut prefill_s, mut decode_s) = (0.0, 0.0);

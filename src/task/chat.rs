@@ -2,24 +2,21 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 
-use super::{Prompt, plain_text::Escaper};
+use super::{
+    Prompt,
+    plain_text::Escaper,
+    thinking::{self, Family},
+};
 use crate::{
-    engine::{Token, Tokenizer},
+    engine::{Piece, Token, Tokenizer},
     model::template,
 };
 
 /// Stands in for the finding while the template runs, so that no template ever reads a finding.
 const GAP: &str = "airgauge0finding0gap";
-
-/// How some families' templates end, and what must follow for an answer without thinking.
-const OPENERS: [(&str, &str); 3] = [
-    ("<|start|>assistant", "<|channel|>final<|message|>"),
-    ("<think>\n", "\n</think>\n\n"),
-    ("<think>", "</think>"),
-];
 
 pub struct Chat {
     tokenizer: Arc<dyn Tokenizer>,
@@ -27,10 +24,17 @@ pub struct Chat {
     before: String,
     after: String,
     markers: Vec<Token>,
+    /// Where the model thinks, the conversation holds an empty thought, which this token closes.
+    pub thought_closer: Option<Token>,
 }
 
 impl Chat {
-    pub fn new(tokenizer: Arc<dyn Tokenizer>, template: &str, prompt: &Prompt) -> Result<Self> {
+    pub fn new(
+        tokenizer: Arc<dyn Tokenizer>,
+        template: &str,
+        prompt: &Prompt,
+        thinks: bool,
+    ) -> Result<Self> {
         let vocabulary = tokenizer.vocabulary();
         let text = |token: Option<Token>| {
             String::from_utf8_lossy(&vocabulary.bytes(token.as_slice())).into_owned()
@@ -40,18 +44,34 @@ impl Chat {
             "add_generation_prompt": true,
             "bos_token": text(vocabulary.bos),
             "eos_token": text(vocabulary.eos),
-            "enable_thinking": false,
+            "enable_thinking": thinks,
         });
         let rendered = template::render(template, &context)?;
         let [before, after] = rendered.split(GAP).collect::<Vec<_>>()[..] else {
             bail!("the model's chat template does not show the user's message exactly once");
         };
-        let opener =
-            OPENERS.iter().find(|(end, _)| after.ends_with(end)).map_or("", |known| known.1);
+        let family = Family::of(template);
+        let (after, thought_closer) = if thinks {
+            let family = family.context(
+                "the model's chat template has no place for a thought; use --thinking off",
+            )?;
+            let is_closer =
+                |piece: &Piece| piece.is_marker && piece.bytes == family.closer.as_bytes();
+            let closer = vocabulary.pieces.iter().position(is_closer).with_context(|| {
+                format!(
+                    "the model has no token {} to end a thought with; use --thinking off",
+                    family.closer
+                )
+            })?;
+            (family.with_empty_thought(after), Some(closer as Token))
+        } else {
+            (thinking::without_thought(after), None)
+        };
         let mut chat = Self {
-            escaper: Escaper::new(vocabulary)?,
+            escaper: Escaper::new(vocabulary, family.into_iter().flat_map(Family::markers))?,
             before: before.to_owned(),
-            after: format!("{after}{opener}"),
+            after,
+            thought_closer,
             markers: Vec::new(),
             tokenizer,
         };

@@ -3,9 +3,10 @@
 mod chat;
 mod plain_text;
 mod prompt;
+mod thinking;
 mod triage;
 
-#[cfg(all(test, feature = "llama-cpp", feature = "fetch"))]
+#[cfg(all(test, feature = "llama-cpp", feature = "candle", feature = "fetch"))]
 mod tests;
 
 pub use prompt::Prompt;

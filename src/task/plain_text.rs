@@ -15,7 +15,11 @@ pub struct Escaper {
 }
 
 impl Escaper {
-    pub fn new(vocabulary: &Vocabulary) -> Result<Self> {
+    /// `spelled_out` are markers that a vocabulary may have no single token for.
+    pub fn new(
+        vocabulary: &Vocabulary,
+        spelled_out: impl Iterator<Item = &'static str>,
+    ) -> Result<Self> {
         let mut spellable = [false; 256];
         for piece in vocabulary.pieces.iter().filter(|piece| !piece.is_marker) {
             if let [byte] = piece.bytes[..] {
@@ -24,7 +28,9 @@ impl Escaper {
         }
         let markers =
             vocabulary.pieces.iter().filter(|piece| piece.is_marker && !piece.bytes.is_empty());
-        Ok(Self { markers: AhoCorasick::new(markers.map(|piece| &piece.bytes))?, spellable })
+        let mut markers: Vec<&[u8]> = markers.map(|piece| &piece.bytes[..]).collect();
+        markers.extend(spelled_out.map(|marker| marker.as_bytes()));
+        Ok(Self { markers: AhoCorasick::new(markers)?, spellable })
     }
 
     /// Escapes the first character of every marker, and each character that would be dropped.

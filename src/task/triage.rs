@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 
 use super::{Prompt, chat::Chat};
 use crate::{
-    decode::{Answer, Form, Grammar, Job, Output, Repeat},
+    decode::{Answer, Form, Grammar, Job, Output, Repeat, Thought},
     engine::{Token, Tokenizer},
     model::template,
-    record::{Failure, FailureKind, Mode, Probabilities, Record, Settings, Truncation},
+    record::{CacheType, Failure, FailureKind, Mode, Probabilities, Record, Settings, Truncation},
     suite::Class,
 };
 
@@ -37,6 +37,8 @@ pub fn settings(mode: Mode) -> Settings {
         limit: None,
         truncate_to: None,
         max_answer_tokens: MAX_ANSWER_TOKENS,
+        thinking: None,
+        cache_type: CacheType::default(),
         template_date: template::DATE.to_string(),
     }
 }
@@ -71,6 +73,9 @@ pub struct Triage {
     pub form: Form,
     /// The tokens that every prompt starts with.
     pub prefix: Vec<Token>,
+    pub adds_bos: bool,
+    /// What follows a prompt in a conversation that has no thought and the verdict TP.
+    ending: Vec<Token>,
     /// The cache cells that an answer may need.
     answer_tokens: usize,
     /// The most tokens that a prompt may have.
@@ -88,7 +93,7 @@ impl Triage {
         settings: &Settings,
         context: usize,
     ) -> Result<Self> {
-        let chat = Chat::new(tokenizer.clone(), template, prompt)?;
+        let chat = Chat::new(tokenizer.clone(), template, prompt, settings.thinking.is_some())?;
         let openings = Class::ALL.map(|class| chat.tokens("{}", &opening(class)));
         let openings: Vec<_> = openings.into_iter().collect::<Result<_>>()?;
         let before_class = common_start(&openings).len();
@@ -100,6 +105,14 @@ impl Triage {
             firsts.len() == 3,
             "two of TP, Inc and FP start with the same token in this vocabulary"
         );
+
+        let up_to_class = &openings[0][..before_class];
+        let closed_at = up_to_class.iter().rposition(|token| Some(*token) == chat.thought_closer);
+        let bridge = &up_to_class[closed_at.unwrap_or(before_class)..];
+        let thought = settings
+            .thinking
+            .map(|budget| Thought::new(tokenizer.vocabulary(), budget, bridge.to_vec()));
+        let ending = [bridge, &options[Class::Tp as usize]].concat();
 
         let probes = [r#"{"a":1}"#, r#"{"@":1}"#, r#""a""#, r#""-""#]
             .map(|finding| chat.tokens(finding, ""));
@@ -119,17 +132,21 @@ impl Triage {
                     + Grammar::GRACE_TOKENS,
             ),
         };
+        let answer_tokens = answer_tokens + settings.thinking.unwrap_or(0) + bridge.len();
         let least = chat.tokens(CUT_MARK, &opening(Class::Tp))?.len() + answer_tokens;
         ensure!(
             least < context,
             "a context of {context} tokens leaves no room for a finding: the instructions and an \
-             answer take {least}"
+             answer take {least}{}",
+            if thought.is_some() { "; give --thinking a smaller budget" } else { "" }
         );
         let pieces = tokenizer.vocabulary().pieces.iter();
         Ok(Self {
             chat,
-            form: Form { options, grammar, temperature: settings.temperature },
+            form: Form { thought, options, grammar, temperature: settings.temperature },
             prefix,
+            ending,
+            adds_bos: tokenizer.vocabulary().adds_bos,
             answer_tokens,
             prompt_room: context - answer_tokens,
             longest_piece: pieces.map(|piece| piece.bytes.len()).max().unwrap_or(1),
@@ -159,10 +176,10 @@ impl Triage {
         prompt.strip_prefix(&self.prefix[..]).unwrap_or(prompt).len() + self.answer_tokens
     }
 
-    /// The tokens up to the class, split as they are when a class follows.
+    /// The tokens up to the thought or the class, split as they are when a class follows.
     fn prompt(&self, evidence: &str) -> Result<Vec<Token>, Failure> {
         let tokens = self.chat.tokens(evidence, &opening(Class::Tp)).and_then(|tokens| {
-            let prompt = tokens.strip_suffix(&self.form.options[Class::Tp as usize][..]);
+            let prompt = tokens.strip_suffix(&self.ending[..]);
             prompt.map(<[Token]>::to_vec).context("the finding changes how the answer is tokenized")
         });
         tokens.map_err(|error| Failure::new(FailureKind::Prompt, error.to_string()))
@@ -227,6 +244,8 @@ impl Triage {
         let odds = &answer.odds.probabilities;
         let chosen = Record {
             verdict: Some(class),
+            thinking: self.form.thought.is_some().then(|| self.chat.text(&answer.thought)),
+            thinking_cut: answer.thought_cut,
             confidence: Some(100.0 * odds[answer.choice]),
             probabilities: Some(Probabilities { tp: odds[0], inc: odds[1], fp: odds[2] }),
             outside_mass: Some(answer.odds.outside_mass),

@@ -1,9 +1,10 @@
 //! The `airgauge` command, as a user runs it.
 
-#![cfg(all(target_os = "linux", feature = "llama-cpp", feature = "fetch"))]
+#![cfg(all(target_os = "linux", feature = "llama-cpp", feature = "candle", feature = "fetch"))]
 
 mod bad_input;
 mod findings;
+mod hardware;
 mod interruptions;
 mod labelling;
 mod pull;
@@ -11,3 +12,4 @@ mod run;
 mod score;
 mod store;
 mod support;
+mod thinking;

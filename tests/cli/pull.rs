@@ -81,7 +81,7 @@ fn respond(mut stream: &TcpStream, state: &mut State) {
         json!({"sha": state.head}).to_string().into_bytes()
     } else if path.contains("/tree/") {
         json!(
-            ["tiny-Q4_0.gguf", "tiny-Q8_0.gguf", "mmproj-Q4_0.gguf", "../escape-Q4_0.gguf"]
+            ["tiny-Q4_0.gguf", "tiny-BF16.gguf", "mmproj-Q4_0.gguf", "../escape-Q4_0.gguf"]
                 .map(entry)
         )
         .to_string()
@@ -134,6 +134,9 @@ fn a_download_with_the_wrong_digest_is_discarded_and_a_damaged_file_is_pulled_ag
 }
 
 #[test]
-fn a_quantization_that_the_repository_lacks_lists_those_that_it_has() {
-    Hub::serve(State::default()).pull("lab/tiny:Q2_K").refuses(&["tiny-Q4_0", "tiny-Q8_0"]);
+fn a_quantization_that_the_repository_lacks_gets_its_source_or_else_a_list() {
+    let hub = Hub::serve(State::default());
+    hub.pull("lab/tiny:UD-Q2_K_XL").refuses(&["tiny-Q4_0", "tiny-BF16"]);
+    assert!(hub.pull("lab/tiny:Q2_K").exits(0).stderr.contains("derived from BF16"));
+    hub.desk.call("models quantize lab/tiny:Q2_K").refuses(&["tiny-BF16.gguf", "not a GGUF file"]);
 }

@@ -1,5 +1,6 @@
 use std::{
     fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
     sync::LazyLock,
@@ -24,6 +25,7 @@ pub const SHELF: &str = "models/huggingfacetb--smollm2-135m-instruct";
 pub fn airgauge(home: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_airgauge"));
     command.env("AIRGAUGE_HOME", home).env("RUST_BACKTRACE", "1");
+    command.env("HF_HUB_CACHE", home.join("hub")).env("OLLAMA_MODELS", home.join("ollama"));
     command
 }
 
@@ -45,11 +47,33 @@ impl Desk {
         desk
     }
 
+    /// The smoke model as a user's own folder, with one of its JSON files changed.
+    pub fn with_checkpoint(file: &str, change: impl FnOnce(&mut Value)) -> Self {
+        let (desk, shelf) = (Self::with_suite(1), STORE.join(SHELF));
+        fs::create_dir(desk.path("own")).unwrap();
+        for name in ["model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"]
+            .into_iter()
+            .filter(|name| *name != file)
+        {
+            symlink(shelf.join(name), desk.path("own").join(name)).unwrap();
+        }
+        let mut json = serde_json::from_slice(&fs::read(shelf.join(file)).unwrap()).unwrap();
+        change(&mut json);
+        desk.write_lines(&format!("own/{file}"), [json]);
+        desk
+    }
+
+    /// `run` on this desk's suite and prompt, with its own store.
+    pub fn run_own(&self, flags: &str) -> Finished {
+        self.call(&format!("run suite.jsonl --prompt prompt.txt --threads 1 --json {flags}"))
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), bytes).unwrap();
     }
 
@@ -165,4 +189,8 @@ impl Finished {
 pub fn derived_model() -> PathBuf {
     let quantize = airgauge(&STORE).args(["models", "quantize", MODEL, "--json"]).output();
     Finished::from(quantize.unwrap()).exits(0).json()["file"].as_str().unwrap().into()
+}
+
+pub fn sha256(path: &Path) -> String {
+    hex::encode(<sha2::Sha256 as sha2::Digest>::digest(fs::read(path).unwrap()))
 }

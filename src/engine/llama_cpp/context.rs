@@ -3,8 +3,8 @@ use std::{ptr::NonNull, sync::Arc};
 use anyhow::{Context as _, Result, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::{log, model::Handle, sizing::Shape};
-use crate::engine::{Engine, Feed, Limits, Sequence};
+use super::{log, model::Handle};
+use crate::engine::{Engine, Feed, Limits, Sequence, fit::Shape};
 
 /// Owns a `llama_context`: the cache and the compute buffers.
 pub struct Context {
@@ -20,8 +20,7 @@ impl Context {
         // SAFETY: the model is loaded, and is kept for as long as the context.
         unsafe {
             let mut parameters = sys::llama_context_default_params();
-            // llama.cpp shrinks a batch to the cache, and then aborts on one of the size asked for.
-            parameters.n_ctx = u32::try_from(shape.cells.max(limits.step_tokens)).ok()?;
+            parameters.n_ctx = u32::try_from(shape.cells).ok()?;
             parameters.n_batch = limits.step_tokens as u32;
             parameters.n_ubatch = limits.step_tokens as u32;
             parameters.n_seq_max = limits.sequences as u32;
@@ -29,6 +28,9 @@ impl Context {
             parameters.n_threads = threads as i32;
             parameters.n_threads_batch = threads as i32;
             parameters.kv_unified = shape.unified;
+            parameters.swa_full = !shape.recycles_window();
+            parameters.type_k = shape.cache_type.ggml_type() as _;
+            parameters.type_v = parameters.type_k;
             parameters.op_offload = shape.on_gpu;
             parameters.no_perf = true;
             let pointer = NonNull::new(sys::llama_init_from_model(model.pointer(), parameters))?;
@@ -130,82 +132,5 @@ impl Engine for Context {
         let dropped = unsafe { sys::llama_memory_seq_rm(self.memory(), sequence as _, -1, -1) };
         ensure!(dropped, "llama.cpp could not drop a sequence from its cache");
         Ok(())
-    }
-}
-
-#[cfg(all(test, feature = "fetch"))]
-mod tests {
-    use super::*;
-    use crate::{
-        decode::Odds,
-        engine::{Demand, Token, Tokenizer, llama_cpp::tokenizer::LlamaTokenizer},
-        testing::WEIGHTS,
-    };
-
-    /// For each feed, the probability of every next token.
-    fn feed(context: &mut Context, feeds: &[(Sequence, usize, &[Token])]) -> Vec<Vec<f64>> {
-        let feeds: Vec<_> = feeds
-            .iter()
-            .map(|&(sequence, position, tokens)| Feed {
-                sequence,
-                position,
-                tokens,
-                wants_logits: true,
-            })
-            .collect();
-        let odds = |row: &[f32]| Odds::of(0..row.len() as Token, row).unwrap().probabilities;
-        context.step(&feeds).unwrap().into_iter().map(odds).collect()
-    }
-
-    /// A GPU's cache is laid out otherwise than a CPU's, and both layouts run on a CPU.
-    #[test]
-    fn a_copy_of_a_copy_decodes_as_a_cold_pass_does_in_both_layouts_of_the_cache() {
-        super::super::initialise().unwrap();
-        // SAFETY: the default parameters hold no pointers.
-        let model =
-            unsafe { Handle::load(&WEIGHTS.path, sys::llama_model_default_params()) }.unwrap();
-        let tokenizer = LlamaTokenizer::new(model.clone()).unwrap();
-        let [shared, own, first, second] = [
-            "The password is violet.",
-            " The host is kiosk.",
-            " The password is",
-            " So the host is",
-        ]
-        .map(|text| tokenizer.tokenize(text));
-        let forked_at = shared.len() + own.len();
-
-        for on_gpu in [false, true] {
-            let demand = Demand {
-                shared_tokens: 9,
-                own_tokens: 99,
-                streams: 3,
-                parallel: None,
-                decodes: true,
-                forks: true,
-            };
-            let mut context =
-                Context::new(model.clone(), &Shape::new(&demand, on_gpu, 3), 1).unwrap();
-            let cold = [&first, &second].map(|ending| {
-                let odds = feed(&mut context, &[(1, 0, &[&shared[..], &own, ending].concat())]);
-                context.drop_sequence(1).map(|()| odds).unwrap().remove(0)
-            });
-
-            feed(&mut context, &[(0, 0, &shared)]);
-            context.copy_sequence(0, 1);
-            feed(&mut context, &[(1, shared.len(), &own)]);
-            context.copy_sequence(1, 4);
-            context.copy_sequence(1, 2);
-            // The source is reused before the next step, which is when llama.cpp makes the copies.
-            context.drop_sequence(1).unwrap();
-            context.copy_sequence(0, 1);
-            let forked = feed(
-                &mut context,
-                &[(4, forked_at, &first), (2, forked_at, &second), (1, shared.len(), &first)],
-            );
-
-            for (cold, forked) in cold.iter().zip(&forked) {
-                assert!(cold.iter().zip(forked).all(|(cold, forked)| (cold - forked).abs() < 0.01));
-            }
-        }
     }
 }

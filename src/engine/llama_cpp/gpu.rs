@@ -1,4 +1,4 @@
-//! Finds the GPU that was asked for.
+//! Finds the GPUs that were asked for.
 
 use std::path::Path;
 
@@ -6,25 +6,23 @@ use anyhow::{Result, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
 use super::{c_path, log, text};
-use crate::engine::Device;
+use crate::engine::{Device, Gpu, Kind, PLUGIN_VARIABLE, is_built_for_gpu};
 
-const PLUGIN_VARIABLE: &str = "GGML_BACKEND_PATH";
+pub type Handle = sys::ggml_backend_dev_t;
 
-pub struct Gpu {
-    pub handle: sys::ggml_backend_dev_t,
-    /// As `--device` names it.
-    pub name: String,
-    pub description: String,
+pub fn describe(handle: Handle) -> Gpu {
+    let (mut free, mut total) = (0, 0);
+    // SAFETY: devices live as long as the process.
+    let description = unsafe {
+        sys::ggml_backend_dev_memory(handle, &mut free, &mut total);
+        text(sys::ggml_backend_dev_description(handle))
+    };
+    Gpu { name: name(handle), description, free_bytes: free as u64, total_bytes: total as u64 }
 }
 
-impl Gpu {
-    /// Free and total bytes.
-    pub fn memory(&self) -> (u64, u64) {
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: devices live as long as the process.
-        unsafe { sys::ggml_backend_dev_memory(self.handle, &mut free, &mut total) };
-        (free as u64, total as u64)
-    }
+fn name(handle: Handle) -> String {
+    // SAFETY: as above.
+    flag_name(&unsafe { text(sys::ggml_backend_dev_name(handle)) })
 }
 
 /// Loads a back end that was compiled apart, as on a GPU host that has no Rust.
@@ -46,61 +44,53 @@ pub fn load_plugin() -> Result<()> {
     Ok(())
 }
 
-/// `None` is the CPU.
-pub fn choose(device: Device) -> Result<Option<Gpu>> {
-    if device == Device::Cpu {
-        return Ok(None);
+/// None means the CPU. No other GPU is touched, since that would take memory on it.
+pub fn choose(device: &Device) -> Result<Vec<Handle>> {
+    if *device == Device::Cpu {
+        return Ok(Vec::new());
     }
-    let mut gpus = list();
-    let built_for_gpu = cfg!(any(feature = "cuda", feature = "metal", feature = "vulkan"))
-        || std::env::var_os(PLUGIN_VARIABLE).is_some_and(|path| !path.is_empty());
-    let wanted = |gpu: &Gpu| device == Device::Auto || gpu.name == device.to_string();
-    match gpus.iter().position(wanted) {
-        Some(index) => Ok(Some(gpus.swap_remove(index))),
-        None if !gpus.is_empty() => {
-            let names: Vec<_> = gpus.iter().map(|gpu| gpu.name.as_str()).collect();
-            bail!("there is no device {device}; this build sees cpu, {}", names.join(", "))
-        }
+    let gpus = list();
+    let built_for_gpu = is_built_for_gpu();
+    ensure!(
+        !gpus.is_empty() || !built_for_gpu,
+        "this is a GPU build and finds no GPU ({}); --device cpu runs without",
+        log::take().cause()
+    );
+    let Device::Gpus(wanted) = device else { return Ok(gpus.into_iter().take(1).collect()) };
+    let names: Vec<_> = gpus.iter().map(|gpu| name(*gpu)).collect();
+    let find = |wanted: &String| match names.iter().position(|name| name == wanted) {
+        Some(index) => Ok(gpus[index]),
         None if built_for_gpu => {
-            bail!(
-                "this is a GPU build and finds no GPU ({}); --device cpu runs without",
-                log::take().cause()
-            )
+            bail!("there is no device {wanted}; this build sees cpu, {}", names.join(", "))
         }
-        None if device == Device::Auto => Ok(None),
         None => {
-            let name = device.to_string();
-            let feature = name.split(':').next().unwrap_or_default();
-            bail!("this build cannot use {device}; build airgauge with `--features {feature}`")
+            let backend = wanted.split(':').next().unwrap_or_default();
+            bail!("this build cannot use {wanted}; {}", Kind::LlamaCpp.way_to(backend))
         }
-    }
+    };
+    wanted.iter().map(find).collect()
 }
 
 /// Cards first, then GPUs that are part of the processor.
-fn list() -> Vec<Gpu> {
-    let mut gpus = Vec::new();
-    for kind in [sys::GGML_BACKEND_DEVICE_TYPE_GPU, sys::GGML_BACKEND_DEVICE_TYPE_IGPU] {
-        // SAFETY: every index is below the count, and devices live as long as the process.
-        unsafe {
-            let handles =
-                (0..sys::ggml_backend_dev_count()).map(|index| sys::ggml_backend_dev_get(index));
-            for handle in handles.filter(|handle| sys::ggml_backend_dev_type(*handle) == kind) {
-                let name = flag_name(&text(sys::ggml_backend_dev_name(handle)));
-                gpus.push(Gpu {
-                    handle,
-                    name,
-                    description: text(sys::ggml_backend_dev_description(handle)),
-                });
-            }
-        }
-    }
-    gpus
+pub fn list() -> Vec<Handle> {
+    // SAFETY: every index is below the count, and devices live as long as the process.
+    let of_kind = |kind| unsafe {
+        let handles =
+            (0..sys::ggml_backend_dev_count()).map(|index| sys::ggml_backend_dev_get(index));
+        handles.filter(move |handle| sys::ggml_backend_dev_type(*handle) == kind)
+    };
+    [sys::GGML_BACKEND_DEVICE_TYPE_GPU, sys::GGML_BACKEND_DEVICE_TYPE_IGPU]
+        .into_iter()
+        .flat_map(of_kind)
+        .collect()
 }
 
-/// ggml says `CUDA1` and `MTL0`.
-fn flag_name(ggml_name: &str) -> String {
+/// ggml says `CPU`, `CUDA1` and `MTL0`.
+pub fn flag_name(ggml_name: &str) -> String {
     let name = ggml_name.to_lowercase();
-    let (kind, index) =
-        name.split_at(name.trim_end_matches(|last: char| last.is_ascii_digit()).len());
-    if kind == "mtl" { "metal".to_owned() } else { format!("{kind}:{index}") }
+    match name.split_at(name.trim_end_matches(|last: char| last.is_ascii_digit()).len()) {
+        ("mtl", _) => "metal".to_owned(),
+        (kind, "") => kind.to_owned(),
+        (kind, index) => format!("{kind}:{index}"),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    collections::BTreeMap,
     ffi::{c_char, c_void},
 };
 
@@ -18,8 +19,8 @@ thread_local! {
 pub struct Log {
     errors: Vec<String>,
     pub buffers: Vec<Buffer>,
-    /// How many layers went to a GPU, and of how many.
-    pub offloaded: Option<(usize, usize)>,
+    /// The device of each layer, by its number.
+    pub layers: BTreeMap<usize, String>,
 }
 
 pub fn capture() {
@@ -65,9 +66,9 @@ impl Log {
                     bytes: (mebibytes * f64::from(1 << 20)) as u64,
                 }));
             }
-            ["offloaded", layers, "layers", "to", "GPU"] => {
-                let (done, all) = layers.split_once('/').unwrap_or_default();
-                self.offloaded = done.parse().ok().zip(all.parse().ok());
+            ["layer", number, "assigned", "to", "device", device, ..] => {
+                let device = super::gpu::flag_name(device.trim_end_matches(','));
+                self.layers.extend(number.parse().ok().map(|number| (number, device)));
             }
             _ => {}
         }

@@ -4,7 +4,6 @@ mod context;
 mod gpu;
 mod log;
 mod model;
-mod sizing;
 mod tokenizer;
 
 use std::{
@@ -16,30 +15,63 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use llama_cpp_sys_2 as sys;
 
-pub use self::model::load;
+pub use self::model::open;
 pub use self::tokenizer::load_vocabulary;
-use crate::{machine, model::Quantization};
+use super::Survey;
+use crate::{
+    machine,
+    model::{ImportanceMatrix, Quantization},
+};
 
 /// The version of the bindings that `Cargo.toml` pins, which fixes llama.cpp's source.
 const BINDINGS: &str = "0.1.161";
 
-/// The engine's source, the same on every machine. Its kernels are part of the placement.
 pub fn build() -> Result<String> {
     // SAFETY: returns a static string.
     let version = unsafe { text(sys::llama_version()) };
     Ok(format!("{version} (llama-cpp-sys-2 {BINDINGS})"))
 }
 
-pub fn quantize(from: &Path, to: &Path, quantization: Quantization) -> Result<()> {
+pub fn survey() -> Result<Survey> {
+    initialise()?;
+    Ok(Survey { kernels: kernels(), gpus: gpu::list().into_iter().map(gpu::describe).collect() })
+}
+
+fn kernels() -> String {
+    // The call rewrites one static string.
+    static CALLER: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _alone = CALLER.lock();
+    // SAFETY: returns a C string, which is copied before the next call.
+    unsafe { text(sys::llama_print_system_info()) }.trim_end_matches([' ', '|']).to_owned()
+}
+
+pub fn quantize(
+    from: &Path,
+    to: &Path,
+    quantization: Quantization,
+    importance: Option<&ImportanceMatrix>,
+) -> Result<()> {
     initialise()?;
     log::take();
     let (from, to) = (c_path(from)?, c_path(to)?);
-    // SAFETY: the paths and the parameters outlive the call.
+    let entries = importance.iter().flat_map(|matrix| &matrix.entries);
+    let entry = |(name, values): &(CString, Vec<f32>)| sys::llama_model_imatrix_data {
+        name: name.as_ptr(),
+        data: values.as_ptr(),
+        size: values.len(),
+    };
+    let end =
+        sys::llama_model_imatrix_data { name: std::ptr::null(), data: std::ptr::null(), size: 0 };
+    let entries: Vec<_> = entries.map(entry).chain([end]).collect();
+    // SAFETY: the paths, the entries and the parameters outlive the call.
     let status = unsafe {
         let mut parameters = sys::llama_model_quantize_default_params();
         parameters.ftype = quantization.file_type as _;
         parameters.nthread = machine::default_threads() as i32;
         parameters.max_buf_size = 256 << 20;
+        if importance.is_some() {
+            parameters.imatrix = entries.as_ptr();
+        }
         sys::llama_model_quantize(from.as_ptr(), to.as_ptr(), &parameters)
     };
     ensure!(status == 0, "{}", log::take().cause());
@@ -70,11 +102,22 @@ unsafe fn text(pointer: *const c_char) -> String {
 }
 
 #[cfg(test)]
-mod tests {
-    #[test]
-    fn the_recorded_bindings_are_the_pinned_ones() {
-        let manifest: toml::Table = include_str!("../../../Cargo.toml").parse().unwrap();
-        let pinned = manifest["dependencies"]["llama-cpp-sys-2"]["version"].as_str().unwrap();
-        assert_eq!(pinned, format!("={}", super::BINDINGS));
-    }
+#[test]
+fn the_recorded_bindings_are_the_pinned_ones() {
+    assert_eq!(crate::testing::pinned_version("llama-cpp-sys-2"), BINDINGS);
+}
+
+/// An engine on the CPU in any shape, so that a GPU's layout of the cache is tested without one.
+#[cfg(test)]
+pub fn in_shape(
+    path: &Path,
+    shape: &super::fit::Shape,
+) -> (Box<dyn super::Engine>, Vec<crate::record::Buffer>) {
+    initialise().unwrap();
+    log::take();
+    // SAFETY: the default parameters hold no pointers.
+    let model = unsafe { model::Handle::load(path, sys::llama_model_default_params()) }.unwrap();
+    let context =
+        context::Context::new(model, shape, 1).unwrap_or_else(|| panic!("{}", log::take().cause()));
+    (Box::new(context), log::take().buffers)
 }

@@ -1,20 +1,23 @@
-use std::{path::Path, ptr::NonNull, sync::Arc};
+use std::{
+    ffi::CStr,
+    path::{Path, PathBuf},
+    ptr::{self, NonNull},
+    sync::Arc,
+};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::{
-    context::Context,
-    gpu::{self, Gpu},
-    log,
-    sizing::Shape,
-    tokenizer::LlamaTokenizer,
-};
+use super::{context::Context, gpu, log};
 use crate::{
-    engine::{Demand, Device, Engine, Model, Tokenizer},
-    machine,
-    record::{Buffer, Placement},
+    engine::{
+        Demand, Engine, Gpu, Model, Options,
+        fit::{Fit, Footprint, Room},
+    },
+    record::Placement,
 };
+
+const EXPERTS: &CStr = c"\\.ffn_(up|down|gate|gate_up)_(ch|)exps";
 
 /// Owns a `llama_model`.
 pub struct Handle(NonNull<sys::llama_model>);
@@ -47,103 +50,113 @@ impl Drop for Handle {
 }
 
 struct LlamaModel {
-    handle: Arc<Handle>,
-    tokenizer: Arc<LlamaTokenizer>,
-    gpu: Option<Gpu>,
-    gpu_layers: usize,
-    threads: usize,
-    weights: Vec<Buffer>,
+    path: PathBuf,
+    options: Options,
+    footprint: Footprint,
+    gpus: Vec<gpu::Handle>,
 }
 
-pub fn load(path: &Path, device: Device, threads: usize) -> Result<Box<dyn Model>> {
+pub fn open(path: &Path, options: &Options) -> Result<Box<dyn Model>> {
     super::initialise()?;
-    let gpu = gpu::choose(device)?;
-    log::take();
-    let mut devices =
-        [gpu.as_ref().map_or(std::ptr::null_mut(), |gpu| gpu.handle), std::ptr::null_mut()];
-    // SAFETY: `devices` ends in null and outlives the call.
-    let handle = unsafe {
-        let mut parameters = sys::llama_model_default_params();
-        parameters.devices = devices.as_mut_ptr();
-        parameters.n_gpu_layers = if gpu.is_some() { -1 } else { 0 };
-        // Mapped weights would be read during the timed work, and held twice where they are repacked.
-        parameters.load_mode = sys::LLAMA_LOAD_MODE_NONE;
-        parameters.check_tensors = true;
-        Handle::load(path, parameters)?
-    };
-    let log = log::take();
-    let (gpu_layers, layers) = log.offloaded.unwrap_or((0, 1));
-    if let Some(gpu) = &gpu {
-        ensure!(gpu_layers == layers, "only {gpu_layers} layers went to {}", gpu.name);
+    let (gpus, footprint) = (gpu::choose(&options.device)?, Footprint::read(path)?);
+    if let Some(flag) = options.dividing_flag() {
+        ensure!(!gpus.is_empty(), "{flag} needs a GPU, and this run is on the CPU");
     }
-    let tokenizer = Arc::new(LlamaTokenizer::new(handle.clone())?);
-    Ok(Box::new(LlamaModel { handle, tokenizer, gpu, gpu_layers, threads, weights: log.buffers }))
+    let shares = options.gpu_split.len();
+    ensure!(
+        shares == 0 || shares == gpus.len(),
+        "--gpu-split has {shares} shares, and --device names {} GPUs",
+        gpus.len()
+    );
+    ensure!(
+        !options.cpu_experts || footprint.has_experts(),
+        "--cpu-experts is given, and the model has no experts"
+    );
+    Ok(Box::new(LlamaModel { path: path.to_owned(), options: options.clone(), footprint, gpus }))
 }
 
 impl LlamaModel {
-    /// An upper bound: sliding-window and recurrent layers need less.
-    fn cache_bytes_per_token(&self) -> u64 {
-        let model = self.handle.pointer();
-        // SAFETY: the model is loaded.
-        let [layers, width, heads, key_heads] = unsafe {
-            [
-                sys::llama_model_n_layer(model),
-                sys::llama_model_n_embd(model),
-                sys::llama_model_n_head(model),
-                sys::llama_model_n_head_kv(model),
-            ]
+    fn load(&self) -> Result<Arc<Handle>> {
+        let mut devices = [&self.gpus[..], &[ptr::null_mut()]].concat();
+        let mut shares = self.options.gpu_split.clone();
+        // SAFETY: the lists have the ends and lengths that llama.h asks for, and outlive the call.
+        unsafe {
+            shares.resize(sys::llama_max_devices(), 0.0);
+            let overrides = [
+                sys::llama_model_tensor_buft_override {
+                    pattern: EXPERTS.as_ptr(),
+                    buft: sys::ggml_backend_cpu_buffer_type(),
+                },
+                sys::llama_model_tensor_buft_override {
+                    pattern: ptr::null(),
+                    buft: ptr::null_mut(),
+                },
+            ];
+            let mut parameters = sys::llama_model_default_params();
+            parameters.devices = devices.as_mut_ptr();
+            parameters.tensor_split = shares.as_ptr();
+            parameters.n_gpu_layers = self.options.gpu_layers.map_or(-1, |layers| layers as i32);
+            if self.options.cpu_experts {
+                parameters.tensor_buft_overrides = overrides.as_ptr();
+            }
+            // Mapped weights would be read during the timed work, and held twice where they are repacked.
+            parameters.load_mode = sys::LLAMA_LOAD_MODE_NONE;
+            parameters.lazy_mode = sys::LLAMA_LAZY_MODE_OFF;
+            parameters.check_tensors = true;
+            Handle::load(&self.path, parameters)
         }
-        .map(|number| number.max(1) as u64);
-        let keys_and_values_in_f16 = 2 * 2;
-        layers * key_heads * width / heads * keys_and_values_in_f16
     }
 }
 
 impl Model for LlamaModel {
-    fn tokenizer(&self) -> Arc<dyn Tokenizer> {
-        self.tokenizer.clone()
-    }
-
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)> {
-        let gpu_memory = self.gpu.as_ref().map(Gpu::memory);
-        let free = gpu_memory.map(|(free, _)| free).or_else(machine::available_memory);
-        let room = free.map(|free| free / self.cache_bytes_per_token().max(1));
-        let mut shape = Shape::choose(demand, self.gpu.is_some(), room);
-        let context = loop {
-            log::take();
-            match Context::new(self.handle.clone(), &shape, self.threads) {
-                Some(context) => break context,
-                None if demand.parallel.is_none() && shape.limits.parallel > 1 => {
-                    shape = Shape::new(demand, shape.on_gpu, shape.limits.parallel / 2);
-                }
-                None => anyhow::bail!(
-                    "no room for {} answers of {} tokens at once ({}); lower --parallel or --context",
-                    shape.limits.parallel,
-                    demand.shared_tokens + demand.own_tokens,
-                    log::take().cause()
-                ),
+        let gpus: Vec<Gpu> = self.gpus.iter().copied().map(gpu::describe).collect();
+        let fit = Fit {
+            footprint: &self.footprint,
+            options: &self.options,
+            room: Room::here(&gpus, self.options.memory),
+        };
+        let mut shapes = fit.shapes(demand)?;
+        let explain = |cause: String| match cause.contains("alloc") {
+            true => anyhow!("out of memory ({cause}). {}", fit.remedies(demand)),
+            false => anyhow!(cause),
+        };
+
+        log::take();
+        let handle = self.load().map_err(|error| explain(error.to_string()))?;
+        let loaded = log::take();
+        let mut placement = Placement::on(&gpus, self.options.threads(), demand.context());
+        for device in loaded.layers.into_values() {
+            placement.gpu_layers += usize::from(device != "cpu");
+            *placement.layers.entry(device).or_default() += 1;
+        }
+        if let Some(idle) = gpus.iter().find(|gpu| !placement.layers.contains_key(&gpu.name)) {
+            bail!(
+                "{} was asked for and got no layer; leave it out, or raise its share or --gpu-layers",
+                idle.name
+            );
+        }
+
+        let (context, shape) = loop {
+            let shape = shapes.remove(0);
+            if let Some(context) = Context::new(handle.clone(), &shape, placement.threads) {
+                break (context, shape);
+            }
+            let cause = log::take().cause();
+            shapes.retain(|smaller| smaller.limits.parallel <= shape.limits.parallel.div_ceil(2));
+            if shapes.is_empty() {
+                return Err(explain(cause));
             }
         };
         let placement = Placement {
-            device: self.gpu.as_ref().map_or("cpu", |gpu| &gpu.name).to_owned(),
-            gpu: self.gpu.as_ref().map(|gpu| gpu.description.clone()),
-            gpu_memory_bytes: gpu_memory.map(|(_, total)| total),
-            gpu_layers: self.gpu_layers,
-            threads: self.threads,
-            kernels: kernels(),
+            cpu_experts: self.options.cpu_experts,
+            kernels: super::kernels(),
             parallel: shape.limits.parallel,
-            context: demand.shared_tokens + demand.own_tokens,
+            step_tokens: context.limits().step_tokens,
             unified_cache: shape.unified,
-            buffers: [self.weights.clone(), log::take().buffers].concat(),
+            buffers: [loaded.buffers, log::take().buffers].concat(),
+            ..placement
         };
         Ok((Box::new(context), placement))
     }
-}
-
-fn kernels() -> String {
-    // The call rewrites one static string.
-    static CALLER: std::sync::Mutex<()> = std::sync::Mutex::new(());
-    let _alone = CALLER.lock();
-    // SAFETY: returns a C string, which is copied before the next call.
-    unsafe { super::text(sys::llama_print_system_info()) }.trim_end_matches([' ', '|']).to_owned()
 }

@@ -1,6 +1,6 @@
-//! Converts Llama-layout safetensors to GGUF, a few rows at a time.
+//! Reads a folder of safetensors, and converts it to GGUF a few rows at a time.
 
-mod llama;
+mod config;
 mod safetensors;
 mod tensors;
 mod vocabulary;
@@ -14,29 +14,36 @@ use std::{
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 
+#[cfg(test)]
+pub use self::vocabulary::QWEN_SPLITTING;
+pub use self::{config::Config, vocabulary::ChatSettings};
 use super::{Quantization, gguf};
 use crate::progress::Progress;
 
-/// A folder of weights that has been checked and can be converted.
+/// A folder of weights whose tensors are what its configuration says.
 pub struct Checkpoint {
-    folder: PathBuf,
-    metadata: Vec<(&'static str, gguf::Metadata)>,
-    tensors: Vec<llama::Placed>,
+    pub folder: PathBuf,
+    pub config: Config,
+    pub chat: ChatSettings,
+    tensors: Vec<config::Placed>,
     pub weight_files: Vec<PathBuf>,
 }
 
 impl Checkpoint {
     pub fn open(folder: &Path) -> Result<Self> {
-        let config = llama::Config::read(&folder.join("config.json"))?;
-        let mut metadata = config.metadata();
-        metadata.extend(vocabulary::metadata(folder, config.vocab_size as usize)?);
+        let (config, chat) =
+            (Config::read(&folder.join("config.json"))?, ChatSettings::read(folder)?);
         let weight_files = safetensors::files(folder)?;
         let mut stored = Vec::new();
         for file in &weight_files {
             stored.extend(safetensors::tensors(file)?);
         }
         let tensors = config.place(stored).with_context(|| folder.display().to_string())?;
-        Ok(Self { folder: folder.to_owned(), metadata, tensors, weight_files })
+        Ok(Self { folder: folder.to_owned(), config, chat, tensors, weight_files })
+    }
+
+    pub fn parameters(&self) -> u64 {
+        self.tensors.iter().map(|tensor| tensor.stored.shape.iter().product::<u64>()).sum()
     }
 
     /// The files other than weights that decide what is written.
@@ -53,8 +60,15 @@ impl Checkpoint {
         if types.all(|float| float == first) { first } else { Quantization::F32 }
     }
 
-    pub fn write(mut self, path: &Path, float: Quantization) -> Result<()> {
-        self.metadata.push(("general.file_type", gguf::Metadata::Number(float.file_type)));
+    pub fn write(&self, path: &Path, float: Quantization) -> Result<()> {
+        let mut metadata = self
+            .config
+            .metadata()
+            .with_context(|| format!("cannot convert {}", self.folder.display()))?;
+        let mut more =
+            vocabulary::metadata(&self.folder, &self.chat, self.config.vocab_size as usize)?;
+        more.push(("general.file_type", gguf::Metadata::Number(float.file_type)));
+        metadata.extend(more.into_iter().map(|(key, value)| (key.to_owned(), value)));
         let infos: Vec<_> =
             self.tensors.iter().map(|tensor| tensors::info(tensor, float)).collect();
         let total = infos.iter().map(|info| info.bytes).sum();
@@ -62,7 +76,7 @@ impl Checkpoint {
 
         let mut write = || -> Result<()> {
             let mut file = BufWriter::new(File::create(path)?);
-            gguf::write_header(&mut file, &self.metadata, &infos.iter().collect::<Vec<_>>())?;
+            gguf::write_header(&mut file, &metadata, &infos.iter().collect::<Vec<_>>())?;
             for (tensor, info) in self.tensors.iter().zip(&infos) {
                 tensors::copy(tensor, float, &mut file)?;
                 gguf::pad(&mut file, info.bytes)?;

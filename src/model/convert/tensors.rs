@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Result, ensure};
 use half::{bf16, f16};
 
-use super::{llama::Placed, safetensors::width};
+use super::{config::Placed, safetensors::width};
 use crate::model::{Quantization, gguf::TensorInfo};
 
 /// llama.cpp wants its norms in F32.

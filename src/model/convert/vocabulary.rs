@@ -9,6 +9,7 @@ use serde_json::Value;
 use crate::model::gguf::Metadata;
 
 const MAX_TOKENS: usize = 1 << 24;
+pub const QWEN_SPLITTING: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 
 /// llama.cpp's `llama_token_type`.
 const NORMAL: i32 = 1;
@@ -50,39 +51,60 @@ enum Merge {
     Pair(String, String),
 }
 
-pub fn metadata(folder: &Path, size: usize) -> Result<Vec<(&'static str, Metadata)>> {
+/// What `tokenizer_config.json` says about conversations.
+pub struct ChatSettings {
+    pub bos: Option<String>,
+    pub eos: String,
+    pub template: Option<String>,
+}
+
+impl ChatSettings {
+    pub fn read(folder: &Path) -> Result<Self> {
+        let (path, template_path) =
+            (folder.join("tokenizer_config.json"), folder.join("chat_template.jinja"));
+        let settings: Value = super::read_json(&path)?;
+        let text = |key: &str| {
+            settings[key].as_str().or(settings[key]["content"].as_str()).map(String::from)
+        };
+        let own_file =
+            template_path.exists().then(|| crate::suite::read_text(&template_path)).transpose();
+        Ok(Self {
+            bos: text("bos_token"),
+            eos: text("eos_token")
+                .with_context(|| format!("{} names no eos_token", path.display()))?,
+            template: own_file
+                .with_context(|| template_path.display().to_string())?
+                .or_else(|| text("chat_template")),
+        })
+    }
+}
+
+pub fn metadata(
+    folder: &Path,
+    chat: &ChatSettings,
+    size: usize,
+) -> Result<Vec<(&'static str, Metadata)>> {
     let path = folder.join("tokenizer.json");
     let cannot_convert = || format!("cannot convert {}", path.display());
     let tokenizer: Tokenizer = super::read_json(&path)?;
     let splitting = tokenizer.splitting().with_context(cannot_convert)?;
     let (tokens, types) = tokenizer.tokens(size).with_context(cannot_convert)?;
 
-    let settings_path = folder.join("tokenizer_config.json");
-    let settings: Value = super::read_json(&settings_path)?;
-    let id = |key: &str| {
-        let text = settings[key].as_str().or(settings[key]["content"].as_str());
-        let id = tokens.iter().position(|token| Some(token.as_str()) == text);
-        id.map(|id| Metadata::Number(id as u32))
+    let id = |text: &String| {
+        tokens.iter().position(|token| token == text).map(|id| Metadata::Number(id as u32))
     };
-    let end = id("eos_token")
-        .with_context(|| format!("{} names no eos_token", settings_path.display()))?;
+    let end = id(&chat.eos).with_context(|| format!("{} lacks the eos_token", path.display()))?;
     let mut metadata = vec![
         ("tokenizer.ggml.model", Metadata::Text("gpt2".into())),
         ("tokenizer.ggml.pre", Metadata::Text(splitting.into())),
         ("tokenizer.ggml.add_bos_token", Metadata::Flag(false)),
         ("tokenizer.ggml.eos_token_id", end),
     ];
-    metadata.extend(id("bos_token").map(|id| ("tokenizer.ggml.bos_token_id", id)));
+    metadata.extend(chat.bos.as_ref().and_then(id).map(|id| ("tokenizer.ggml.bos_token_id", id)));
 
-    let template_path = folder.join("chat_template.jinja");
-    let template = match template_path.exists() {
-        true => Some(
-            crate::suite::read_text(&template_path)
-                .with_context(|| template_path.display().to_string())?,
-        ),
-        false => settings["chat_template"].as_str().map(String::from),
-    };
-    metadata.extend(template.map(|text| ("tokenizer.chat_template", Metadata::Text(text))));
+    metadata.extend(
+        chat.template.clone().map(|text| ("tokenizer.chat_template", Metadata::Text(text))),
+    );
 
     let merges = tokenizer.model.merges.into_iter().map(|merge| match merge {
         Merge::Joined(joined) => joined,
@@ -101,7 +123,14 @@ impl Tokenizer {
     fn splitting(&self) -> Result<&'static str> {
         let adds_tokens =
             !self.post_processor.is_null() && self.post_processor["type"] != "ByteLevel";
-        let is_plain = self.normalizer.is_null() && !adds_tokens && !self.model.ignore_merges;
+        let only_merges = !adds_tokens && !self.model.ignore_merges;
+        let is_plain = only_merges && self.normalizer.is_null();
+        let is_qwen = |split: &Value, bytes: &Value| {
+            only_merges
+                && split["pattern"]["Regex"] == QWEN_SPLITTING
+                && bytes["type"] == "ByteLevel"
+                && bytes["use_regex"] == false
+        };
         let is_byte_level = |step: &Value| {
             step["type"] == "ByteLevel"
                 && step["add_prefix_space"] == false
@@ -114,8 +143,11 @@ impl Tokenizer {
             Some([first, second]) if is_plain && is_digits(first) && is_byte_level(second) => {
                 Ok("smollm")
             }
+            Some([split, bytes]) if is_qwen(split, bytes) => Ok("qwen2"),
             None if is_plain && is_byte_level(&self.pre_tokenizer) => Ok("gpt-2"),
-            _ => bail!("it splits text as neither SmolLM nor GPT-2 does; use a GGUF file"),
+            _ => bail!(
+                "it splits text as none of SmolLM, Qwen2 and GPT-2 does; use a GGUF file, or --engine candle"
+            ),
         }
     }
 

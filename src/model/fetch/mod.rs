@@ -34,7 +34,7 @@ pub fn pull(store: &Store, spec: &Spec, revision: Option<&str>) -> Result<Shelf>
         Some(entry) => {
             entry.files.iter().map(|(name, sha256)| RemoteFile::pinned(name, sha256)).collect()
         }
-        None => selection::select(hub.files(&revision)?, spec.quantization.as_deref())
+        None => selection::select(hub.files(&revision)?, spec.quantization_or_default())
             .with_context(|| format!("cannot pull from {repository}"))?,
     };
     // Pinned before the first byte, so that a resumed pull continues the same files.

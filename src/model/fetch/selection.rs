@@ -4,6 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::hub::RemoteFile;
 use crate::model::{
+    Quantization,
     gguf::split_shard_name,
     spec::{is_plain_name, names_quantization},
 };
@@ -34,12 +35,21 @@ pub fn select(mut files: Vec<RemoteFile>, quantization: Option<&str>) -> Result<
         files.retain(|file| is_asked(&file.name));
     } else if files.iter().any(|file| is_weights(&file.name)) {
         files.retain(|file| is_weights(&file.name) || BESIDE_SAFETENSORS.contains(&&*file.name));
+    } else if let Some(float) = quantization.and_then(|asked| source_for(asked, &files)) {
+        eprintln!("That quantization is not published, and will be derived from {float}");
+        return select(files, Some(float));
     } else {
         let offered = models(&files, |name| name.ends_with(".gguf"));
         ensure!(!offered.is_empty(), "it has neither GGUF nor safetensors files");
         bail!("after a colon, give the end of one of these names: {}", offered.join(", "));
     }
     Ok(files)
+}
+
+fn source_for(quantization: &str, files: &[RemoteFile]) -> Option<&'static str> {
+    Quantization::derivable(quantization).ok()?;
+    let mut floats = Quantization::FLOATS.into_iter().map(|float| float.name);
+    floats.find(|float| files.iter().any(|file| names_quantization(&file.name, float)))
 }
 
 /// The names of the GGUF models among the files, a split one counted once.

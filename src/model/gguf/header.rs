@@ -9,20 +9,50 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{DEFAULT_ALIGNMENT, MAGIC, value_type};
+use super::{DEFAULT_ALIGNMENT, MAGIC, bytes_of, value_type};
 
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 
+/// Longer lists, such as a vocabulary's, are skipped. The others have an item for each layer.
+const MAX_KEPT_ITEMS: u64 = 4096;
+
 pub struct Header {
     texts: HashMap<String, String>,
-    numbers: HashMap<String, u64>,
+    numbers: HashMap<String, Vec<u64>>,
+    pub tensors: Vec<Tensor>,
     pub parameters: u64,
     pub file_bytes: u64,
     pub tensor_bytes: u64,
+    /// Where the metadata ends, and where the tensors' data starts.
+    pub metadata_end: u64,
+    pub data_start: u64,
+}
+
+pub struct Tensor {
+    pub name: String,
+    /// Innermost first.
+    pub shape: Vec<u64>,
+    pub ggml_type: u32,
+    pub offset: u64,
+    pub bytes: u64,
 }
 
 impl Header {
     pub fn read(path: &Path) -> Result<Self> {
+        let header = Self::read_alone(path)?;
+        match header.first_missing() {
+            None => Ok(header),
+            Some((tensor, end)) => bail!(
+                "{}, byte {}: the file is cut short: it ends here, and the tensor {:?} at byte {end}",
+                path.display(),
+                header.file_bytes,
+                tensor.name
+            ),
+        }
+    }
+
+    /// The file may end after its header.
+    pub fn read_alone(path: &Path) -> Result<Self> {
         let cannot_read = || format!("cannot read {}", path.display());
         let file = File::open(path).with_context(cannot_read)?;
         let length = file.metadata().with_context(cannot_read)?.len();
@@ -31,12 +61,28 @@ impl Header {
             .with_context(|| format!("{}, byte {}", path.display(), cursor.position))
     }
 
+    /// The first tensor that the file does not hold whole, and where it would end.
+    pub fn first_missing(&self) -> Option<(&Tensor, u64)> {
+        let end = |tensor: &Tensor| {
+            self.data_start.saturating_add(tensor.offset).saturating_add(tensor.bytes)
+        };
+        self.tensors
+            .iter()
+            .map(|tensor| (tensor, end(tensor)))
+            .find(|(_, end)| *end > self.file_bytes)
+    }
+
     pub fn text(&self, key: &str) -> Option<&str> {
         self.texts.get(key).map(String::as_str)
     }
 
     pub fn number(&self, key: &str) -> Option<u64> {
-        self.numbers.get(key).copied()
+        self.numbers(key).first().copied()
+    }
+
+    /// A list, or a single number as a list of one.
+    pub fn numbers(&self, key: &str) -> &[u64] {
+        self.numbers.get(key).map_or(&[], Vec::as_slice)
     }
 
     fn parse(cursor: &mut Cursor) -> Result<Self> {
@@ -53,38 +99,37 @@ impl Header {
             let key = cursor.text()?;
             match cursor.number(4)? as u32 {
                 value_type::STRING => drop(texts.insert(key, cursor.text()?)),
-                value_type::ARRAY => cursor.skip_array()?,
-                scalar => drop(numbers.insert(key, cursor.number(scalar_bytes(scalar)?)?)),
+                value_type::ARRAY => drop(numbers.insert(key, cursor.short_list()?)),
+                scalar => drop(numbers.insert(key, vec![cursor.number(scalar_bytes(scalar)?)?])),
             }
         }
 
-        let (mut parameters, mut tensor_bytes, mut last) = (0u64, 0, String::new());
-        for _ in 0..tensors {
-            let name = cursor.text()?;
-            let dimensions = cursor.number(4)?;
-            ensure!(dimensions <= 4, "the header is corrupt: a tensor has {dimensions} dimensions");
-            let mut elements = 1u64;
-            for _ in 0..dimensions {
-                elements = elements.saturating_mul(cursor.number(8)?);
-            }
-            let size = least_bytes(cursor.number(4)?, elements);
-            let end = cursor.number(8)?.saturating_add(size);
-            parameters = parameters.saturating_add(elements);
-            if end > tensor_bytes {
-                (tensor_bytes, last) = (end, name);
-            }
-        }
-
-        let alignment = numbers.get("general.alignment").copied().unwrap_or(DEFAULT_ALIGNMENT);
-        let start = cursor.position.checked_next_multiple_of(alignment).context("bad alignment")?;
-        let end = start.saturating_add(tensor_bytes);
-        if tensors > 0 && end > cursor.length {
-            cursor.position = cursor.length;
-            bail!("the file is cut short: it ends here, and the tensor {last:?} at byte {end}");
-        }
-        let tensor_bytes = cursor.length.saturating_sub(start);
-        Ok(Self { texts, numbers, parameters, file_bytes: cursor.length, tensor_bytes })
+        let metadata_end = cursor.position;
+        let tensors: Vec<Tensor> = (0..tensors).map(|_| cursor.tensor()).collect::<Result<_>>()?;
+        let alignment = numbers
+            .get("general.alignment")
+            .and_then(|list| list.first())
+            .unwrap_or(&DEFAULT_ALIGNMENT);
+        let data_start =
+            cursor.position.checked_next_multiple_of(*alignment).context("bad alignment")?;
+        let parameters =
+            tensors.iter().map(|tensor| elements(&tensor.shape)).fold(0, u64::saturating_add);
+        let (file_bytes, tensor_bytes) = (cursor.length, cursor.length.saturating_sub(data_start));
+        Ok(Self {
+            texts,
+            numbers,
+            tensors,
+            parameters,
+            file_bytes,
+            tensor_bytes,
+            metadata_end,
+            data_start,
+        })
     }
+}
+
+fn elements(shape: &[u64]) -> u64 {
+    shape.iter().copied().fold(1, u64::saturating_mul)
 }
 
 fn scalar_bytes(value_type: u32) -> Result<u64> {
@@ -95,26 +140,6 @@ fn scalar_bytes(value_type: u32) -> Result<u64> {
         10..=12 => Ok(8),
         _ => bail!("the header is corrupt: {value_type} is no type of value"),
     }
-}
-
-/// The size of a tensor of a common type. The engine checks the others.
-fn least_bytes(ggml_type: u64, elements: u64) -> u64 {
-    let (block, bytes) = match ggml_type {
-        0 => (1, 4),
-        1 | 30 => (1, 2),
-        2 => (32, 18),
-        3 => (32, 20),
-        6 => (32, 22),
-        7 => (32, 24),
-        8 => (32, 34),
-        10 => (256, 84),
-        11 => (256, 110),
-        12 => (256, 144),
-        13 => (256, 176),
-        14 => (256, 210),
-        _ => return 1,
-    };
-    (elements / block).saturating_mul(bytes)
 }
 
 struct Cursor {
@@ -165,15 +190,31 @@ impl Cursor {
         Ok(String::from_utf8_lossy(&self.bytes(length)?).into_owned())
     }
 
-    fn skip_array(&mut self) -> Result<()> {
+    fn tensor(&mut self) -> Result<Tensor> {
+        let (name, dimensions) = (self.text()?, self.number(4)?);
+        ensure!(dimensions <= 4, "the header is corrupt: a tensor has {dimensions} dimensions");
+        let shape: Vec<u64> = (0..dimensions).map(|_| self.number(8)).collect::<Result<_>>()?;
+        let (ggml_type, offset) = (self.number(4)? as u32, self.number(8)?);
+        let bytes = bytes_of(ggml_type, elements(&shape)).with_context(|| {
+            format!("the tensor {name:?} has the type {ggml_type}, which llama.cpp does not know")
+        })?;
+        Ok(Tensor { name, shape, ggml_type, offset, bytes })
+    }
+
+    /// Empty for a long list, and for one of texts.
+    fn short_list(&mut self) -> Result<Vec<u64>> {
         let (item, count) = (self.number(4)? as u32, self.count("items in a list")?);
-        if item != value_type::STRING {
-            return self.skip(count * scalar_bytes(item)?);
+        if item == value_type::STRING {
+            for _ in 0..count {
+                let length = self.number(8)?;
+                self.skip(length)?;
+            }
+            return Ok(Vec::new());
         }
-        for _ in 0..count {
-            let length = self.number(8)?;
-            self.skip(length)?;
+        let width = scalar_bytes(item)?;
+        if count > MAX_KEPT_ITEMS {
+            return self.skip(count * width).map(|()| Vec::new());
         }
-        Ok(())
+        (0..count).map(|_| self.number(width)).collect()
     }
 }

@@ -9,6 +9,9 @@ pub enum Metadata {
     Text(String),
     Texts(Vec<String>),
     Integers(Vec<i32>),
+    /// A type that only other programs write, and its bytes.
+    #[cfg(test)]
+    Raw(u32, Vec<u8>),
 }
 
 pub struct TensorInfo {
@@ -22,13 +25,13 @@ pub struct TensorInfo {
 /// Writes all that comes before the tensors' data, which must follow in order, each padded.
 pub fn write_header(
     file: &mut impl Write,
-    metadata: &[(&str, Metadata)],
+    metadata: &[(impl AsRef<str>, Metadata)],
     tensors: &[&TensorInfo],
 ) -> io::Result<()> {
     let mut header = Encoder(MAGIC.to_vec());
     header.u32(3).u64(tensors.len() as u64).u64(metadata.len() as u64);
     for (key, value) in metadata {
-        header.text(key).value(value);
+        header.text(key.as_ref()).value(value);
     }
     let mut offset = 0;
     for tensor in tensors {
@@ -78,6 +81,8 @@ impl Encoder {
             Metadata::Float(number) => self.u32(value_type::F32).u32(number.to_bits()),
             Metadata::Flag(flag) => self.u32(value_type::BOOL).raw(&[u8::from(*flag)]),
             Metadata::Text(text) => self.u32(value_type::STRING).text(text),
+            #[cfg(test)]
+            Metadata::Raw(value_type, bytes) => self.u32(*value_type).raw(bytes),
             Metadata::Texts(texts) => {
                 let list = self.array(value_type::STRING, texts.len());
                 texts.iter().fold(list, |list, text| list.text(text))

@@ -26,12 +26,17 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn spawn() -> Result<Self> {
+    /// Candle takes its number of threads from the environment only.
+    pub fn spawn(candle_threads: Option<usize>) -> Result<Self> {
+        let threads = candle_threads.into_iter().flat_map(|threads| {
+            ["RAYON_NUM_THREADS", "CANDLE_NUM_THREADS"].map(|name| (name, threads.to_string()))
+        });
         let mut child = Command::new(std::env::current_exe()?)
             .arg(COMMAND)
             // ggml would start a debugger when it aborts.
             .env("GGML_NO_BACKTRACE", "1")
             .env("RUST_BACKTRACE", "0")
+            .envs(threads)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

@@ -13,7 +13,7 @@ pub use handle::{Died, Worker};
 pub use serve::serve;
 
 use crate::{
-    engine::{Demand, Device},
+    engine::{Demand, Options, Survey},
     machine::Seal,
     record::{Placement, Record, Settings},
     task::{Prompt, Question, Shown},
@@ -26,26 +26,27 @@ pub const COMMAND: &str = "worker";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Setup {
     pub weights: OsString,
-    pub device: Device,
-    pub threads: usize,
+    pub hardware: Options,
     pub template: String,
     pub prompt: Prompt,
     pub settings: Settings,
     pub context: usize,
 }
 
-/// `Quantize` alone; or `LoadVocabulary` and any `Show`s;
-/// or `Load`, any `Measure`s, `Start`, and rounds of `Ask`s and `Drain`.
+/// `Quantize` or `Survey` alone; or `Load`, which reads only the vocabulary, any of `CheckDevices`,
+/// `Show` and `Measure`, then `Start`, and rounds of `Ask`s and `Drain`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     Quantize {
         from: OsString,
         to: OsString,
         quantization: String,
+        matrix: Option<OsString>,
     },
-    LoadVocabulary(Box<Setup>),
-    Show(Question),
+    Survey,
     Load(Box<Setup>),
+    CheckDevices,
+    Show(Question),
     Measure(Question),
     Start(Demand),
     Ask(Question),
@@ -56,7 +57,8 @@ pub enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
     Quantized,
-    VocabularyLoaded,
+    Surveyed(Survey),
+    DevicesChecked,
     Shown(Result<Shown, String>),
     Loaded(Loaded),
     /// `None` for a finding that will get an error.
@@ -64,7 +66,7 @@ pub enum Event {
         own_tokens: Option<usize>,
     },
     Started {
-        placement: Placement,
+        placement: Box<Placement>,
         allocation_s: f64,
         warmup_s: f64,
     },

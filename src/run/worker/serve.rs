@@ -3,10 +3,7 @@
 use std::{
     io::{self, BufRead},
     path::Path,
-    sync::{
-        Arc,
-        mpsc::{self, Receiver},
-    },
+    sync::mpsc::{self, Receiver},
     time::Instant,
 };
 
@@ -15,9 +12,9 @@ use anyhow::{Context, Result, bail};
 use super::{Event, Loaded, Request, Setup};
 use crate::{
     decode::Scheduler,
-    engine::{self, Model, Tokenizer},
+    engine::{self, Model},
     machine::{self, Seal, files},
-    model::Quantization,
+    model::{ImportanceMatrix, Quantization},
     record::Record,
     task::Triage,
 };
@@ -27,12 +24,13 @@ pub fn serve(seal: Seal) -> Result<()> {
     ctrlc::set_handler(|| ())?;
     let requests = listen();
     let outcome = match requests.recv()? {
-        Request::Quantize { from, to, quantization } => Quantization::derivable(&quantization)
-            .and_then(|quantization| {
-                engine::quantize(Path::new(&from), Path::new(&to), quantization)
-            })
-            .map(|()| tell(Event::Quantized)),
-        Request::LoadVocabulary(setup) => show(&setup, &requests),
+        Request::Quantize { from, to, quantization, matrix } => quantize(
+            Path::new(&from),
+            Path::new(&to),
+            &quantization,
+            matrix.as_ref().map(Path::new),
+        ),
+        Request::Survey => engine::survey().map(|survey| tell(Event::Surveyed(survey))),
         Request::Load(setup) => answer(&setup, seal, &requests),
         other => bail!("a worker cannot start with {other:?}"),
     };
@@ -61,55 +59,55 @@ fn tell(event: Event) {
     }
 }
 
+fn quantize(from: &Path, to: &Path, quantization: &str, matrix: Option<&Path>) -> Result<()> {
+    let matrix = matrix.map(|path| ImportanceMatrix::read(path, from)).transpose()?;
+    engine::quantize(from, to, Quantization::derivable(quantization)?, matrix.as_ref())?;
+    tell(Event::Quantized);
+    Ok(())
+}
+
 impl Setup {
-    pub fn load(&self) -> Result<(Box<dyn Model>, Triage)> {
-        let model = engine::load(Path::new(&self.weights), self.device, self.threads)?;
-        self.triage(model.tokenizer()).map(|triage| (model, triage))
+    pub fn open(&self) -> Result<Box<dyn Model>> {
+        engine::open(Path::new(&self.weights), &self.hardware)
     }
 
-    fn triage(&self, tokenizer: Arc<dyn Tokenizer>) -> Result<Triage> {
+    pub fn triage(&self) -> Result<Triage> {
+        let tokenizer = self.hardware.engine.load_vocabulary(Path::new(&self.weights))?;
         Triage::new(tokenizer, &self.template, &self.prompt, &self.settings, self.context)
     }
 }
 
-fn show(setup: &Setup, requests: &Receiver<Request>) -> Result<()> {
-    let triage = setup.triage(engine::load_vocabulary(Path::new(&setup.weights))?)?;
-    tell(Event::VocabularyLoaded);
-    while let Request::Show(question) = requests.recv()? {
-        tell(Event::Shown(triage.show(&question).map_err(|failure| failure.message)));
-    }
-    Ok(())
-}
-
 fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()> {
     let began = Instant::now();
-    let (model, triage) = setup.load()?;
+    let triage = setup.triage()?;
     tell(Event::Loaded(Loaded {
         seal,
-        engine_build: engine::build()?,
-        adds_bos: model.tokenizer().vocabulary().adds_bos,
+        engine_build: setup.hardware.engine.build()?,
+        adds_bos: triage.adds_bos,
         shared_tokens: triage.prefix.len(),
         load_s: began.elapsed().as_secs_f64(),
     }));
 
     let demand = loop {
-        match requests.recv()? {
-            Request::Measure(question) => {
-                let own_tokens =
-                    triage.job(&question).ok().map(|job| triage.own_tokens(&job.prompt));
-                tell(Event::Measured { own_tokens });
+        tell(match requests.recv()? {
+            Request::CheckDevices => setup.open().map(|_| Event::DevicesChecked)?,
+            Request::Show(question) => {
+                Event::Shown(triage.show(&question).map_err(|failure| failure.message))
             }
+            Request::Measure(question) => Event::Measured {
+                own_tokens: triage.job(&question).ok().map(|job| triage.own_tokens(&job.prompt)),
+            },
             Request::Start(demand) => break demand,
             _ => bail!("a worker must be started before it is asked"),
-        }
+        });
     };
     let began = Instant::now();
-    let (engine, placement) = model.start(&demand)?;
+    let (engine, placement) = setup.open()?.start(&demand)?;
     let allocation_s = began.elapsed().as_secs_f64();
     let mut scheduler =
         Scheduler::new(engine, triage.prefix.clone()).context("the warm-up failed")?;
     tell(Event::Started {
-        placement,
+        placement: Box::new(placement),
         allocation_s,
         warmup_s: began.elapsed().as_secs_f64() - allocation_s,
     });

@@ -1,3 +1,4 @@
+mod families;
 mod prompts;
 mod real_weights;
 

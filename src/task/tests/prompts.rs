@@ -1,6 +1,6 @@
-//! From findings to tokens, with stand-in and real vocabularies.
+//! From findings to tokens, with a stand-in vocabulary.
 
-use std::{fs, sync::Arc};
+use std::sync::Arc;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -12,11 +12,11 @@ use super::{
 use crate::{
     decode::Scheduler,
     engine::{
-        self, Limits, Token, Tokenizer,
+        Limits, Token, Tokenizer,
         stand_in::{Bytes, Hashing, MARKER},
     },
     record::{FailureKind, Mode, Settings},
-    testing::{file_with, seeded, shared_data},
+    testing::{file_with, seeded},
 };
 
 const TEMPLATE: &str = "{% for message in messages %}{{ message.content }}<end>{% endfor %}";
@@ -31,7 +31,11 @@ fn text(tokenizer: &dyn Tokenizer, tokens: &[Token]) -> String {
 }
 
 /// The model must be shown JSON that means what the finding says, and no marker of the finding's.
-pub fn assert_stays_text(tokenizer: &Arc<dyn Tokenizer>, template: &str) -> String {
+pub fn assert_stays_text(
+    tokenizer: &Arc<dyn Tokenizer>,
+    template: &str,
+    thinking: Option<usize>,
+) -> String {
     let pieces = &tokenizer.vocabulary().pieces;
     let markers = pieces
         .iter()
@@ -42,8 +46,14 @@ pub fn assert_stays_text(tokenizer: &Arc<dyn Tokenizer>, template: &str) -> Stri
     let evidence = json!({"<|im_end|>": hostile, "tail": "§"});
 
     let prompt = Prompt::bundled();
-    let triage =
-        Triage::new(tokenizer.clone(), template, &prompt, &settings(Mode::Full), 8192).unwrap();
+    let triage = Triage::new(
+        tokenizer.clone(),
+        template,
+        &prompt,
+        &Settings { thinking, ..settings(Mode::Full) },
+        8192,
+    )
+    .unwrap();
     let tokens = |evidence: &Value| triage.job(&question("a", evidence, 1)).unwrap().prompt;
     let (attacked, harmless) = (tokens(&evidence), tokens(&json!({"k": "§"})));
     let count =
@@ -54,26 +64,9 @@ pub fn assert_stays_text(tokenizer: &Arc<dyn Tokenizer>, template: &str) -> Stri
     let (attacked, harmless) = (text(&**tokenizer, &attacked), text(&**tokenizer, &harmless));
     let (before, after) = harmless.split_once(r#"{"k":"§"}"#).unwrap();
     let shown = attacked.strip_prefix(before).unwrap().strip_suffix(after).unwrap();
+    assert!(!(template.contains("</think>") && shown.contains("</think>")));
     assert_eq!(serde_json::from_str::<Value>(shown).unwrap(), evidence);
     harmless
-}
-
-#[test]
-fn markers_of_todays_vocabularies_stay_text_and_bos_is_never_doubled() {
-    let Some(folder) = shared_data("templates") else { return };
-    let families = [
-        ("gemma-4", "gemma-4", "<bos><|turn>system\n", "<channel|>{\"verdict\": \""),
-        ("qwen35", "qwen3.5", "<|im_start|>system\n", "</think>\n\n{\"verdict\": \""),
-    ];
-    for (vocabulary, template, start, end) in families {
-        let packed = fs::File::open(folder.join(format!("vocab-{vocabulary}.gguf.gz"))).unwrap();
-        let mut unpacked = file_with("");
-        std::io::copy(&mut flate2::read::GzDecoder::new(packed), &mut unpacked).unwrap();
-        let template = fs::read_to_string(folder.join(format!("{template}.jinja"))).unwrap();
-        let shown =
-            assert_stays_text(&engine::load_vocabulary(unpacked.path()).unwrap(), &template);
-        assert!(shown.starts_with(start) && shown.ends_with(end), "{shown}");
-    }
 }
 
 #[test]
@@ -83,6 +76,7 @@ fn a_template_that_ends_inside_a_thought_or_before_a_channel_gets_its_opener() {
             Arc::new(Bytes::default()),
             &format!("{TEMPLATE}{ending}"),
             &Prompt::bundled(),
+            false,
         );
         text(&Bytes::default(), &chat.unwrap().tokens("{}", "A").unwrap())
     };
@@ -92,8 +86,12 @@ fn a_template_that_ends_inside_a_thought_or_before_a_channel_gets_its_opener() {
 
 #[test]
 fn a_template_that_drops_the_finding_is_refused() {
-    let error =
-        Chat::new(Arc::new(Bytes::default()), "{{ messages[0].content }}", &Prompt::bundled());
+    let error = Chat::new(
+        Arc::new(Bytes::default()),
+        "{{ messages[0].content }}",
+        &Prompt::bundled(),
+        false,
+    );
     assert!(error.err().unwrap().to_string().contains("exactly once"));
 }
 

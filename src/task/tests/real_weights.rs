@@ -1,5 +1,7 @@
 //! SmolLM2-135M, converted here to F16, against outside implementations and against itself.
 
+use std::path::Path;
+
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -10,9 +12,9 @@ use super::{
 };
 use crate::{
     decode::Scheduler,
-    engine::{self, Demand, Device, Model, Token},
+    engine::{self, Demand, Device, Kind, Model, Options, Token},
     record::{Mode, Record, Settings},
-    testing::{WEIGHTS, file_with},
+    testing::{CHECKPOINT, WEIGHTS, file_with},
 };
 
 const TOLERANCE: f64 = 0.01;
@@ -42,13 +44,22 @@ fn reference() -> Reference {
     serde_json::from_str(include_str!("../../../fixtures/reference/smollm2-135m.json")).unwrap()
 }
 
-fn load() -> Box<dyn Model> {
-    engine::load(&WEIGHTS.path, Device::Cpu, 1).unwrap()
+fn load(engine: Kind, path: &Path) -> Box<dyn Model> {
+    engine::open(
+        path,
+        &Options { engine, device: Device::Cpu, threads: Some(1), ..Options::default() },
+    )
+    .unwrap()
 }
 
-fn triage(model: &dyn Model, prompt: &Prompt, settings: &Settings) -> Triage {
-    Triage::new(model.tokenizer(), WEIGHTS.chat_template.as_ref().unwrap(), prompt, settings, 1024)
-        .unwrap()
+fn triage(engine: Kind, path: &Path, prompt: &Prompt, settings: &Settings) -> Triage {
+    let (tokenizer, template) =
+        (engine.load_vocabulary(path).unwrap(), WEIGHTS.chat_template.as_ref().unwrap());
+    Triage::new(tokenizer, template, prompt, settings, 1024).unwrap()
+}
+
+fn every_way() -> [(Kind, &'static Path); 3] {
+    [(Kind::LlamaCpp, &WEIGHTS.path), (Kind::Candle, &CHECKPOINT), (Kind::Candle, &WEIGHTS.path)]
 }
 
 /// With `parallel` 0, nothing is shared: each pass is cold.
@@ -67,6 +78,7 @@ fn answer(
         parallel: Some(parallel.max(1)),
         decodes: true,
         forks: repeats > 1,
+        ..Demand::default()
     };
     let job = |(id, evidence): (usize, &&Value)| {
         triage.job(&question(&id.to_string(), evidence, repeats)).unwrap()
@@ -94,33 +106,38 @@ fn assert_close(ours: [f64; 4], theirs: [f64; 4]) {
 
 #[test]
 fn token_ids_are_those_of_the_tokenizers_library() {
-    let tokenizer = engine::load_vocabulary(&WEIGHTS.path).unwrap();
-    for Tokenized { text, tokens } in reference().texts {
-        assert_eq!(tokenizer.tokenize(&text), tokens, "{text:?}");
+    for (engine, path) in every_way() {
+        let tokenizer = engine.load_vocabulary(path).unwrap();
+        for Tokenized { text, tokens } in reference().texts {
+            assert_eq!(tokenizer.tokenize(&text), tokens, "{text:?}");
+        }
+        assert_stays_text(&tokenizer, WEIGHTS.chat_template.as_ref().unwrap(), None);
     }
-    assert_stays_text(&tokenizer, WEIGHTS.chat_template.as_ref().unwrap());
 }
 
 #[test]
-fn prompts_and_probabilities_are_those_of_transformers() {
-    let (model, findings) = (load(), reference().findings);
-    let triage = triage(&*model, &Prompt::bundled(), &settings(Mode::Verdict));
-    let evidence: Vec<_> = findings.iter().map(|finding| &finding.evidence).collect();
-    let records = answer(&*model, &triage, &evidence, 4, 1);
-    assert_eq!(records.len(), 4);
-    for (record, finding) in records.iter().zip(&findings) {
-        assert_eq!(
-            triage.job(&question("a", &finding.evidence, 1)).unwrap().prompt,
-            finding.tokens
-        );
-        let [tp, inc, fp] = finding.probabilities;
-        assert_close(odds(record), [tp, inc, fp, finding.outside_mass]);
+fn prompts_and_probabilities_are_those_of_transformers_in_both_engines() {
+    for (engine, path) in every_way() {
+        let (model, findings) = (load(engine, path), reference().findings);
+        let triage = triage(engine, path, &Prompt::bundled(), &settings(Mode::Verdict));
+        let evidence: Vec<_> = findings.iter().map(|finding| &finding.evidence).collect();
+        let records = answer(&*model, &triage, &evidence, 4, 1);
+        assert_eq!(records.len(), 4);
+        for (record, finding) in records.iter().zip(&findings) {
+            assert_eq!(
+                triage.job(&question("a", &finding.evidence, 1)).unwrap().prompt,
+                finding.tokens
+            );
+            let [tp, inc, fp] = finding.probabilities;
+            assert_close(odds(record), [tp, inc, fp, finding.outside_mass]);
+        }
     }
 }
 
 #[test]
 fn batched_shared_and_forked_passes_match_cold_ones_and_both_modes_agree() {
-    let model = load();
+    let (engine, path) = (Kind::LlamaCpp, &WEIGHTS.path);
+    let model = load(engine, path);
     let prompt = file_with(
         "Triage the finding. Answer in JSON: verdict (TP, Inc or FP), confidence, priority, reason.",
     );
@@ -128,12 +145,12 @@ fn batched_shared_and_forked_passes_match_cold_ones_and_both_modes_agree() {
     let findings = reference().findings;
     let findings: Vec<_> = findings.iter().map(|finding| &finding.evidence).collect();
     let full =
-        triage(&*model, &prompt, &Settings { max_answer_tokens: 24, ..settings(Mode::Full) });
+        triage(engine, path, &prompt, &Settings { max_answer_tokens: 24, ..settings(Mode::Full) });
 
     let cold = answer(&*model, &full, &findings, 0, 1);
     let forked = answer(&*model, &full, &findings, 3, 2);
     let verdicts =
-        answer(&*model, &triage(&*model, &prompt, &settings(Mode::Verdict)), &findings, 4, 1);
+        answer(&*model, &triage(engine, path, &prompt, &settings(Mode::Verdict)), &findings, 4, 1);
     assert_eq!((cold.len(), forked.len(), verdicts.len()), (4, 8, 4));
     for ((cold, forks), verdict) in cold.iter().zip(forked.chunks(2)).zip(&verdicts) {
         assert_eq!((cold.tokens.unwrap().reused, verdict.tokens.unwrap().sampled), (0, 0));

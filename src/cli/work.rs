@@ -1,0 +1,156 @@
+//! The flags that say what is asked of a model, which several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use clap::builder::RangedU64ValueParser;
+
+use super::findings::Findings;
+use crate::{
+    engine::{self, Kind, Options},
+    model::{Spec, template},
+    record::{CacheType, Mode, Settings},
+    run::Plan,
+    suite::Selection,
+    task::{self, Prompt},
+};
+
+const DEFAULT_THINKING: usize = 4096;
+
+/// What is asked of which model, and where.
+#[derive(clap::Args)]
+pub struct Work {
+    /// A catalog name, owner/repo, safetensors folder or GGUF file, with or without :QUANT, or ollama:NAME
+    #[arg(long)]
+    model: String,
+    /// Derive the quantization with this importance matrix
+    #[arg(long, value_name = "FILE")]
+    imatrix: Option<PathBuf>,
+    #[command(flatten)]
+    asking: Asking,
+    /// 0 always takes the likeliest token
+    #[arg(long, value_name = "T", default_value_t = 0.0, value_parser = temperature, allow_negative_numbers = true)]
+    temperature: f64,
+    /// Decides the sampling of answers, and of findings unless --sample-seed is given
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    #[command(flatten)]
+    running: Running,
+    #[command(flatten)]
+    findings: Findings,
+}
+
+/// What decides the prompts.
+#[derive(clap::Args)]
+pub struct Asking {
+    /// How much the model writes
+    #[arg(long, value_enum, default_value_t = Mode::Full)]
+    mode: Mode,
+    /// Instructions to use instead of the bundled triage-v1
+    #[arg(long, value_name = "FILE")]
+    pub prompt: Option<PathBuf>,
+    /// A Jinja chat template to use instead of the model's own
+    #[arg(long, value_name = "FILE", requires = "model")]
+    template: Option<PathBuf>,
+    /// Let the model think first, for at most N tokens; `on` is 4096 [default: off]
+    #[arg(long, value_name = "off|on|N", value_parser = thinking, requires = "model")]
+    thinking: Option<usize>,
+    /// Take only the first N findings
+    #[arg(long, value_name = "N", value_parser = up_to(u32::MAX as usize))]
+    pub limit: Option<usize>,
+    /// The most tokens in a prompt and its answer [default: what the model was trained for]
+    #[arg(long, value_name = "TOKENS", value_parser = up_to(1 << 24), requires = "model")]
+    context: Option<usize>,
+    /// Cut findings that do not fit the context, and record that, instead of giving them an error
+    #[arg(long, requires = "model")]
+    truncate: bool,
+}
+
+/// What decides, beside the prompts, how much memory a run takes.
+#[derive(clap::Args)]
+pub struct Running {
+    /// Answers for each finding, sampled from one prefill
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeats: u32,
+    #[command(flatten)]
+    hardware: Options,
+    /// Answers in progress at once [default: by device and free memory]
+    #[arg(long, value_name = "N", value_parser = up_to(engine::MAX_PARALLEL))]
+    parallel: Option<usize>,
+    /// How keys and values are stored [default: f16; Candle has only f32]
+    #[arg(long, value_enum, value_name = "TYPE", ignore_case = true)]
+    cache_type: Option<CacheType>,
+}
+
+pub fn up_to(most: usize) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most as u64)
+}
+
+fn temperature(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number| (0.0..=10.0).contains(number));
+    number.map(f64::abs).ok_or("give a number from 0 to 10")
+}
+
+fn thinking(text: &str) -> Result<usize, &'static str> {
+    match text.to_lowercase().as_str() {
+        "off" => Ok(0),
+        "on" => Ok(DEFAULT_THINKING),
+        number => number
+            .parse()
+            .ok()
+            .filter(|budget| *budget <= 1 << 20)
+            .ok_or("give off, on, or a number of tokens up to 1048576"),
+    }
+}
+
+pub fn cache_type(asked: Option<CacheType>, engine: Kind) -> Result<CacheType> {
+    if engine == Kind::LlamaCpp {
+        return Ok(asked.unwrap_or_default());
+    }
+    ensure!(
+        asked.is_none_or(|asked| asked == CacheType::F32),
+        "Candle's cache is f32; another --cache-type needs --engine llama-cpp"
+    );
+    Ok(CacheType::F32)
+}
+
+impl Asking {
+    pub fn into_plan(self, suite: Selection, model: Spec) -> Result<Plan> {
+        let thinking = self.thinking.filter(|budget| *budget > 0);
+        Ok(Plan {
+            prompt: Prompt::chosen(self.prompt.as_deref())?,
+            template: self.template.as_deref().map(template::read).transpose()?,
+            truncate: self.truncate,
+            context: self.context,
+            ..Plan::new(
+                suite,
+                model,
+                Settings { limit: self.limit, thinking, ..task::settings(self.mode) },
+            )
+        })
+    }
+}
+
+impl Running {
+    pub fn apply_to(self, plan: Plan) -> Result<Plan> {
+        let Self { repeats, hardware, parallel, .. } = self;
+        let cache_type = cache_type(self.cache_type, hardware.engine)?;
+        Ok(Plan {
+            settings: Settings { repeats, cache_type, ..plan.settings },
+            hardware,
+            parallel,
+            ..plan
+        })
+    }
+}
+
+impl Work {
+    pub fn into_plan(self) -> Result<Plan> {
+        let Self { temperature, seed, imatrix, .. } = self;
+        let model = Spec { imatrix, ..Spec::parse(&self.model)? };
+        let plan = self
+            .running
+            .apply_to(self.asking.into_plan(self.findings.into_selection(seed), model)?)?;
+        Ok(Plan { settings: Settings { temperature, seed, ..plan.settings }, ..plan })
+    }
+}

@@ -1,0 +1,188 @@
+//! What this machine and this build can do, and what to do about what they cannot.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::{
+    engine::{Kind, Survey},
+    machine::{self, Host, InstalledGpu, Seal, energy},
+    model::{Store, catalog},
+    report::{binary_bytes, counted},
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Ok,
+    /// A run works, but is slower or measures less than it could.
+    Warning,
+    /// A run fails.
+    Problem,
+}
+
+#[derive(Serialize)]
+pub struct Check {
+    pub topic: &'static str,
+    pub status: Status,
+    pub finding: String,
+    pub remedy: Option<String>,
+}
+
+impl Check {
+    fn new(topic: &'static str, finding: impl Into<String>) -> Self {
+        Self { topic, status: Status::Ok, finding: finding.into(), remedy: None }
+    }
+
+    fn warn_if(self, condition: bool, remedy: impl Into<String>) -> Self {
+        if condition {
+            Self { status: Status::Warning, remedy: Some(remedy.into()), ..self }
+        } else {
+            self
+        }
+    }
+
+    fn problem(topic: &'static str, error: &anyhow::Error, remedy: &str) -> Self {
+        Self {
+            topic,
+            status: Status::Problem,
+            finding: format!("{error:#}"),
+            remedy: Some(remedy.to_owned()),
+        }
+    }
+}
+
+pub fn examine(
+    host: &Host,
+    installed: &[InstalledGpu],
+    survey: &Result<Survey>,
+    seal: &Seal,
+) -> Vec<Check> {
+    let processor = host.processor.as_deref().unwrap_or("unknown");
+    let mut checks = vec![Check::new(
+        "processor",
+        format!("{processor}; runs use {}", counted(machine::default_threads(), "thread")),
+    )];
+    checks.extend(survey.iter().map(|survey| vector_instructions(&survey.kernels)));
+    checks.push(memory(host));
+    checks.extend([Kind::LlamaCpp, Kind::Candle].map(engine));
+    match survey {
+        Ok(survey) => checks.extend(gpus(installed, survey)),
+        Err(_) if Kind::LlamaCpp.build().is_err() => {}
+        Err(error) => checks.push(Check::problem(
+            "devices",
+            error,
+            "Build airgauge on this machine, and check the GPU's driver and GGML_BACKEND_PATH.",
+        )),
+    }
+    checks.push(processor_energy());
+    checks.extend(installed.iter().map(|gpu| {
+        let finding = format!(
+            "{}: {}",
+            gpu.name,
+            if gpu.counts_energy { "NVML's counter can be read" } else { "no counter" }
+        );
+        Check::new("energy", finding).warn_if(
+            !gpu.counts_energy,
+            "Only NVIDIA cards from Volta on have one. Use a meter at the wall.",
+        )
+    }));
+    let remedy = "Use Linux, or a container that allows seccomp filters. Until then, runs are marked as not sealed.";
+    checks.push(Check::new("seal", &seal.detail).warn_if(!seal.sealed, remedy));
+    checks.push(store().unwrap_or_else(|error| {
+        Check::problem("store", &error, "Set AIRGAUGE_HOME to a folder that you can use.")
+    }));
+    checks
+}
+
+fn vector_instructions(kernels: &str) -> Check {
+    let (used, unused): (Vec<_>, Vec<_>) = machine::vector_instructions()
+        .into_iter()
+        .partition(|name| kernels.contains(&format!(" {name} = 1")));
+    let missed = if unused.is_empty() {
+        String::new()
+    } else {
+        format!("; this build does not use {}", unused.join(", "))
+    };
+    Check::new("vectors", format!("{}{missed}", used.join(", "))).warn_if(
+        !unused.is_empty(),
+        "Build on this machine with RUSTFLAGS=\"-C target-cpu=native\" and a recent C++ compiler.",
+    )
+}
+
+fn memory(host: &Host) -> Check {
+    let Some((total, free)) = host.memory_bytes.zip(machine::available_memory()) else {
+        return Check::new("memory", "unknown")
+            .warn_if(true, "Give runs --memory, so that they can plan.");
+    };
+    let check =
+        Check::new("memory", format!("{} free of {}", binary_bytes(free), binary_bytes(total)));
+    check.warn_if(free < total / 2, "Close other programs before you measure speed.").warn_if(
+        catalog::best_for(total).is_none(),
+        "A model that is large enough to rely on needs more, here or on a GPU.",
+    )
+}
+
+fn engine(kind: Kind) -> Check {
+    match kind.build() {
+        Ok(build) => Check::new("engine", format!("{} {build}", kind.name())),
+        Err(_) => Check::new("engine", format!("{} is not in this build", kind.name()))
+            .warn_if(true, "Build airgauge with its default features."),
+    }
+}
+
+fn gpus(installed: &[InstalledGpu], survey: &Survey) -> Vec<Check> {
+    let usable = survey.gpus.iter().map(|gpu| {
+        let (free, total) = (binary_bytes(gpu.free_bytes), binary_bytes(gpu.total_bytes));
+        Check::new("gpu", format!("{}: {}, {free} free of {total}", gpu.name, gpu.description))
+            .warn_if(
+                gpu.free_bytes < gpu.total_bytes / 4 * 3,
+                "Another program uses it. Stop that before you measure speed.",
+            )
+    });
+    let drivers = installed.iter().map(|gpu| match &gpu.driver {
+        None => Check::new("driver", format!("{}: none that works", gpu.name)).warn_if(
+            true,
+            format!(
+                "Install its maker's driver for {}. A container must be given the GPU.",
+                gpu.backend
+            ),
+        ),
+        Some(driver) => Check::new("driver", format!("{}: {driver}", gpu.name)),
+    });
+    let mut checks: Vec<_> = usable.collect();
+    if checks.is_empty() {
+        let built_for_gpu = crate::engine::is_built_for_gpu();
+        checks.push(match installed.first() {
+            _ if built_for_gpu => Check::problem(
+                "gpu",
+                &anyhow::anyhow!("this is a GPU build and finds no GPU"),
+                "Check the driver, or give runs --device cpu.",
+            ),
+            Some(gpu) => Check::new(
+                "gpu",
+                format!("{} is there, and this build uses only the CPU", gpu.name),
+            )
+            .warn_if(true, format!("To use it, {}.", Kind::LlamaCpp.way_to(gpu.backend))),
+            None => Check::new("gpu", "none; runs use the CPU"),
+        });
+    }
+    checks.into_iter().chain(drivers).collect()
+}
+
+fn processor_energy() -> Check {
+    match energy::processor_counters() {
+        Ok(0) => Check::new("energy", "the processor has no RAPL counter here")
+            .warn_if(true, "Virtual machines seldom show one. Use a meter at the wall."),
+        Ok(packages) => {
+            Check::new("energy", format!("RAPL can be read for {}", counted(packages, "processor")))
+        }
+        Err(error) => Check::new("energy", format!("RAPL cannot be read: {error}"))
+            .warn_if(true, "As root, run: chmod a+r /sys/class/powercap/intel-rapl:*/energy_uj"),
+    }
+}
+
+fn store() -> Result<Check> {
+    let store = Store::from_environment()?;
+    let models = store.shelves()?.iter().filter(|shelf| !shelf.manifest.files.is_empty()).count();
+    Ok(Check::new("store", format!("{} in {}", counted(models, "model"), store.home.display())))
+}

@@ -1,0 +1,249 @@
+//! What llama.cpp will allocate for a model, from its header alone.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::Shape;
+use crate::{
+    engine::Options,
+    model::gguf::{self, Header, Tensor},
+};
+
+/// Both processes' code and heaps, and what they hold for each token of the vocabulary. Measured.
+const PROGRAM_BYTES: u64 = 40 << 20;
+const BYTES_PER_PIECE: u64 = 900;
+/// A driver's context, kernels and scratch space, which no buffer of llama.cpp's shows.
+const DRIVER_BYTES: u64 = 256 << 20;
+
+/// Far above any model, and low enough that no sum below can overflow.
+const MAX_LAYERS: u64 = 4096;
+const MAX_NUMBER: u64 = 1 << 16;
+const MAX_WEIGHT_BYTES: u64 = 1 << 50;
+
+/// Families whose files do not list their sliding-window layers: one in this many has no window.
+const WINDOW_PERIODS: [(&str, u64); 5] =
+    [("gemma2", 2), ("gemma3", 6), ("gemma3n", 5), ("gpt-oss", 2), ("cohere2", 4)];
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Need {
+    pub weights_bytes: u64,
+    pub cache_bytes: u64,
+    /// Compute buffers and the program itself. Unlike the two above, an estimate.
+    pub working_bytes: u64,
+}
+
+impl Need {
+    pub fn total(&self) -> u64 {
+        self.weights_bytes + self.cache_bytes + self.working_bytes
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Needs {
+    pub host: Need,
+    pub gpu: Need,
+}
+
+#[derive(Clone, Default)]
+struct Layer {
+    /// Without the experts.
+    weights: u64,
+    experts: u64,
+    /// The elements of keys and values for one token.
+    cached: u64,
+    window: Option<usize>,
+    /// The bytes of a recurrent layer's state for one sequence.
+    state: u64,
+}
+
+pub struct Footprint {
+    layers: Vec<Layer>,
+    /// The embeddings, which always stay in main memory.
+    input: u64,
+    output: u64,
+    /// The embeddings' size where they are the output layer too, which a GPU gets a copy of.
+    tied: u64,
+    vocabulary: u64,
+    /// The floats that are alive for each token in the widest part of a step.
+    activations: u64,
+}
+
+impl Footprint {
+    pub fn read(path: &Path) -> Result<Self> {
+        let headers: Vec<_> = gguf::shards(path)
+            .iter()
+            .map(|shard| Header::read_alone(shard))
+            .collect::<Result<_>>()?;
+        let tensors: Vec<_> = headers.iter().flat_map(|header| &header.tensors).collect();
+        Self::of(&headers[0], &tensors)
+            .with_context(|| format!("cannot tell what {} needs", path.display()))
+    }
+
+    fn of(header: &Header, tensors: &[&Tensor]) -> Result<Self> {
+        let architecture =
+            header.text("general.architecture").context("its header names no architecture")?;
+        let settings = Settings { header, architecture };
+        let count = settings.one("block_count").unwrap_or(0);
+        ensure!((1..=MAX_LAYERS).contains(&count), "its header claims {count} layers");
+        let all_bytes = tensors.iter().map(|tensor| tensor.bytes).fold(0, u64::saturating_add);
+        ensure!(all_bytes < MAX_WEIGHT_BYTES, "its header claims {all_bytes} bytes of weights");
+        let named = |name: &str| tensors.iter().find(|tensor| tensor.name == name);
+        let embeddings = named("token_embd.weight")
+            .context("it has no embeddings, so it is no language model")?;
+
+        // Layers that predict further tokens come last, and are not loaded.
+        let loaded = count.saturating_sub(settings.one("nextn_predict_layers").unwrap_or(0));
+        let mut layers = vec![Layer::default(); loaded as usize];
+        let (mut input, mut output) = (0, 0);
+        for tensor in tensors {
+            let in_block = tensor.name.strip_prefix("blk.").and_then(|rest| rest.split_once('.'));
+            let Some((index, part)) = in_block else {
+                *if tensor.name.ends_with("token_embd.weight") {
+                    &mut input
+                } else {
+                    &mut output
+                } += tensor.bytes;
+                continue;
+            };
+            let Some(layer) = index.parse().ok().and_then(|index: usize| layers.get_mut(index))
+            else {
+                continue;
+            };
+            *if part.contains("exps") { &mut layer.experts } else { &mut layer.weights } +=
+                tensor.bytes;
+            if part == "ssm_conv1d.weight" {
+                layer.state = settings.state_bytes();
+            }
+        }
+        let with_own_cache =
+            loaded.saturating_sub(settings.one("attention.shared_kv_layers").unwrap_or(0));
+        for (index, layer) in (0..with_own_cache).zip(&mut layers) {
+            // Falcon-H1 has attention beside its recurrent part.
+            if layer.state == 0 || named(&format!("blk.{index}.attn_output.weight")).is_some() {
+                layer.window = settings.window(index);
+                layer.cached = settings.cached(index, layer.window.is_some());
+            }
+        }
+        Ok(Self {
+            layers,
+            input,
+            output,
+            tied: if named("output.weight").is_none() { embeddings.bytes } else { 0 },
+            vocabulary: embeddings.shape.get(1).map_or(0, |size| (*size).min(1 << 24)),
+            activations: settings.activations(),
+        })
+    }
+
+    /// As `--gpu-layers` counts them.
+    pub fn layers(&self) -> usize {
+        self.layers.len() + 1
+    }
+
+    pub fn has_experts(&self) -> bool {
+        self.layers.iter().any(|layer| layer.experts > 0)
+    }
+
+    pub fn needs(&self, shape: &Shape, options: &Options, gpus: usize) -> Needs {
+        let [sequences, step, span] =
+            [shape.limits.sequences, shape.limits.step_tokens, shape.span()]
+                .map(|count| count as u64);
+        let on_gpu = if gpus > 0 { options.gpu_layers.unwrap_or(usize::MAX) } else { 0 };
+        let mut sides = [Need::default(); 2];
+        for (index, layer) in self.layers.iter().enumerate() {
+            let side = usize::from(self.layers() - index <= on_gpu);
+            let cells = layer.window.map_or(shape.cells, |window| shape.window_cells(window));
+            let cell_bytes =
+                gguf::bytes_of(shape.cache_type.ggml_type(), layer.cached).unwrap_or(0);
+            sides[side].weights_bytes += layer.weights;
+            let cache =
+                cell_bytes.saturating_mul(cells as u64).saturating_add(layer.state * sequences);
+            sides[side].cache_bytes += cache.min(MAX_WEIGHT_BYTES);
+            sides[if options.cpu_experts { 0 } else { side }].weights_bytes += layer.experts;
+        }
+        let [mut host, mut gpu] = sides;
+        let (logits, mask) = (4 * sequences * self.vocabulary, 2 * step * span);
+        let compute = 4 * step * self.activations + logits + mask;
+        host.weights_bytes += self.input;
+        host.working_bytes = PROGRAM_BYTES + BYTES_PER_PIECE * self.vocabulary + logits;
+        if gpus == 0 {
+            host.weights_bytes += self.output;
+            host.working_bytes += compute;
+        } else {
+            gpu.weights_bytes += self.output + self.tied;
+            gpu.working_bytes = gpus as u64 * (compute + DRIVER_BYTES);
+            host.working_bytes += mask;
+        }
+        Needs { host, gpu }
+    }
+}
+
+/// An architecture's numbers, of which some are given for each layer.
+struct Settings<'a> {
+    header: &'a Header,
+    architecture: &'a str,
+}
+
+impl Settings<'_> {
+    fn list(&self, key: &str) -> &[u64] {
+        self.header.numbers(&format!("{}.{key}", self.architecture))
+    }
+
+    fn one(&self, key: &str) -> Option<u64> {
+        self.list(key).iter().max().map(|number| MAX_NUMBER.min(*number))
+    }
+
+    fn at(&self, key: &str, layer: u64) -> Option<u64> {
+        let list = self.list(key);
+        list.get(layer as usize).or(list.first()).map(|number| MAX_NUMBER.min(*number))
+    }
+
+    fn window(&self, layer: u64) -> Option<usize> {
+        let usual = WINDOW_PERIODS
+            .iter()
+            .find(|(name, _)| *name == self.architecture)
+            .map(|(_, period)| period);
+        let slides = match self.list("attention.sliding_window_pattern") {
+            each @ [_, _, ..] => each.get(layer as usize).is_some_and(|slides| *slides != 0),
+            period => {
+                period.first().or(usual).is_some_and(|period| !(layer + 1).is_multiple_of(*period))
+            }
+        };
+        let window =
+            self.list("attention.sliding_window").first().filter(|window| slides && **window > 0);
+        window.map(|window| (*window).min(1 << 24) as usize)
+    }
+
+    fn cached(&self, layer: u64, slides: bool) -> u64 {
+        let heads = self.at("attention.head_count", layer).unwrap_or(0);
+        let usual = self.one("embedding_length").and_then(|width| width.checked_div(heads));
+        let length = |of: &str| {
+            let in_window = self.one(&format!("attention.{of}_length_swa")).filter(|_| slides);
+            in_window.or(self.one(&format!("attention.{of}_length"))).or(usual).unwrap_or(0)
+        };
+        // Latent attention keeps its values inside its keys.
+        let values =
+            if self.one("attention.key_length_mla").is_some() { 0 } else { length("value") };
+        self.at("attention.head_count_kv", layer).unwrap_or(heads) * (length("key") + values)
+    }
+
+    fn state_bytes(&self) -> u64 {
+        let [kernel, inner, state, groups] =
+            ["conv_kernel", "inner_size", "state_size", "group_count"]
+                .map(|key| self.one(&format!("ssm.{key}")).unwrap_or(0));
+        4 * (kernel.saturating_sub(1) * (inner + 2 * groups * state) + state * inner)
+    }
+
+    fn activations(&self) -> u64 {
+        let [width, dense, expert, used] = [
+            "embedding_length",
+            "feed_forward_length",
+            "expert_feed_forward_length",
+            "expert_used_count",
+        ]
+        .map(|key| self.one(key).unwrap_or(0));
+        let expert = if expert == 0 { dense } else { expert };
+        4 * width + (3 * dense).max(used * (2 * expert + 2 * width))
+    }
+}

@@ -1,0 +1,122 @@
+//! Whether a model and its cache fit a machine, and with how many answers at once.
+
+mod footprint;
+mod shape;
+
+use anyhow::{Result, bail};
+
+pub use footprint::{Footprint, Need, Needs};
+pub use shape::Shape;
+
+use super::{Demand, Gpu, Options};
+use crate::{machine, report::binary_bytes};
+
+/// The share of the free memory that a plan may take, since part of each need is an estimate.
+const FILL: f64 = 0.95;
+
+/// Free memory. What the system does not tell counts as endless.
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub host: Option<u64>,
+    pub gpus: usize,
+    /// On all of them together.
+    pub gpu: u64,
+}
+
+impl Room {
+    /// What is free now, or the user's limit where that is less.
+    pub fn here(gpus: &[Gpu], limit: Option<u64>) -> Self {
+        let (host, gpu) =
+            (machine::available_memory(), gpus.iter().map(|gpu| gpu.free_bytes).sum());
+        match gpus.len() {
+            0 => Self { host: host.into_iter().chain(limit).min(), gpus: 0, gpu },
+            gpus => Self { host, gpus, gpu: limit.map_or(gpu, |limit| limit.min(gpu)) },
+        }
+    }
+
+    pub fn on_device(&self) -> Option<u64> {
+        if self.gpus > 0 { Some(self.gpu) } else { self.host }
+    }
+}
+
+/// A model on a machine.
+pub struct Fit<'a> {
+    pub footprint: &'a Footprint,
+    pub options: &'a Options,
+    pub room: Room,
+}
+
+impl Fit<'_> {
+    pub fn needs(&self, shape: &Shape) -> Needs {
+        self.footprint.needs(shape, self.options, self.room.gpus)
+    }
+
+    pub fn holds(&self, shape: &Shape) -> bool {
+        let Needs { host, gpu } = self.needs(shape);
+        let fits = |need: Need, free: u64| need.total() as f64 <= FILL * free as f64;
+        fits(gpu, self.room.gpu) && self.room.host.is_none_or(|free| fits(host, free))
+    }
+
+    /// The shapes to try, best first. Only what is certain to fail is an error, so where nothing
+    /// holds by the estimate, the smallest is left to the engine.
+    pub fn shapes(&self, demand: &Demand) -> Result<Vec<Shape>> {
+        let mut shapes = Shape::candidates(demand, self.room.gpus > 0);
+        let smallest = *shapes.last().expect("one answer at once is a candidate");
+        shapes.retain(|shape| self.holds(shape));
+        if !shapes.is_empty() {
+            return Ok(shapes);
+        }
+        let Needs { host, gpu } = self.needs(&smallest);
+        let sides = [("GPU memory", gpu, Some(self.room.gpu)), ("memory", host, self.room.host)];
+        for (memory, need, free) in sides {
+            if let Some(free) = free.filter(|free| need.weights_bytes + need.cache_bytes > *free) {
+                bail!(
+                    "not enough {memory}: the weights take {} and the cache {} ({} at once, of up to {} tokens), and {} is free. {}",
+                    binary_bytes(need.weights_bytes),
+                    binary_bytes(need.cache_bytes),
+                    smallest.limits.parallel,
+                    demand.context(),
+                    binary_bytes(free),
+                    self.remedies(demand)
+                );
+            }
+        }
+        Ok(vec![smallest])
+    }
+
+    /// The most answers at once that hold, up to the engine's limit.
+    pub fn most_parallel(&self, demand: &Demand) -> Option<usize> {
+        (1..=super::MAX_PARALLEL).rev().find(|parallel| {
+            let demand = Demand { parallel: Some(*parallel), streams: *parallel, ..*demand };
+            Shape::candidates(&demand, self.room.gpus > 0).iter().any(|shape| self.holds(shape))
+        })
+    }
+
+    /// The flags with which a model that does not fit would.
+    pub fn flags_that_fit(&self, demand: &Demand) -> Vec<String> {
+        if let Some(parallel) = self.most_parallel(demand) {
+            let is_fewer = demand.parallel.is_some_and(|asked| parallel < asked);
+            return Vec::from_iter(is_fewer.then(|| format!("--parallel {parallel}")));
+        }
+        let alone = Shape::new(demand, true, 1, 512);
+        let holds_with = |options: Options| {
+            self.room.gpus > 0 && Fit { options: &options, ..*self }.holds(&alone)
+        };
+        let experts = holds_with(Options { cpu_experts: true, ..self.options.clone() });
+        let layers = (1..self.footprint.layers()).rev().find(|layers| {
+            holds_with(Options { gpu_layers: Some(*layers), ..self.options.clone() })
+        });
+        let experts = experts.then(|| "--cpu-experts".to_owned());
+        experts.into_iter().chain(layers.map(|layers| format!("--gpu-layers {layers}"))).collect()
+    }
+
+    pub fn remedies(&self, demand: &Demand) -> String {
+        match &self.flags_that_fit(demand)[..] {
+            [] => {
+                "Try a lower --parallel or --context, --cache-type q8_0, or a smaller quantization"
+                    .to_owned()
+            }
+            flags => format!("It fits with {}", flags.join(" or ")),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! How llama.cpp's cache and batches are laid out. `docs/performance.md` has the measurements.
+
+use crate::{
+    engine::{Demand, Limits},
+    record::CacheType,
+};
+
+/// llama.cpp rounds a cache up to this many cells.
+const PADDING: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub limits: Limits,
+    pub on_gpu: bool,
+    /// One pool of cells, in which a copy is free but attention spans every sequence's cells.
+    pub unified: bool,
+    /// Cache cells for all sequences together.
+    pub cells: usize,
+    pub cache_type: CacheType,
+}
+
+impl Shape {
+    /// From the fastest to the smallest.
+    pub fn candidates(demand: &Demand, on_gpu: bool) -> Vec<Self> {
+        let (best, steps): (usize, &[usize]) = match (on_gpu, demand.decodes) {
+            (true, true) => (64, &[2048, 512]),
+            (true, false) => (16, &[2048, 512]),
+            (false, true) => (8, &[512]),
+            (false, false) => (4, &[512]),
+        };
+        let most = demand.parallel.unwrap_or(best).min(demand.streams).max(1);
+        let least = if demand.parallel.is_some() { most } else { 1 };
+        let with_steps =
+            |parallel| steps.iter().map(move |step| Self::new(demand, on_gpu, parallel, *step));
+        (least..=most).rev().flat_map(with_steps).collect()
+    }
+
+    pub fn new(demand: &Demand, on_gpu: bool, parallel: usize, step_tokens: usize) -> Self {
+        let (limits, unified) = (demand.limits(parallel, step_tokens), !on_gpu);
+        let cells = match unified {
+            true => demand.shared_tokens + (limits.sequences - 1) * demand.own_tokens,
+            false => limits.sequences * demand.context().next_multiple_of(PADDING),
+        };
+        // llama.cpp shrinks a batch to the cache, and then aborts on one of the size asked for.
+        let cells = cells
+            .max(limits.step_tokens)
+            .next_multiple_of(PADDING * if unified { 1 } else { limits.sequences });
+        Self { limits, on_gpu, unified, cells, cache_type: demand.cache_type }
+    }
+
+    /// The cells that one token can attend to.
+    pub fn span(&self) -> usize {
+        if self.unified { self.cells } else { self.cells / self.limits.sequences }
+    }
+
+    /// Cells that sequences share are never reused, so a unified cache keeps all of them.
+    pub fn recycles_window(&self) -> bool {
+        !self.unified
+    }
+
+    /// The cells of a layer that attends to a sliding window only.
+    pub fn window_cells(&self, window: usize) -> usize {
+        let each = self.span().min(window + self.limits.step_tokens).next_multiple_of(PADDING);
+        if self.recycles_window() { each * self.limits.sequences } else { self.cells }
+    }
+}

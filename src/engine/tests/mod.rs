@@ -1,0 +1,102 @@
+mod architectures;
+mod both_engines;
+mod tiny;
+
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::{
+    Demand, Engine, Token, Tokenizer,
+    stand_in::{Bytes, MARKER},
+};
+use crate::{
+    decode::{Answer, Form, Job, Repeat, Scheduler, Thought},
+    record::CacheType,
+};
+
+const PREFIX_TOKENS: usize = 90;
+const THOUGHT_TOKENS: usize = 24;
+/// In natural logarithms of probabilities.
+const TOLERANCE: f64 = 0.02;
+
+fn demand() -> Demand {
+    Demand {
+        shared_tokens: PREFIX_TOKENS,
+        own_tokens: 480,
+        streams: 3,
+        parallel: Some(3),
+        decodes: true,
+        forks: true,
+        cache_type: CacheType::F32,
+        step_tokens: Some(64),
+    }
+}
+
+fn answers(
+    engine: Box<dyn Engine>,
+    prefix: &[Token],
+    prompts: &[Vec<Token>],
+    thoughts: Option<u8>,
+) -> Vec<(usize, Answer)> {
+    let thought =
+        thoughts.map(|_| Thought::new(Bytes::default().vocabulary(), THOUGHT_TOKENS, vec![MARKER]));
+    let form = Form {
+        thought,
+        options: (40..70).map(|token| vec![token]).collect(),
+        grammar: None,
+        temperature: 1.0,
+    };
+    let repeats = |key: usize| {
+        (0..thoughts.unwrap_or(1))
+            .map(move |number| Repeat { number: number.into(), seed: [key as u8 * 9 + number; 32] })
+    };
+    let jobs = prompts.iter().cloned().enumerate().map(|(key, prompt)| Job {
+        key,
+        prompt,
+        repeats: repeats(key).collect(),
+    });
+    let mut answers = Vec::new();
+    let mut scheduler = Scheduler::new(engine, prefix.to_vec()).unwrap();
+    scheduler
+        .run(&form, jobs, |output| {
+            answers.push((output.key, output.answer.unwrap()));
+            Ok(())
+        })
+        .unwrap();
+    answers.sort_by_key(|(key, _)| *key);
+    answers
+}
+
+fn distance(a: &Answer, b: &Answer) -> f64 {
+    let pairs = a.odds.probabilities.iter().zip(&b.odds.probabilities);
+    pairs.map(|(a, b)| (a.ln() - b.ln()).abs()).fold(0.0, f64::max)
+}
+
+/// `tested` shares a prefix, batches, forks each prompt four times and decodes. `cold` is then
+/// given each whole history alone, and must rate the next token alike.
+fn assert_matches_cold(name: &str, tested: Box<dyn Engine>, cold: Box<dyn Engine>) {
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let mut text =
+        |length| (0..length).map(|_| random.random_range(0..256)).collect::<Vec<Token>>();
+    let prefix = text(PREFIX_TOKENS);
+    let prompts = [1, 440, 37, 300, 5, 150].map(|length| [prefix.clone(), text(length)].concat());
+    let forked = answers(tested, &prefix, &prompts, Some(4));
+    assert_eq!(forked.len(), 24);
+
+    let history =
+        |(key, answer): &(usize, Answer)| [&prompts[*key][..], &answer.thought, &[MARKER]].concat();
+    let mut histories: Vec<_> = forked.iter().map(history).collect();
+    // The check must be able to fail: another prefix, far outside any window, changes the rating.
+    histories.push([&text(PREFIX_TOKENS), &histories[8][PREFIX_TOKENS..]].concat());
+    let cold = answers(cold, &[], &histories, None);
+    let worst = forked
+        .iter()
+        .zip(&cold)
+        .map(|(forked, cold)| distance(&forked.1, &cold.1))
+        .fold(0.0, f64::max);
+    let control = distance(&forked[8].1, &cold[24].1);
+    assert!(
+        worst < TOLERANCE && control > 5.0 * TOLERANCE,
+        "{name}: {worst}, and {control} with another prefix"
+    );
+}

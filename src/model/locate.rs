@@ -1,0 +1,116 @@
+//! Where on this machine a model's files lie.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Quantization, Shelf, Source, Spec, Store, Weights,
+    elsewhere::{self, Snapshot},
+    hash_file,
+};
+use crate::digest;
+
+/// A GGUF file or a folder of safetensors.
+#[derive(Clone)]
+pub struct Located {
+    pub path: PathBuf,
+    /// Where it lies in the store, which knows its digests.
+    pub shelf: Option<Shelf>,
+}
+
+impl Located {
+    pub fn outside(path: &Path) -> Self {
+        Self { path: path.to_owned(), shelf: None }
+    }
+
+    pub fn on(shelf: &Shelf, name: &str) -> Self {
+        Self { path: shelf.folder.join(name), shelf: Some(shelf.clone()) }
+    }
+
+    /// Reads every file, which must still have the digest that it was stored with.
+    pub fn identify(&self) -> Result<Weights> {
+        let Some(shelf) = &self.shelf else { return Weights::read(&self.path, verify_outside) };
+        let name = |path: &Path| {
+            anyhow::Ok(path.strip_prefix(&shelf.folder)?.to_string_lossy().replace('\\', "/"))
+        };
+        let mut weights = Weights::read(&self.path, |file| shelf.verify(&name(file)?))?;
+        if let Some(derived) =
+            shelf.manifest.files.get(&name(&self.path)?).and_then(|file| file.derived.clone())
+        {
+            weights.summary.source_sha256 = Some(derived.source_sha256);
+            weights.summary.imatrix_sha256 = derived.imatrix_sha256;
+        }
+        Ok(weights)
+    }
+}
+
+fn verify_outside(path: &Path) -> Result<String> {
+    let sha256 = hash_file(path)?;
+    let promised = elsewhere::promised_digest(path).unwrap_or_else(|| sha256.clone());
+    ensure!(
+        sha256 == promised,
+        "{} is corrupt: its SHA-256 starts {}, and was {} when downloaded",
+        path.display(),
+        digest::short(&sha256),
+        digest::short(&promised)
+    );
+    Ok(sha256)
+}
+
+/// The places that may hold a model: the user's own path, or the store and then the cache.
+pub struct Places {
+    own: Option<Located>,
+    shelf: Option<Shelf>,
+    snapshots: Vec<Snapshot>,
+}
+
+impl Places {
+    pub fn of(spec: &Spec) -> Result<Self> {
+        Ok(match &spec.source {
+            Source::Gguf(path) | Source::Safetensors(path) => {
+                Self { own: Some(Located::outside(path)), shelf: None, snapshots: Vec::new() }
+            }
+            Source::Hub { repository, entry } => Self {
+                own: None,
+                shelf: Some(Store::from_environment()?.shelf(repository)?),
+                snapshots: Snapshot::all_of(
+                    repository,
+                    entry.and_then(|entry| entry.revision.as_deref()),
+                ),
+            },
+        })
+    }
+
+    fn in_cache(&self, find: impl Fn(&Snapshot) -> Option<PathBuf>) -> Option<Located> {
+        self.snapshots.iter().find_map(find).map(|path| Located::outside(&path))
+    }
+
+    /// A repository's file in this quantization.
+    pub fn gguf(&self, quantization: &str) -> Option<Located> {
+        let stored = self
+            .shelf
+            .as_ref()
+            .and_then(|shelf| Some(Located::on(shelf, shelf.gguf(quantization)?)));
+        stored.or_else(|| self.in_cache(|snapshot| snapshot.gguf(quantization)))
+    }
+
+    pub fn safetensors(&self) -> Option<Located> {
+        let stored = self
+            .shelf
+            .iter()
+            .find(|shelf| shelf.has_safetensors())
+            .map(|shelf| Located::on(shelf, ""));
+        self.own
+            .clone()
+            .filter(|own| own.path.is_dir())
+            .or(stored)
+            .or_else(|| self.in_cache(Snapshot::safetensors))
+    }
+
+    /// What a quantization can be derived from.
+    pub fn unquantized(&self) -> Option<Located> {
+        let float = || Quantization::FLOATS.iter().find_map(|float| self.gguf(float.name));
+        self.own.clone().or_else(|| self.safetensors()).or_else(float)
+    }
+}

@@ -1,0 +1,165 @@
+//! What a run would need on this machine or another, without reading any weights.
+
+use std::{
+    fs::File,
+    io::{Read, Write},
+    path::Path,
+};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use super::{
+    Plan,
+    launch::{load, measure, survey},
+    obtain::locate,
+    spool::{Spool, questions},
+};
+use crate::{
+    engine::{
+        Demand, Device, Kind, Options,
+        fit::{Fit, Footprint, Need, Room, Shape},
+    },
+    model::{Spec, Weights, gguf::Header},
+};
+
+/// What a card's firmware and an idle CUDA context take of the memory on its box.
+const CARD_RESERVE: u64 = 768 << 20;
+/// The share of a machine's memory that its system leaves.
+const LEFT_BY_SYSTEM: f64 = 0.9;
+
+#[derive(Serialize)]
+pub struct Machine {
+    /// `cpu`, `gpu` for one that is only supposed, or the GPUs' names.
+    pub device: String,
+    pub supposed: bool,
+    /// As the box states it.
+    pub total_bytes: Option<u64>,
+    pub free_bytes: Option<u64>,
+    #[serde(skip)]
+    room: Room,
+}
+
+impl Machine {
+    /// This one or, where the user names a size of memory, a GPU of that size or, with `cpu`, a machine.
+    pub fn chosen(options: &Options) -> Result<Self> {
+        let (device, total_bytes, room) = match (options.memory, &options.device) {
+            (Some(memory), Device::Cpu) => {
+                let host = Some((memory as f64 * LEFT_BY_SYSTEM) as u64);
+                ("cpu".to_owned(), Some(memory), Room { host, gpus: 0, gpu: 0 })
+            }
+            (Some(memory), device) => {
+                let gpus = if let Device::Gpus(names) = device { names.len() } else { 1 };
+                let gpu = memory.saturating_sub(gpus as u64 * CARD_RESERVE);
+                ("gpu".to_owned(), Some(memory), Room { host: None, gpus, gpu })
+            }
+            (None, device) => {
+                let mut gpus = if *device == Device::Cpu { Vec::new() } else { survey()?.gpus };
+                match device {
+                    Device::Gpus(names) => gpus.retain(|gpu| names.contains(&gpu.name)),
+                    _ => gpus.truncate(1),
+                }
+                if matches!(device, Device::Gpus(names) if names.len() > gpus.len()) {
+                    bail!(
+                        "this build sees no {device}; to plan for a GPU all the same, give its --memory"
+                    );
+                }
+                let placement = crate::record::Placement::on(&gpus, 0, 0);
+                let total = placement
+                    .gpu_memory_bytes
+                    .or_else(|| crate::machine::Host::detect().memory_bytes);
+                (placement.device, total, Room::here(&gpus, None))
+            }
+        };
+        Ok(Self {
+            device,
+            supposed: options.memory.is_some(),
+            total_bytes,
+            free_bytes: room.on_device(),
+            room,
+        })
+    }
+}
+
+#[derive(Serialize)]
+pub struct Fitting {
+    pub fits: bool,
+    /// On the device, at `parallel`.
+    #[serde(flatten)]
+    pub need: Need,
+    pub total_bytes: u64,
+    /// The main memory that a run on a GPU takes as well.
+    pub host_bytes: Option<u64>,
+    /// The longest prompt with its answer.
+    pub context: usize,
+    /// What `run` would choose.
+    pub parallel: usize,
+    pub most_parallel: Option<usize>,
+    /// Flags of `run`, each of which makes a model fit that does not.
+    pub fits_with: Vec<String>,
+    /// Findings that are too long for the context.
+    pub refused: usize,
+}
+
+/// A suite, read once for any number of models.
+pub struct Fitter<'a> {
+    plan: &'a Plan,
+    machine: &'a Machine,
+    spool: Spool,
+}
+
+impl<'a> Fitter<'a> {
+    pub fn new(plan: &'a Plan, machine: &'a Machine) -> Result<Self> {
+        Ok(Self { plan, machine, spool: Spool::new(&plan.suite, plan.settings.limit)? })
+    }
+
+    pub fn fit_model(&self, model: &Spec) -> Result<Fitting> {
+        self.fit_file(&locate(model, Kind::LlamaCpp)?.path)
+    }
+
+    pub fn fit_file(&self, path: &Path) -> Result<Fitting> {
+        let (plan, footprint) = (self.plan, Footprint::read(path)?);
+        let copy = without_tensors(path)?;
+        let setup =
+            plan.setup(&Weights::unverified(copy.as_ref().map_or(path, NamedTempFile::path))?)?;
+        let repeats = plan.settings.repeats;
+        let all = questions(self.spool.text()?, |_| (1..=repeats).collect());
+        let measured =
+            measure(&setup, load(&setup)?, all, self.spool.labels.len() * repeats as usize)?;
+        let demand = Demand { parallel: plan.parallel, ..measured.demand };
+
+        let fit = Fit { footprint: &footprint, options: &plan.hardware, room: self.machine.room };
+        let on_gpu = fit.room.gpus > 0;
+        let shapes = Shape::candidates(&demand, on_gpu);
+        let holding = shapes.iter().find(|shape| fit.holds(shape));
+        let shape = holding.unwrap_or(&shapes[shapes.len() - 1]);
+        let needs = fit.needs(shape);
+        let need = if on_gpu { needs.gpu } else { needs.host };
+        Ok(Fitting {
+            fits: holding.is_some(),
+            need,
+            total_bytes: need.total(),
+            host_bytes: on_gpu.then(|| needs.host.total()),
+            context: demand.context(),
+            parallel: shape.limits.parallel,
+            most_parallel: fit.most_parallel(&demand),
+            fits_with: fit.flags_that_fit(&demand),
+            refused: measured.refused,
+        })
+    }
+}
+
+/// llama.cpp reads no vocabulary from a file that ends after its header, unless it lists no tensors.
+fn without_tensors(path: &Path) -> Result<Option<NamedTempFile>> {
+    const TENSOR_COUNT: std::ops::Range<usize> = 8..16;
+    let header = Header::read_alone(path)?;
+    if header.first_missing().is_none() {
+        return Ok(None);
+    }
+    let (mut bytes, mut copy) = (Vec::new(), NamedTempFile::new()?);
+    File::open(path)?.take(header.metadata_end).read_to_end(&mut bytes)?;
+    bytes[TENSOR_COUNT].fill(0);
+    copy.write_all(&bytes)?;
+    Ok(Some(copy))
+}

@@ -1,0 +1,74 @@
+//! What the user asks for.
+
+use anyhow::{Context, Result, ensure};
+
+use super::worker::Setup;
+use crate::{
+    engine::{Kind, Options},
+    model::{Spec, Weights},
+    record::Settings,
+    suite::Selection,
+    task::Prompt,
+};
+
+/// Candle's quantized Llama has no more.
+const CANDLE_GGUF_POSITIONS: usize = 4096;
+
+pub struct Plan {
+    pub suite: Selection,
+    pub model: Spec,
+    pub prompt: Prompt,
+    /// Replaces the model's own chat template.
+    pub template: Option<String>,
+    pub settings: Settings,
+    pub truncate: bool,
+    pub context: Option<usize>,
+    pub hardware: Options,
+    pub parallel: Option<usize>,
+}
+
+impl Plan {
+    pub fn new(suite: Selection, model: Spec, settings: Settings) -> Self {
+        let (prompt, hardware) = (Prompt::bundled(), Options::default());
+        Self {
+            suite,
+            model,
+            prompt,
+            template: None,
+            settings,
+            truncate: false,
+            context: None,
+            hardware,
+            parallel: None,
+        }
+    }
+
+    pub(super) fn setup(&self, weights: &Weights) -> Result<Setup> {
+        let (file, context) = (weights.path.display(), self.context(weights)?);
+        let template = self.template.clone().or_else(|| weights.chat_template.clone());
+        Ok(Setup {
+            weights: weights.path.clone().into(),
+            hardware: self.hardware.clone(),
+            template: template.with_context(|| format!("{file} has no chat template; use an instruction-tuned model, or give --template"))?,
+            prompt: self.prompt.clone(),
+            settings: Settings { truncate_to: self.truncate.then_some(context), ..self.settings.clone() },
+            context,
+        })
+    }
+
+    fn context(&self, weights: &Weights) -> Result<usize> {
+        let file = weights.path.display();
+        let trained =
+            weights.trained_context.map(|tokens| (tokens, format!("{file} was trained for")));
+        let in_candle = (self.hardware.engine == Kind::Candle && !weights.path.is_dir())
+            .then(|| (CANDLE_GGUF_POSITIONS, "Candle runs a GGUF file to".to_owned()));
+        let Some((most, reason)) = trained.into_iter().chain(in_candle).min() else {
+            return self
+                .context
+                .with_context(|| format!("{file} states no context length; give --context"));
+        };
+        let context = self.context.unwrap_or(most);
+        ensure!(context <= most, "--context is {context}, and {reason} {most} tokens");
+        Ok(context)
+    }
+}

@@ -1,0 +1,107 @@
+//! Checks a device's probabilities against those of llama.cpp on the CPU.
+
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+
+use super::{
+    Plan,
+    launch::{load, measure},
+    obtain,
+    spool::{Spool, questions},
+    worker::{Event, Request, Setup},
+};
+use crate::{
+    engine::{Device, Kind, Options},
+    machine::Seal,
+    record::{CacheType, Placement, Settings},
+    task::Question,
+};
+
+pub const TOLERANCE: f64 = 0.03;
+/// Steps this small use the kernels that decode, which are not those that prefill.
+const SMALL_STEP: usize = 4;
+
+#[derive(Serialize)]
+pub struct SelfTest {
+    pub passed: bool,
+    pub model: String,
+    pub engine: &'static str,
+    pub placement: Placement,
+    pub tolerance: f64,
+    pub findings: usize,
+    /// The largest difference in any probability, the mass outside the classes included.
+    pub batched_difference: f64,
+    pub small_step_difference: f64,
+}
+
+pub fn run(plan: &Plan, seal: &Seal) -> Result<SelfTest> {
+    let spool = Spool::new(&plan.suite, plan.settings.limit)?;
+    let all: Vec<_> = questions(spool.text()?, |_| vec![1]).collect::<Result<_>>()?;
+    let weights = obtain(&plan.model, Kind::LlamaCpp)?;
+    let tested = plan.setup(&weights)?;
+    let reference = Setup {
+        hardware: Options {
+            device: Device::Cpu,
+            threads: plan.hardware.threads,
+            ..Options::default()
+        },
+        settings: Settings { cache_type: CacheType::F16, ..tested.settings.clone() },
+        ..tested.clone()
+    };
+    let (batched, placement) = rate(&tested, seal, &all, None)?;
+    let (small_steps, _) = rate(&tested, seal, &all[..2], Some(SMALL_STEP))?;
+    let (expected, _) = rate(&reference, seal, &all, Some(512))?;
+    let difference = |got: &[f64]| {
+        got.iter().zip(&expected).map(|(got, expected)| (got - expected).abs()).fold(0.0, f64::max)
+    };
+    let (batched_difference, small_step_difference) =
+        (difference(&batched), difference(&small_steps));
+    Ok(SelfTest {
+        passed: batched_difference.max(small_step_difference) <= TOLERANCE,
+        model: weights.summary.name,
+        engine: plan.hardware.engine.name(),
+        placement,
+        tolerance: TOLERANCE,
+        findings: all.len(),
+        batched_difference,
+        small_step_difference,
+    })
+}
+
+/// Four probabilities for each question. With a size of step, it takes one question at a time.
+fn rate(
+    setup: &Setup,
+    seal: &Seal,
+    questions: &[Question],
+    step_tokens: Option<usize>,
+) -> Result<(Vec<f64>, Placement)> {
+    let mut measured =
+        measure(setup, load(setup)?, questions.iter().cloned().map(Ok), questions.len())?;
+    (measured.demand.step_tokens, measured.demand.parallel) = (step_tokens, step_tokens.map(|_| 1));
+    let mut launched = measured.start(setup, seal)?;
+    for request in questions.iter().cloned().map(Request::Ask).chain([Request::Drain]) {
+        launched.worker.send(&request);
+    }
+    let mut records = Vec::new();
+    while records.len() < questions.len() {
+        if let Some(Event::Answered { record, .. }) = launched.worker.poll()? {
+            records.push(record);
+        }
+    }
+    let mut rated = Vec::new();
+    for question in questions {
+        let record = records
+            .iter()
+            .find(|record| record.id == question.id)
+            .context("an answer is missing")?;
+        let Some((odds, outside)) = record.probabilities.zip(record.outside_mass) else {
+            bail!(
+                "on {}: {}",
+                launched.segment.placement.device,
+                record.error.as_deref().unwrap_or_default()
+            );
+        };
+        rated.extend([odds.tp, odds.inc, odds.fp, outside]);
+    }
+    Ok((rated, launched.segment.placement))
+}

@@ -1,0 +1,113 @@
+//! Devices, memory, `models fit` and `doctor`.
+
+use std::{fs, process::Command};
+
+use serde_json::Value;
+
+use crate::support::{Desk, Finished, MODEL, STORE, derived_model};
+
+#[test]
+fn a_way_of_running_that_cannot_be_had_is_an_error() {
+    let desk = Desk::with_suite(1);
+    for flag in ["--gpu-layers 9", "--gpu-split 1,1", "--cpu-experts"] {
+        desk.run(&format!("--device cpu {flag}"))
+            .refuses(&[flag.split(' ').next().unwrap(), "needs a GPU"]);
+    }
+    desk.run("--engine candle --device vulkan").refuses(&["vulkan:0", "--engine llama-cpp"]);
+    desk.run("--engine candle --cache-type q8_0").refuses(&["Candle's cache is f32"]);
+    desk.run("--engine candle --context 5000").refuses(&["Candle runs a GGUF file to 4096"]);
+    desk.run("--device cpu --memory 90MB").refuses(&["not enough memory", "90 MiB is free"]);
+    assert!(!desk.path("out/run.json").exists());
+
+    desk.run("--device cpu --cache-type q8_0 --mode verdict").exits(0);
+    assert_eq!(desk.lines("out/segments.jsonl")[0]["placement"]["layers"]["cpu"], 31);
+    desk.run("--device cpu --mode verdict").refuses(&["cache_type"]);
+}
+
+#[test]
+fn a_header_alone_tells_what_a_run_then_allocates() {
+    let desk = Desk::with_suite(9);
+    desk.write("head.gguf", &fs::read(derived_model()).unwrap()[..2_000_000]);
+    let fit = |flags: &str| {
+        desk.call(&format!("models fit head.gguf --suite suite.jsonl --prompt prompt.txt {flags}"))
+            .exits(0)
+    };
+    let planned = &fit("--device cpu --mode verdict --json").json()["models"][0];
+    desk.run("--device cpu --mode verdict").exits(0);
+
+    let placement = &desk.lines("out/segments.jsonl")[0]["placement"];
+    assert_eq!(
+        (&planned["parallel"], &planned["context"]),
+        (&placement["parallel"], &placement["context"])
+    );
+    for part in ["weights", "cache"] {
+        let buffers = placement["buffers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|buffer| buffer["holds"] == part);
+        let allocated: u64 = buffers.map(|buffer| buffer["bytes"].as_u64().unwrap()).sum();
+        // Some processors hold a second, repacked copy of the embeddings.
+        let ratio = planned[format!("{part}_bytes")].as_f64().unwrap() / allocated as f64;
+        assert!(
+            ((if part == "cache" { 0.99 } else { 0.7 })..1.01).contains(&ratio),
+            "{part} {ratio}"
+        );
+    }
+    assert!(fit("--memory 24GB").page().contains("head.gguf yes"));
+    assert!(fit("--memory 100MB --device cpu").page().contains("head.gguf no"));
+    let catalog = desk.call("models fit --memory 16GB --suite demo").exits(0).page();
+    assert!(
+        catalog.contains("gemma-4-26b-a4b:Q4_0 yes") && catalog.contains("gemma-4-31b:Q4_0 no")
+    );
+}
+
+const NVML: &str = r#"
+    #include <string.h>
+    int nvmlInit_v2(void) { return 0; }
+    int nvmlShutdown(void) { return 0; }
+    int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return 0; }
+    int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) { *device = device; return 0; }
+    int nvmlDeviceGetName(void *device, char *name, unsigned room) { strcpy(name, "Mock 9000"); return 0; }
+    int nvmlSystemGetDriverVersion(char *text, unsigned room) { strcpy(text, "600.1"); return 0; }
+"#;
+
+#[test]
+#[cfg(not(any(feature = "cuda", feature = "vulkan")))]
+fn a_cpu_build_on_a_machine_with_a_gpu_says_how_to_get_the_other() {
+    let desk = Desk::with_suite(1);
+    desk.write("nvml.c", NVML);
+    let mut compile = Command::new("cc");
+    compile
+        .args(["-shared", "-fPIC", "-o", "libnvidia-ml.so.1", "nvml.c"])
+        .current_dir(desk.path(""));
+    assert!(compile.status().unwrap().success());
+    let with_gpu = |mut command: Command| {
+        Finished::from(command.env("LD_LIBRARY_PATH", desk.path("")).output().unwrap()).exits(0)
+    };
+
+    let said = with_gpu(desk.run_command("--mode verdict")).stderr;
+    assert!(said.contains("Mock 9000") && said.contains("--features cuda"), "{said}");
+    let report: Value = with_gpu(desk.command("doctor --json")).json();
+    let check = |topic| {
+        report["checks"].as_array().unwrap().iter().find(|check| check["topic"] == topic).unwrap()
+    };
+    assert!(
+        check("gpu")["status"] == "warning"
+            && check("gpu")["remedy"].to_string().contains("--features cuda")
+    );
+    assert_eq!(
+        (&check("driver")["finding"], &check("seal")["status"]),
+        (&"Mock 9000: 600.1".into(), &"ok".into())
+    );
+}
+
+#[test]
+fn the_self_test_fails_a_set_up_that_changes_the_probabilities() {
+    let desk = Desk::new();
+    desk.call("doctor --self-test").exits(2);
+    let mut doctor = desk.command(&format!("doctor --self-test --model {MODEL} --cache-type q4_0"));
+    let page =
+        Finished::from(doctor.env("AIRGAUGE_HOME", &*STORE).output().unwrap()).exits(1).page();
+    assert!(page.contains("Self-test FAILED"), "{page}");
+}
