@@ -28,6 +28,9 @@ pub struct Options {
     /// CPU threads [default: one for each physical core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=512))]
     pub threads: Option<usize>,
+    /// The most tokens in one step of the engine [default: 512 on a CPU, 2048 on a GPU]
+    #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(256..=16384))]
+    pub step_tokens: Option<usize>,
     /// Plan for this much memory on the device, such as 24GB [default: what is free]
     #[arg(long, value_name = "SIZE", value_parser = size)]
     pub memory: Option<u64>,

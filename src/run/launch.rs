@@ -58,6 +58,7 @@ pub fn measure(
         decodes,
         forks: decodes && setup.settings.repeats > 1,
         cache_type: setup.settings.cache_type,
+        step_tokens: setup.hardware.step_tokens,
         ..Demand::default()
     };
     let mut refused = 0;

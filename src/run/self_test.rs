@@ -77,7 +77,9 @@ fn rate(
 ) -> Result<(Vec<f64>, Placement)> {
     let mut measured =
         measure(setup, load(setup)?, questions.iter().cloned().map(Ok), questions.len())?;
-    (measured.demand.step_tokens, measured.demand.parallel) = (step_tokens, step_tokens.map(|_| 1));
+    if step_tokens.is_some() {
+        (measured.demand.step_tokens, measured.demand.parallel) = (step_tokens, Some(1));
+    }
     let mut launched = measured.start(setup, seal)?;
     for request in questions.iter().cloned().map(Request::Ask).chain([Request::Drain]) {
         launched.worker.send(&request);

@@ -50,6 +50,7 @@ pub fn plain_loop(
         parallel: Some(1),
         decodes: true,
         cache_type: plan.settings.cache_type,
+        step_tokens: plan.hardware.step_tokens,
         ..Demand::default()
     };
     let (mut engine, _) = setup.open()?.start(&demand)?;

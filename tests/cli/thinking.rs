@@ -1,17 +1,14 @@
-//! Real weights with a template and two markers that make them a model which thinks.
+//! Real weights with a template and a marker that make them a model which thinks.
 
 use crate::support::Desk;
 
 const TEMPLATE: &str = "{% for m in messages %}<|im_start|>{{ m.role }}\r\n{{ m.content }}<|im_end|>\r\n\
-    {% endfor %}<|im_start|>assistant\r\nThe steps are: <think>";
+    {% endfor %}<|im_start|>assistant\r\n<think>";
 
 #[test]
 fn a_budget_closes_the_thought_and_the_grammar_binds_after_it_in_both_engines() {
     let desk = Desk::with_checkpoint("tokenizer.json", |json| {
-        let renamed = json
-            .to_string()
-            .replace("<issue_start>", "<think>")
-            .replace("<issue_comment>", "</think>");
+        let renamed = json.to_string().replace("<issue_comment>", "</think>");
         *json = serde_json::from_str(&renamed).unwrap();
     });
     desk.write("template.jinja", TEMPLATE);

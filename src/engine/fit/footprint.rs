@@ -11,9 +11,12 @@ use crate::{
     model::gguf::{self, Header, Tensor},
 };
 
-/// Both processes' code and heaps, and what they hold for each token of the vocabulary. Measured.
-const PROGRAM_BYTES: u64 = 40 << 20;
-const BYTES_PER_PIECE: u64 = 900;
+/// Measured on three vocabularies: both processes' code and heaps, the tokenizer for each byte that
+/// it has in the file, and the grammar's tables.
+const PROGRAM_BYTES: u64 = 57 << 20;
+const TOKENIZER_GROWTH: u64 = 13;
+const GRAMMAR_BYTES: u64 = 18 << 20;
+const GRAMMAR_BYTES_PER_TOKEN: u64 = 520;
 /// A driver's context, kernels and scratch space, which no buffer of llama.cpp's shows.
 const DRIVER_BYTES: u64 = 256 << 20;
 
@@ -66,6 +69,7 @@ pub struct Footprint {
     /// The embeddings' size where they are the output layer too, which a GPU gets a copy of.
     tied: u64,
     vocabulary: u64,
+    metadata: u64,
     /// The floats that are alive for each token in the widest part of a step.
     activations: u64,
 }
@@ -132,6 +136,7 @@ impl Footprint {
             output,
             tied: if named("output.weight").is_none() { embeddings.bytes } else { 0 },
             vocabulary: embeddings.shape.get(1).map_or(0, |size| (*size).min(1 << 24)),
+            metadata: header.metadata_end,
             activations: settings.activations(),
         })
     }
@@ -166,7 +171,9 @@ impl Footprint {
         let (logits, mask) = (4 * sequences * self.vocabulary, 2 * step * span);
         let compute = 4 * step * self.activations + logits + mask;
         host.weights_bytes += self.input;
-        host.working_bytes = PROGRAM_BYTES + BYTES_PER_PIECE * self.vocabulary + logits;
+        let grammar =
+            u64::from(shape.decodes) * (GRAMMAR_BYTES + GRAMMAR_BYTES_PER_TOKEN * self.vocabulary);
+        host.working_bytes = PROGRAM_BYTES + TOKENIZER_GROWTH * self.metadata + grammar + logits;
         if gpus == 0 {
             host.weights_bytes += self.output;
             host.working_bytes += compute;

@@ -17,6 +17,7 @@ pub struct Shape {
     /// Cache cells for all sequences together.
     pub cells: usize,
     pub cache_type: CacheType,
+    pub decodes: bool,
 }
 
 impl Shape {
@@ -45,7 +46,14 @@ impl Shape {
         let cells = cells
             .max(limits.step_tokens)
             .next_multiple_of(PADDING * if unified { 1 } else { limits.sequences });
-        Self { limits, on_gpu, unified, cells, cache_type: demand.cache_type }
+        Self {
+            limits,
+            on_gpu,
+            unified,
+            cells,
+            cache_type: demand.cache_type,
+            decodes: demand.decodes,
+        }
     }
 
     /// The cells that one token can attend to.

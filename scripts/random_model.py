@@ -1,0 +1,229 @@
+"""Writes a GGUF file of a real model's shape with random Q4_K weights, for measuring speed and memory.
+
+Its answers mean nothing. The tokenizer is taken from another GGUF file, which needs no weights.
+"""
+
+import argparse
+import math
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy
+
+Setting = int | float | str | list[int] | list[bool]
+Tensors = dict[str, list[int]]
+F32, Q4_K, Q4_K_S_FILE = 0, 12, 14
+SCALAR_BYTES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
+
+
+def text(value: str) -> bytes:
+    return struct.pack("<Q", len(value.encode())) + value.encode()
+
+
+def entry(key: str, value: Setting) -> bytes:
+    if isinstance(value, list):
+        kind, code = (7, "?") if isinstance(value[0], bool) else (5, "i")
+        return text(key) + struct.pack(f"<IIQ{len(value)}{code}", 9, kind, len(value), *value)
+    if isinstance(value, str):
+        return text(key) + struct.pack("<I", 8) + text(value)
+    kind, code = (6, "f") if isinstance(value, float) else (4, "I")
+    return text(key) + struct.pack(f"<I{code}", kind, value)
+
+
+def entries_of(file: bytes) -> Iterator[tuple[str, bytes]]:
+    def end_of(kind: int, at: int) -> int:
+        if kind == 8:
+            return at + 8 + int.from_bytes(file[at : at + 8], "little")
+        if kind != 9:
+            return at + SCALAR_BYTES[kind]
+        item, count = struct.unpack_from("<IQ", file, at)
+        at += 12
+        for _ in range(count):
+            at = end_of(item, at)
+        return at
+
+    at = 24
+    for _ in range(struct.unpack_from("<Q", file, 16)[0]):
+        key_end = end_of(8, at)
+        end = end_of(file[key_end], key_end + 4)
+        yield file[at + 8 : key_end].decode(), file[at:end]
+        at = end
+
+
+def attention(width: int, heads: int, key_heads: int, head: int, gated: bool = False) -> Tensors:
+    return {
+        "attn_q": [width, heads * head * (2 if gated else 1)],
+        "attn_k": [width, key_heads * head],
+        "attn_v": [width, key_heads * head],
+        "attn_output": [heads * head, width],
+        "attn_q_norm": [head],
+        "attn_k_norm": [head],
+    }
+
+
+def dense(width: int, inner: int, *norms: str) -> Tensors:
+    matrices = {"ffn_gate": [width, inner], "ffn_up": [width, inner], "ffn_down": [inner, width]}
+    return matrices | {norm: [width] for norm in ("attn_norm", *norms)}
+
+
+def heads(count: int, key_heads: int | list[int], head: int) -> dict[str, Setting]:
+    sizes = {
+        "head_count": count,
+        "head_count_kv": key_heads,
+        "key_length": head,
+        "value_length": head,
+    }
+    return {f"attention.{key}": value for key, value in sizes.items()}
+
+
+def qwen3_8b() -> tuple[str, dict[str, Setting], list[Tensors]]:
+    return (
+        "qwen3",
+        heads(32, 8, 128),
+        36 * [attention(4096, 32, 8, 128) | dense(4096, 12288, "ffn_norm")],
+    )
+
+
+def qwen35_9b() -> tuple[str, dict[str, Setting], list[Tensors]]:
+    recurrent = {
+        "attn_qkv": [4096, 8192],
+        "attn_gate": [4096, 4096],
+        "ssm_out": [4096, 4096],
+        "ssm_conv1d": [4, 8192],
+        "ssm_dt.bias": [32],
+        "ssm_a": [32],
+        "ssm_beta": [4096, 32],
+        "ssm_alpha": [4096, 32],
+        "ssm_norm": [128],
+    }
+    kinds = 8 * (3 * [recurrent] + [attention(4096, 16, 4, 256, gated=True)])
+    settings = heads(16, 4, 256) | {
+        "rope.dimension_count": 64,
+        "rope.dimension_sections": [11, 11, 10, 0],
+        "ssm.conv_kernel": 4,
+        "ssm.inner_size": 4096,
+        "ssm.state_size": 128,
+        "ssm.time_step_rank": 32,
+        "ssm.group_count": 16,
+    }
+    return "qwen35", settings, [kind | dense(4096, 12288, "post_attention_norm") for kind in kinds]
+
+
+def gemma4_31b() -> tuple[str, dict[str, Setting], list[Tensors]]:
+    slides = 10 * (5 * [True] + [False])
+    settings = heads(32, [16 if window else 4 for window in slides], 512) | {
+        "attention.key_length_swa": 256,
+        "attention.value_length_swa": 256,
+        "attention.sliding_window": 1024,
+        "attention.sliding_window_pattern": slides,
+        "rope.dimension_count": 512,
+        "rope.dimension_count_swa": 256,
+        "embedding_length_per_layer_input": 0,
+    }
+    rest = dense(5376, 21504, "post_attention_norm", "ffn_norm", "post_ffw_norm")
+    kinds = {True: attention(5376, 32, 16, 256), False: attention(5376, 32, 4, 512)}
+    return "gemma4", settings, [kinds[window] | rest for window in slides]
+
+
+def qwen3_30b_a3b() -> tuple[str, dict[str, Setting], list[Tensors]]:
+    settings = heads(32, 4, 128) | {
+        "expert_count": 128,
+        "expert_used_count": 8,
+        "expert_feed_forward_length": 768,
+        "feed_forward_length": 6144,
+    }
+    experts = {
+        "attn_norm": [2048],
+        "ffn_norm": [2048],
+        "ffn_gate_inp": [2048, 128],
+        "ffn_gate_exps": [2048, 768, 128],
+        "ffn_up_exps": [2048, 768, 128],
+        "ffn_down_exps": [768, 2048, 128],
+    }
+    return "qwen3moe", settings, 48 * [attention(2048, 32, 4, 128) | experts]
+
+
+SHAPES = {
+    "qwen3-8b": qwen3_8b,
+    "qwen3.5-9b": qwen35_9b,
+    "gemma-4-31b": gemma4_31b,
+    "qwen3-30b-a3b": qwen3_30b_a3b,
+}
+
+
+def write(shape: str, vocabulary: Path, template: Path, out: Path) -> None:
+    architecture, settings, layers = SHAPES[shape]()
+    kept = {
+        key: raw
+        for key, raw in entries_of(vocabulary.read_bytes())
+        if key.startswith("tokenizer.ggml.")
+    }
+    tokens = struct.unpack_from(
+        "<Q", kept["tokenizer.ggml.tokens"], len(text("tokenizer.ggml.tokens")) + 8
+    )[0]
+    width = layers[0]["attn_norm"][0]
+    if "ffn_up" in layers[0]:
+        settings["feed_forward_length"] = layers[0]["ffn_up"][1]
+    settings |= {
+        "context_length": 32768,
+        "embedding_length": width,
+        "block_count": len(layers),
+        "attention.layer_norm_rms_epsilon": 1e-6,
+    }
+    general: dict[str, Setting] = {
+        "general.architecture": architecture,
+        "general.file_type": Q4_K_S_FILE,
+        "tokenizer.chat_template": template.read_text(),
+    }
+    general |= {f"{architecture}.{key}": value for key, value in settings.items()}
+    metadata = [entry(key, value) for key, value in general.items()] + list(kept.values())
+
+    tensors = {
+        "token_embd.weight": [width, tokens],
+        "output.weight": [width, tokens],
+        "output_norm.weight": [width],
+    }
+    for index, layer in enumerate(layers):
+        for name, sizes in layer.items():
+            whole = "." in name or name == "ssm_a"
+            tensors[f"blk.{index}.{name}{'' if whole else '.weight'}"] = sizes
+    if architecture == "gemma4":
+        tensors["rope_freqs.weight"] = [256]
+        del tensors["output.weight"]
+
+    header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata)) + b"".join(metadata)
+    offset = 0
+    for name, sizes in tensors.items():
+        kind = Q4_K if is_quantized(sizes) else F32
+        header += text(name) + struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, kind, offset)
+        length = math.prod(sizes) // 256 * 144 if kind == Q4_K else math.prod(sizes) * 4
+        offset += length + -length % 32
+    random = numpy.random.default_rng(0)
+    with out.open("wb") as file:
+        file.write(header)
+        for name, sizes in tensors.items():
+            file.write(bytes(-file.tell() % 32) + weights(name, sizes, random))
+
+
+def is_quantized(sizes: list[int]) -> bool:
+    return len(sizes) > 1 and sizes[0] % 256 == 0
+
+
+def weights(name: str, sizes: list[int], random: numpy.random.Generator) -> bytes:
+    if not is_quantized(sizes):
+        return numpy.full(sizes, -0.1 if name.endswith("ssm_a") else 0.5, "<f4").tobytes()
+    blocks = numpy.frombuffer(
+        bytearray(random.bytes(math.prod(sizes) // 256 * 144)), "<f2"
+    ).reshape(-1, 72)
+    # A block's two scales, chosen so that its weights are small and centred.
+    blocks[:, :2] = [6e-5, 7.5 * 6e-5]
+    return blocks.tobytes()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shape", choices=SHAPES)
+    for argument in ["vocabulary", "template", "out"]:
+        parser.add_argument(argument, type=Path)
+    write(**vars(parser.parse_args()))
