@@ -1,5 +1,7 @@
 //! From flags to settings: one file for each command.
 
+mod bench;
+mod compare;
 mod demo;
 mod doctor;
 mod findings;
@@ -44,6 +46,10 @@ enum Command {
     Run(run::Arguments),
     /// Score a run, or verdicts that were made elsewhere
     Score(score::Arguments),
+    /// Measure how many findings this machine clears, how soon, and at what cost
+    Bench(bench::Arguments),
+    /// Set the results of `bench` side by side
+    Compare(compare::Arguments),
     /// Turn scanners' reports into a suite, as JSON Lines
     Import(import::Arguments),
     /// Label findings in the terminal, or by way of a spreadsheet
@@ -98,6 +104,8 @@ fn dispatch(command: Command) -> Result<Outcome> {
     match command {
         Command::Run(arguments) => run::execute(arguments, &seal),
         Command::Score(arguments) => score::execute(arguments),
+        Command::Bench(arguments) => bench::execute(arguments, &seal),
+        Command::Compare(arguments) => compare::execute(arguments),
         Command::Import(arguments) => import::execute(arguments),
         Command::Label(arguments) => label::execute(arguments),
         Command::Prompts(arguments) => prompts::execute(arguments),

@@ -15,21 +15,34 @@ pub struct Arguments {
     /// The run directory. The same command resumes an unfinished run there
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// Refuse to run where the network cannot be sealed
-    #[arg(long)]
-    require_seal: bool,
+    #[command(flatten)]
+    sealing: Sealing,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     work: Work,
 }
 
+#[derive(clap::Args)]
+pub struct Sealing {
+    /// Refuse to run where the network cannot be sealed
+    #[arg(long)]
+    require_seal: bool,
+}
+
+impl Sealing {
+    pub fn check(&self, seal: &Seal) -> Result<()> {
+        ensure!(
+            seal.sealed || !self.require_seal,
+            "--require-seal is given, and the network cannot be sealed: {}",
+            seal.detail
+        );
+        Ok(())
+    }
+}
+
 pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
-    ensure!(
-        seal.sealed || !arguments.require_seal,
-        "--require-seal is given, and the network cannot be sealed: {}",
-        seal.detail
-    );
+    arguments.sealing.check(seal)?;
     let summary = run_and_score(&arguments.work.into_plan()?, &arguments.out, seal)?;
     arguments.output.print(&summary, || summary.to_text())?;
     Ok(Outcome::success_if(summary.complete))
@@ -43,5 +56,5 @@ pub fn run_and_score(plan: &Plan, out: &Path, seal: &Seal) -> Result<Summary> {
         Status::Interrupted => eprintln!("Interrupted. The same command resumes {}", out.display()),
         _ => eprintln!("The run is in {}", out.display()),
     }
-    Summary::of_run(StoredRun::read(out)?, 0)
+    Summary::of_run(StoredRun::read(out)?, 0, plan.prices)
 }

@@ -12,7 +12,7 @@ use super::{
     output::{Lines, Output},
 };
 use crate::{
-    record::{Destination, Record, StoredRun},
+    record::{Destination, Prices, Record, StoredRun},
     report::{Summary, intake, printable},
     suite::{self, JoinOptions, Joiner},
 };
@@ -23,7 +23,7 @@ pub struct Arguments {
     #[arg(required_unless_present = "verdicts", conflicts_with = "verdicts")]
     run: Option<PathBuf>,
     /// Verdicts from elsewhere: JSON Lines with "id" and "verdict"
-    #[arg(long, value_name = "FILE", requires = "labels", conflicts_with_all = ["join_on", "label_column", "rule_cwe"])]
+    #[arg(long, value_name = "FILE", requires = "labels", conflicts_with_all = ["join_on", "label_column", "rule_cwe", "Prices"])]
     verdicts: Option<PathBuf>,
     /// Score the run with --labels, and leave it as it is
     #[arg(long, requires = "labels", requires = "run")]
@@ -38,15 +38,17 @@ pub struct Arguments {
     output: Output,
     #[command(flatten)]
     labels: Labels,
+    #[command(flatten)]
+    prices: Prices,
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { run, verdicts, labels, seed, output, .. } = arguments;
+    let Arguments { run, verdicts, labels, seed, output, prices, .. } = arguments;
     let summary = match (run, labels.labels.clone(), verdicts) {
         (Some(run), ..) if arguments.per_finding => return print_per_finding(&run),
-        (Some(run), None, _) => Summary::of_run(StoredRun::read(&run)?, seed)?,
+        (Some(run), None, _) => Summary::of_run(StoredRun::read(&run)?, seed, prices)?,
         (Some(run), Some(file), _) => {
-            Summary::of_run(relabel(&run, &labels.join(file), !arguments.no_save)?, seed)?
+            Summary::of_run(relabel(&run, &labels.join(file), !arguments.no_save)?, seed, prices)?
         }
         (None, Some(file), Some(verdicts)) => Summary::of_answers(
             &suite::read_labels_with(&file, &labels.words())?,

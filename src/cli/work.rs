@@ -8,8 +8,9 @@ use clap::builder::RangedU64ValueParser;
 use super::findings::Findings;
 use crate::{
     engine::{self, Kind, Options},
+    machine::Tier,
     model::{Spec, template},
-    record::{CacheType, Mode, Settings},
+    record::{CacheType, Mode, Prices, Settings},
     run::Plan,
     suite::Selection,
     task::{self, Prompt},
@@ -36,6 +37,11 @@ pub struct Work {
     seed: u64,
     #[command(flatten)]
     running: Running,
+    /// The kind of machine [default: by the name of the GPU or processor]
+    #[arg(long, value_enum)]
+    tier: Option<Tier>,
+    #[command(flatten)]
+    prices: Prices,
     #[command(flatten)]
     findings: Findings,
 }
@@ -151,6 +157,11 @@ impl Work {
         let plan = self
             .running
             .apply_to(self.asking.into_plan(self.findings.into_selection(seed), model)?)?;
-        Ok(Plan { settings: Settings { temperature, seed, ..plan.settings }, ..plan })
+        Ok(Plan {
+            settings: Settings { temperature, seed, ..plan.settings },
+            prices: self.prices,
+            tier: self.tier,
+            ..plan
+        })
     }
 }

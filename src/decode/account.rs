@@ -3,8 +3,6 @@
 //! Each moment is charged to the answers that the engine then worked on, by their tokens. So the
 //! shares add up to the active time, and work that an interruption loses is charged to nobody.
 
-use std::time::Instant;
-
 use crate::record::{Timing, Tokens};
 
 /// One step of the engine, with the harness's work since the step before.
@@ -18,19 +16,19 @@ pub struct Step {
 
 #[derive(Clone, Copy)]
 pub struct Account {
-    admitted: Instant,
+    admitted: f64,
     has_verdict: bool,
     pub tokens: Tokens,
     pub timing: Timing,
 }
 
 impl Account {
-    pub fn admit(submitted: Instant, prompt: usize, reused: usize) -> Self {
+    pub fn admit(submitted: f64, now: f64, prompt: usize, reused: usize) -> Self {
         Self {
-            admitted: Instant::now(),
+            admitted: now,
             has_verdict: false,
             tokens: Tokens { prompt, reused, prefilled: prompt - reused, ..Tokens::default() },
-            timing: Timing { queue_s: submitted.elapsed().as_secs_f64(), ..Timing::default() },
+            timing: Timing { queue_s: (now - submitted).max(0.0), ..Timing::default() },
         }
     }
 
@@ -63,8 +61,8 @@ impl Account {
 
     /// An account for each repeat of a prompt that was just read. They share its time equally;
     /// the first counts its tokens as prefilled, and the others as reused.
-    pub fn split(mut self, repeats: usize) -> impl Iterator<Item = Self> {
-        self.timing.first_token_s = self.admitted.elapsed().as_secs_f64();
+    pub fn split(mut self, now: f64, repeats: usize) -> impl Iterator<Item = Self> {
+        self.timing.first_token_s = now - self.admitted;
         self.timing.active_s /= repeats as f64;
         self.timing.sampling_s /= repeats as f64;
         let fork = Self {
@@ -75,14 +73,14 @@ impl Account {
         std::iter::once(self).chain(std::iter::repeat_n(fork, repeats - 1))
     }
 
-    pub fn note_verdict(&mut self) {
+    pub fn note_verdict(&mut self, now: f64) {
         if !std::mem::replace(&mut self.has_verdict, true) {
-            self.timing.verdict_s = self.admitted.elapsed().as_secs_f64();
+            self.timing.verdict_s = now - self.admitted;
         }
     }
 
-    pub fn close(mut self) -> (Tokens, Timing) {
-        self.timing.latency_s = self.admitted.elapsed().as_secs_f64();
+    pub fn close(mut self, now: f64) -> (Tokens, Timing) {
+        self.timing.latency_s = now - self.admitted;
         (self.tokens, self.timing)
     }
 }

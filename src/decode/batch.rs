@@ -2,16 +2,13 @@
 //!
 //! A job is first read (prefilled), then each of its repeats waits for a sequence and is written.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    time::Instant,
-};
+use std::collections::{BTreeSet, VecDeque};
 
 use anyhow::Result;
 use rayon::prelude::*;
 
 use super::{
-    Form, Job, Output,
+    Clock, Form, Job, Output,
     account::{Account, Step},
     lane::Lane,
     respondent::Respondent,
@@ -56,13 +53,15 @@ pub struct Batch<'a, Key> {
     waiting: VecDeque<Waiting<'a, Key>>,
     writing: Vec<Writing<'a, Key>>,
     pub finished: Vec<Output<Key>>,
-    submitted: Instant,
-    charged_until: Instant,
+    clock: &'a dyn Clock,
+    began: f64,
+    /// The end of the last step, or of the last wait.
+    charged_until: f64,
 }
 
 impl<'a, Key: Clone + Send> Batch<'a, Key> {
-    pub fn new(engine: &'a mut dyn Engine, form: &'a Form) -> Self {
-        let (limits, now) = (engine.limits(), Instant::now());
+    pub fn new(engine: &'a mut dyn Engine, form: &'a Form, clock: &'a dyn Clock) -> Self {
+        let (limits, now) = (engine.limits(), clock.now());
         Self {
             engine,
             limits,
@@ -72,7 +71,8 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             waiting: VecDeque::new(),
             writing: Vec::new(),
             finished: Vec::new(),
-            submitted: now,
+            clock,
+            began: now,
             charged_until: now,
         }
     }
@@ -93,6 +93,17 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         busy < self.limits.parallel && unread < self.limits.step_tokens
     }
 
+    /// Whether a job is there to be admitted. An idle batch waits for it, and charges that to nobody.
+    pub fn meets(&mut self, job: &Job<Key>) -> bool {
+        let (arrival, now) = (self.began + job.arrives_s, self.clock.now());
+        if arrival > now && self.is_idle() {
+            self.clock.wait_until(arrival);
+            self.charged_until += self.clock.now() - now;
+            return true;
+        }
+        arrival <= now
+    }
+
     fn free_sequence(&mut self) -> Sequence {
         self.free.pop_first().expect("the engine has a sequence for every stream")
     }
@@ -105,7 +116,8 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     pub fn admit(&mut self, mut job: Job<Key>, prefix: &[Token]) {
         let shares = job.prompt.len() > prefix.len() && job.prompt.starts_with(prefix);
         let reused = if shares { prefix.len() } else { 0 };
-        let account = Account::admit(self.submitted, job.prompt.len(), reused);
+        let account =
+            Account::admit(self.began + job.arrives_s, self.clock.now(), job.prompt.len(), reused);
         let sequence = self.free_sequence();
         if reused > 0 {
             self.engine.copy_sequence(PREFIX, sequence);
@@ -149,7 +161,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             self.engine.step(&feeds)
         })?;
 
-        let computed = Instant::now();
+        let computed = self.clock.now();
         let (answer_rows, prompt_rows) = rows.split_at(due.len());
         due.into_par_iter().zip(answer_rows).for_each(|(respondent, row)| respondent.read(row));
         let read_whole = self.reading.iter().filter(|read| read.lane.wants_logits());
@@ -161,9 +173,9 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             .map(|(repeats, row)| Respondent::begin(form, repeats, row))
             .collect();
 
-        let now = Instant::now();
-        let seconds = (now - std::mem::replace(&mut self.charged_until, now)).as_secs_f64();
-        let sampling_seconds = (now - computed).as_secs_f64();
+        let now = self.clock.now();
+        let (seconds, sampling_seconds) =
+            (now - std::mem::replace(&mut self.charged_until, now), now - computed);
         let step = Step { seconds, sampling_seconds, prompt_tokens, answer_tokens };
         self.settle_answers(&step)?;
         self.settle_prompts(&step, begun)
@@ -185,13 +197,14 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
 
     fn fork(&mut self, read: Reading<Key>, respondents: Vec<Respondent<'a>>) -> Result<()> {
         let Reading { job, lane, account } = read;
-        let (accounts, waited) = (account.split(job.repeats.len()), self.waiting.len());
+        let (accounts, waited) =
+            (account.split(self.charged_until, job.repeats.len()), self.waiting.len());
         for ((repeat, respondent), account) in job.repeats.iter().zip(respondents).zip(accounts) {
             let mut reply =
                 Reply { key: job.key.clone(), repeat: repeat.number, respondent, account };
-            reply.note_progress();
+            reply.note_progress(self.charged_until);
             if reply.respondent.is_done() {
-                self.finished.push(reply.finish());
+                self.finished.push(reply.finish(self.clock.now()));
             } else {
                 self.waiting.push_back(Waiting { reply, holder: lane.sequence, is_last: false });
             }
@@ -210,7 +223,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
                 reply.account.charge_decode(step, lane.taken, lane.wants_logits());
             }
             lane.advance();
-            reply.note_progress();
+            reply.note_progress(self.charged_until);
             self.continue_writing(write)?;
         }
         Ok(())
@@ -223,20 +236,20 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             self.writing.push(write);
             return Ok(());
         }
-        self.finished.push(write.reply.finish());
+        self.finished.push(write.reply.finish(self.clock.now()));
         self.release(write.lane.sequence)
     }
 }
 
 impl<Key> Reply<'_, Key> {
-    fn note_progress(&mut self) {
+    fn note_progress(&mut self, now: f64) {
         if self.respondent.has_chosen() {
-            self.account.note_verdict();
+            self.account.note_verdict(now);
         }
     }
 
-    fn finish(self) -> Output<Key> {
-        let (mut tokens, timing) = self.account.close();
+    fn finish(self, now: f64) -> Output<Key> {
+        let (mut tokens, timing) = self.account.close(now);
         let answer = self.respondent.finish(&mut tokens);
         Output { key: self.key, repeat: self.repeat, answer, tokens, timing }
     }

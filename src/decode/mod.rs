@@ -4,9 +4,11 @@
 
 mod account;
 mod batch;
+mod clock;
 mod grammar;
 mod lane;
 mod respondent;
+mod row;
 mod sampling;
 mod scheduler;
 mod thought;
@@ -15,6 +17,7 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
+pub use clock::Clock;
 pub use grammar::Grammar;
 pub use sampling::{Odds, argmax};
 pub use scheduler::Scheduler;
@@ -52,6 +55,8 @@ pub struct Job<Key> {
     pub prompt: Vec<Token>,
     /// At least one. All share one pass over the prompt.
     pub repeats: Vec<Repeat>,
+    /// Seconds from the start of the work until it is submitted.
+    pub arrives_s: f64,
 }
 
 #[derive(Clone, Copy)]

@@ -1,6 +1,7 @@
 use llguidance::toktrie::SimpleVob;
 use rand::Rng;
 
+use super::row::Row;
 use crate::engine::Token;
 
 const NOT_FINITE: &str = "the model's output is not a number; its weights may be corrupt";
@@ -29,14 +30,15 @@ impl Odds {
     }
 
     pub fn choose(&self, temperature: f64, random: &mut impl Rng) -> usize {
-        draw(&self.logits, temperature, random).expect("the logits were found finite")
+        Row::whole(&self.logits).draw(temperature, random).expect("the logits were found finite")
     }
 }
 
 fn log_sum_exp(logits: &[f32]) -> f64 {
-    let highest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    let sum: f64 = logits.iter().map(|logit| f64::from((logit - highest).exp())).sum();
-    f64::from(highest) + sum.ln()
+    let row = Row::whole(logits);
+    row.best().map_or(f64::NAN, |best| {
+        f64::from(logits[best]) + row.weights(logits[best], 1.0).sum::<f64>().ln()
+    })
 }
 
 /// Masks first and cuts nothing else off, so a legal token is always left.
@@ -46,45 +48,12 @@ pub fn sample(
     temperature: f64,
     random: &mut impl Rng,
 ) -> Result<Token, String> {
-    let mut masked = vec![f32::NEG_INFINITY; row.len()];
-    let blocks = masked.chunks_mut(32).zip(row.chunks(32)).zip(allowed.as_slice());
-    for ((masked, logits), bits) in blocks.filter(|(_, bits)| **bits != 0) {
-        for (bit, (masked, logit)) in masked.iter_mut().zip(logits).enumerate() {
-            *masked = if bits >> bit & 1 == 1 { *logit } else { f32::NEG_INFINITY };
-        }
-    }
-    draw(&masked, temperature, random)
-        .map(|token| token as Token)
-        .ok_or_else(|| NOT_FINITE.to_owned())
+    let drawn = Row::masked(row, allowed.as_slice()).draw(temperature, random);
+    drawn.map(|token| token as Token).ok_or_else(|| NOT_FINITE.to_owned())
 }
 
-/// The first of the highest logits, unless one is not a number or none is finite.
 pub fn argmax(logits: &[f32]) -> Option<usize> {
-    let (highest, has_nan) =
-        logits.iter().fold((f32::NEG_INFINITY, false), |(highest, has_nan), logit| {
-            (highest.max(*logit), has_nan | logit.is_nan())
-        });
-    logits.iter().position(|logit| *logit == highest).filter(|_| highest.is_finite() && !has_nan)
-}
-
-fn draw(logits: &[f32], temperature: f64, random: &mut impl Rng) -> Option<usize> {
-    let best = argmax(logits)?;
-    if temperature == 0.0 {
-        return Some(best);
-    }
-    // Below this, a million tokens together weigh less than one in a billion.
-    let negligible = logits[best] - (35.0 * temperature) as f32;
-    let candidates = logits.iter().enumerate().filter(|(_, logit)| **logit >= negligible);
-    let weigh = |(index, logit): (usize, &f32)| {
-        (index, (f64::from(logit - logits[best]) / temperature).exp())
-    };
-    let weights: Vec<(usize, f64)> = candidates.map(weigh).collect();
-    let mut left = random.random::<f64>() * weights.iter().map(|(_, weight)| weight).sum::<f64>();
-    let drawn = weights.into_iter().find(|(_, weight)| {
-        left -= weight;
-        left < 0.0
-    });
-    Some(drawn.map_or(best, |(index, _)| index))
+    Row::whole(logits).best()
 }
 
 #[cfg(test)]

@@ -1,9 +1,11 @@
-//! Keeps the engine's batch full. Nothing depends on a clock, so the same jobs make the same batches.
+//! Keeps the engine's batch full. Jobs that are all there at the start always make the same batches.
+
+use std::time::Instant;
 
 use anyhow::Result;
 
 use super::{
-    Form, Job, Output,
+    Clock, Form, Job, Output,
     batch::{Batch, PREFIX},
 };
 use crate::engine::{Engine, Feed, Limits, Token};
@@ -30,20 +32,36 @@ impl Scheduler {
         Ok(Self { engine, prefix })
     }
 
+    /// The engine, with nothing in its cache.
+    pub fn into_engine(mut self) -> Result<Box<dyn Engine>> {
+        self.engine.drop_sequence(PREFIX).map(|()| self.engine)
+    }
+
     /// Answers every job. A job is taken from `jobs` when it is admitted to the batch.
     pub fn run<Key: Clone + Send>(
         &mut self,
         form: &Form,
         jobs: impl Iterator<Item = Job<Key>>,
+        emit: impl FnMut(Output<Key>) -> Result<()>,
+    ) -> Result<()> {
+        self.run_by(&Instant::now(), form, jobs, emit)
+    }
+
+    /// Jobs must come in the order of their arrival.
+    pub fn run_by<Key: Clone + Send>(
+        &mut self,
+        clock: &dyn Clock,
+        form: &Form,
+        jobs: impl Iterator<Item = Job<Key>>,
         mut emit: impl FnMut(Output<Key>) -> Result<()>,
     ) -> Result<()> {
-        let mut batch = Batch::new(&mut *self.engine, form);
-        let mut jobs = jobs.fuse();
+        let mut batch = Batch::new(&mut *self.engine, form, clock);
+        let mut jobs = jobs.fuse().peekable();
         loop {
             batch.start_waiting_repeats()?;
             batch.finished.drain(..).try_for_each(&mut emit)?;
             while batch.has_room() {
-                let Some(job) = jobs.next() else { break };
+                let Some(job) = jobs.next_if(|job| batch.meets(job)) else { break };
                 batch.admit(job, &self.prefix);
             }
             if batch.is_idle() {

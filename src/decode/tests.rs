@@ -33,7 +33,7 @@ fn thinking(form: Form, budget: usize) -> Form {
 
 fn job(key: usize, prompt: Vec<Token>, repeats: impl Iterator<Item = u32>) -> Job<usize> {
     let repeat = |number| Repeat { number, seed: [(key as u32 * 7 + number) as u8; 32] };
-    Job { key, prompt, repeats: repeats.map(repeat).collect() }
+    Job { key, prompt, repeats: repeats.map(repeat).collect(), arrives_s: 0.0 }
 }
 
 fn run(limits: Limits, prefix: &[Token], form: &Form, jobs: Vec<Job<usize>>) -> Vec<Output<usize>> {

@@ -81,11 +81,15 @@ pub struct Gpu {
     pub description: String,
     pub free_bytes: u64,
     pub total_bytes: u64,
+    /// Its PCI address, by which its energy counter is found.
+    pub address: Option<String>,
 }
 
 pub trait Model {
-    /// Checks that the work fits, loads the weights, and allocates what the work will need.
+    /// Checks that the work fits, loads the weights if need be, and allocates what the work will need.
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)>;
+    /// The most answers at once that are worth trying.
+    fn most_parallel(&self, demand: &Demand) -> usize;
 }
 
 /// The work that an engine is sized for.

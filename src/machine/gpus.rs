@@ -1,6 +1,6 @@
 //! The GPUs that are installed, whether or not this build can use them.
 
-use std::{fs, path::Path};
+use std::{fs, path::Path, sync::LazyLock};
 
 use nvml_wrapper::Nvml;
 use serde::Serialize;
@@ -36,8 +36,19 @@ fn unmeasured(name: String, backend: &'static str, driver: Option<String>) -> In
     InstalledGpu { name, backend, driver, memory_bytes: None, counts_energy: false }
 }
 
+/// NVIDIA's management library, where its driver is installed.
+pub(super) fn nvml() -> Option<&'static Nvml> {
+    static LIBRARY: LazyLock<Option<Nvml>> = LazyLock::new(|| Nvml::init().ok());
+    LIBRARY.as_ref()
+}
+
+/// NVML numbers cards otherwise than CUDA does, so they are matched by PCI address.
+pub(super) fn nvml_index(address: &str) -> Option<u32> {
+    nvml()?.device_by_pci_bus_id(address).ok()?.index().ok()
+}
+
 fn from_nvml() -> Vec<InstalledGpu> {
-    let Ok(nvml) = Nvml::init() else { return Vec::new() };
+    let Some(nvml) = nvml() else { return Vec::new() };
     let devices =
         (0..nvml.device_count().unwrap_or(0)).flat_map(|index| nvml.device_by_index(index));
     let describe = |device: nvml_wrapper::Device| InstalledGpu {

@@ -61,6 +61,12 @@ pub fn peak_memory() -> Option<u64> {
     Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
 }
 
+/// Starts the peak again from what is held now. Only Linux can.
+pub fn forget_peak_memory() {
+    #[cfg(target_os = "linux")]
+    std::fs::write("/proc/self/clear_refs", "5").ok();
+}
+
 #[cfg(target_os = "macos")]
 pub fn peak_memory() -> Option<u64> {
     let mut usage = std::mem::MaybeUninit::<libc::rusage>::uninit();

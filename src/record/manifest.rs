@@ -169,6 +169,11 @@ impl Manifest {
 impl Identity {
     /// Each thing that differs, by name, with its old and its new value.
     pub(super) fn changes_to(&self, new: &Self) -> Vec<String> {
+        let changes = self.differences(new).into_iter();
+        changes.map(|(name, was, now)| format!("{name} (was {was}, now {now})")).collect()
+    }
+
+    pub fn differences(&self, new: &Self) -> Vec<(String, String, String)> {
         let digests = [
             ("the weights", &self.weights_sha256, &new.weights_sha256),
             ("the prompt", &self.prompt_sha256, &new.prompt_sha256),
@@ -186,7 +191,6 @@ impl Identity {
         for (key, value) in was.as_object().into_iter().flatten() {
             pairs.push((format!("the setting {key}"), value.to_string(), now[key].to_string()));
         }
-        let changed = pairs.into_iter().filter(|(_, was, now)| was != now);
-        changed.map(|(name, was, now)| format!("{name} (was {was}, now {now})")).collect()
+        pairs.into_iter().filter(|(_, was, now)| was != now).collect()
     }
 }

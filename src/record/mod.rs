@@ -1,8 +1,12 @@
-//! The run directory: write, resume and read. `docs/runs.md` describes its files.
+//! What is stored: the run directory (`docs/runs.md`), and benchmarks (`docs/benchmark.md`).
 
+pub mod benchmark;
+pub mod cost;
+mod document;
 mod journal;
 mod manifest;
 mod segment;
+mod shape;
 mod speed;
 mod stored;
 mod verdict;
@@ -11,9 +15,11 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
+pub use cost::{Cost, Energy, Prices};
 pub use manifest::{CacheType, Identity, Manifest, Mode, ModelSummary, Named, Settings, Status};
 pub use segment::{Buffer, Placement, Segment};
-pub use speed::{Speed, Spread};
+pub use shape::SuiteShape;
+pub use speed::{Rates, Speed, Spread};
 pub use stored::{StoredRun, SuiteContents};
 pub use verdict::{Failure, FailureKind, Probabilities, Record, Timing, Tokens, Truncation};
 pub use writer::{Destination, RunWriter};

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Record;
+use super::{Energy, Prices, Record};
 use crate::{
     engine::Gpu,
-    machine::{Host, Seal},
+    machine::{Host, Seal, Tier},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,12 @@ pub struct Segment {
     pub answers: usize,
     pub engine_aborts: usize,
     pub energy_joules: Option<f64>,
+    #[serde(default)]
+    pub energy: Option<Energy>,
+    #[serde(default)]
+    pub prices: Prices,
+    #[serde(default)]
+    pub tier: Option<Tier>,
     /// The peaks of the command and its worker, added up.
     pub peak_memory_bytes: Option<u64>,
 }
@@ -34,11 +40,13 @@ pub struct Segment {
 impl Segment {
     /// A segment that starts now, on this machine.
     pub fn new(placement: Placement, seal: Seal, load_s: f64, warmup_s: f64) -> Self {
+        let hardware = Host::detect();
         Self {
             segment: 0,
             started: format!("{:.0}", jiff::Timestamp::now()),
             airgauge: env!("CARGO_PKG_VERSION").to_owned(),
-            hardware: Host::detect(),
+            tier: Some(Tier::of(placement.gpu.as_deref(), hardware.processor.as_deref())),
+            hardware,
             placement,
             seal,
             load_s,
@@ -47,6 +55,8 @@ impl Segment {
             answers: 0,
             engine_aborts: 0,
             energy_joules: None,
+            energy: None,
+            prices: Prices::default(),
             peak_memory_bytes: None,
         }
     }
@@ -58,13 +68,7 @@ impl Segment {
 
     /// Segments of one kind did their work on equal hardware, so their rates may be pooled.
     pub fn kind_of_hardware(&self) -> String {
-        let processor = self.hardware.processor.as_deref().unwrap_or("unknown processor");
-        let processor = format!("{processor}, {} threads", self.placement.threads);
-        let Some(gpu) = &self.placement.gpu else { return processor };
-        let layers =
-            self.placement.layers.get("cpu").map(|count| format!(", holding {count} layers"));
-        let experts = if self.placement.cpu_experts { ", holding the experts" } else { "" };
-        format!("{gpu}; {processor}{}{experts}", layers.unwrap_or_default())
+        self.placement.kind_of_hardware(&self.hardware)
     }
 }
 
@@ -75,6 +79,8 @@ pub struct Placement {
     pub device: String,
     pub gpu: Option<String>,
     pub gpu_memory_bytes: Option<u64>,
+    #[serde(default)]
+    pub gpu_addresses: Vec<String>,
     pub gpu_layers: usize,
     /// How many layers each device holds, as the engine reports it. The output layer is one.
     #[serde(default)]
@@ -96,6 +102,24 @@ pub struct Placement {
 }
 
 impl Placement {
+    pub fn kind_of_hardware(&self, host: &Host) -> String {
+        let processor = format!(
+            "{}, {} threads",
+            host.processor.as_deref().unwrap_or("unknown processor"),
+            self.threads
+        );
+        let Some(gpu) = &self.gpu else { return processor };
+        let layers = self.layers.get("cpu").map(|count| format!(", holding {count} layers"));
+        let experts = if self.cpu_experts { ", holding the experts" } else { "" };
+        format!("{gpu}; {processor}{}{experts}", layers.unwrap_or_default())
+    }
+
+    /// The engine's buffers on the GPUs.
+    pub fn gpu_bytes(&self) -> Option<u64> {
+        let buffers = self.buffers.iter().filter(|buffer| buffer.on_gpu);
+        buffers.map(|buffer| buffer.bytes).reduce(|sum, bytes| sum + bytes)
+    }
+
     /// What is known before an engine starts on these GPUs or, with none, on the CPU.
     pub fn on(gpus: &[Gpu], threads: usize, context: usize) -> Self {
         let joined = |of: fn(&Gpu) -> &str, by| {
@@ -106,6 +130,7 @@ impl Placement {
             gpu: joined(|gpu| &gpu.description, " + "),
             gpu_memory_bytes: Some(gpus.iter().map(|gpu| gpu.total_bytes).sum())
                 .filter(|bytes| *bytes > 0),
+            gpu_addresses: gpus.iter().map(|gpu| gpu.address.clone().unwrap_or_default()).collect(),
             threads,
             context,
             ..Self::default()

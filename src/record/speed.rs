@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{Record, Segment, Timing, Tokens};
+use super::{Cost, Energy, Prices, Record, Segment, Timing, Tokens};
 use crate::score::quantile;
 
 /// The work done on one kind of hardware. What was not measured is `None`.
@@ -17,9 +17,8 @@ pub struct Speed {
     pub warmup_s: f64,
     /// Findings with all their repeats.
     pub findings_per_hour: Option<f64>,
-    pub prefill_tokens_per_s: Option<f64>,
-    pub decode_tokens_per_s: Option<f64>,
-    pub decode_tokens_per_s_per_stream: Option<f64>,
+    #[serde(flatten)]
+    pub rates: Rates,
     pub latency_s: Option<Spread>,
     pub time_to_verdict_s: Option<Spread>,
     pub queue_s: Option<Spread>,
@@ -29,6 +28,51 @@ pub struct Speed {
     pub peak_memory_bytes: Option<u64>,
     /// The engine's buffers on the GPU.
     pub gpu_memory_bytes: Option<u64>,
+    pub energy: Option<Energy>,
+    pub cost: Option<Cost>,
+}
+
+/// From steps that only prefill or only decode.
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Rates {
+    pub prefill_tokens_per_s: Option<f64>,
+    pub decode_tokens_per_s: Option<f64>,
+    pub decode_tokens_per_s_per_stream: Option<f64>,
+}
+
+impl Rates {
+    pub fn of<'a>(timings: impl Iterator<Item = &'a Timing> + Clone) -> Self {
+        let sum = |of: fn(&Timing) -> f64| timings.clone().map(of).sum::<f64>();
+        let decoded = sum(|timing| timing.decode_tokens as f64);
+        Self {
+            prefill_tokens_per_s: rate(
+                sum(|timing| timing.prefill_tokens as f64),
+                sum(|timing| timing.prefill_s),
+            ),
+            decode_tokens_per_s: rate(decoded, sum(|timing| timing.decode_s)),
+            decode_tokens_per_s_per_stream: rate(decoded, sum(|timing| timing.decode_wall_s)),
+        }
+    }
+}
+
+fn rate(count: f64, seconds: f64) -> Option<f64> {
+    (count > 0.0 && seconds > 0.0).then(|| count / seconds)
+}
+
+/// The segments whose counters cover what the last one's do, weighted by their answers.
+fn counted_energy(segments: &[&Segment]) -> Option<Energy> {
+    let measured = segments
+        .iter()
+        .filter_map(|segment| Some((segment.energy.as_ref()?, segment.answers as f64)));
+    let (last, _) = measured.clone().next_back()?;
+    let alike = measured.filter(|(energy, _)| energy.covers == last.covers);
+    let answers: f64 = alike.clone().map(|(_, answers)| answers).sum();
+    Some(Energy {
+        joules_per_finding: alike
+            .map(|(energy, share)| energy.joules_per_finding * share / answers)
+            .sum(),
+        ..last.clone()
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -38,25 +82,35 @@ pub struct Spread {
 }
 
 impl Speed {
-    pub(super) fn by_hardware(segments: &[Segment], records: &[Record], repeats: u32) -> Vec<Self> {
+    pub(super) fn by_hardware(
+        segments: &[Segment],
+        records: &[Record],
+        repeats: u32,
+        prices: Prices,
+    ) -> Vec<Self> {
         let mut kinds: BTreeMap<String, Vec<&Segment>> = BTreeMap::new();
         for segment in segments.iter().filter(|segment| segment.answers > 0) {
             kinds.entry(segment.kind_of_hardware()).or_default().push(segment);
         }
-        let speed =
-            |(hardware, segments): (_, Vec<_>)| Self::of(hardware, &segments, records, repeats);
+        let speed = |(hardware, segments): (_, Vec<_>)| {
+            Self::of(hardware, &segments, records, repeats, prices)
+        };
         kinds.into_iter().map(speed).collect()
     }
 
-    fn of(hardware: String, segments: &[&Segment], records: &[Record], repeats: u32) -> Self {
+    fn of(
+        hardware: String,
+        segments: &[&Segment],
+        records: &[Record],
+        repeats: u32,
+        prices: Prices,
+    ) -> Self {
         let is_ours = |record: &&Record| {
             record.verdict.is_some() && segments.iter().any(|ours| ours.segment == record.segment)
         };
         let records: Vec<&Record> = records.iter().filter(is_ours).collect();
         let timings = || records.iter().filter_map(|record| record.timing.as_ref());
         let seconds = |of: fn(&Timing) -> f64| timings().map(of).sum::<f64>();
-        let rate =
-            |count: f64, seconds: f64| (count > 0.0 && seconds > 0.0).then(|| count / seconds);
         let spread = |of: fn(&Timing) -> f64| {
             let mut values: Vec<f64> = timings().map(of).collect();
             Some(Spread { p50: quantile(&mut values, 0.5)?, p95: quantile(&mut values, 0.95)? })
@@ -64,25 +118,24 @@ impl Speed {
         let tokens = |of: fn(Tokens) -> usize| {
             records.iter().filter_map(|record| record.tokens).map(of).sum::<usize>()
         };
-        let gpu_bytes = |segment: &&Segment| {
-            let buffers = segment.placement.buffers.iter().filter(|buffer| buffer.on_gpu);
-            buffers.map(|buffer| buffer.bytes).reduce(|sum, bytes| sum + bytes)
-        };
 
         let active_s = segments.iter().map(|segment| segment.active_s).sum();
         let findings = records.len() as f64 / f64::from(repeats);
-        let prefilled = seconds(|timing| timing.prefill_tokens as f64);
-        let decoded = seconds(|timing| timing.decode_tokens as f64);
+        let findings_per_hour = rate(findings * 3600.0, active_s);
+        let prices =
+            segments.iter().rev().fold(prices, |prices, segment| prices.or(segment.prices));
+        let energy =
+            findings_per_hour.and_then(|rate| prices.energy(counted_energy(segments), rate));
         Self {
             hardware,
             answers: records.len(),
             active_s,
             load_s: segments.iter().map(|segment| segment.load_s).sum(),
             warmup_s: segments.iter().map(|segment| segment.warmup_s).sum(),
-            findings_per_hour: rate(findings * 3600.0, active_s),
-            prefill_tokens_per_s: rate(prefilled, seconds(|timing| timing.prefill_s)),
-            decode_tokens_per_s: rate(decoded, seconds(|timing| timing.decode_s)),
-            decode_tokens_per_s_per_stream: rate(decoded, seconds(|timing| timing.decode_wall_s)),
+            findings_per_hour,
+            rates: Rates::of(timings()),
+            cost: findings_per_hour.and_then(|rate| prices.cost(energy.as_ref(), rate)),
+            energy,
             latency_s: spread(|timing| timing.latency_s),
             time_to_verdict_s: spread(|timing| timing.verdict_s),
             queue_s: spread(|timing| timing.queue_s),
@@ -100,7 +153,10 @@ impl Speed {
                 .iter()
                 .filter_map(|segment| segment.peak_memory_bytes)
                 .max(),
-            gpu_memory_bytes: segments.iter().filter_map(gpu_bytes).max(),
+            gpu_memory_bytes: segments
+                .iter()
+                .filter_map(|segment| segment.placement.gpu_bytes())
+                .max(),
         }
     }
 }

@@ -8,7 +8,9 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Speed, VERDICTS, journal};
+use super::{
+    MANIFEST, Manifest, Prices, Record, SEGMENTS, SUITE, Segment, Speed, VERDICTS, journal,
+};
 use crate::{
     digest,
     suite::{self, Finding, Label},
@@ -68,8 +70,14 @@ impl StoredRun {
         Ok(Self { manifest, labels, stated, labels_sha256, labels_changed, records, segments })
     }
 
-    pub fn speeds(&self) -> Vec<Speed> {
-        Speed::by_hardware(&self.segments, &self.records, self.manifest.identity.settings.repeats)
+    /// Prices that are not given are those that the run was started with.
+    pub fn speeds(&self, prices: Prices) -> Vec<Speed> {
+        Speed::by_hardware(
+            &self.segments,
+            &self.records,
+            self.manifest.identity.settings.repeats,
+            prices,
+        )
     }
 }
 

@@ -76,7 +76,10 @@ fn a_file_cut_at_any_byte_resumes_to_one_verdict_each_and_the_same_speed() {
         answer(folder.path(), &["a", "b"], 1, true);
         let run = StoredRun::read(folder.path()).unwrap();
         assert_eq!(fs::read_to_string(&verdicts).unwrap().lines().count(), 2, "cut at {length}");
-        assert_eq!((run.records.len(), run.speeds()[0].findings_per_hour), (2, Some(1800.0)));
+        assert_eq!(
+            (run.records.len(), run.speeds(Prices::default())[0].findings_per_hour),
+            (2, Some(1800.0))
+        );
     }
 }
 
@@ -164,8 +167,12 @@ fn rates_are_kept_apart_by_hardware_and_one_unsealed_segment_unseals_the_run() {
     let folder = tempfile::tempdir().unwrap();
     answer(folder.path(), &["a"], 1, false);
     answer(folder.path(), &["b"], 2, true);
-    let summary =
-        crate::report::Summary::of_run(StoredRun::read(folder.path()).unwrap(), 0).unwrap();
+    let summary = crate::report::Summary::of_run(
+        StoredRun::read(folder.path()).unwrap(),
+        0,
+        super::Prices::default(),
+    )
+    .unwrap();
     assert_eq!(summary.speed.iter().map(|speed| speed.answers).collect::<Vec<_>>(), [1, 1]);
     assert!(summary.to_text().contains("network NOT sealed"));
 }

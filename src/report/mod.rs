@@ -1,6 +1,9 @@
 //! Results as people and programs read them.
 
+pub mod benchmark;
 pub mod intake;
+pub mod machines;
+pub mod need;
 mod notes;
 mod quality;
 mod queue;

@@ -1,5 +1,8 @@
-use super::{Page, bytes, row, text::decimal};
-use crate::record::{Speed, Spread};
+use super::{
+    Page, bytes, row,
+    text::{decimal, figure},
+};
+use crate::record::{Cost, Energy, Speed, Spread};
 
 pub fn write(page: &mut Page, speed: &Speed) {
     let unmeasured = || "not measured".to_owned();
@@ -13,11 +16,11 @@ pub fn write(page: &mut Page, speed: &Speed) {
         let Speed { active_s, load_s, warmup_s, .. } = speed;
         format!("{rate:.0} findings/hour ({active_s:.1} s active; load {load_s:.1} s and warm-up {warmup_s:.1} s apart)")
     });
-    let prefill = speed.prefill_tokens_per_s.map(|rate| {
+    let prefill = speed.rates.prefill_tokens_per_s.map(|rate| {
         format!("{rate:.1} tokens/s ({} computed, {} reused)", tokens.prefilled, tokens.reused)
     });
-    let decode = speed.decode_tokens_per_s.map(|rate| {
-        let per_stream = decimal(speed.decode_tokens_per_s_per_stream);
+    let decode = speed.rates.decode_tokens_per_s.map(|rate| {
+        let per_stream = decimal(speed.rates.decode_tokens_per_s_per_stream);
         format!(
             "{rate:.1} tokens/s, {per_stream} per stream ({} sampled, {} forced)",
             tokens.sampled, tokens.forced
@@ -50,4 +53,28 @@ pub fn write(page: &mut Page, speed: &Speed) {
         row!["Peak memory", memory],
     ]);
     page.table("<<", &rows);
+    write_energy_and_cost(page, speed.energy.as_ref(), speed.cost.as_ref());
+}
+
+pub fn write_energy_and_cost(page: &mut Page, energy: Option<&Energy>, cost: Option<&Cost>) {
+    let energy_text = energy.map_or_else(
+        || "not measured; see `airgauge doctor`, or give --wall-watts".to_owned(),
+        |energy| {
+            let idle = energy.idle_watts.map(|watts| format!(", which idles at {watts:.0} W"));
+            format!(
+                "{} J for a finding at the {}{}",
+                figure(energy.joules_per_finding),
+                energy.covers,
+                idle.unwrap_or_default()
+            )
+        },
+    );
+    page.labelled(&format!("  {:17}", "Energy"), &energy_text);
+    if let Some(Cost { per_1000_findings, covers, assumptions, .. }) = cost {
+        let text = format!(
+            "{} for 1,000 findings, covering {covers} ({assumptions})",
+            figure(*per_1000_findings)
+        );
+        page.labelled(&format!("  {:17}", "Cost"), &text);
+    }
 }

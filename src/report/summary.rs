@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{Page, notes, quality, queue, speed, text::counted};
 use crate::{
-    record::{FailureKind, Identity, ModelSummary, Record, Speed, Status, StoredRun},
+    record::{FailureKind, Identity, ModelSummary, Prices, Record, Speed, Status, StoredRun},
     score::{self, Options, Scores},
     suite::{Answer, Class, Label},
 };
@@ -62,8 +62,8 @@ impl Summary {
         Self::new(labels, answers, &Options { seed, repeats: 1 }, None, Vec::new())
     }
 
-    pub fn of_run(run: StoredRun, seed: u64) -> Result<Self> {
-        let (speed, facts) = (run.speeds(), RunFacts::of(&run));
+    pub fn of_run(run: StoredRun, seed: u64, prices: Prices) -> Result<Self> {
+        let (speed, facts) = (run.speeds(prices), RunFacts::of(&run));
         let options = Options { seed, repeats: facts.identity.settings.repeats };
         let answers = run.records.into_iter().map(Record::into_answer).collect();
         Self::new(&run.labels, answers, &options, Some(facts), speed)

@@ -33,6 +33,12 @@ pub fn decimal(number: Option<f64>) -> String {
     number.map_or_else(|| "-".to_owned(), |number| format!("{number:.1}").replace("-0.0", "0.0"))
 }
 
+/// Three significant digits, or the whole number.
+pub fn figure(number: f64) -> String {
+    let decimals = if number == 0.0 { 0.0 } else { 2.0 - number.abs().log10().floor() };
+    format!("{number:.*}", decimals.clamp(0.0, 9.0) as usize)
+}
+
 pub fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::worker::{Event, Loaded, Request, Setup, Worker};
 use crate::{
-    engine::{Demand, Kind, Survey},
-    machine::Seal,
+    engine::{Demand, Device, Kind, Survey},
+    machine::{self, Seal},
     progress::Progress,
-    record::{Mode, Segment},
+    record::{Placement, Segment},
     task::Question,
 };
 
@@ -51,22 +51,13 @@ pub fn measure(
     questions: impl Iterator<Item = Result<Question>>,
     answers: usize,
 ) -> Result<Measured> {
-    let decodes = setup.settings.mode == Mode::Full || setup.settings.thinking.is_some();
-    let mut demand = Demand {
-        shared_tokens: loaded.shared_tokens,
-        own_tokens: 1,
-        decodes,
-        forks: decodes && setup.settings.repeats > 1,
-        cache_type: setup.settings.cache_type,
-        step_tokens: setup.hardware.step_tokens,
-        ..Demand::default()
-    };
+    let mut demand = setup.demand(loaded.shared_tokens);
     let mut refused = 0;
     let mut progress = Progress::of_items("Counting tokens", "answers", 0, answers);
     for question in questions {
         let question = question?;
         let repeats = question.repeats.len();
-        demand.streams += if decodes { repeats } else { 1 };
+        demand.streams += if demand.decodes { repeats } else { 1 };
         match worker.call(&Request::Measure(question)) {
             Ok(Event::Measured { own_tokens: Some(tokens) }) => {
                 demand.own_tokens = demand.own_tokens.max(tokens)
@@ -106,7 +97,20 @@ pub fn relaunch(setup: &Setup, demand: &Demand) -> Result<(Worker, Segment)> {
     Ok((worker, segment))
 }
 
-fn cannot_run(setup: &Setup) -> String {
+pub fn warn_of_unused_gpu(setup: &Setup, placement: &Placement) {
+    if setup.hardware.device == Device::Auto
+        && placement.gpu.is_none()
+        && let Some(gpu) = machine::installed_gpus().first()
+    {
+        eprintln!(
+            "warning: this machine has a GPU ({}) that this build does not use; {}",
+            gpu.name,
+            setup.hardware.engine.way_to(gpu.backend)
+        );
+    }
+}
+
+pub fn cannot_run(setup: &Setup) -> String {
     format!("cannot run {}", Path::new(&setup.weights).display())
 }
 

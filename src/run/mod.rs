@@ -1,5 +1,6 @@
 //! One run: the command's half, which writes the run, and the worker's, which holds the model.
 
+pub mod bench;
 pub mod fitting;
 mod launch;
 mod obtain;

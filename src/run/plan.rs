@@ -2,11 +2,13 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::worker::Setup;
+use super::{spool::Spool, worker::Setup};
 use crate::{
-    engine::{Kind, Options},
+    digest,
+    engine::{Demand, Kind, Options},
+    machine::Tier,
     model::{Spec, Weights},
-    record::Settings,
+    record::{Identity, Mode, Prices, Settings},
     suite::Selection,
     task::Prompt,
 };
@@ -25,6 +27,8 @@ pub struct Plan {
     pub context: Option<usize>,
     pub hardware: Options,
     pub parallel: Option<usize>,
+    pub prices: Prices,
+    pub tier: Option<Tier>,
 }
 
 impl Plan {
@@ -40,6 +44,8 @@ impl Plan {
             context: None,
             hardware,
             parallel: None,
+            prices: Prices::default(),
+            tier: None,
         }
     }
 
@@ -70,5 +76,34 @@ impl Plan {
         let context = self.context.unwrap_or(most);
         ensure!(context <= most, "--context is {context}, and {reason} {most} tokens");
         Ok(context)
+    }
+}
+
+impl Setup {
+    /// Before any finding is counted.
+    pub(super) fn demand(&self, shared_tokens: usize) -> Demand {
+        let decodes = self.settings.mode == Mode::Full || self.settings.thinking.is_some();
+        Demand {
+            shared_tokens,
+            own_tokens: 1,
+            decodes,
+            forks: decodes && self.settings.repeats > 1,
+            cache_type: self.settings.cache_type,
+            step_tokens: self.hardware.step_tokens,
+            ..Demand::default()
+        }
+    }
+
+    pub(super) fn identity(&self, weights: &Weights, spool: &Spool) -> Result<Identity> {
+        let engine = self.hardware.engine;
+        Ok(Identity {
+            weights_sha256: weights.sha256.clone(),
+            prompt_sha256: self.prompt.sha256(),
+            template_sha256: digest::of_bytes(&self.template),
+            suite_sha256: spool.sha256.clone(),
+            engine: engine.name().to_owned(),
+            engine_build: engine.build()?,
+            settings: self.settings.clone(),
+        })
     }
 }

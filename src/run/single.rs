@@ -10,18 +10,17 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Plan,
-    launch::{Launched, launch, relaunch},
+    launch::{Launched, launch, relaunch, warn_of_unused_gpu},
     obtain,
     spool::{Spool, questions},
     supervisor::{Overseer, Supervisor},
     worker::{Died, Setup, Worker},
 };
 use crate::{
-    digest,
-    engine::{Demand, Device},
-    machine::{self, Seal},
+    engine::Demand,
+    machine::{self, Seal, energy::Meter},
     progress::Progress,
-    record::{Destination, Identity, Manifest, ModelSummary, Named, Record, RunWriter, Status},
+    record::{Destination, Energy, Manifest, ModelSummary, Named, Record, RunWriter, Status},
     report::printable,
 };
 
@@ -35,24 +34,17 @@ pub struct Stopped;
 /// Starts or resumes the run in `out`. The process must have tried to seal itself.
 pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
     let engine = plan.hardware.engine;
-    let engine_build = engine.build()?;
+    engine.build()?;
     let spool = Spool::new(&plan.suite, plan.settings.limit)?;
     let weights = obtain(&plan.model, engine)?;
     let setup = plan.setup(&weights)?;
-    let identity = Identity {
-        weights_sha256: weights.sha256,
-        prompt_sha256: setup.prompt.sha256(),
-        template_sha256: digest::of_bytes(&setup.template),
-        suite_sha256: spool.sha256.clone(),
-        engine: engine.name().to_owned(),
-        engine_build,
-        settings: setup.settings.clone(),
-    };
+    let identity = setup.identity(&weights, &spool)?;
     let destination = Destination::lock(out)?;
     let repeats = setup.settings.repeats;
     let answers = spool.labels.len() * repeats as usize;
 
-    let (writer, launched) = if let Some(manifest) = destination.earlier_run(&identity)? {
+    let meter = Meter::open();
+    let (writer, mut launched) = if let Some(manifest) = destination.earlier_run(&identity)? {
         let writer = destination.open(manifest, &spool.labels, spool.text()?)?;
         eprintln!(
             "Resuming {}: {} of {answers} answers are there",
@@ -79,7 +71,9 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
         (destination.open(manifest, &spool.labels, spool.text()?)?, launched)
     };
     drop(spool);
-    answer(&setup, writer, launched, answers).context(Stopped)
+    launched.segment.prices = plan.prices;
+    launched.segment.tier = plan.tier.or(launched.segment.tier);
+    answer(&setup, writer, launched, answers, meter).context(Stopped)
 }
 
 fn answer(
@@ -87,6 +81,7 @@ fn answer(
     mut writer: RunWriter,
     launched: Launched,
     answers: usize,
+    meter: Meter,
 ) -> Result<Status> {
     let Launched { worker, segment, demand, .. } = launched;
     let placement = &segment.placement;
@@ -96,23 +91,16 @@ fn answer(
         segment.kind_of_hardware(),
         placement.parallel
     );
-    if setup.hardware.device == Device::Auto
-        && placement.gpu.is_none()
-        && let Some(gpu) = machine::installed_gpus().first()
-    {
-        eprintln!(
-            "warning: this machine has a GPU ({}) that this build does not use; {}",
-            gpu.name,
-            setup.hardware.engine.way_to(gpu.backend)
-        );
-    }
+    warn_of_unused_gpu(setup, placement);
+    meter.restrict_to(&placement.gpu_addresses);
     let window = 2 * placement.parallel + 2;
     ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
     writer.begin_segment(segment)?;
 
     let pending = questions(File::open(writer.suite_path())?, writer.pending());
     let progress = Progress::of_items("Triage", "answers", answers - writer.unanswered(), answers);
-    let mut recorder = Recorder { setup, demand, writer, progress };
+    let mut recorder =
+        Recorder { setup, demand, writer, progress, joules_before: meter.joules(), meter };
     Supervisor { overseer: &mut recorder, window, interrupted: &INTERRUPTED }
         .run(worker, pending)?;
     recorder.writer.finish(INTERRUPTED.load(Ordering::Relaxed))
@@ -123,6 +111,9 @@ struct Recorder<'a> {
     demand: Demand,
     writer: RunWriter,
     progress: Progress,
+    meter: Meter,
+    /// The meter's reading at the start, with what restarts took added.
+    joules_before: Option<f64>,
 }
 
 impl Overseer for Recorder<'_> {
@@ -132,6 +123,11 @@ impl Overseer for Recorder<'_> {
         let peak = worker_peak_memory.zip(machine::peak_memory()).map(|(worker, own)| worker + own);
         let segment = self.writer.segment();
         segment.peak_memory_bytes = segment.peak_memory_bytes.max(peak);
+        let findings = (segment.answers + usize::from(record.verdict.is_some())) as f64
+            / f64::from(self.setup.settings.repeats);
+        segment.energy_joules =
+            self.meter.joules().zip(self.joules_before).map(|(now, before)| now - before);
+        segment.energy = Energy::counted(&self.meter, segment.energy_joules, findings);
         if let Some(error) = &record.error {
             self.progress.note(&printable(&format!("error: {}: {error}", record.id)));
         }
@@ -150,6 +146,8 @@ impl Overseer for Recorder<'_> {
     fn restart(&mut self) -> Result<Worker> {
         let (worker, restart) = relaunch(self.setup, &self.demand)?;
         let segment = self.writer.segment();
+        self.joules_before =
+            self.meter.joules().map(|now| now - segment.energy_joules.unwrap_or(0.0));
         let (was, now) = (&segment.placement.device, &restart.placement.device);
         ensure!(was == now, "the engine came back on {now}, not on {was}");
         segment.load_s += restart.load_s;

@@ -10,7 +10,7 @@ use super::{
     spool::{Spool, questions},
 };
 use crate::{
-    decode::argmax,
+    decode::{Clock, argmax},
     engine::{Demand, Engine, Feed, Token},
 };
 
@@ -55,10 +55,11 @@ pub fn plain_loop(
     };
     let (mut engine, _) = setup.open()?.start(&demand)?;
 
-    time_one(&mut *engine, &work[0].0, 2).context("the warm-up failed")?;
+    let clock = Instant::now();
+    time_one(&mut *engine, &clock, &work[0].0, 2).context("the warm-up failed")?;
     let (mut prefill_s, mut decode_s) = (0.0, 0.0);
     for (prompt, answer) in &work {
-        let (prefill, decode) = time_one(&mut *engine, prompt, *answer)?;
+        let (prefill, decode) = time_one(&mut *engine, &clock, prompt, *answer)?;
         (prefill_s, decode_s) = (prefill_s + prefill, decode_s + decode);
     }
     let prompt_tokens = work.iter().map(|(prompt, _)| prompt.len()).sum();
@@ -77,7 +78,12 @@ pub fn plain_loop(
 }
 
 /// Seconds of prefill and of decoding. The prompt's last logits give the first token.
-fn time_one(engine: &mut dyn Engine, prompt: &[Token], answer_tokens: usize) -> Result<(f64, f64)> {
+pub(super) fn time_one(
+    engine: &mut dyn Engine,
+    clock: &dyn Clock,
+    prompt: &[Token],
+    answer_tokens: usize,
+) -> Result<(f64, f64)> {
     let step_tokens = engine.limits().step_tokens;
     let (mut position, mut next) = (0, 0);
     let mut feed = |engine: &mut dyn Engine, tokens: &[Token]| -> Result<Option<Token>> {
@@ -86,14 +92,14 @@ fn time_one(engine: &mut dyn Engine, prompt: &[Token], answer_tokens: usize) -> 
         position += tokens.len();
         Ok(rows.first().and_then(|row| argmax(row)).map(|token| token as Token))
     };
-    let began = Instant::now();
+    let began = clock.now();
     for tokens in prompt.chunks(step_tokens) {
         next = feed(engine, tokens)?.unwrap_or(next);
     }
-    let prefill_s = began.elapsed().as_secs_f64();
+    let prefill_s = clock.now() - began;
     for _ in 1..answer_tokens {
         next = feed(engine, &[next])?.context("the model's output is not a number")?;
     }
-    let decode_s = began.elapsed().as_secs_f64() - prefill_s;
+    let decode_s = clock.now() - began - prefill_s;
     engine.drop_sequence(0).map(|()| (prefill_s, decode_s))
 }

@@ -32,4 +32,4 @@ pub use triage::{Error, Options, triage};
 
 pub(crate) use measure::MEASURES;
 pub(crate) use queue::review_queue;
-pub(crate) use statistics::{quantile, threats_to_show};
+pub(crate) use statistics::{quantile, quantile_interval, threats_to_show};

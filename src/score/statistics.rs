@@ -34,6 +34,16 @@ pub(crate) fn quantile(values: &mut [f64], probability: f64) -> Option<f64> {
     Some(below + (above - below) * rank.fract())
 }
 
+/// The values that enclose a quantile with 95% confidence, if they are independent draws.
+pub(crate) fn quantile_interval(sorted: &[f64], probability: f64) -> (Option<f64>, Option<f64>) {
+    let count = sorted.len();
+    // The chance that the value at this index lies below the quantile.
+    let below = |index: usize| beta_reg(index as f64 + 1.0, (count - index) as f64, probability);
+    let low = (0..count).take_while(|index| below(*index) >= 1.0 - TAIL).last();
+    let high = (0..count).rev().take_while(|index| below(*index) <= TAIL).last();
+    (low.map(|index| sorted[index]), high.map(|index| sorted[index]))
+}
+
 /// How many threats, none of them missed, show at one-sided 95% that the miss rate is at most this.
 pub(crate) fn threats_to_show(miss_percent: f64) -> usize {
     (0.05f64.ln() / (1.0 - miss_percent / 100.0).ln()).ceil() as usize

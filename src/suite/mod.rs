@@ -27,6 +27,7 @@ pub use label::{Label, read_labels};
 pub use selection::read;
 pub use severity::Severity;
 
+pub(crate) use bundled::bundled;
 pub(crate) use finding::for_each_stored;
 pub(crate) use import::{ImportOptions, Intake};
 pub(crate) use join::{JoinOptions, JoinReport, Joiner};

@@ -10,4 +10,4 @@ mod triage;
 mod tests;
 
 pub use prompt::Prompt;
-pub use triage::{Question, Shown, Triage, settings};
+pub use triage::{Asked, Question, Shown, Triage, settings};

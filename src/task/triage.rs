@@ -162,7 +162,12 @@ impl Triage {
             Repeat { number: *number, seed: Sha256::digest(name).into() }
         };
         let repeats = question.repeats.iter().map(repeat).collect();
-        Ok(Job { key: Asked { id: question.id.clone(), truncated }, prompt, repeats })
+        Ok(Job {
+            key: Asked { id: question.id.clone(), truncated },
+            prompt,
+            repeats,
+            arrives_s: 0.0,
+        })
     }
 
     pub fn show(&self, question: &Question) -> Result<Shown, Failure> {
@@ -173,7 +178,16 @@ impl Triage {
 
     /// The cache cells that a prompt and its answer need, beside the prefix.
     pub fn own_tokens(&self, prompt: &[Token]) -> usize {
-        prompt.strip_prefix(&self.prefix[..]).unwrap_or(prompt).len() + self.answer_tokens
+        self.unshared(prompt) + self.answer_tokens
+    }
+
+    /// The tokens that must be computed for a prompt.
+    pub fn unshared(&self, prompt: &[Token]) -> usize {
+        prompt.strip_prefix(&self.prefix[..]).unwrap_or(prompt).len()
+    }
+
+    pub fn most_unshared(&self) -> usize {
+        self.prompt_room - self.prefix.len()
     }
 
     /// The tokens up to the thought or the class, split as they are when a class follows.

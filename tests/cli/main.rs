@@ -3,6 +3,7 @@
 #![cfg(all(target_os = "linux", feature = "llama-cpp", feature = "candle", feature = "fetch"))]
 
 mod bad_input;
+mod bench;
 mod findings;
 mod hardware;
 mod interruptions;

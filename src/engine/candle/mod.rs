@@ -70,11 +70,16 @@ pub fn open(path: &Path, options: &Options) -> Result<Box<dyn Model>> {
         description: name.to_owned(),
         free_bytes: u64::MAX,
         total_bytes: 0,
+        address: None,
     });
     Ok(Box::new(CandleModel { source: Source::open(path)?, device, gpu, options: options.clone() }))
 }
 
 impl Model for CandleModel {
+    fn most_parallel(&self, _: &Demand) -> usize {
+        1
+    }
+
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)> {
         let limits = demand.limits(demand.parallel.unwrap_or(1), STEP_TOKENS);
         let cells = demand.shared_tokens + (limits.sequences - 1) * demand.context();

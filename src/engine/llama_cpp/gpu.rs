@@ -11,13 +11,18 @@ use crate::engine::{Device, Gpu, Kind, PLUGIN_VARIABLE, is_built_for_gpu};
 pub type Handle = sys::ggml_backend_dev_t;
 
 pub fn describe(handle: Handle) -> Gpu {
-    let (mut free, mut total) = (0, 0);
-    // SAFETY: devices live as long as the process.
-    let description = unsafe {
-        sys::ggml_backend_dev_memory(handle, &mut free, &mut total);
-        text(sys::ggml_backend_dev_description(handle))
-    };
-    Gpu { name: name(handle), description, free_bytes: free as u64, total_bytes: total as u64 }
+    // SAFETY: devices live as long as the process, and zeros are valid properties.
+    unsafe {
+        let mut properties: sys::ggml_backend_dev_props = std::mem::zeroed();
+        sys::ggml_backend_dev_get_props(handle, &mut properties);
+        Gpu {
+            name: name(handle),
+            description: text(properties.description),
+            free_bytes: properties.memory_free as u64,
+            total_bytes: properties.memory_total as u64,
+            address: (!properties.device_id.is_null()).then(|| text(properties.device_id)),
+        }
+    }
 }
 
 fn name(handle: Handle) -> String {

@@ -1,4 +1,5 @@
 use std::{
+    cell::OnceCell,
     ffi::CStr,
     path::{Path, PathBuf},
     ptr::{self, NonNull},
@@ -8,7 +9,11 @@ use std::{
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::{context::Context, gpu, log};
+use super::{
+    context::Context,
+    gpu,
+    log::{self, Log},
+};
 use crate::{
     engine::{
         Demand, Engine, Gpu, Model, Options,
@@ -53,12 +58,17 @@ struct LlamaModel {
     path: PathBuf,
     options: Options,
     footprint: Footprint,
-    gpus: Vec<gpu::Handle>,
+    handles: Vec<gpu::Handle>,
+    gpus: Vec<Gpu>,
+    /// As it was before the weights were loaded.
+    room: Room,
+    loaded: OnceCell<(Arc<Handle>, Log)>,
 }
 
 pub fn open(path: &Path, options: &Options) -> Result<Box<dyn Model>> {
     super::initialise()?;
-    let (gpus, footprint) = (gpu::choose(&options.device)?, Footprint::read(path)?);
+    let (handles, footprint) = (gpu::choose(&options.device)?, Footprint::read(path)?);
+    let gpus: Vec<Gpu> = handles.iter().copied().map(gpu::describe).collect();
     if let Some(flag) = options.dividing_flag() {
         ensure!(!gpus.is_empty(), "{flag} needs a GPU, and this run is on the CPU");
     }
@@ -72,12 +82,25 @@ pub fn open(path: &Path, options: &Options) -> Result<Box<dyn Model>> {
         !options.cpu_experts || footprint.has_experts(),
         "--cpu-experts is given, and the model has no experts"
     );
-    Ok(Box::new(LlamaModel { path: path.to_owned(), options: options.clone(), footprint, gpus }))
+    let (room, loaded) = (Room::here(&gpus, options.memory), OnceCell::new());
+    Ok(Box::new(LlamaModel {
+        path: path.to_owned(),
+        options: options.clone(),
+        footprint,
+        handles,
+        gpus,
+        room,
+        loaded,
+    }))
 }
 
 impl LlamaModel {
+    fn fit(&self) -> Fit<'_> {
+        Fit { footprint: &self.footprint, options: &self.options, room: self.room }
+    }
+
     fn load(&self) -> Result<Arc<Handle>> {
-        let mut devices = [&self.gpus[..], &[ptr::null_mut()]].concat();
+        let mut devices = [&self.handles[..], &[ptr::null_mut()]].concat();
         let mut shares = self.options.gpu_split.clone();
         // SAFETY: the lists have the ends and lengths that llama.h asks for, and outlive the call.
         unsafe {
@@ -109,13 +132,12 @@ impl LlamaModel {
 }
 
 impl Model for LlamaModel {
+    fn most_parallel(&self, demand: &Demand) -> usize {
+        self.fit().most_parallel(demand).unwrap_or(1)
+    }
+
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)> {
-        let gpus: Vec<Gpu> = self.gpus.iter().copied().map(gpu::describe).collect();
-        let fit = Fit {
-            footprint: &self.footprint,
-            options: &self.options,
-            room: Room::here(&gpus, self.options.memory),
-        };
+        let (gpus, fit) = (&self.gpus, self.fit());
         let mut shapes = fit.shapes(demand)?;
         let explain = |cause: String| match cause.contains("alloc") {
             true => anyhow!("out of memory ({cause}). {}", fit.remedies(demand)),
@@ -123,10 +145,15 @@ impl Model for LlamaModel {
         };
 
         log::take();
-        let handle = self.load().map_err(|error| explain(error.to_string()))?;
-        let loaded = log::take();
-        let mut placement = Placement::on(&gpus, self.options.threads(), demand.context());
-        for device in loaded.layers.into_values() {
+        let (handle, loaded) = match self.loaded.get() {
+            Some(loaded) => loaded,
+            None => {
+                let handle = self.load().map_err(|error| explain(error.to_string()))?;
+                self.loaded.get_or_init(|| (handle, log::take()))
+            }
+        };
+        let mut placement = Placement::on(gpus, self.options.threads(), demand.context());
+        for device in loaded.layers.values().cloned() {
             placement.gpu_layers += usize::from(device != "cpu");
             *placement.layers.entry(device).or_default() += 1;
         }
@@ -154,7 +181,7 @@ impl Model for LlamaModel {
             parallel: shape.limits.parallel,
             step_tokens: context.limits().step_tokens,
             unified_cache: shape.unified,
-            buffers: [loaded.buffers, log::take().buffers].concat(),
+            buffers: [loaded.buffers.clone(), log::take().buffers].concat(),
             ..placement
         };
         Ok((Box::new(context), placement))

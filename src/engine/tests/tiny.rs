@@ -47,6 +47,9 @@ fn weights(name: &str, shape: &[u64], random: &mut ChaCha8Rng) -> Vec<u8> {
     let range = match name {
         _ if name.ends_with("ssm_a") => -0.05..-0.01,
         _ if name.contains("norm") || name.contains("rope_freqs") => 0.5..1.0,
+        // A sharp router leaves next to no weight to the last expert that it picks. Otherwise a
+        // near tie for that place would make rounding look like a fault.
+        _ if name.contains("ffn_gate_inp") => -6.0 * spread..6.0 * spread,
         _ => -spread..spread,
     };
     (0..shape.iter().product())
@@ -211,8 +214,8 @@ impl Tiny {
                 ("attention.value_length", 64),
             ])
             .numbers(&[
-                ("expert_count", 4),
-                ("expert_used_count", 2),
+                ("expert_count", 8),
+                ("expert_used_count", 6),
                 ("expert_feed_forward_length", 32),
             ])
             .attention(&[0, 1, 2, 3], 64, 2, 1)
@@ -220,10 +223,10 @@ impl Tiny {
             .layers(
                 &[0, 1, 2, 3],
                 &[
-                    ("ffn_gate_inp", &[4, WIDTH]),
-                    ("ffn_gate_exps", &[4, 32, WIDTH]),
-                    ("ffn_up_exps", &[4, 32, WIDTH]),
-                    ("ffn_down_exps", &[4, WIDTH, 32]),
+                    ("ffn_gate_inp", &[8, WIDTH]),
+                    ("ffn_gate_exps", &[8, 32, WIDTH]),
+                    ("ffn_up_exps", &[8, 32, WIDTH]),
+                    ("ffn_down_exps", &[8, WIDTH, 32]),
                 ],
             )
     }

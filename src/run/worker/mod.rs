@@ -15,7 +15,8 @@ pub use serve::serve;
 use crate::{
     engine::{Demand, Options, Survey},
     machine::Seal,
-    record::{Placement, Record, Settings},
+    record::{Placement, Record, Settings, benchmark::Measured},
+    run::bench::Order,
     task::{Prompt, Question, Shown},
 };
 
@@ -34,7 +35,7 @@ pub struct Setup {
 }
 
 /// `Quantize` or `Survey` alone; or `Load`, which reads only the vocabulary, any of `CheckDevices`,
-/// `Show` and `Measure`, then `Start`, and rounds of `Ask`s and `Drain`.
+/// `Show` and `Measure`, then `Bench`, or `Start` and rounds of `Ask`s and `Drain`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     Quantize {
@@ -48,6 +49,7 @@ pub enum Request {
     CheckDevices,
     Show(Question),
     Measure(Question),
+    Bench(Order),
     Start(Demand),
     Ask(Question),
     /// No more questions follow in this round.
@@ -77,6 +79,10 @@ pub enum Event {
         peak_memory: Option<u64>,
     },
     Drained,
+    /// A line of progress.
+    Noted(String),
+    /// With the first answer to each finding that was reached.
+    Benched(Box<Measured>, Vec<Record>),
     /// The worker's last word.
     Failed(String),
 }

@@ -16,6 +16,7 @@ use crate::{
     machine::{self, Seal, files},
     model::{ImportanceMatrix, Quantization},
     record::Record,
+    run::bench,
     task::Triage,
 };
 
@@ -97,6 +98,11 @@ fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()>
             Request::Measure(question) => Event::Measured {
                 own_tokens: triage.job(&question).ok().map(|job| triage.own_tokens(&job.prompt)),
             },
+            Request::Bench(order) => {
+                let (measured, records) =
+                    bench::measure(setup, &triage, order, &|line| tell(Event::Noted(line)))?;
+                Event::Benched(Box::new(measured), records)
+            }
             Request::Start(demand) => break demand,
             _ => bail!("a worker must be started before it is asked"),
         });

@@ -1,0 +1,76 @@
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::{Outcome, output::Output, run::Sealing, work::Work};
+use crate::{
+    machine::{Seal, files},
+    record::{SuiteShape, benchmark::Benchmark, cost::positive},
+    report::{benchmark::Report, need::Need},
+    run::bench::{self, Terms},
+};
+
+#[derive(clap::Args)]
+#[command(mut_arg("paths", |suite| suite.required(false).default_value("starter")))]
+pub struct Arguments {
+    /// About how long to measure, loading apart: seconds, or such as 10m
+    #[arg(long, value_name = "TIME", default_value = "120", value_parser = seconds)]
+    time: f64,
+    /// The live queue must give 95% of its answers within this time
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    p95: f64,
+    /// Say whether this machine keeps up with so many findings, such as 20000/day or 20000/8h
+    #[arg(long, value_name = "N/TIME")]
+    need: Option<Need>,
+    /// Instead of a suite, use findings of the lengths that `prompts --shape` wrote down
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "limit", "truncate", "sample", "labels"])]
+    shape: Option<PathBuf>,
+    /// Save the result, which holds nothing of the findings, for `compare`
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    sealing: Sealing,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    work: Work,
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit = match unit {
+        "" | "s" => 1.0,
+        "m" | "min" => 60.0,
+        "h" => 3600.0,
+        _ => f64::NAN,
+    };
+    let seconds = positive(number).ok().map(|number| number * unit);
+    seconds
+        .filter(|seconds| *seconds <= 86_400.0)
+        .ok_or("give a time of up to a day, such as 90, 0.5s or 10m")
+}
+
+pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
+    let Arguments { time, p95, need, shape, out, sealing, output, work } = arguments;
+    sealing.check(seal)?;
+    let shape = shape.as_deref().map(SuiteShape::read).transpose()?;
+    out.as_deref().map(check_destination).transpose()?;
+    let benchmark =
+        bench::run(&work.into_plan()?, Terms { time_s: time, p95_s: p95 }, shape.as_ref(), seal)?;
+    let saved = out.map(|out| files::replace_with_json(&out, &benchmark));
+    let need = need.map(|need| need.sizing(benchmark.measured.backlog.findings_per_hour));
+    let report = Report { benchmark, need };
+    output.print(&report, || report.to_text())?;
+    saved.transpose()?;
+    Ok(Outcome::success_if(report.benchmark.measured.failed == 0))
+}
+
+/// Before the minutes of work, and so that a slip of the hand destroys no suite.
+fn check_destination(out: &Path) -> Result<()> {
+    if out.exists() {
+        Benchmark::read(out).context("--out replaces only an earlier result")?;
+    }
+    tempfile::tempfile_in(files::folder_of(out))
+        .map(drop)
+        .with_context(|| format!("cannot write {}", out.display()))
+}

@@ -1,0 +1,165 @@
+//! Energy and money.
+
+use serde::{Deserialize, Serialize};
+
+use crate::machine::energy::Meter;
+
+pub const HOURS_IN_A_YEAR: f64 = 365.25 * 24.0;
+const DEFAULT_LIFE_YEARS: f64 = 3.0;
+const JOULES_IN_A_KWH: f64 = 3.6e6;
+
+/// Always measured, never taken from a rated power.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Energy {
+    /// Idle power included.
+    pub joules_per_finding: f64,
+    /// `GPU`, `processor`, `GPU and processor`, or `wall`.
+    pub covers: String,
+    /// What the same parts drew before the model was loaded.
+    pub idle_watts: Option<f64>,
+}
+
+impl Energy {
+    pub fn counted(meter: &Meter, joules: Option<f64>, findings: f64) -> Option<Self> {
+        let joules = joules.filter(|joules| *joules > 0.0 && findings > 0.0)?;
+        Some(Self {
+            joules_per_finding: joules / findings,
+            covers: meter.covers(),
+            idle_watts: meter.idle_watts(),
+        })
+    }
+}
+
+/// What the user knows of a machine. All amounts are in one currency, of the user's choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[command(next_help_heading = "Cost")]
+pub struct Prices {
+    /// What the machine costs, in any currency
+    #[arg(long, value_name = "AMOUNT", value_parser = amount)]
+    pub price: Option<f64>,
+    /// The years that its price is spread over [default: 3]
+    #[arg(long, value_name = "YEARS", value_parser = positive)]
+    pub life_years: Option<f64>,
+    /// The price of a kilowatt-hour
+    #[arg(long, value_name = "AMOUNT", value_parser = amount)]
+    pub kwh_price: Option<f64>,
+    /// A wall meter's mean reading under full load, to use instead of the counters
+    #[arg(long, value_name = "WATTS", value_parser = positive)]
+    pub wall_watts: Option<f64>,
+}
+
+pub fn amount(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().parse().ok().filter(|number| (0.0..=1e15).contains(number));
+    number.map(f64::abs).ok_or("give a plain number, such as 2500 or 0.30")
+}
+
+pub fn positive(text: &str) -> Result<f64, &'static str> {
+    amount(text)
+        .ok()
+        .filter(|number| *number >= 1e-3)
+        .ok_or("give a number above 0, such as 5 or 0.5")
+}
+
+/// Of 1,000 findings, on a machine that is busy all the time.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub per_1000_findings: f64,
+    pub purchase: Option<f64>,
+    pub energy: Option<f64>,
+    /// Costs that cover different things cannot be ranked.
+    pub covers: String,
+    pub assumptions: String,
+}
+
+impl Prices {
+    /// These, and the others where these say nothing.
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            price: self.price.or(other.price),
+            life_years: self.life_years.or(other.life_years),
+            kwh_price: self.kwh_price.or(other.kwh_price),
+            wall_watts: self.wall_watts.or(other.wall_watts),
+        }
+    }
+
+    /// For those that come from a file, in which someone may have typed them.
+    pub(super) fn check(&self) -> anyhow::Result<()> {
+        let all = [
+            ("price", self.price, amount as fn(&str) -> _),
+            ("kwh_price", self.kwh_price, amount),
+            ("life_years", self.life_years, positive),
+            ("wall_watts", self.wall_watts, positive),
+        ];
+        for (key, number, parse) in all {
+            number
+                .map(|number| parse(&number.to_string()))
+                .transpose()
+                .map_err(|cause| anyhow::anyhow!("prices.{key}: {cause}"))?;
+        }
+        Ok(())
+    }
+
+    pub fn life_years(&self) -> f64 {
+        self.life_years.unwrap_or(DEFAULT_LIFE_YEARS)
+    }
+
+    /// The meter's reading, or else what was counted.
+    pub fn energy(&self, counted: Option<Energy>, findings_per_hour: f64) -> Option<Energy> {
+        let metered = |watts| Energy {
+            joules_per_finding: watts * 3600.0 / findings_per_hour,
+            covers: "wall".to_owned(),
+            idle_watts: None,
+        };
+        self.wall_watts.map(metered).or(counted)
+    }
+
+    pub fn cost(&self, energy: Option<&Energy>, findings_per_hour: f64) -> Option<Cost> {
+        let years = self.life_years();
+        let purchase = self.price.map(|price| {
+            let assumption = format!("a price of {price} over {years} years, busy day and night");
+            (
+                1000.0 * price / (years * HOURS_IN_A_YEAR * findings_per_hour),
+                "purchase".to_owned(),
+                assumption,
+            )
+        });
+        let energy = self.kwh_price.zip(energy).map(|(price, energy)| {
+            (
+                1000.0 * price * energy.joules_per_finding / JOULES_IN_A_KWH,
+                format!("{} energy", energy.covers),
+                format!("{price} for a kWh"),
+            )
+        });
+        let parts: Vec<_> = purchase.iter().chain(&energy).collect();
+        let joined = |of: fn(&(f64, String, String)) -> &str, by| {
+            parts.iter().map(|part| of(part)).collect::<Vec<_>>().join(by)
+        };
+        (!parts.is_empty()).then(|| Cost {
+            per_1000_findings: parts.iter().map(|part| part.0).sum(),
+            purchase: purchase.as_ref().map(|part| part.0),
+            energy: energy.as_ref().map(|part| part.0),
+            covers: joined(|part| &part.1, " and "),
+            assumptions: joined(|part| &part.2, "; "),
+        })
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn a_cost_has_only_the_parts_that_are_known() {
+    let prices = Prices {
+        price: Some(8766.0),
+        life_years: Some(2.0),
+        kwh_price: Some(0.3),
+        wall_watts: Some(400.0),
+    };
+    let energy = prices.energy(None, 2000.0).unwrap();
+    let cost = prices.cost(Some(&energy), 2000.0).unwrap();
+    assert_eq!(
+        (energy.joules_per_finding, cost.purchase, cost.covers.as_str()),
+        (720.0, Some(0.25), "purchase and wall energy")
+    );
+    assert!((cost.per_1000_findings - 0.31).abs() < 1e-12);
+    assert_eq!(prices.cost(None, 2000.0).unwrap().covers, "purchase");
+    assert_eq!(Prices { price: None, ..prices }.cost(None, 2000.0), None);
+}

@@ -1,0 +1,172 @@
+//! What `bench` prints.
+
+use serde::Serialize;
+
+use super::{
+    Page, bytes, counted,
+    need::Sizing,
+    row,
+    speed::write_energy_and_cost,
+    text::{decimal, figure},
+};
+use crate::{
+    record::benchmark::{Benchmark, Figure, Measured, Percentiles, Quality, Scenario},
+    score::MEASURES,
+};
+
+pub const HEADLINE_METRICS: [&str; 3] = ["balanced_ots", "critical_miss_rate", "false_review_load"];
+
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub benchmark: Benchmark,
+    pub need: Option<Sizing>,
+}
+
+pub fn with_spread(of: Figure, print: fn(f64) -> String) -> String {
+    let spread =
+        of.low.zip(of.high).map(|(low, high)| format!(" ({} to {})", print(low), print(high)));
+    print(of.value) + &spread.unwrap_or_default()
+}
+
+pub fn score(metric: Option<&Figure>) -> String {
+    metric.map_or_else(
+        || "-".to_owned(),
+        |metric| with_spread(*metric, |number| decimal(Some(number))),
+    )
+}
+
+impl Report {
+    pub fn to_text(&self) -> String {
+        let (benchmark, mut page) = (&self.benchmark, Page::default());
+        let measured = &benchmark.measured;
+        page.paragraph(&format!(
+            "{} on {}, network {}: {} ({})",
+            benchmark.model.name,
+            benchmark.suite,
+            if benchmark.sealed { "sealed" } else { "NOT sealed" },
+            benchmark.kind_of_hardware(),
+            benchmark.tier.name()
+        ));
+        if let Some(need) = &self.need {
+            page.paragraph(&need.sentence());
+        }
+        page.paragraph("Speed, with the lowest and highest round");
+        write_scenarios(&mut page, measured);
+        page.paragraph("How it was measured");
+        write_method(&mut page, measured);
+        page.paragraph("The backlog's energy and cost");
+        write_energy_and_cost(&mut page, benchmark.energy.as_ref(), benchmark.cost.as_ref());
+        if let Some(quality) = &benchmark.quality {
+            write_quality(&mut page, quality);
+        }
+        if benchmark.model.smoke_test {
+            page.paragraph("This model is a smoke test. It is too small to rely on for triage.");
+        }
+        if !measured.warnings.is_empty() {
+            page.paragraph("Warnings");
+            measured.warnings.iter().for_each(|warning| page.bullet(warning));
+        }
+        page.into_text()
+    }
+}
+
+fn write_scenarios(page: &mut Page, measured: &Measured) {
+    let scenarios = [Some(&measured.single), Some(&measured.backlog), measured.live.as_ref()];
+    let mut rows = vec![row!["", "One analyst", "Backlog", "Live queue"]];
+    let mut add = |name: &str, cell: &dyn Fn(&Scenario) -> Option<String>| {
+        let cells = scenarios.map(|scenario| scenario.and_then(cell));
+        if cells.iter().any(Option::is_some) {
+            rows.push(
+                [Some(name.to_owned())]
+                    .into_iter()
+                    .chain(cells)
+                    .map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
+                    .collect(),
+            );
+        }
+    };
+    let rate = |rate: Option<Figure>| Some(with_spread(rate?, figure));
+    let times = |Percentiles { p50, p95, p99 }| {
+        Some([p50, p95, p99].map(|time| format!("{:.2}", time.value)).join(" / "))
+    };
+    add("Findings/hour", &|of| rate(Some(of.findings_per_hour)));
+    add("Share of the floor", &|of| {
+        Some(with_spread(of.share_of_floor, |share| format!("{:.0}%", 100.0 * share)))
+    });
+    add("Prefill tokens/s", &|of| rate(of.prefill_tokens_per_s));
+    add("Decode tokens/s", &|of| rate(of.decode_tokens_per_s));
+    add("  for one stream", &|of| rate(of.decode_tokens_per_s_per_stream));
+    add("Seconds", &|_| Some("p50 / p95 / p99".to_owned()));
+    add("  to first token", &|of| times(of.time_to_first_token_s));
+    add("  to verdict", &|of| times(of.time_to_verdict_s));
+    add("  to whole answer", &|of| times(of.latency_s));
+    add("  in the queue", &|of| times(of.queue_s));
+    add("Joules/finding", &|of| rate(of.joules_per_finding));
+    add("Peak memory", &|of| of.peak_memory_bytes.map(bytes));
+    add("GPU buffers", &|of| of.gpu_memory_bytes.map(bytes));
+    add("Answers, at once", &|of| Some(format!("{}, {}", of.answers, of.parallel)));
+    page.table("<>>>", &rows);
+}
+
+fn write_method(page: &mut Page, measured: &Measured) {
+    let mut add = |label: &str, text: String| page.labelled(&format!("  {label:17}"), &text);
+    let Measured { time_s, load_s, warmup_s, tokens_per_finding, p95_limit_s, .. } = measured;
+    add(
+        "Time",
+        format!(
+            "{time_s:.0} s; load ({load_s:.1} s) and warm-up ({warmup_s:.1} s) are in no figure"
+        ),
+    );
+    add(
+        "Tokens",
+        format!(
+            "{tokens_per_finding:.0} in a finding, {:.0} in an answer",
+            measured.backlog.tokens_per_answer
+        ),
+    );
+    add(
+        "Floor",
+        format!("{} tokens/s of bare prefill", with_spread(measured.floor_tokens_per_s, figure)),
+    );
+    let rungs = measured
+        .sweep
+        .iter()
+        .map(|rung| format!("{} at {}", figure(rung.findings_per_hour), rung.parallel));
+    if !measured.sweep.is_empty() {
+        add(
+            "Sweep",
+            format!(
+                "{}; run with --parallel {}",
+                rungs.collect::<Vec<_>>().join(", "),
+                measured.backlog.parallel
+            ),
+        );
+    }
+    let trials = measured
+        .live_trials
+        .iter()
+        .map(|trial| format!("{:.1} s at {}", trial.p95_s, figure(trial.findings_per_hour)));
+    if !measured.live_trials.is_empty() {
+        let outcome =
+            if measured.live.is_some() { "The highest rate" } else { "No rate was found" };
+        add(
+            "Live queue",
+            format!(
+                "{outcome} with 95% of answers within {p95_limit_s} s, queue time included. Tried: {}",
+                trials.collect::<Vec<_>>().join(", ")
+            ),
+        );
+    }
+}
+
+fn write_quality(page: &mut Page, quality: &Quality) {
+    page.paragraph(&format!(
+        "Quality of the same answers, to {}, with 95% intervals",
+        counted(quality.labelled, "labelled finding")
+    ));
+    let shown = MEASURES.iter().filter(|(key, ..)| HEADLINE_METRICS.contains(key));
+    let rows: Vec<_> =
+        shown.map(|(key, name, _)| row![name, score(quality.metrics.get(*key))]).collect();
+    page.table("<<", &rows);
+}
