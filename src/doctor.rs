@@ -83,7 +83,7 @@ pub fn examine(
         );
         Check::new("energy", finding).warn_if(
             !gpu.counts_energy,
-            "Only NVIDIA cards from Volta on have one. Use a meter at the wall.",
+            "Only NVIDIA cards from Volta on have one. Give a wall meter's reading as --wall-watts.",
         )
     }));
     let remedy = "Use Linux, or a container that allows seccomp filters. Until then, runs are marked as not sealed.";
@@ -171,8 +171,10 @@ fn gpus(installed: &[InstalledGpu], survey: &Survey) -> Vec<Check> {
 
 fn processor_energy() -> Check {
     match energy::processor_counters() {
-        Ok(0) => Check::new("energy", "the processor has no RAPL counter here")
-            .warn_if(true, "Virtual machines seldom show one. Use a meter at the wall."),
+        Ok(0) => Check::new("energy", "the processor has no RAPL counter here").warn_if(
+            true,
+            "Virtual machines seldom show one. Give a wall meter's reading as --wall-watts.",
+        ),
         Ok(packages) => {
             Check::new("energy", format!("RAPL can be read for {}", counted(packages, "processor")))
         }

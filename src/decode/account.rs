@@ -12,6 +12,8 @@ pub struct Step {
     pub sampling_seconds: f64,
     pub prompt_tokens: usize,
     pub answer_tokens: usize,
+    /// Whether it has one token of each of its answers, and nothing else.
+    pub only_decodes: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -45,8 +47,8 @@ impl Account {
         if !self.has_verdict {
             self.timing.thinking_s += seconds;
         }
-        if step.prompt_tokens == 0 {
-            self.timing.decode_tokens += usize::from(sampled);
+        if step.only_decodes && sampled {
+            self.timing.decode_tokens += 1;
             self.timing.decode_s += seconds;
             self.timing.decode_wall_s += step.seconds;
         }

@@ -90,7 +90,9 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             + self.waiting.len()
             + self.writing.len();
         let unread: usize = self.reading.iter().map(|read| read.lane.unfed.len()).sum();
-        busy < self.limits.parallel && unread < self.limits.step_tokens
+        let interrupts = self.reading.is_empty() && !self.writing.is_empty();
+        busy + if interrupts { self.limits.refill } else { 1 } <= self.limits.parallel
+            && unread < self.limits.step_tokens
     }
 
     /// Whether a job is there to be admitted. An idle batch waits for it, and charges that to nobody.
@@ -143,10 +145,13 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         let mut room = self.limits.step_tokens;
         // Prompts go first, so that answers are decoded in full batches.
         let mut answer_room = if self.limits.mixes || self.reading.is_empty() { room } else { 0 };
+        let fewest = self.writing.iter().map(|write| write.lane.unfed.len()).min();
+        let most = fewest.filter(|_| self.limits.equal_feeds).unwrap_or(usize::MAX);
         let answer_tokens =
-            self.writing.iter_mut().map(|write| write.lane.take(&mut answer_room)).sum();
+            self.writing.iter_mut().map(|write| write.lane.take(most, &mut answer_room)).sum();
         room -= answer_tokens;
-        let prompt_tokens = self.reading.iter_mut().map(|read| read.lane.take(&mut room)).sum();
+        let prompt_tokens =
+            self.reading.iter_mut().map(|read| read.lane.take(usize::MAX, &mut room)).sum();
 
         let (mut feeds, mut due) = (Vec::new(), Vec::new());
         for Writing { reply, lane } in &mut self.writing {
@@ -176,7 +181,9 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         let now = self.clock.now();
         let (seconds, sampling_seconds) =
             (now - std::mem::replace(&mut self.charged_until, now), now - computed);
-        let step = Step { seconds, sampling_seconds, prompt_tokens, answer_tokens };
+        let only_decodes =
+            prompt_tokens == 0 && self.writing.iter().all(|write| write.lane.taken <= 1);
+        let step = Step { seconds, sampling_seconds, prompt_tokens, answer_tokens, only_decodes };
         self.settle_answers(&step)?;
         self.settle_prompts(&step, begun)
     }

@@ -14,8 +14,8 @@ impl Lane {
         Self { sequence, position, unfed, taken: 0 }
     }
 
-    pub fn take(&mut self, room: &mut usize) -> usize {
-        self.taken = self.unfed.len().min(*room);
+    pub fn take(&mut self, most: usize, room: &mut usize) -> usize {
+        self.taken = self.unfed.len().min(most).min(*room);
         *room -= self.taken;
         self.taken
     }

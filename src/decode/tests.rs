@@ -12,7 +12,7 @@ use crate::{
 };
 
 const PREFIX: [Token; 5] = [1, 2, 3, 4, 5];
-const ALONE: Limits = Limits { sequences: 2, parallel: 1, step_tokens: 999, mixes: false };
+const ALONE: Limits = Limits::new(2, 1, 999);
 
 fn form(pattern: Option<&str>, temperature: f64) -> Form {
     let grammar =
@@ -56,6 +56,7 @@ proptest! {
     fn batching_sharing_and_forking_change_no_answer(
         findings in prop::collection::vec((any::<bool>(), prop::collection::vec(0..256u32, 1..20), 1..6u32), 1..8),
         (parallel, step_tokens, mixes) in (1..6usize, 1..30usize, any::<bool>()),
+        (equal_feeds, refill) in (any::<bool>(), 1..5usize),
         (writes, temperature) in (any::<bool>(), prop::sample::select(vec![0.0, 1.0])),
         budget in prop::option::of(1..60usize),
     ) {
@@ -69,7 +70,7 @@ proptest! {
                 cold.extend(run(ALONE, &[], &form, vec![job(key, prompt(*shares, own), repeat..=repeat)]));
             }
         }
-        let limits = Limits { sequences: parallel + 2, parallel, step_tokens, mixes };
+        let limits = Limits { sequences: parallel + 2, parallel, step_tokens, mixes, equal_feeds, refill };
         let batched = run(limits, &PREFIX, &form, jobs);
 
         let answers = |outputs: &[Output<usize>]| -> Vec<_> {
@@ -82,12 +83,16 @@ proptest! {
 }
 
 #[test]
-fn forced_text_costs_no_decode_step_of_its_own() {
+fn forced_text_is_counted_apart_from_sampled_tokens() {
     let outputs =
         run(ALONE, &[], &form(Some("one[ab] two[ab] end"), 0.0), vec![job(0, vec![9], 1..=1)]);
     let Output { answer, tokens, timing, .. } = &outputs[0];
     assert_eq!(answer.as_ref().unwrap().text.len(), 13);
-    assert_eq!((tokens.sampled, timing.decode_tokens), (2, 2));
+    assert_eq!(
+        (tokens.sampled, timing.decode_tokens),
+        (2, 0),
+        "steps with forced text give no rate"
+    );
     assert_eq!(tokens.forced, 11 + answer.as_ref().unwrap().choice);
 }
 
@@ -125,8 +130,9 @@ fn a_model_that_always_stops_inside_an_escape_is_still_closed() {
 fn mixed_steps_count_towards_neither_rate() {
     let jobs = || (0..6).map(|key| job(key, vec![7; 9 + key], 1..=1)).collect();
     let timed = |mixes| {
-        let limits = Limits { sequences: 4, parallel: 3, step_tokens: 8, mixes };
-        let outputs = run(limits, &[], &form(Some(r"[ab]{9}\."), 0.0), jobs());
+        let limits = Limits { mixes, ..Limits::new(4, 3, 8) };
+        let form = Form { options: vec![vec![10], vec![11]], ..form(Some(r"[ab]{9}\."), 0.0) };
+let outputs = run(limits, &[], &form, jobs());
         outputs
             .iter()
             .map(|output| output.timing.prefill_tokens + output.timing.decode_tokens)

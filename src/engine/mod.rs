@@ -120,13 +120,7 @@ impl Demand {
     fn limits(&self, parallel: usize, step_tokens: usize) -> Limits {
         let parallel = parallel.min(self.streams).max(1);
         let sequences = 1 + parallel + usize::from(self.forks);
-        // Mixed steps gain nothing measurable, and would leave no prefill or decode rate.
-        Limits {
-            sequences,
-            parallel,
-            step_tokens: self.step_tokens.unwrap_or(step_tokens),
-            mixes: false,
-        }
+        Limits::new(sequences, parallel, self.step_tokens.unwrap_or(step_tokens))
     }
 }
 
@@ -139,6 +133,18 @@ pub struct Limits {
     pub step_tokens: usize,
     /// Whether one step should hold both prompts and answers.
     pub mixes: bool,
+    /// Whether answers must be fed equally many tokens, or else cost the engine a pass each.
+    pub equal_feeds: bool,
+    /// How many places must be free before answers are interrupted for more prompts.
+    pub refill: usize,
+}
+
+impl Limits {
+    /// For an engine that asks nothing more of its steps.
+    pub const fn new(sequences: usize, parallel: usize, step_tokens: usize) -> Self {
+        // Mixed steps would leave no prefill or decode rate.
+        Self { sequences, parallel, step_tokens, mixes: false, equal_feeds: false, refill: 1 }
+    }
 }
 
 /// Tokens to append to one sequence.

@@ -104,9 +104,10 @@ pub struct Placement {
 impl Placement {
     pub fn kind_of_hardware(&self, host: &Host) -> String {
         let processor = format!(
-            "{}, {} threads",
+            "{}, {} thread{}",
             host.processor.as_deref().unwrap_or("unknown processor"),
-            self.threads
+            self.threads,
+            if self.threads == 1 { "" } else { "s" }
         );
         let Some(gpu) = &self.gpu else { return processor };
         let layers = self.layers.get("cpu").map(|count| format!(", holding {count} layers"));

@@ -137,7 +137,7 @@ pub struct Timing {
     /// Its tokens in steps that only prefilled, and its share of their time.
     pub prefill_tokens: usize,
     pub prefill_s: f64,
-    /// Its sampled tokens in steps that only decoded, its share of their time, and their whole time.
+    /// Its sampled tokens in steps of one token for each answer, its share of their time, and all of it.
     pub decode_tokens: usize,
     pub decode_s: f64,
     pub decode_wall_s: f64,

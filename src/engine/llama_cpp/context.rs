@@ -4,13 +4,15 @@ use anyhow::{Context as _, Result, ensure};
 use llama_cpp_sys_2 as sys;
 
 use super::{log, model::Handle};
-use crate::engine::{Engine, Feed, Limits, Sequence, fit::Shape};
+use crate::engine::{Engine, Feed, Limits, Sequence, Token, fit::Shape};
 
 /// Owns a `llama_context`: the cache and the compute buffers.
 pub struct Context {
     pointer: NonNull<sys::llama_context>,
     model: Arc<Handle>,
     limits: Limits,
+    unified: bool,
+    is_empty: Vec<bool>,
 }
 
 impl Context {
@@ -35,8 +37,40 @@ impl Context {
             parameters.no_perf = true;
             let pointer = NonNull::new(sys::llama_init_from_model(model.pointer(), parameters))?;
             limits.step_tokens = sys::llama_n_batch(pointer.as_ptr()) as usize;
-            Some(Self { pointer, model, limits })
+            let is_recurrent = sys::llama_model_is_recurrent(model.pointer())
+                || sys::llama_model_is_hybrid(model.pointer());
+            limits.equal_feeds = !shape.unified || is_recurrent;
+            Some(Self {
+                pointer,
+                model,
+                limits,
+                unified: shape.unified,
+                is_empty: vec![true; limits.sequences],
+            })
         }
+    }
+
+    /// With a cache for each sequence, a pass takes only neighbouring sequences. So the empty ones
+    /// between answers are fed as well, which costs far less than a pass for each group.
+    fn fillers(&self, feeds: &[Feed]) -> Vec<Feed<'static>> {
+        const FILLING: &[Token] = &[0; 8];
+        let length = feeds[0].tokens.len();
+        if self.unified
+            || length > FILLING.len()
+            || feeds.iter().any(|feed| feed.tokens.len() != length)
+        {
+            return Vec::new();
+        }
+        let sequences = || feeds.iter().map(|feed| feed.sequence);
+        let between = sequences().min().unwrap_or(0)..sequences().max().unwrap_or(0);
+        let filler = |sequence| Feed {
+            sequence,
+            position: 0,
+            tokens: &FILLING[..length],
+            wants_logits: false,
+        };
+        let room = (self.limits.step_tokens / length).saturating_sub(feeds.len());
+        between.filter(|sequence| self.is_empty[*sequence]).take(room).map(filler).collect()
     }
 
     fn memory(&self) -> sys::llama_memory_t {
@@ -63,10 +97,10 @@ struct Batch {
 }
 
 impl Batch {
-    fn of(feeds: &[Feed]) -> Self {
-        let mut batch = Self { ends: vec![0; feeds.len()], ..Self::default() };
+    fn of(feeds: &[Feed], fillers: &[Feed]) -> Self {
+        let mut batch = Self { ends: vec![0; feeds.len() + fillers.len()], ..Self::default() };
         // With a cache for each sequence, only rising sequence numbers are computed together.
-        let mut order: Vec<_> = feeds.iter().enumerate().collect();
+        let mut order: Vec<_> = feeds.iter().chain(fillers).enumerate().collect();
         order.sort_by_key(|(_, feed)| feed.sequence);
         for (index, feed) in order {
             for (offset, token) in feed.tokens.iter().enumerate() {
@@ -90,7 +124,9 @@ impl Engine for Context {
 
     fn step(&mut self, feeds: &[Feed]) -> Result<Vec<&[f32]>> {
         let context = self.pointer.as_ptr();
-        let mut batch = Batch::of(feeds);
+        feeds.iter().for_each(|feed| self.is_empty[feed.sequence] = false);
+        let fillers = self.fillers(feeds);
+        let mut batch = Batch::of(feeds, &fillers);
         let mut sequence_counts = vec![1; batch.tokens.len()];
         let mut sequence_lists: Vec<_> =
             batch.sequences.iter_mut().map(std::ptr::from_mut).collect();
@@ -107,6 +143,7 @@ impl Engine for Context {
         let status = unsafe { sys::llama_decode(context, raw) };
         let log = log::take();
         ensure!(status == 0, "llama.cpp's step failed with status {status}: {}", log.cause());
+        fillers.iter().try_for_each(|filler| self.drop_sequence(filler.sequence))?;
         // SAFETY: a row has one logit for each token, and lasts until the next step borrows `self`.
         unsafe {
             sys::llama_synchronize(context);
@@ -123,11 +160,13 @@ impl Engine for Context {
     }
 
     fn copy_sequence(&mut self, from: Sequence, to: Sequence) {
+        self.is_empty[to] = false;
         // SAFETY: both are below the limit on sequences; -1 means from start to end.
         unsafe { sys::llama_memory_seq_cp(self.memory(), from as _, to as _, -1, -1) };
     }
 
     fn drop_sequence(&mut self, sequence: Sequence) -> Result<()> {
+        self.is_empty[sequence] = true;
         // SAFETY: as above.
         let dropped = unsafe { sys::llama_memory_seq_rm(self.memory(), sequence as _, -1, -1) };
         ensure!(dropped, "llama.cpp could not drop a sequence from its cache");

@@ -49,7 +49,7 @@ fn weights(name: &str, shape: &[u64], random: &mut ChaCha8Rng) -> Vec<u8> {
         _ if name.contains("norm") || name.contains("rope_freqs") => 0.5..1.0,
         // A sharp router leaves next to no weight to the last expert that it picks. Otherwise a
         // near tie for that place would make rounding look like a fault.
-        _ if name.contains("ffn_gate_inp") => -6.0 * spread..6.0 * spread,
+        _ if name.contains("ffn_gate_inp") => -3.0 * spread..3.0 * spread,
         _ => -spread..spread,
     };
     (0..shape.iter().product())
@@ -215,7 +215,7 @@ impl Tiny {
             ])
             .numbers(&[
                 ("expert_count", 8),
-                ("expert_used_count", 6),
+                ("expert_used_count", 7),
                 ("expert_feed_forward_length", 32),
             ])
             .attention(&[0, 1, 2, 3], 64, 2, 1)

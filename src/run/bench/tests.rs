@@ -47,8 +47,7 @@ impl Model for Virtual {
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)> {
         self.wait_until(self.now() + LOAD_S);
         let parallel = demand.parallel.unwrap();
-        let limits =
-            Limits { sequences: parallel + 2, parallel, step_tokens: 1 << 20, mixes: false };
+        let limits = Limits::new(parallel + 2, parallel, 1 << 20);
         // It prefers 7, then a quote: so every answer has the same length.
         let mut row = vec![0.0; 257];
         (row[usize::from(b'7')], row[usize::from(b'"')], row[usize::from(b',')]) = (1.0, 2.0, 0.5);

@@ -53,7 +53,7 @@ struct Scripted {
 
 impl Engine for Scripted {
     fn limits(&self) -> Limits {
-        Limits { sequences: 2, parallel: 1, step_tokens: 999, mixes: false }
+        Limits::new(2, 1, 999)
     }
 
     fn step(&mut self, feeds: &[Feed]) -> Result<Vec<&[f32]>> {

@@ -119,7 +119,7 @@ proptest! {
         let job = triage.job(&question("a", &json!(evidence), 2)).unwrap();
         prop_assert_eq!(job.prompt.iter().filter(|token| **token == MARKER).count(), 2);
 
-        let engine = Hashing::new(Limits { sequences: 4, parallel: 2, step_tokens: 64, mixes: false });
+        let engine = Hashing::new(Limits::new(4, 2, 64));
         let mut records = Vec::new();
         let mut scheduler = Scheduler::new(Box::new(engine), triage.prefix.clone()).unwrap();
         scheduler.run(&triage.form, [job].into_iter(), |output| { records.push(triage.record(output)); Ok(()) }).unwrap();
