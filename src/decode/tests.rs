@@ -132,7 +132,7 @@ fn mixed_steps_count_towards_neither_rate() {
     let timed = |mixes| {
         let limits = Limits { mixes, ..Limits::new(4, 3, 8) };
         let form = Form { options: vec![vec![10], vec![11]], ..form(Some(r"[ab]{9}\."), 0.0) };
-let outputs = run(limits, &[], &form, jobs());
+        let outputs = run(limits, &[], &form, jobs());
         outputs
             .iter()
             .map(|output| output.timing.prefill_tokens + output.timing.decode_tokens)

@@ -26,8 +26,9 @@ impl Shape {
         let (best, steps): (usize, &[usize]) = match (on_gpu, demand.decodes) {
             (true, true) => (64, &[2048, 512]),
             (true, false) => (16, &[2048, 512]),
-            (false, true) => (8, &[512]),
-            (false, false) => (4, &[512]),
+            // In a unified cache, each token pays for passing over the other sequences' cells.
+            (false, true) => (if demand.forks { 8 } else { 4 }, &[512]),
+            (false, false) => ((256 / demand.own_tokens.max(1)).clamp(1, 4), &[512]),
         };
         let most = demand.parallel.unwrap_or(best).min(demand.streams).max(1);
         let least = if demand.parallel.is_some() { most } else { 1 };

@@ -96,7 +96,6 @@ fn assert_matches_cold(name: &str, tested: Box<dyn Engine>, cold: Box<dyn Engine
         .map(|(forked, cold)| distance(&forked.1, &cold.1))
         .fold(0.0, f64::max);
     let control = distance(&forked[8].1, &cold[24].1);
-    eprintln!("XX {name} {worst} {control}");
     assert!(
         worst < TOLERANCE && control > 5.0 * TOLERANCE,
         "{name}: {worst}, and {control} with another prefix"
