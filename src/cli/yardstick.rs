@@ -1,4 +1,4 @@
-//! The half of `scripts/bench-speed` that needs the engine.
+//! The measurements of `docs/performance.md` that need the inside of the harness.
 
 use std::path::PathBuf;
 
@@ -14,9 +14,16 @@ pub struct Arguments {
     /// A run whose answers' lengths the plain loop decodes. With none it only prefills
     #[arg(long, value_name = "RUN")]
     answers_of: Option<PathBuf>,
+    /// Instead, time a step's masks and sampling for --parallel answers [default: 64]
+    #[arg(long, conflicts_with = "answers_of")]
+    host_share: bool,
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
+    if arguments.host_share {
+        let share = yardstick::host_share(&arguments.work.into_plan()?)?;
+        return Output { json: true }.print(&share, String::new).map(|()| Outcome::Success);
+    }
     let run = arguments.answers_of.as_deref().map(StoredRun::read).transpose()?;
     let answer_tokens = |id: &str| {
         let Some(run) = &run else { return Ok(0) };

@@ -6,6 +6,7 @@ mod account;
 mod batch;
 mod clock;
 mod grammar;
+mod host_share;
 mod lane;
 mod respondent;
 mod row;
@@ -19,6 +20,7 @@ mod tests;
 
 pub use clock::Clock;
 pub use grammar::Grammar;
+pub use host_share::{HostShare, host_share};
 pub use sampling::{Odds, argmax};
 pub use scheduler::Scheduler;
 pub use thought::Thought;

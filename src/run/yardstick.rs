@@ -10,7 +10,7 @@ use super::{
     spool::{Spool, questions},
 };
 use crate::{
-    decode::{Clock, argmax},
+    decode::{self, Clock, HostShare, argmax},
     engine::{Demand, Engine, Feed, Token},
 };
 
@@ -75,6 +75,17 @@ pub fn plain_loop(
         decode_steps: work.iter().map(|(_, answer)| answer.saturating_sub(1)).sum(),
         decode_s,
     })
+}
+
+/// Masks and sampling for the plan's answers at once. It reads only the model's vocabulary.
+pub fn host_share(plan: &Plan) -> Result<HostShare> {
+    let weights = obtain(&plan.model, plan.hardware.engine)?;
+    let vocabulary = plan.hardware.engine.load_vocabulary(&weights.path)?.vocabulary().pieces.len();
+    decode::host_share(
+        &plan.setup(&weights)?.triage()?.form,
+        vocabulary,
+        plan.parallel.unwrap_or(64),
+    )
 }
 
 /// Seconds of prefill and of decoding. The prompt's last logits give the first token.
