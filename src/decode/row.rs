@@ -37,6 +37,10 @@ impl<'a> Row<'a> {
         0..self.logits.len().div_ceil(GROUP)
     }
 
+    fn logits_of(&self, group: usize) -> &'a [f32] {
+        &self.logits[group * GROUP..self.logits.len().min((group + 1) * GROUP)]
+    }
+
     /// The allowed logits of a group, with their tokens.
     fn allowed(self, group: usize) -> impl Iterator<Item = (usize, f32)> {
         let tokens = self.logits.iter().copied().enumerate().skip(group * GROUP).take(GROUP);
@@ -46,8 +50,7 @@ impl<'a> Row<'a> {
     /// Folds each lane of a group, in which what is not allowed is minus infinity.
     #[inline(always)]
     fn fold(&self, group: usize, start: f32, with: impl Fn(f32, f32) -> f32) -> Block {
-        let logits = &self.logits[group * GROUP..self.logits.len().min((group + 1) * GROUP)];
-        let (blocks, rest) = logits.as_chunks::<LANES>();
+        let (blocks, rest) = self.logits_of(group).as_chunks::<LANES>();
         let last = (!rest.is_empty())
             .then(|| array::from_fn(|lane| rest.get(lane).copied().unwrap_or(f32::NEG_INFINITY)));
         let mut lanes = [start; LANES];
@@ -73,6 +76,15 @@ impl<'a> Row<'a> {
         let or_infinite = |logit: f32| if logit.is_nan() { f32::INFINITY } else { logit };
         let (mut highest, mut in_group) = (f32::NEG_INFINITY, 0);
         for group in self.groups() {
+            // Few groups have a new highest logit, and this test runs at the speed of memory.
+            let count_below = self
+                .logits_of(group)
+                .iter()
+                .map(|logit| u32::from(*logit <= highest))
+                .fold(0, u32::wrapping_add);
+            if count_below as usize == GROUP {
+                continue;
+            }
             let lanes =
                 self.fold(group, f32::NEG_INFINITY, |lane, logit| higher(lane, or_infinite(logit)));
             if lanes.iter().fold(false, |any, lane| any | (*lane > highest)) {
