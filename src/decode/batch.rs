@@ -90,9 +90,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             + self.waiting.len()
             + self.writing.len();
         let unread: usize = self.reading.iter().map(|read| read.lane.unfed.len()).sum();
-        let interrupts = self.reading.is_empty() && !self.writing.is_empty();
-        busy + if interrupts { self.limits.refill } else { 1 } <= self.limits.parallel
-            && unread < self.limits.step_tokens
+        busy < self.limits.parallel && unread < self.limits.step_tokens
     }
 
     /// Whether a job is there to be admitted. An idle batch waits for it, and charges that to nobody.

@@ -56,7 +56,7 @@ proptest! {
     fn batching_sharing_and_forking_change_no_answer(
         findings in prop::collection::vec((any::<bool>(), prop::collection::vec(0..256u32, 1..20), 1..6u32), 1..8),
         (parallel, step_tokens, mixes) in (1..6usize, 1..30usize, any::<bool>()),
-        (equal_feeds, refill) in (any::<bool>(), 1..5usize),
+        equal_feeds in any::<bool>(),
         (writes, temperature) in (any::<bool>(), prop::sample::select(vec![0.0, 1.0])),
         budget in prop::option::of(1..60usize),
     ) {
@@ -70,7 +70,7 @@ proptest! {
                 cold.extend(run(ALONE, &[], &form, vec![job(key, prompt(*shares, own), repeat..=repeat)]));
             }
         }
-        let limits = Limits { sequences: parallel + 2, parallel, step_tokens, mixes, equal_feeds, refill };
+        let limits = Limits { sequences: parallel + 2, parallel, step_tokens, mixes, equal_feeds };
         let batched = run(limits, &PREFIX, &form, jobs);
 
         let answers = |outputs: &[Output<usize>]| -> Vec<_> {

@@ -135,15 +135,13 @@ pub struct Limits {
     pub mixes: bool,
     /// Whether answers must be fed equally many tokens, or else cost the engine a pass each.
     pub equal_feeds: bool,
-    /// How many places must be free before answers are interrupted for more prompts.
-    pub refill: usize,
 }
 
 impl Limits {
     /// For an engine that asks nothing more of its steps.
     pub const fn new(sequences: usize, parallel: usize, step_tokens: usize) -> Self {
         // Mixed steps would leave no prefill or decode rate.
-        Self { sequences, parallel, step_tokens, mixes: false, equal_feeds: false, refill: 1 }
+        Self { sequences, parallel, step_tokens, mixes: false, equal_feeds: false }
     }
 }
 
