@@ -98,7 +98,7 @@ def qwen35_9b() -> tuple[str, dict[str, Setting], list[Tensors]]:
         "ssm_norm": [128],
     }
     kinds = 8 * (3 * [recurrent] + [attention(4096, 16, 4, 256, gated=True)])
-    settings = heads(16, 4, 256) | {
+    settings: dict[str, Setting] = heads(16, 4, 256) | {
         "rope.dimension_count": 64,
         "rope.dimension_sections": [11, 11, 10, 0],
         "ssm.conv_kernel": 4,
@@ -112,7 +112,7 @@ def qwen35_9b() -> tuple[str, dict[str, Setting], list[Tensors]]:
 
 def gemma4_31b() -> tuple[str, dict[str, Setting], list[Tensors]]:
     slides = 10 * (5 * [True] + [False])
-    settings = heads(32, [16 if window else 4 for window in slides], 512) | {
+    settings: dict[str, Setting] = heads(32, [16 if window else 4 for window in slides], 512) | {
         "attention.key_length_swa": 256,
         "attention.value_length_swa": 256,
         "attention.sliding_window": 1024,
@@ -212,13 +212,13 @@ def is_quantized(sizes: list[int]) -> bool:
 
 def weights(name: str, sizes: list[int], random: numpy.random.Generator) -> bytes:
     if not is_quantized(sizes):
-        return numpy.full(sizes, -0.1 if name.endswith("ssm_a") else 0.5, "<f4").tobytes()
+        return struct.pack("<f", -0.1 if name.endswith("ssm_a") else 0.5) * math.prod(sizes)
     blocks = numpy.frombuffer(
         bytearray(random.bytes(math.prod(sizes) // 256 * 144)), "<f2"
     ).reshape(-1, 72)
     # A block's two scales, chosen so that its weights are small and centred.
     blocks[:, :2] = [6e-5, 7.5 * 6e-5]
-    return blocks.tobytes()
+    return bytes(blocks.data)
 
 
 if __name__ == "__main__":
