@@ -117,6 +117,11 @@ impl Demand {
         self.shared_tokens + self.own_tokens
     }
 
+    /// The sequences that one finding keeps busy.
+    pub fn streams_for(&self, repeats: usize) -> usize {
+        if self.decodes { repeats } else { 1 }
+    }
+
     fn limits(&self, parallel: usize, step_tokens: usize) -> Limits {
         let parallel = parallel.min(self.streams).max(1);
         let sequences = 1 + parallel + usize::from(self.forks);

@@ -24,11 +24,16 @@ pub fn read<T: DeserializeOwned>(
         let text = crate::suite::read_text(path)?;
         let value: Value = serde_json::from_str(&text).with_context(other_kind)?;
         ensure!(value["kind"] == kind, other_kind());
-        let format = value["format"].as_u64().context("it has no format version")?;
-        ensure!(format <= FORMAT, "its format, {format}, needs a newer airgauge");
+        check_format(&value, FORMAT)?;
         // From the text again, so that an error has its line.
         let document = serde_json::from_str(&text)?;
         check(&document).map(|()| document)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub(super) fn check_format(document: &Value, newest: u64) -> Result<()> {
+    let format = document["format"].as_u64().context("it has no format version")?;
+    ensure!(format <= newest, "its format, {format}, needs a newer airgauge");
+    Ok(())
 }

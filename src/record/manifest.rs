@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::document::check_format;
 use crate::digest;
 
 pub(super) const FORMAT: u64 = 1;
@@ -158,9 +159,8 @@ impl Manifest {
     pub(super) fn read(path: &Path) -> Result<Self> {
         let read = || {
             let value: Value = serde_json::from_slice(&std::fs::read(path)?)?;
-            let format = value["format"].as_u64().context("it has no format version")?;
-            ensure!(format <= FORMAT, "its format, {format}, needs a newer airgauge");
-            Ok(serde_json::from_value(value)?)
+            check_format(&value, FORMAT)?;
+            anyhow::Ok(serde_json::from_value(value)?)
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }

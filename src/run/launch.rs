@@ -57,7 +57,7 @@ pub fn measure(
     for question in questions {
         let question = question?;
         let repeats = question.repeats.len();
-        demand.streams += if demand.decodes { repeats } else { 1 };
+        demand.streams += demand.streams_for(repeats);
         match worker.call(&Request::Measure(question)) {
             Ok(Event::Measured { own_tokens: Some(tokens) }) => {
                 demand.own_tokens = demand.own_tokens.max(tokens)

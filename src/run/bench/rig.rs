@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::{round::Round, workload::Workload};
 use crate::{
     decode::{Clock, Job, Scheduler},
-    engine::{Demand, Model},
+    engine::{Demand, Engine, Model},
     machine::{self, energy::Meter},
     record::{Placement, Record},
     run::yardstick::time_one,
@@ -71,20 +71,22 @@ impl<'a> Rig<'a> {
             streams: parallel,
             ..self.work.demand
         })?;
-        let loaded = self.clock.now();
-        self.scheduler = Some(
-            Scheduler::new(engine, self.work.triage.prefix.clone())
-                .context("the warm-up failed")?,
-        );
+        self.load_s += self.clock.now() - began;
+        self.warm_up(engine)?;
         self.placement = placement;
-        self.load_s += loaded - began;
-        self.warmup_s += self.clock.now() - loaded;
+        Ok(())
+    }
+
+    fn warm_up(&mut self, engine: Box<dyn Engine>) -> Result<()> {
+        let began = self.clock.now();
+        let scheduler = Scheduler::new(engine, self.work.triage.prefix.clone());
+        self.scheduler = Some(scheduler.context("the warm-up failed")?);
+        self.warmup_s += self.clock.now() - began;
         Ok(())
     }
 
     /// Prefills whole prompts, one at a time, until this moment.
     pub fn measure_floor(&mut self, until: f64) -> Result<()> {
-        let triage = self.work.triage;
         let mut engine = self.scheduler.take().expect("it is started").into_engine()?;
         let (mut tokens, mut seconds) = (0.0, 0.0);
         while tokens == 0.0 || self.clock.now() < until {
@@ -94,10 +96,7 @@ impl<'a> Rig<'a> {
             tokens += prompt.len() as f64;
         }
         self.floors.push((tokens, seconds));
-        let began = self.clock.now();
-        self.scheduler = Some(Scheduler::new(engine, triage.prefix.clone())?);
-        self.warmup_s += self.clock.now() - began;
-        Ok(())
+        self.warm_up(engine)
     }
 
     fn job(&self, turn: usize) -> Job<crate::task::Asked> {

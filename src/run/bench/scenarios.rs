@@ -145,8 +145,8 @@ impl Bench<'_> {
 
     /// The findings that fill the batch once.
     fn wave(&self, parallel: usize) -> usize {
-        let streams = if self.rig.work.demand.decodes { self.rig.work.repeats() } else { 1 };
-        parallel.div_ceil(streams)
+        let work = self.rig.work;
+        parallel.div_ceil(work.demand.streams_for(work.repeats()))
     }
 
     fn single(&mut self) -> Result<Vec<Round>> {
