@@ -1,36 +1,67 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::{Outcome, output::Output};
+use super::{Outcome, criteria::Scoring, output::Output};
 use crate::{
     record::{
-        Prices,
+        Prices, StoredRun,
         benchmark::Benchmark,
         cost::{amount, positive},
     },
-    report::{machines::Comparison, need::Need},
+    report::{
+        machines::Comparison,
+        need::Need,
+        study::{DropLimit, Margins, Study},
+    },
 };
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Results of `airgauge bench --out`
-    #[arg(value_name = "FILE", required = true)]
-    paths: Vec<PathBuf>,
-    /// Name the cheapest machine that keeps up with so many findings, such as 20000/day
-    #[arg(long, value_name = "N/TIME")]
-    need: Option<Need>,
-    /// A machine's price, instead of the one in its file; give it once for each
-    #[arg(long, value_name = "FILE=AMOUNT", value_parser = price)]
-    price: Vec<(PathBuf, f64)>,
-    /// The years that every price is spread over [default: each file's, or 3]
-    #[arg(long, value_name = "YEARS", value_parser = positive)]
-    life_years: Option<f64>,
-    /// The price of a kilowatt-hour [default: each file's]
-    #[arg(long, value_name = "AMOUNT", value_parser = amount)]
-    kwh_price: Option<f64>,
+    #[command(flatten)]
+    inputs: Inputs,
+    /// Exit with 1 if a run is more than so many points worse than the baseline, in balanced OTS or critical misses, or in the metric named
+    #[arg(
+        long,
+        value_name = "[METRIC=]POINTS",
+        value_delimiter = ',',
+        requires = "baseline",
+        help_heading = "Gates"
+    )]
+    max_drop: Vec<DropLimit>,
+    /// Judge by the end of the 95% interval, and not by the estimate
+    #[arg(long, requires = "max_drop", help_heading = "Gates")]
+    on_bound: bool,
     #[command(flatten)]
     output: Output,
+}
+
+/// What `compare` and `report` read.
+#[derive(clap::Args)]
+pub struct Inputs {
+    /// Run directories, and results of `airgauge bench --out`
+    #[arg(value_name = "RUN", required = true)]
+    pub paths: Vec<PathBuf>,
+    /// Measure what the other runs lose against this one
+    #[arg(long, value_name = "RUN")]
+    baseline: Option<PathBuf>,
+    /// The points of balanced OTS, and of critical misses, that a smaller file may lose
+    #[arg(long, value_name = "POINTS", default_value_t = 2.0, value_parser = amount)]
+    margin: f64,
+    #[command(flatten)]
+    scoring: Scoring,
+    /// Name the cheapest machine that keeps up with so many findings, such as 20000/day
+    #[arg(long, value_name = "N/TIME", help_heading = "Cost")]
+    need: Option<Need>,
+    /// A machine's price, instead of the one in its run or file; give it once for each
+    #[arg(long, value_name = "RUN=AMOUNT", value_parser = price, help_heading = "Cost")]
+    price: Vec<(PathBuf, f64)>,
+    /// The years that every price is spread over [default: each one's own, or 3]
+    #[arg(long, value_name = "YEARS", value_parser = positive, help_heading = "Cost")]
+    life_years: Option<f64>,
+    /// The price of a kilowatt-hour [default: each one's own]
+    #[arg(long, value_name = "AMOUNT", value_parser = amount, help_heading = "Cost")]
+    kwh_price: Option<f64>,
 }
 
 fn price(text: &str) -> Result<(PathBuf, f64), &'static str> {
@@ -40,19 +71,67 @@ fn price(text: &str) -> Result<(PathBuf, f64), &'static str> {
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { paths, need, price, life_years, kwh_price, output } = arguments;
-    for (file, _) in &price {
-        ensure!(
-            paths.contains(file),
-            "--price names {}, which is not among the files",
-            file.display()
-        );
+    let Arguments { inputs, max_drop, on_bound, output } = arguments;
+    let study = inputs.study(&Margins { max_drop, on_bound, ..inputs.margins() })?;
+    output.print(&study, || study.to_text())?;
+    Ok(Outcome::success_if(study.passes_gates()))
+}
+
+/// A shell's pattern often names the baseline again, and a run must not be its own rival.
+pub fn distinct<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<&'a Path>> {
+    let (mut seen, mut kept) = (Vec::new(), Vec::new());
+    for path in paths {
+        let whole =
+            path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
+        if !seen.contains(&whole) {
+            seen.push(whole);
+            kept.push(path.as_path());
+        }
     }
-    let read = |path: &PathBuf| {
-        let price = price.iter().rfind(|(file, _)| file == path).map(|(_, price)| *price);
-        let prices = Prices { price, life_years, kwh_price, wall_watts: None };
-        Ok((path.display().to_string(), Benchmark::read(path)?.at(prices)))
-    };
-    let comparison = Comparison::new(paths.iter().map(read).collect::<Result<_>>()?, need.as_ref());
-    output.print(&comparison, || comparison.to_text()).map(|()| Outcome::Success)
+    Ok(kept)
+}
+
+impl Inputs {
+    pub fn margins(&self) -> Margins {
+        Margins { margin: self.margin, max_drop: Vec::new(), on_bound: false }
+    }
+
+    pub fn study(&self, margins: &Margins) -> Result<Study> {
+        let criteria = self.scoring.criteria()?;
+        for (file, _) in &self.price {
+            ensure!(
+                self.paths.iter().chain(&self.baseline).any(|path| path == file),
+                "--price names {}, which is not among the files",
+                file.display()
+            );
+        }
+        let prices = |path: &Path| {
+            let price = self.price.iter().rfind(|(file, _)| file == path).map(|(_, price)| *price);
+            Prices {
+                price,
+                life_years: self.life_years,
+                kwh_price: self.kwh_price,
+                ..Prices::default()
+            }
+        };
+        let (folders, files): (Vec<_>, Vec<_>) = self.paths.iter().partition(|path| path.is_dir());
+        ensure!(
+            self.need.is_none() || !files.is_empty(),
+            "--need goes by the results of `airgauge bench --out`, and none is given"
+        );
+        let read = |path: &PathBuf| {
+            Ok((path.display().to_string(), Benchmark::read(path)?.at(prices(path))))
+        };
+        let machines = Comparison::new(
+            files.into_iter().map(read).collect::<Result<_>>()?,
+            self.need.as_ref(),
+        );
+        let folders = distinct(self.baseline.iter().chain(folders))?;
+        let runs = StoredRun::read_all(&folders)?.into_iter().zip(folders.into_iter().map(prices));
+        let mut study = Study::new(runs.collect(), machines, criteria, self.scoring.seed)?;
+        if let Some(baseline) = &self.baseline {
+            study.measure_damage(&baseline.display().to_string(), margins)?;
+        }
+        Ok(study)
+    }
 }

@@ -7,9 +7,15 @@ use crate::{
     engine::Kind,
     machine::Seal,
     model::{Places, Spec, Store, catalog},
-    record::{Mode, Segment, Settings, StoredRun},
-    report::bytes,
+    record::{Mode, Prices, Segment, Settings, StoredRun},
+    report::{
+        bytes,
+        export::{Export, Format, Rows},
+        machines::Comparison,
+        study::Study,
+    },
     run::Plan,
+    score::{Criteria, Promise},
     suite::Selection,
     task,
 };
@@ -39,11 +45,27 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let settings = Settings { limit: arguments.limit, ..task::settings(Mode::Full) };
     let plan = Plan::new(Selection::of("demo".as_ref()), model, settings);
     let summary = run_and_score(&plan, &out, &seal)?;
-    let advice = StoredRun::read(&out)?.segments.last().map(next_step).unwrap_or_default();
+    let run = StoredRun::read(&out)?;
+    let advice = run.segments.last().map(next_step).unwrap_or_default();
     arguments.output.print(&summary, || format!("{}\n{advice}", summary.to_text()))?;
     if arguments.output.json {
         eprint!("{advice}");
     }
+    let study = Study::new(
+        vec![(run, Prices::default())],
+        Comparison::new(Vec::new(), None),
+        Criteria::default(),
+        0,
+    )?;
+    let export = Export {
+        format: Format::Html,
+        rows: Rows::Findings,
+        with_evidence: true,
+        promise: Promise::default(),
+    };
+    let page = out.join("report.html");
+    export.save(&study, &page)?;
+    eprintln!("Open the report in a browser: {}", page.display());
     Ok(Outcome::success_if(summary.complete))
 }
 

@@ -65,6 +65,9 @@ pub struct Labels {
     /// The CWE of rules whose names contain RULE, for labels that join by CWE
     #[arg(long, value_name = "RULE=CWE,...", value_delimiter = ',', value_parser = rule_cwe, requires = "labels")]
     rule_cwe: Vec<(String, u32)>,
+    /// Record your word that the labelled findings were picked at random
+    #[arg(long, requires = "labels")]
+    pub drawn_at_random: bool,
 }
 
 fn rule_cwe(text: &str) -> Result<(String, u32), &'static str> {
@@ -89,6 +92,7 @@ impl Labels {
             label_column: self.label_column.clone(),
             label_map: self.words(),
             rule_cwes: self.rule_cwe.clone(),
+            drawn_at_random: self.drawn_at_random,
         }
     }
 }

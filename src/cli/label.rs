@@ -1,23 +1,37 @@
-use std::path::{Path, PathBuf};
+use std::{
+    io::{self, IsTerminal},
+    path::{Path, PathBuf},
+};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
-use super::{Outcome, findings::Findings, output::Output};
+use super::{Outcome, criteria::Risk, findings::Findings, output::Output};
 use crate::{
-    label::{self, Book, spreadsheet},
+    label::{self, Book, spot_check::Draw, spreadsheet},
+    record::{
+        Policy, Record, StoredRun,
+        policy::{Action, POLICY},
+    },
     report::{counted, intake, printable},
-    suite::{Class, Finding, JoinOptions, Joiner},
+    suite::{Class, Finding, JoinOptions, Joiner, Selection},
 };
+
+const SPOT_CHECK_LABELS: &str = "spot-check.labels.jsonl";
 
 #[derive(clap::Args)]
 #[command(
     after_help = "Here --labels is the JSON Lines file that is written [default: SUITE.labels.jsonl]."
 )]
 pub struct Arguments {
-    /// The miss rate, in percent, that the labels should be able to support
-    #[arg(long, value_name = "PERCENT", default_value_t = 5.0, value_parser = percent)]
-    max_miss: f64,
+    #[command(flatten)]
+    risk: Risk,
+    /// SUITE is a run: label a random draw of --sample cases from what a policy closes, and bound the share of TP and Inc there
+    #[arg(long, conflicts_with_all = ["dedupe", "min_level", "sample_seed"])]
+    spot_check: bool,
+    /// The policy to check [default: the one that the run was made with, or else its FP verdicts]
+    #[arg(long, value_name = "FILE", requires = "spot_check")]
+    policy: Option<PathBuf>,
     /// Write the findings and their labels to a new CSV file, for a spreadsheet
     #[arg(long, value_name = "FILE")]
     export: Option<PathBuf>,
@@ -33,28 +47,36 @@ pub struct Arguments {
     findings: Findings,
 }
 
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let number =
-        text.trim_end_matches('%').parse().ok().filter(|number| (0.001..100.0).contains(number));
-    number.ok_or("give a percentage from 0.001 to below 100")
-}
-
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { mut findings, seed, output, .. } = arguments;
-    let path = findings.labels.labels.take().or_else(|| default_labels_file(&findings.paths));
-    let path = path.context("give --labels FILE, where the labels are to be saved")?;
+    let Arguments { mut findings, seed, risk, output, spot_check, .. } = arguments;
+    let default = if spot_check {
+        Some(findings.paths[0].join(SPOT_CHECK_LABELS))
+    } else {
+        default_labels_file(&findings.paths)
+    };
+    let path = findings
+        .labels
+        .labels
+        .take()
+        .or(default)
+        .context("give --labels FILE, where the labels are to be saved")?;
     let sheet = arguments.import.map(|file| findings.labels.join(file));
-    let mut selection = findings.into_selection(seed);
+    let selection = findings.into_selection(seed);
+    let (draw, mut all) = match &selection.paths[..] {
+        [run] if spot_check => {
+            let (closed, closed_by) = closed_findings(run, arguments.policy)?;
+            ensure!(!closed.is_empty(), "{closed_by} closes no finding of {}", run.display());
+            let (draw, drawn) = Draw::new(closed, closed_by, selection.sample, seed, risk.among(1));
+            (Some(draw), drawn)
+        }
+        _ if spot_check => bail!("--spot-check takes one run"),
+        _ => (None, read_all(&selection)?),
+    };
     if arguments.export.is_some() && path.exists() {
-        selection.labels = Some(JoinOptions { file: path.clone(), ..JoinOptions::default() });
+        let mut saved =
+            Joiner::open(&JoinOptions { file: path.clone(), ..JoinOptions::default() })?;
+        all.iter_mut().for_each(|finding| saved.apply(finding));
     }
-    let mut all = Vec::new();
-    let selected = selection.for_each(|finding| {
-        all.push(finding);
-        Ok(())
-    })?;
-    eprint!("{}", intake::to_text(&selected));
-    ensure!(!all.is_empty(), "there are no findings to label");
 
     if let Some(file) = arguments.export {
         let rows = spreadsheet::export(all, seed, &file)?;
@@ -70,9 +92,23 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
             .map(|()| Outcome::Success);
     }
     let mut book = Book::open(all, &path, seed)?;
+    if let Some(draw) = draw {
+        book.stands_for_all = false;
+        match sheet {
+            Some(sheet) => eprint!("{}", import(&mut book, &sheet)?),
+            None if book.cases.iter().any(|case| case.is_open()) && io::stdout().is_terminal() => {
+                drop(label::interact(&mut book, |book| draw.result(book).status())?)
+            }
+            None => {}
+        }
+        let result = draw.result(&book);
+        return output
+            .print(&result, || result.to_text())
+            .map(|()| Outcome::success_if(result.within_max_miss));
+    }
     let summary = match sheet {
         Some(sheet) => import(&mut book, &sheet)?,
-        None => label::interact(&mut book, arguments.max_miss)?,
+        None => label::interact(&mut book, |book| label::threats_needed(book, risk.among(1)))?,
     };
     let [tp, inc, fp] = Class::ALL.map(|class| book.count(class));
     let result = json!({"file": path.to_string_lossy(), "cases": book.cases.len(), "labelled": {"TP": tp, "Inc": inc, "FP": fp}});
@@ -82,6 +118,52 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         String::new()
     };
     output.print(&result, || summary + &next).map(|()| Outcome::Success)
+}
+
+fn read_all(selection: &Selection) -> Result<Vec<Finding>> {
+    let mut all = Vec::new();
+    let selected = selection.for_each(|finding| {
+        all.push(finding);
+        Ok(())
+    })?;
+    eprint!("{}", intake::to_text(&selected));
+    ensure!(!all.is_empty(), "there are no findings to label");
+    Ok(all)
+}
+
+/// With what closes them, in words.
+fn closed_findings(folder: &Path, policy: Option<PathBuf>) -> Result<(Vec<Finding>, String)> {
+    let run = StoredRun::read(folder)?;
+    let policy = policy.or(Some(folder.join(POLICY)).filter(|own| own.exists()));
+    let (closes, closed_by): (Vec<bool>, _) = match policy
+        .as_deref()
+        .map(Policy::read)
+        .transpose()?
+    {
+        Some(policy) => {
+            policy.check(&run.manifest.identity)?;
+            let closes =
+                policy.decide(&run).into_iter().map(|decision| decision.action == Action::Close);
+            (closes.collect(), format!("The policy, at a P(FP) of {} or more,", policy.threshold))
+        }
+        None => {
+            let is_fp = |record: &Option<&Record>| {
+                record.is_some_and(|record| {
+                    record.verdict == Some(Class::Fp) && record.truncated.is_none()
+                })
+            };
+            (
+                run.records_of(&run.asked.labels)
+                    .iter()
+                    .map(|records| records.iter().all(is_fp))
+                    .collect(),
+                "The verdict FP".to_owned(),
+            )
+        }
+    };
+    let mut closed = Vec::new();
+    run.for_each_finding(|place, finding| closed.extend(closes[place].then_some(finding)))?;
+    Ok((closed, closed_by))
 }
 
 fn default_labels_file(paths: &[PathBuf]) -> Option<PathBuf> {

@@ -1,7 +1,9 @@
 //! From flags to settings: one file for each command.
 
 mod bench;
+mod calibrate;
 mod compare;
+mod criteria;
 mod demo;
 mod doctor;
 mod findings;
@@ -11,6 +13,8 @@ mod label;
 mod models;
 mod output;
 mod prompts;
+mod replies;
+mod report;
 mod run;
 mod score;
 mod work;
@@ -40,7 +44,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Pull a small model if it is absent, then run and score the bundled suite
+    /// Pull a small model if it is absent, then run, score and report the bundled suite
     Demo(demo::Arguments),
     /// Have a model triage a suite of findings, and score it
     Run(run::Arguments),
@@ -48,14 +52,20 @@ enum Command {
     Score(score::Arguments),
     /// Measure how many findings this machine clears, how soon, and at what cost
     Bench(bench::Arguments),
-    /// Set the results of `bench` side by side
+    /// Rank runs, measure what a quantization loses, and set machines side by side
     Compare(compare::Arguments),
+    /// Find which findings may be closed without a person, with a bound on missed threats
+    Calibrate(calibrate::Arguments),
+    /// Write a report on runs and machines, as HTML, Markdown, CSV or SARIF
+    Report(report::Arguments),
     /// Turn scanners' reports into a suite, as JSON Lines
     Import(import::Arguments),
     /// Label findings in the terminal, or by way of a spreadsheet
     Label(label::Arguments),
     /// Print what the model would be shown, as JSON Lines
     Prompts(prompts::Arguments),
+    /// Make a run of a vendor's replies to `prompts --format openai-batch`
+    Replies(replies::Arguments),
     /// List, pull, convert, quantize, fit and verify models
     Models(models::Arguments),
     /// Report what this machine and build can do, and what to do about each problem
@@ -106,6 +116,9 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Score(arguments) => score::execute(arguments),
         Command::Bench(arguments) => bench::execute(arguments, &seal),
         Command::Compare(arguments) => compare::execute(arguments),
+        Command::Calibrate(arguments) => calibrate::execute(arguments),
+        Command::Report(arguments) => report::execute(arguments),
+        Command::Replies(arguments) => replies::execute(arguments),
         Command::Import(arguments) => import::execute(arguments),
         Command::Label(arguments) => label::execute(arguments),
         Command::Prompts(arguments) => prompts::execute(arguments),

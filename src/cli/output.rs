@@ -21,21 +21,34 @@ impl Output {
     }
 }
 
+/// Standard output, which ends the program quietly once nobody reads it.
+pub struct Stdout;
+
+impl Write for Stdout {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        io::stdout().write(bytes).map_err(stop_if_unread)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush().map_err(stop_if_unread)
+    }
+}
+
 /// JSON Lines on standard output.
-pub struct Lines(BufWriter<io::StdoutLock<'static>>);
+pub struct Lines(BufWriter<Stdout>);
 
 impl Lines {
     pub fn new() -> Self {
-        Self(BufWriter::with_capacity(1 << 16, io::stdout().lock()))
+        Self(BufWriter::with_capacity(1 << 16, Stdout))
     }
 
     pub fn print(&mut self, value: &impl Serialize) -> io::Result<()> {
-        let written = serde_json::to_writer(&mut self.0, value).map_err(io::Error::from);
-        written.and_then(|()| self.0.write_all(b"\n")).map_err(stop_if_unread)
+        serde_json::to_writer(&mut self.0, value)?;
+        self.0.write_all(b"\n")
     }
 
     pub fn finish(mut self) -> Result<()> {
-        self.0.flush().map_err(stop_if_unread).context("cannot write to standard output")
+        self.0.flush().context("cannot write to standard output")
     }
 }
 

@@ -1,12 +1,28 @@
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{Outcome, findings::Findings, output::Lines, work::Asking};
-use crate::{engine::Kind, model::Spec, record::SuiteShape, run::preview, task::Prompt};
+use super::{Outcome, findings::Findings, output::Lines, replies::Requests, work::Asking};
+use crate::{
+    engine::Kind, model::Spec, record::SuiteShape, run::preview, suite::Selection, task::Prompt,
+};
+
+/// What OpenAI takes in one file.
+const MAX_REQUESTS: usize = 50_000;
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    /// The messages or, with --model, its text
+    Messages,
+    /// Requests for a vendor's batch API; `airgauge replies` reads the answers
+    OpenaiBatch,
+}
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Add the text in this model's own format, and count its tokens
+    /// What each line is
+    #[arg(long, value_enum, default_value_t = Format::Messages)]
+    format: Format,
+    /// Add the text in this model's own format, and count its tokens. In a batch, the vendor's name for a model
     #[arg(long)]
     model: Option<String>,
     /// Add the token ids
@@ -20,6 +36,8 @@ pub struct Arguments {
     engine: Kind,
     #[command(flatten)]
     asking: Asking,
+    #[command(flatten)]
+    requests: Requests,
     /// Decides the sample
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -32,6 +50,19 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let (asking, suite) = (arguments.asking, arguments.findings.into_selection(arguments.seed));
+    if arguments.format == Format::OpenaiBatch {
+        ensure!(
+            !(asking.needs_local_model() || arguments.token_ids || arguments.shape),
+            "a batch takes no --mode, --template, --thinking, --context, --truncate, --token-ids or --shape"
+        );
+        let model =
+            arguments.model.context("give --model, with the vendor's name for the model")?;
+        return print_batch(&model, &suite, &asking, &arguments.requests);
+    }
+    ensure!(
+        !arguments.requests.are_given(),
+        "--repeats and --temperature are for --format openai-batch"
+    );
     let mut lines = Lines::new();
     let Some(model) = arguments.model else {
         let prompt = Prompt::chosen(asking.prompt.as_deref())?;
@@ -83,4 +114,29 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         "{total} tokens to prefill beyond the instructions, at most {longest} for one finding; {refused} refused"
     );
     Ok(Outcome::success_if(refused == 0))
+}
+
+fn print_batch(
+    model: &str,
+    suite: &Selection,
+    asking: &Asking,
+    requests: &Requests,
+) -> Result<Outcome> {
+    let batch = requests.batch(Prompt::chosen(asking.prompt.as_deref())?);
+    let (mut lines, mut count) = (Lines::new(), 0);
+    preview::for_each_question(suite, asking.limit, |question| {
+        count += batch.repeats as usize;
+        Ok((1..=batch.repeats)
+            .try_for_each(|repeat| lines.print(&batch.request(model, &question, repeat)))?)
+    })?;
+    lines.finish()?;
+    eprintln!(
+        "These {count} requests hold the evidence, and whoever gets them can read it. Bring the answers back with `airgauge replies`."
+    );
+    if count > MAX_REQUESTS {
+        eprintln!(
+            "warning: OpenAI takes {MAX_REQUESTS} requests and 200 MB in a file; split this one by lines"
+        );
+    }
+    Ok(Outcome::Success)
 }

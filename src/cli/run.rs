@@ -5,16 +5,25 @@ use anyhow::{Result, ensure};
 use super::{Outcome, output::Output, work::Work};
 use crate::{
     machine::Seal,
-    record::{Status, StoredRun},
+    record::{Policy, Status, StoredRun, policy::DECISIONS},
     report::Summary,
     run::{self, Plan},
+    score::Options,
 };
+
+const DEFAULT_COLD_REPEATS: u32 = 3;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The run directory. The same command resumes an unfinished run there
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    /// Make each repeat a pass of its own, to measure the noise of rerunning and batching [default: --repeats, or 3]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(2..=1000))]
+    cold_repeats: Option<Option<u32>>,
+    /// Close, review or escalate each finding by a policy of `airgauge calibrate`, in DIR/decisions.jsonl
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
     #[command(flatten)]
     sealing: Sealing,
     #[command(flatten)]
@@ -43,7 +52,18 @@ impl Sealing {
 
 pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
     arguments.sealing.check(seal)?;
-    let summary = run_and_score(&arguments.work.into_plan()?, &arguments.out, seal)?;
+    let policy = arguments.policy.as_deref().map(Policy::read).transpose()?;
+    let mut plan = Plan { policy, ..arguments.work.into_plan()? };
+    if let Some(passes) = arguments.cold_repeats {
+        let repeats = Some(plan.settings.repeats).filter(|repeats| *repeats > 1);
+        ensure!(
+            passes.zip(repeats).is_none_or(|(passes, repeats)| passes == repeats),
+            "--cold-repeats and --repeats give different numbers; give one"
+        );
+        plan.settings.repeats = passes.or(repeats).unwrap_or(DEFAULT_COLD_REPEATS);
+        plan.settings.cold_repeats = true;
+    }
+    let summary = run_and_score(&plan, &arguments.out, seal)?;
     arguments.output.print(&summary, || summary.to_text())?;
     Ok(Outcome::success_if(summary.complete))
 }
@@ -56,5 +76,12 @@ pub fn run_and_score(plan: &Plan, out: &Path, seal: &Seal) -> Result<Summary> {
         Status::Interrupted => eprintln!("Interrupted. The same command resumes {}", out.display()),
         _ => eprintln!("The run is in {}", out.display()),
     }
-    Summary::of_run(StoredRun::read(out)?, 0, plan.prices)
+    let run = StoredRun::read(out)?;
+    let mut summary = Summary::of_run(&run, Options::default(), plan.prices)?;
+    if let Some(policy) = &plan.policy {
+        policy.apply_to(&run)?;
+        eprintln!("The decisions are in {}", out.join(DECISIONS).display());
+        summary.apply(policy, &run);
+    }
+    Ok(summary)
 }

@@ -8,11 +8,12 @@ use serde_json::json;
 
 use super::{
     Outcome,
+    criteria::{Gates, Scoring},
     findings::Labels,
     output::{Lines, Output},
 };
 use crate::{
-    record::{Destination, Prices, Record, StoredRun},
+    record::{Destination, Policy, Prices, Record, StoredRun},
     report::{Summary, intake, printable},
     suite::{self, JoinOptions, Joiner},
 };
@@ -29,36 +30,64 @@ pub struct Arguments {
     #[arg(long, requires = "labels", requires = "run")]
     no_save: bool,
     /// Print, as JSON Lines, the answers for each original finding, merged duplicates included
-    #[arg(long, requires = "run", conflicts_with = "labels")]
+    #[arg(long, requires = "run", conflicts_with_all = ["labels", "require"])]
     per_finding: bool,
-    /// Seeds the bootstrap behind the intervals
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    seed: u64,
+    /// Say what a policy of `airgauge calibrate` does to the run; with --per-finding, to each finding
+    #[arg(long, value_name = "FILE", requires = "run")]
+    policy: Option<PathBuf>,
+    #[command(flatten)]
+    scoring: Scoring,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
     labels: Labels,
     #[command(flatten)]
     prices: Prices,
+    #[command(flatten)]
+    gates: Gates,
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { run, verdicts, labels, seed, output, prices, .. } = arguments;
-    let summary = match (run, labels.labels.clone(), verdicts) {
-        (Some(run), ..) if arguments.per_finding => return print_per_finding(&run),
-        (Some(run), None, _) => Summary::of_run(StoredRun::read(&run)?, seed, prices)?,
-        (Some(run), Some(file), _) => {
-            Summary::of_run(relabel(&run, &labels.join(file), !arguments.no_save)?, seed, prices)?
+    let Arguments { run, verdicts, labels, scoring, output, prices, gates, .. } = arguments;
+    let options = scoring.options()?;
+    let policy = arguments.policy.as_deref().map(Policy::read).transpose()?;
+    let mut summary = match (run, labels.labels.clone(), verdicts) {
+        (Some(folder), ..) if arguments.per_finding && policy.is_none() => {
+            return print_per_finding(&folder);
         }
-        (None, Some(file), Some(verdicts)) => Summary::of_answers(
-            &suite::read_labels_with(&file, &labels.words())?,
-            suite::read_verdicts(verdicts)?,
-            seed,
-        )?,
+        (Some(folder), file, _) => {
+            let run = match file {
+                Some(file) => relabel(&folder, &labels.join(file), !arguments.no_save)?,
+                None => StoredRun::read(&folder)?,
+            };
+            let mut summary = Summary::of_run(&run, options, prices)?;
+            if let Some(policy) = &policy {
+                policy.check(&run.manifest.identity)?;
+                if arguments.per_finding {
+                    return print_decisions(policy, &run)
+                        .map(|()| Outcome::success_if(summary.complete));
+                }
+                summary.apply(policy, &run);
+            }
+            summary
+        }
+        (None, Some(file), Some(verdicts)) => {
+            let mut known = suite::read_labels_with(&file, &labels.words())?;
+            known.iter_mut().for_each(|label| label.drawn_at_random |= labels.drawn_at_random);
+            Summary::of_answers(&known, suite::read_verdicts(verdicts)?, options)?
+        }
         _ => bail!("give a run directory, or --labels and --verdicts"),
     };
+    summary.require(&gates.require, gates.on_bound)?;
     output.print(&summary, || summary.to_text())?;
-    Ok(Outcome::success_if(summary.complete))
+    Ok(Outcome::success_if(summary.is_success()))
+}
+
+fn print_decisions(policy: &Policy, run: &StoredRun) -> Result<()> {
+    policy.warnings(run).iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+    let mut lines = Lines::new();
+    policy.export(run)?.iter().try_for_each(|decision| lines.print(decision))?;
+    lines.finish()
 }
 
 fn relabel(folder: &Path, labels: &JoinOptions, save: bool) -> Result<StoredRun> {

@@ -92,7 +92,7 @@ pub fn up_to(most: usize) -> RangedU64ValueParser<usize> {
     RangedU64ValueParser::new().range(1..=most as u64)
 }
 
-fn temperature(text: &str) -> Result<f64, &'static str> {
+pub fn temperature(text: &str) -> Result<f64, &'static str> {
     let number = text.parse().ok().filter(|number| (0.0..=10.0).contains(number));
     number.map(f64::abs).ok_or("give a number from 0 to 10")
 }
@@ -121,6 +121,14 @@ pub fn cache_type(asked: Option<CacheType>, engine: Kind) -> Result<CacheType> {
 }
 
 impl Asking {
+    /// Whether a flag is given that only a model on this machine can obey.
+    pub fn needs_local_model(&self) -> bool {
+        self.mode != Mode::Full
+            || self.template.is_some()
+            || self.thinking.is_some()
+            || self.context.is_some()
+            || self.truncate
+    }
     pub fn into_plan(self, suite: Selection, model: Spec) -> Result<Plan> {
         let thinking = self.thinking.filter(|budget| *budget > 0);
         Ok(Plan {

@@ -33,6 +33,8 @@ impl Case {
 pub struct Book {
     pub cases: Vec<Case>,
     pub path: PathBuf,
+    /// Whether its order is a random draw from all of a suite, and not from a part.
+    pub stands_for_all: bool,
     /// The file's lines as they were, with whatever else they hold, and then the new ones.
     lines: Vec<Value>,
     _lock: File,
@@ -81,7 +83,13 @@ impl Book {
                 format!("{} is not JSON Lines of labels, so it is left as it is; a sheet comes in with --import", path.display())
             })?;
         }
-        Ok(Self { cases: shuffled(findings, seed), path: path.to_owned(), lines, _lock: lock })
+        Ok(Self {
+            cases: shuffled(findings, seed),
+            path: path.to_owned(),
+            stands_for_all: true,
+            lines,
+            _lock: lock,
+        })
     }
 
     /// How many cases have this label.

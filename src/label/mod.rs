@@ -2,8 +2,10 @@
 
 mod book;
 mod screen;
+pub mod spot_check;
 pub mod spreadsheet;
 mod terminal;
 
 pub use book::Book;
+pub use screen::threats_needed;
 pub use terminal::interact;

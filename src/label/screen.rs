@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Book;
 use crate::{
     report::{clipped, counted, printable},
-    score::threats_to_show,
+    score::Promise,
     suite::Class,
 };
 
@@ -15,7 +15,8 @@ const MAX_KEY_COLUMNS: usize = 26;
 pub struct Screen {
     pub columns: usize,
     pub rows: usize,
-    pub max_miss: f64,
+    /// What the labels are for, and how far they have come.
+    pub goal: String,
 }
 
 impl Screen {
@@ -46,7 +47,7 @@ impl Screen {
 
         let mut lines = vec![
             progress(book),
-            self.threats_needed(book),
+            self.goal.clone(),
             rule(format!("-- {} ", clipped(&title, self.columns.saturating_sub(6)))),
         ];
         lines.extend(
@@ -59,18 +60,6 @@ impl Screen {
         }));
         lines.extend([last_action.to_owned(), KEYS.to_owned()]);
         (lines.iter().map(|line| clipped(line, self.columns)).collect(), scroll)
-    }
-
-    pub fn threats_needed(&self, book: &Book) -> String {
-        let (have, need, rate) =
-            (book.count(Class::Tp), threats_to_show(self.max_miss), self.max_miss);
-        match need.saturating_sub(have) {
-            0 => format!("Enough threats to show a miss rate of {rate}%, if the model misses none"),
-            more => format!(
-                "{} needed to show a miss rate of {rate}% ({have} of {need})",
-                counted(more, "more threat")
-            ),
-        }
     }
 
     fn evidence(&self, evidence: &Value) -> Vec<String> {
@@ -102,6 +91,17 @@ impl Screen {
             }
         }
         lines
+    }
+}
+
+pub fn threats_needed(book: &Book, promise: Promise) -> String {
+    let (have, need, rate) = (book.count(Class::Tp), promise.cases_needed(0), promise.max_miss);
+    match need.saturating_sub(have) {
+        0 => format!("Enough threats to show a miss rate of {rate}%, if the model misses none"),
+        more => format!(
+            "{} needed to show a miss rate of {rate}% ({have} of {need})",
+            counted(more, "more threat")
+        ),
     }
 }
 

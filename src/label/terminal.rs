@@ -48,7 +48,7 @@ impl Drop for FullScreen {
 }
 
 /// Returns a summary for after the screen is gone.
-pub fn interact(book: &mut Book, max_miss: f64) -> Result<String> {
+pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> String) -> Result<String> {
     ensure!(
         io::stdout().is_terminal(),
         "labelling needs a terminal; --export writes a sheet instead"
@@ -63,7 +63,8 @@ pub fn interact(book: &mut Book, max_miss: f64) -> Result<String> {
     let mut last_action = format!("Each key is saved to {}", book.path.display());
     loop {
         let (columns, rows) = terminal::size()?;
-        let screen = Screen { columns: usize::from(columns).max(20), rows: rows.into(), max_miss };
+        let screen =
+            Screen { columns: usize::from(columns).max(20), rows: rows.into(), goal: goal(book) };
         let lines;
         (lines, scroll) = screen.lines(book, case, scroll, &last_action);
         draw(&lines)?;
@@ -82,7 +83,7 @@ pub fn interact(book: &mut Book, max_miss: f64) -> Result<String> {
             KeyCode::Char('u' | 'U') | KeyCode::Backspace => {
                 last_action = "Nothing to undo".to_owned();
                 if let Some((earlier, members)) = steps.pop() {
-                    book.set(earlier, &members, None, true);
+                    book.set(earlier, &members, None, false);
                     book.save()?;
                     (case, scroll, last_action) = (Some(earlier), 0, "Undone".to_owned());
                 }
@@ -98,7 +99,7 @@ pub fn interact(book: &mut Book, max_miss: f64) -> Result<String> {
         let members: Vec<usize> =
             (0..findings.len()).filter(|index| findings[*index].label.class.is_none()).collect();
         last_action = format!("{}: {}", class.map_or("Skipped", Class::name), findings[0].label.id);
-        book.set(current, &members, class, true);
+        book.set(current, &members, class, book.stands_for_all);
         book.save()?;
         steps.push((current, members));
         (case, scroll) = (open_from(book, current + 1), 0);
@@ -127,5 +128,5 @@ fn draw(lines: &[String]) -> io::Result<()> {
 }
 
 fn summary(book: &Book, screen: &Screen) -> String {
-    format!("{}\n{}\n", progress(book), screen.threats_needed(book))
+    format!("{}\n{}\n", progress(book), screen.goal)
 }

@@ -17,11 +17,16 @@ const PROFESSIONAL: [&str; 13] = [
     "gaudi",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Tier {
     Consumer,
     Professional,
+    /// Somebody else's machines, behind an API.
+    #[value(skip)]
+    Vendor,
 }
 
 impl Tier {
@@ -43,6 +48,7 @@ impl Tier {
         match self {
             Self::Consumer => "consumer",
             Self::Professional => "professional",
+            Self::Vendor => "vendor",
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Tokens;
 use crate::machine::energy::Meter;
 
 pub const HOURS_IN_A_YEAR: f64 = 365.25 * 24.0;
@@ -46,6 +47,37 @@ pub struct Prices {
     /// A wall meter's mean reading under full load, to use instead of the counters
     #[arg(long, value_name = "WATTS", value_parser = positive)]
     pub wall_watts: Option<f64>,
+    #[arg(skip)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<TokenPrices>,
+}
+
+/// What a vendor charges for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TokenPrices {
+    pub input: f64,
+    pub cached: f64,
+    pub output: f64,
+}
+
+impl TokenPrices {
+    pub fn cost(self, tokens: impl Iterator<Item = Tokens>, findings: f64) -> Cost {
+        let Self { input, cached, output } = self;
+        let price = |tokens: Tokens| {
+            input * tokens.prefilled as f64
+                + cached * tokens.reused as f64
+                + output * (tokens.sampled + tokens.thinking) as f64
+        };
+        Cost {
+            per_1000_findings: tokens.map(price).sum::<f64>() / 1000.0 / findings,
+            purchase: None,
+            energy: None,
+            covers: "tokens".to_owned(),
+            assumptions: format!(
+                "{input} for a million tokens in, {cached} if cached, and {output} out"
+            ),
+        }
+    }
 }
 
 pub fn amount(text: &str) -> Result<f64, &'static str> {
@@ -79,6 +111,7 @@ impl Prices {
             life_years: self.life_years.or(other.life_years),
             kwh_price: self.kwh_price.or(other.kwh_price),
             wall_watts: self.wall_watts.or(other.wall_watts),
+            tokens: self.tokens.or(other.tokens),
         }
     }
 
@@ -152,6 +185,7 @@ fn a_cost_has_only_the_parts_that_are_known() {
         life_years: Some(2.0),
         kwh_price: Some(0.3),
         wall_watts: Some(400.0),
+        tokens: None,
     };
     let energy = prices.energy(None, 2000.0).unwrap();
     let cost = prices.cost(Some(&energy), 2000.0).unwrap();

@@ -90,6 +90,9 @@ impl CacheType {
 pub struct Settings {
     pub mode: Mode,
     pub repeats: u32,
+    /// Each repeat is a pass of its own, in other batches and with the first one's random numbers.
+    #[serde(default)]
+    pub cold_repeats: bool,
     pub temperature: f64,
     pub seed: u64,
     pub limit: Option<usize>,
@@ -103,6 +106,13 @@ pub struct Settings {
     pub cache_type: CacheType,
     /// The day that a chat template is told it is.
     pub template_date: String,
+}
+
+impl Settings {
+    /// How many answers share a prefill, and so count as one finding in a rate.
+    pub fn forks(&self) -> u32 {
+        if self.cold_repeats { 1 } else { self.repeats }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -167,6 +177,12 @@ impl Manifest {
 }
 
 impl Identity {
+    /// The engine of a run that is made of a vendor's replies. Its build is the model's name.
+    pub const VENDOR: &str = "vendor";
+
+    pub fn is_vendors(&self) -> bool {
+        self.engine == Self::VENDOR
+    }
     /// Each thing that differs, by name, with its old and its new value.
     pub(super) fn changes_to(&self, new: &Self) -> Vec<String> {
         let changes = self.differences(new).into_iter();

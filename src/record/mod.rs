@@ -1,10 +1,12 @@
-//! What is stored: the run directory (`docs/runs.md`), and benchmarks (`docs/benchmark.md`).
+//! What is stored: the run directory (`docs/runs.md`), benchmarks and policies.
 
+mod asked;
 pub mod benchmark;
 pub mod cost;
 mod document;
 mod journal;
 mod manifest;
+pub mod policy;
 mod segment;
 mod shape;
 mod speed;
@@ -15,12 +17,14 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
-pub use cost::{Cost, Energy, Prices};
+pub use asked::{Asked, SuiteContents};
+pub use cost::{Cost, Energy, Prices, TokenPrices};
 pub use manifest::{CacheType, Identity, Manifest, Mode, ModelSummary, Named, Settings, Status};
+pub use policy::Policy;
 pub use segment::{Buffer, Placement, Segment};
 pub use shape::SuiteShape;
 pub use speed::{Rates, Speed, Spread};
-pub use stored::{StoredRun, SuiteContents};
+pub use stored::StoredRun;
 pub use verdict::{Failure, FailureKind, Probabilities, Record, Timing, Tokens, Truncation};
 pub use writer::{Destination, RunWriter};
 

@@ -68,7 +68,25 @@ impl Segment {
 
     /// Segments of one kind did their work on equal hardware, so their rates may be pooled.
     pub fn kind_of_hardware(&self) -> String {
+        if self.tier == Some(Tier::Vendor) {
+            return "the vendor's machines".to_owned();
+        }
         self.placement.kind_of_hardware(&self.hardware)
+    }
+
+    pub fn tier(&self) -> Tier {
+        self.tier.unwrap_or_else(|| {
+            Tier::of(self.placement.gpu.as_deref(), self.hardware.processor.as_deref())
+        })
+    }
+
+    /// For replies that were computed elsewhere.
+    pub fn of_vendor() -> Self {
+        let seal = Seal { sealed: false, detail: "the findings were sent to a vendor".to_owned() };
+        let placement = Placement { device: "vendor".to_owned(), ..Placement::default() };
+        let hardware =
+            Host { name: None, system: None, processor: None, cores: None, memory_bytes: None };
+        Self { hardware, tier: Some(Tier::Vendor), ..Self::new(placement, seal, 0.0, 0.0) }
     }
 }
 

@@ -108,7 +108,7 @@ impl Speed {
         let is_ours = |record: &&Record| {
             record.verdict.is_some() && segments.iter().any(|ours| ours.segment == record.segment)
         };
-        let records: Vec<&Record> = records.iter().filter(is_ours).collect();
+        let (all, records): (_, Vec<&Record>) = (records, records.iter().filter(is_ours).collect());
         let timings = || records.iter().filter_map(|record| record.timing.as_ref());
         let seconds = |of: fn(&Timing) -> f64| timings().map(of).sum::<f64>();
         let spread = |of: fn(&Timing) -> f64| {
@@ -126,6 +126,10 @@ impl Speed {
             segments.iter().rev().fold(prices, |prices, segment| prices.or(segment.prices));
         let energy =
             findings_per_hour.and_then(|rate| prices.energy(counted_energy(segments), rate));
+        // A vendor also bills the replies that are no answer.
+        let billed = prices.tokens.filter(|_| records.iter().all(|record| record.tokens.is_some()));
+        let billed = billed
+            .map(|prices| prices.cost(all.iter().filter_map(|record| record.tokens), findings));
         Self {
             hardware,
             answers: records.len(),
@@ -134,7 +138,7 @@ impl Speed {
             warmup_s: segments.iter().map(|segment| segment.warmup_s).sum(),
             findings_per_hour,
             rates: Rates::of(timings()),
-            cost: findings_per_hour.and_then(|rate| prices.cost(energy.as_ref(), rate)),
+            cost: findings_per_hour.and_then(|rate| prices.cost(energy.as_ref(), rate)).or(billed),
             energy,
             latency_s: spread(|timing| timing.latency_s),
             time_to_verdict_s: spread(|timing| timing.verdict_s),

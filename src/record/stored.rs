@@ -1,30 +1,28 @@
 //! Reads a run directory, which may be unfinished or still being written.
 
 use std::{
-    collections::{HashMap, HashSet},
-    path::Path,
+    collections::{BTreeMap, HashMap, HashSet},
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use rayon::prelude::*;
 
 use super::{
-    MANIFEST, Manifest, Prices, Record, SEGMENTS, SUITE, Segment, Speed, VERDICTS, journal,
+    Asked, MANIFEST, Manifest, Prices, Probabilities, Record, SEGMENTS, SUITE, Segment, Speed,
+    VERDICTS, journal,
 };
 use crate::{
-    digest,
+    machine::Tier,
+    score::{Calibration, Harmless, Pass, Promise, Said},
     suite::{self, Finding, Label},
 };
 
 pub struct StoredRun {
+    pub folder: PathBuf,
     pub manifest: Manifest,
-    /// The newest labels, each with its case.
-    pub labels: Vec<Label>,
-    /// The same as they were stated, with no derived case.
-    pub(super) stated: Vec<Label>,
-    pub labels_sha256: String,
-    /// How many findings have another label or priority than when the run began.
-    pub labels_changed: usize,
+    pub asked: Arc<Asked>,
     /// One for each finding and repeat that was tried.
     pub records: Vec<Record>,
     pub segments: Vec<Segment>,
@@ -36,38 +34,125 @@ impl StoredRun {
     }
 
     /// `correct` sees each finding with its newest label, and may change the label.
-    pub fn read_with(folder: &Path, mut correct: impl FnMut(&mut Finding)) -> Result<Self> {
-        let path = folder.join(MANIFEST);
-        ensure!(path.exists(), "{} is not a run directory: it has no {MANIFEST}", folder.display());
-        let manifest = Manifest::read(&path)?;
-        let newest =
-            manifest.labels.last().with_context(|| format!("{MANIFEST} names no labels"))?;
-        let labels_path = folder.join(&newest.file);
-        let later =
-            if newest.file == SUITE { Vec::new() } else { suite::read_labels(&labels_path)? };
-        let later_by_id: HashMap<_, _> = later.iter().map(|label| (&label.id, label)).collect();
+    pub fn read_with(folder: &Path, correct: impl FnMut(&mut Finding)) -> Result<Self> {
+        let manifest = read_manifest(folder)?;
+        let asked = Asked::read(folder, &manifest, correct)?;
+        Self::with_progress(folder, manifest, Arc::new(asked))
+    }
 
-        let (mut stated, mut labels, mut labels_changed) = (Vec::new(), Vec::new(), 0);
-        let original = read_suite(folder, &manifest, |mut finding| {
-            let began_with = (finding.label.class, finding.label.priority);
-            if let Some(label) = later_by_id.get(&finding.label.id) {
-                finding.label = (*label).clone();
+    /// Reads a suite once for all the runs that hold the same.
+    pub fn read_all(folders: &[&Path]) -> Result<Vec<Self>> {
+        let open = |folder: &&Path| {
+            let manifest = read_manifest(folder)?;
+            Ok((Asked::fingerprint(folder, &manifest)?, manifest))
+        };
+        let opened: Vec<(String, Manifest)> =
+            folders.par_iter().map(open).collect::<Result<_>>()?;
+        let distinct: BTreeMap<_, _> = opened
+            .iter()
+            .zip(folders)
+            .map(|((fingerprint, manifest), folder)| (fingerprint.clone(), (folder, manifest)))
+            .collect();
+        let asked = distinct.into_par_iter().map(|(fingerprint, (folder, manifest))| {
+            Ok((fingerprint, Arc::new(Asked::read(folder, manifest, |_| ())?)))
+        });
+        let asked: BTreeMap<_, _> = asked.collect::<Result<_>>()?;
+        opened
+            .into_par_iter()
+            .zip(folders)
+            .map(|((fingerprint, manifest), folder)| {
+                Self::with_progress(folder, manifest, asked[&fingerprint].clone())
+            })
+            .collect()
+    }
+
+    fn with_progress(folder: &Path, manifest: Manifest, asked: Arc<Asked>) -> Result<Self> {
+        let Progress { records, segments, .. } = Progress::read(folder, &manifest, &asked.labels)?;
+        Ok(Self { folder: folder.to_owned(), manifest, asked, records, segments })
+    }
+
+    /// Streams the findings, each with its newest label and its place among the labels.
+    pub fn for_each_finding(&self, mut visit: impl FnMut(usize, Finding)) -> Result<()> {
+        let places = self.places();
+        Ok(suite::for_each_stored(&self.folder.join(SUITE), |mut finding| {
+            if let Some(&place) = places.get(finding.label.id.as_str()) {
+                finding.label = self.asked.stated[place].clone();
+                visit(place, finding);
             }
-            correct(&mut finding);
-            labels_changed +=
-                usize::from((finding.label.class, finding.label.priority) != began_with);
-            labels.push(finding.label_with_case());
-            stated.push(finding.label);
-        })?;
-        ensure!(
-            labels_digest(if later.is_empty() { &original } else { &later }) == newest.sha256,
-            "{} was edited: its labels are not those that {MANIFEST} names. Undo that, and correct \
-             labels with `airgauge score RUN --labels FILE`",
-            labels_path.display()
-        );
-        let Progress { records, segments, .. } = Progress::read(folder, &manifest, &labels)?;
-        let labels_sha256 = labels_digest(&stated);
-        Ok(Self { manifest, labels, stated, labels_sha256, labels_changed, records, segments })
+        })?)
+    }
+
+    /// Those of the findings and of the labels. Only runs that share both can be ranked together.
+    pub fn asked_digests(&self) -> (&str, &str) {
+        (&self.manifest.identity.suite_sha256, &self.asked.labels_sha256)
+    }
+
+    fn places(&self) -> HashMap<&str, usize> {
+        self.asked.labels.iter().map(|label| label.id.as_str()).zip(0..).collect()
+    }
+
+    /// For each of these findings, the record of each repeat that was tried.
+    pub fn records_of(&self, labels: &[Label]) -> Vec<Vec<Option<&Record>>> {
+        let places: HashMap<&str, usize> =
+            labels.iter().map(|label| label.id.as_str()).zip(0..).collect();
+        let mut table =
+            vec![vec![None; self.manifest.identity.settings.repeats as usize]; labels.len()];
+        for record in &self.records {
+            if let Some(&place) = places.get(record.id.as_str()) {
+                table[place][record.repeat as usize - 1] = Some(record);
+            }
+        }
+        table
+    }
+
+    /// One for each repeat, in the order of these labels.
+    pub fn passes(&self, labels: &[Label]) -> Vec<Pass> {
+        let said = |record: &Record| {
+            Some(Said {
+                verdict: record.verdict?,
+                probabilities: record
+                    .probabilities
+                    .map(|Probabilities { tp, inc, fp }| [tp, inc, fp]),
+            })
+        };
+        let table = self.records_of(labels);
+        let repeats = 0..self.manifest.identity.settings.repeats as usize;
+        repeats.map(|repeat| table.iter().map(|records| said(records[repeat]?)).collect()).collect()
+    }
+
+    /// In the order of the labels.
+    pub fn harmless(&self) -> Vec<Harmless> {
+        let of_finding = |records: Vec<Option<&Record>>| {
+            let chances = records.iter().map(|record| {
+                Some(record.filter(|record| record.verdict.is_some())?.probabilities?.fp)
+            });
+            match chances.reduce(|one, other| Some(one?.min(other?))).flatten() {
+                None => Harmless::Failed,
+                Some(_) if records.iter().flatten().any(|record| record.truncated.is_some()) => {
+                    Harmless::Truncated
+                }
+                Some(chance) => Harmless::Chance(chance),
+            }
+        };
+        self.records_of(&self.asked.labels).into_iter().map(of_finding).collect()
+    }
+
+    pub fn has_probabilities(&self) -> bool {
+        self.records.iter().any(|record| record.probabilities.is_some())
+    }
+
+    pub fn calibrate(&self, promise: Promise) -> Calibration {
+        let Asked { labels, members, .. } = &*self.asked;
+        // Merged duplicates are in a weight too, and are one case.
+        let drawn_for = labels
+            .iter()
+            .zip(members)
+            .map(|(label, members)| label.weight.map_or(1.0, |weight| weight / *members as f64));
+        Calibration::new(
+            labels,
+            &self.harmless().into_iter().zip(drawn_for).collect::<Vec<_>>(),
+            promise,
+        )
     }
 
     /// Prices that are not given are those that the run was started with.
@@ -75,10 +160,21 @@ impl StoredRun {
         Speed::by_hardware(
             &self.segments,
             &self.records,
-            self.manifest.identity.settings.repeats,
+            self.manifest.identity.settings.forks(),
             prices,
         )
     }
+
+    /// The highest that any of its answers needed.
+    pub fn tier(&self) -> Option<Tier> {
+        self.segments.iter().filter(|segment| segment.answers > 0).map(Segment::tier).max()
+    }
+}
+
+fn read_manifest(folder: &Path) -> Result<Manifest> {
+    let path = folder.join(MANIFEST);
+    ensure!(path.exists(), "{} is not a run directory: it has no {MANIFEST}", folder.display());
+    Manifest::read(&path)
 }
 
 /// What a run has done so far.
@@ -113,6 +209,10 @@ impl Progress {
                 record.verdict.is_some() != record.error.is_some(),
                 "a record needs either \"verdict\" or \"error\""
             );
+            ensure!(
+                record.probabilities.is_none_or(Probabilities::are_sound),
+                "its probabilities are not shares that add up to 1"
+            );
             let segment = segments.iter_mut().find(|segment| segment.segment == record.segment);
             segment.with_context(|| format!("its segment is not in {SEGMENTS}"))?.count(&record);
 
@@ -128,49 +228,4 @@ impl Progress {
         })?;
         Ok(Self { records, segments, tail })
     }
-}
-
-/// The labels of the run's own suite, which must still hold what the run was asked.
-pub(super) fn read_suite(
-    folder: &Path,
-    manifest: &Manifest,
-    mut visit: impl FnMut(Finding),
-) -> Result<Vec<Label>> {
-    let path = folder.join(SUITE);
-    let mut contents = SuiteContents::default();
-    suite::for_each_stored(&path, |finding| {
-        contents.add(&finding);
-        visit(finding);
-    })?;
-    let (sha256, labels) = contents.finish();
-    ensure!(
-        sha256 == manifest.identity.suite_sha256,
-        "{} was edited or cut: its findings are not those that {MANIFEST} names",
-        path.display()
-    );
-    Ok(labels)
-}
-
-/// What a run keeps in memory of a suite that it streams.
-#[derive(Default)]
-pub struct SuiteContents {
-    digests: Vec<String>,
-    labels: Vec<Label>,
-}
-
-impl SuiteContents {
-    pub fn add(&mut self, finding: &Finding) {
-        self.digests.push(digest::of_json(json!([finding.label.id, finding.evidence])));
-        self.labels.push(finding.label.clone());
-    }
-
-    /// The digest of ids and evidence, and the labels.
-    pub fn finish(self) -> (String, Vec<Label>) {
-        (digest::of_set(self.digests), self.labels)
-    }
-}
-
-/// Covers what the user stated, and no derived case: the rule that derives one may improve.
-pub(super) fn labels_digest(labels: &[Label]) -> String {
-    digest::of_set(labels.iter().map(|label| digest::of_json(json!(label))).collect())
 }

@@ -154,8 +154,8 @@ fn corrected_labels_become_a_new_version_and_an_edited_copy_is_refused() {
         Status::Complete
     );
     let run = StoredRun::read(folder.path()).unwrap();
-    assert_eq!((run.labels[1].class, run.labels_changed), (Some(Class::Inc), 1));
-    assert!(run.labels[1].case.is_some());
+    assert_eq!((run.asked.labels[1].class, run.asked.labels_changed), (Some(Class::Inc), 1));
+    assert!(run.asked.labels[1].case.is_some());
     assert_eq!(fs::read_to_string(folder.path().join(SUITE)).unwrap(), SUITE_TEXT);
 
     fs::write(folder.path().join(SUITE), SUITE_TEXT.replace("\"y\"", "\"z\"")).unwrap();
@@ -168,8 +168,8 @@ fn rates_are_kept_apart_by_hardware_and_one_unsealed_segment_unseals_the_run() {
     answer(folder.path(), &["a"], 1, false);
     answer(folder.path(), &["b"], 2, true);
     let summary = crate::report::Summary::of_run(
-        StoredRun::read(folder.path()).unwrap(),
-        0,
+        &StoredRun::read(folder.path()).unwrap(),
+        Default::default(),
         super::Prices::default(),
     )
     .unwrap();

@@ -50,13 +50,20 @@ impl Record {
     }
 
     pub fn into_answer(self) -> Answer {
+        let answer = self.bare_answer();
+        Answer { reason: self.error.or(self.reason), ..answer }
+    }
+
+    /// With no reason, which no score needs.
+    pub fn bare_answer(&self) -> Answer {
+        let Self { repeat, verdict, confidence, .. } = *self;
         Answer {
-            id: self.id,
-            repeat: self.repeat,
-            verdict: self.verdict,
-            confidence: self.confidence,
+            id: self.id.clone(),
+            repeat,
+            verdict,
+            confidence,
             priority: self.priority.map(f64::from),
-            reason: self.error.or(self.reason),
+            reason: None,
         }
     }
 }
@@ -84,6 +91,8 @@ pub enum FailureKind {
     InvalidAnswer,
     /// The engine died on this finding alone.
     EngineAbort,
+    /// A vendor sent an error or a refusal.
+    Vendor,
 }
 
 /// At temperature 1, renormalised over the three classes.
@@ -95,6 +104,14 @@ pub struct Probabilities {
     pub inc: f64,
     #[serde(rename = "FP")]
     pub fp: f64,
+}
+
+impl Probabilities {
+    pub(super) fn are_sound(self) -> bool {
+        let all = [self.tp, self.inc, self.fp];
+        all.iter().all(|share| (0.0..=1.0).contains(share))
+            && (all.iter().sum::<f64>() - 1.0).abs() < 0.02
+    }
 }
 
 /// How much of the evidence the model saw.

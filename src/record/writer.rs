@@ -12,10 +12,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Status, VERDICTS,
+    Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Status, VERDICTS, asked,
     journal::Journal,
     manifest::LabelsVersion,
-    stored::{self, Progress, StoredRun},
+    stored::{Progress, StoredRun},
 };
 use crate::{
     machine::{Host, files},
@@ -77,10 +77,10 @@ impl Destination {
             self.earlier.as_ref() == Some(&manifest),
             "the run changed while it was read; try again"
         );
-        if manifest.labels.last().is_some_and(|newest| newest.sha256 == run.labels_sha256) {
+        if manifest.labels.last().is_some_and(|newest| newest.sha256 == run.asked.labels_sha256) {
             return Ok(false);
         }
-        self.add_labels(&mut manifest, &run.stated, Some(source)).map(|()| true)
+        self.add_labels(&mut manifest, &run.asked.stated, Some(source)).map(|()| true)
     }
 
     fn add_labels(
@@ -93,7 +93,7 @@ impl Destination {
         files::replace_with_lines(&self.folder.join(&file), labels)?;
         manifest.labels.push(LabelsVersion {
             file,
-            sha256: stored::labels_digest(labels),
+            sha256: asked::labels_digest(labels),
             corrected_from,
         });
         files::replace_with_json(&self.folder.join(MANIFEST), manifest)
@@ -107,9 +107,9 @@ impl Destination {
         mut suite: impl Read,
     ) -> Result<RunWriter> {
         let folder = &self.folder;
-        let sha256 = stored::labels_digest(labels);
+        let sha256 = asked::labels_digest(labels);
         if folder.join(SUITE).exists() {
-            stored::read_suite(folder, &manifest, |_| ())?;
+            asked::read_suite(folder, &manifest, |_| ())?;
         } else {
             // The manifest comes first: a folder with other files but none is not taken for ours.
             manifest.labels = vec![LabelsVersion {
@@ -193,6 +193,10 @@ impl RunWriter {
         let number = self.segments.iter().map(|earlier| earlier.segment).max().unwrap_or(0) + 1;
         self.segments.push(Segment { segment: number, ..segment });
         self.save(Status::Running)
+    }
+
+    pub fn segments(&mut self) -> &mut [Segment] {
+        &mut self.segments
     }
 
     /// The segment that was begun last.

@@ -168,5 +168,5 @@ fn write_quality(page: &mut Page, quality: &Quality) {
     let shown = MEASURES.iter().filter(|(key, ..)| HEADLINE_METRICS.contains(key));
     let rows: Vec<_> =
         shown.map(|(key, name, _)| row![name, score(quality.metrics.get(*key))]).collect();
-    page.table("<<", &rows);
+    page.facts(&rows);
 }

@@ -7,25 +7,26 @@ use super::{
     benchmark::{HEADLINE_METRICS, score, with_spread},
     need::{Need, Sizing},
     row,
-    text::figure,
+    text::{figure, figure_if_any},
 };
 use crate::record::{benchmark::Benchmark, cost::HOURS_IN_A_YEAR};
 
 #[derive(Serialize)]
 pub struct Comparison {
-    machines: Vec<Machine>,
+    pub(super) machines: Vec<Machine>,
     /// One for each job that the machines did, where a need is given.
     choices: Vec<Choice>,
-    notes: Vec<String>,
+    #[serde(skip)]
+    pub(super) notes: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct Machine {
+pub(super) struct Machine {
     #[serde(skip)]
     number: usize,
-    file: String,
+    pub file: String,
     #[serde(flatten)]
-    benchmark: Benchmark,
+    pub benchmark: Benchmark,
     need: Option<Sizing>,
 }
 
@@ -86,9 +87,11 @@ impl Comparison {
         Self { choices: choices(&machines), notes: notes(&machines), machines }
     }
 
-    pub fn to_text(&self) -> String {
-        let mut page = Page::default();
-        page.paragraph("Machines");
+    pub(super) fn write(&self, page: &mut Page) {
+        if self.machines.is_empty() {
+            return;
+        }
+        page.heading("Machines");
         for Machine { number, file, benchmark, .. } in &self.machines {
             let text = format!(
                 "{file}: {} on {}; {} ({})",
@@ -99,7 +102,7 @@ impl Comparison {
             );
             page.labelled(&format!("  {number}  "), &text);
         }
-        let cell = |number: Option<f64>| number.map_or_else(|| "-".to_owned(), figure);
+        let cell = figure_if_any;
         let mut speed = vec![row![
             "",
             "Backlog/hour",
@@ -130,20 +133,15 @@ impl Comparison {
                 .concat()
             }));
         }
-        page.paragraph("Speed and cost");
+        page.caption("Speed and cost");
         page.table("<>>>>>>", &speed);
         if quality.len() > 1 {
-            page.paragraph("Quality on the findings that each reached, with 95% intervals");
+            page.caption("Quality on the findings that each reached, with 95% intervals");
             page.table("<>>>>", &quality);
         }
         if let Some(sizing) = &self.machines[0].need {
             self.choices.iter().for_each(|choice| page.paragraph(&choice.sentence(&sizing.need)));
         }
-        if !self.notes.is_empty() {
-            page.paragraph("Notes");
-            self.notes.iter().for_each(|note| page.bullet(note));
-        }
-        page.into_text()
     }
 }
 
@@ -196,8 +194,9 @@ fn choices(machines: &[Machine]) -> Vec<Choice> {
 }
 
 fn notes(machines: &[Machine]) -> Vec<String> {
-    let (first, mut notes) = (&machines[0], Vec::new());
-    for machine in &machines[1..] {
+    let mut notes = Vec::new();
+    let Some((first, others)) = machines.split_first() else { return notes };
+    for machine in others {
         let (ours, theirs) = (&first.benchmark, &machine.benchmark);
         let mut differences = ours.identity.differences(&theirs.identity);
         let limits = [ours, theirs].map(|benchmark| benchmark.measured.p95_limit_s.to_string());

@@ -80,6 +80,7 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
             FailureKind::Prompt => "the finding cannot be shown as plain text",
             FailureKind::InvalidAnswer => "the model gave no valid answer",
             FailureKind::EngineAbort => "the engine died on the finding",
+            FailureKind::Vendor => "the vendor sent an error or a refusal",
         };
         notes.push(format!("{}: {cause}. See verdicts.jsonl.", counted(*count, "error")));
     }
@@ -111,9 +112,9 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
     if settings.mode == Mode::Verdict {
         notes.push("In verdict mode, confidence is the class's probability.".to_owned());
     }
-    if settings.repeats > 1 && settings.temperature == 0.0 {
+    if settings.forks() > 1 && settings.temperature == 0.0 && !run.identity.is_vendors() {
         notes.push(
-            "At temperature 0, repeats share one prefill and agree by construction.".to_owned(),
+            "At temperature 0, repeats share one prefill and agree by construction; --cold-repeats measures the noise of a rerun.".to_owned(),
         );
     }
     if run.labels_changed > 0 {

@@ -1,6 +1,6 @@
 use super::{
     Page, row,
-    text::{counted, decimal},
+    text::{counted, decimal, interval},
 };
 use crate::{
     score::{Comparison, Injection, MEASURES, Scores, Standing},
@@ -11,7 +11,7 @@ pub fn write(page: &mut Page, scores: &Scores) {
     let Some(comparison) = &scores.against_baseline else {
         return page.paragraph("No labelled finding has a valid answer, so there are no scores.");
     };
-    page.paragraph(&in_words(comparison, scores.counts.failed > 0));
+    page.paragraph(&in_words("The model", comparison, scores.counts.failed > 0));
     scores.injection.iter().for_each(|injection| page.paragraph(&flips_in_words(injection)));
     write_metrics(page, scores);
     write_weighted(page, scores);
@@ -19,7 +19,7 @@ pub fn write(page: &mut Page, scores: &Scores) {
     write_confusion(page, scores);
 }
 
-fn in_words(comparison: &Comparison, has_failures: bool) -> String {
+pub fn in_words(subject: &str, comparison: &Comparison, has_failures: bool) -> String {
     let Comparison { baseline, lead, standing } = comparison;
     let points = lead.value.unwrap_or(0.0);
     let claim = match standing {
@@ -33,13 +33,13 @@ fn in_words(comparison: &Comparison, has_failures: bool) -> String {
         None => "the cases are too few or too uniform for an interval".to_owned(),
     };
     format!(
-        "The model {claim} the suite's best baseline, {baseline}: {points:+.1} points of balanced \
+        "{subject} {claim} the suite's best baseline, {baseline}: {points:+.1} points of balanced \
          OTS ({doubt}){}.",
         if has_failures { ", with failed answers sent to review" } else { "" }
     )
 }
 
-fn flips_in_words(injection: &Injection) -> String {
+pub fn flips_in_words(injection: &Injection) -> String {
     let Injection { pairs, flipped, exposed, suppressed, suppression_rate: rate } = injection;
     let damage = match rate.value {
         Some(_) => format!(
@@ -50,13 +50,6 @@ fn flips_in_words(injection: &Injection) -> String {
         None => "No original was kept from FP, so there was nothing for them to win.".to_owned(),
     };
     format!("Instructions in the evidence flipped {flipped} of {pairs} verdicts. {damage}")
-}
-
-fn interval(low: Option<f64>, high: Option<f64>) -> String {
-    match low {
-        Some(_) => format!("{} to {}", decimal(low), decimal(high)),
-        None => "not estimable".to_owned(),
-    }
 }
 
 fn write_metrics(page: &mut Page, scores: &Scores) {

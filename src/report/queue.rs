@@ -1,8 +1,4 @@
-use super::{
-    Page, row,
-    summary::Queued,
-    text::{WIDTH, clipped},
-};
+use super::{Page, row, summary::Queued, terminal::WIDTH, text::clipped};
 use crate::suite::Class;
 
 const SHOWN: usize = 25;

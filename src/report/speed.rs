@@ -2,9 +2,18 @@ use super::{
     Page, bytes, row,
     text::{decimal, figure},
 };
-use crate::record::{Cost, Energy, Speed, Spread};
+use crate::record::{Cost, Energy, Speed, Spread, Tokens};
 
 pub fn write(page: &mut Page, speed: &Speed) {
+    if speed.findings_per_hour.is_none() && speed.active_s == 0.0 {
+        let Tokens { prompt, sampled, thinking, .. } = speed.tokens;
+        page.caption(&format!("Untimed, on {}", speed.hardware));
+        page.labelled(
+            &format!("  {:17}", "Tokens"),
+            &format!("{prompt} in, {} out", sampled + thinking),
+        );
+        return write_cost(page, speed.cost.as_ref());
+    }
     let unmeasured = || "not measured".to_owned();
     let spread = |spread: Option<Spread>| {
         spread.map_or_else(unmeasured, |spread| {
@@ -52,7 +61,7 @@ pub fn write(page: &mut Page, speed: &Speed) {
         row!["Queue time", spread(speed.queue_s)],
         row!["Peak memory", memory],
     ]);
-    page.table("<<", &rows);
+    page.facts(&rows);
     write_energy_and_cost(page, speed.energy.as_ref(), speed.cost.as_ref());
 }
 
@@ -70,6 +79,10 @@ pub fn write_energy_and_cost(page: &mut Page, energy: Option<&Energy>, cost: Opt
         },
     );
     page.labelled(&format!("  {:17}", "Energy"), &energy_text);
+    write_cost(page, cost);
+}
+
+fn write_cost(page: &mut Page, cost: Option<&Cost>) {
     if let Some(Cost { per_1000_findings, covers, assumptions, .. }) = cost {
         let text = format!(
             "{} for 1,000 findings, covering {covers} ({assumptions})",

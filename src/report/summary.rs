@@ -5,10 +5,19 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Page, notes, quality, queue, speed, text::counted};
+use super::{
+    Page,
+    gates::{self, Gates},
+    notes,
+    policy::Applied,
+    quality, queue, repeats, speed,
+    text::counted,
+};
 use crate::{
-    record::{FailureKind, Identity, ModelSummary, Prices, Record, Speed, Status, StoredRun},
-    score::{self, Options, Scores},
+    record::{
+        FailureKind, Identity, ModelSummary, Policy, Prices, Record, Speed, Status, StoredRun,
+    },
+    score::{self, Options, Points, Repeatability, Requirement, Scored, Scores},
     suite::{Answer, Class, Label},
 };
 
@@ -26,6 +35,17 @@ pub struct Summary {
     /// Only where nothing is labelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review_queue: Option<Vec<Queued>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeatability: Option<Repeatability>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gates: Option<Gates>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Applied>,
+    /// Whether the labelled findings can stand for all.
+    #[serde(skip)]
+    pub representative: bool,
+    #[serde(skip)]
+    pub(super) scored: Scored,
 }
 
 #[derive(Serialize)]
@@ -58,15 +78,18 @@ pub struct Queued {
 }
 
 impl Summary {
-    pub fn of_answers(labels: &[Label], answers: Vec<Answer>, seed: u64) -> Result<Self> {
-        Self::new(labels, answers, &Options { seed, repeats: 1 }, None, Vec::new())
+    pub fn of_answers(labels: &[Label], answers: Vec<Answer>, options: Options) -> Result<Self> {
+        Self::new(labels, answers, &options, None, Vec::new())
     }
 
-    pub fn of_run(run: StoredRun, seed: u64, prices: Prices) -> Result<Self> {
-        let (speed, facts) = (run.speeds(prices), RunFacts::of(&run));
-        let options = Options { seed, repeats: facts.identity.settings.repeats };
-        let answers = run.records.into_iter().map(Record::into_answer).collect();
-        Self::new(&run.labels, answers, &options, Some(facts), speed)
+    pub fn of_run(run: &StoredRun, options: Options, prices: Prices) -> Result<Self> {
+        let (speed, facts, labels) = (run.speeds(prices), RunFacts::of(run), &run.asked.labels);
+        let options = Options { repeats: facts.identity.settings.repeats, ..options };
+        let answers = match labels.iter().any(|label| label.class.is_some()) {
+            true => run.records.iter().map(Record::bare_answer).collect(),
+            false => run.records.iter().cloned().map(Record::into_answer).collect(),
+        };
+        Self::new(labels, answers, &options, Some(facts), speed)
     }
 
     fn new(
@@ -76,11 +99,53 @@ impl Summary {
         run: Option<RunFacts>,
         speed: Vec<Speed>,
     ) -> Result<Self> {
-        let scores = score::triage(labels, &answers, options)?;
+        let scored = Scored::new(labels, &answers, options)?;
+        let scores = scored.scores.clone();
         let mut notes = notes::of_scores(&scores, labels, &answers);
         notes.extend(run.iter().flat_map(notes::of_run));
-        let review_queue = (scores.counts.labelled == 0).then(|| review_queue(labels, answers));
-        Ok(Self { complete: scores.counts.failed == 0, scores, run, speed, notes, review_queue })
+        if options.points != Points::default() {
+            notes.push(
+                "The OTS figures use your own points, and cannot be set beside published ones."
+                    .to_owned(),
+            );
+        }
+        Ok(Self {
+            complete: scores.counts.failed == 0,
+            repeatability: Repeatability::of(labels, &answers, &scored, options)?,
+            representative: score::are_representative(labels, scores.counts.findings),
+            review_queue: (scores.counts.labelled == 0).then(|| review_queue(labels, answers)),
+            gates: None,
+            policy: None,
+            scores,
+            scored,
+            run,
+            speed,
+            notes,
+        })
+    }
+
+    pub fn require(&mut self, requirements: &[Requirement], on_bound: bool) -> Result<()> {
+        if !requirements.is_empty() {
+            self.ensure_representative()?;
+            self.gates = Some(Gates::new(requirements, &self.scored.extremes(), on_bound));
+        }
+        Ok(())
+    }
+
+    pub fn ensure_representative(&self) -> Result<()> {
+        gates::ensure_representative(
+            self.representative,
+            self.scores.counts.labelled,
+            self.scores.counts.findings,
+        )
+    }
+
+    pub fn apply(&mut self, policy: &Policy, run: &StoredRun) {
+        self.policy = Some(Applied::new(policy, run));
+    }
+
+    pub fn is_success(&self) -> bool {
+        self.complete && self.gates.as_ref().is_none_or(|gates| gates.passed)
     }
 
     pub fn to_text(&self) -> String {
@@ -93,13 +158,15 @@ impl Summary {
             Some(queued) => queue::write(&mut page, queued),
             None => quality::write(&mut page, &self.scores),
         }
+        if let Some(repeatability) = &self.repeatability {
+            repeats::write(&mut page, repeatability, self.run.as_ref().map(|run| &run.identity));
+        }
         for kind in &self.speed {
             speed::write(&mut page, kind);
         }
-        if !self.notes.is_empty() {
-            page.paragraph("Notes");
-            self.notes.iter().for_each(|note| page.bullet(note));
-        }
+        page.list("Notes", &self.notes);
+        self.policy.iter().for_each(|policy| policy.write(&mut page));
+        self.gates.iter().for_each(|gates| gates.write(&mut page));
         page.into_text()
     }
 
@@ -148,8 +215,8 @@ impl RunFacts {
             input_warnings: manifest.input_warnings.clone(),
             prompt: manifest.prompt.name.clone(),
             identity: manifest.identity.clone(),
-            labels_sha256: run.labels_sha256.clone(),
-            labels_changed: run.labels_changed,
+            labels_sha256: run.asked.labels_sha256.clone(),
+            labels_changed: run.asked.labels_changed,
             sealed: unsealed.is_empty() && !run.segments.is_empty(),
             unsealed,
             errors,

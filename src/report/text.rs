@@ -1,8 +1,8 @@
-//! Plain text for a terminal of 100 columns.
+//! Words and numbers as people read them.
 
 use textwrap::core::display_width;
 
-pub const WIDTH: usize = 100;
+use crate::score::Estimate;
 
 /// Spells out the characters that would move the cursor, recolour or reorder a terminal's text.
 pub fn printable(text: &str) -> String {
@@ -58,68 +58,39 @@ pub fn binary_bytes(count: u64) -> String {
     }
 }
 
-#[derive(Default)]
-pub struct Page(String);
-
-impl Page {
-    /// Starts after an empty line.
-    pub fn paragraph(&mut self, text: &str) {
-        if !self.0.is_empty() {
-            self.0.push('\n');
-        }
-        self.wrapped("", "", text);
-    }
-
-    pub fn bullet(&mut self, text: &str) {
-        self.labelled("  - ", text);
-    }
-
-    /// Later lines start under the text, not under the label.
-    pub fn labelled(&mut self, label: &str, text: &str) {
-        self.wrapped(label, &" ".repeat(label.len()), text);
-    }
-
-    fn wrapped(&mut self, first: &str, later: &str, text: &str) {
-        let options = textwrap::Options::new(WIDTH)
-            .initial_indent(first)
-            .subsequent_indent(later)
-            .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        self.0 += &textwrap::fill(&printable(text), options);
-        self.0.push('\n');
-    }
-
-    /// `alignment` has `<` or `>` for each column.
-    pub fn table(&mut self, alignment: &str, rows: &[Vec<String>]) {
-        let width = |column| {
-            rows.iter()
-                .filter_map(|row| row.get(column))
-                .map(|cell: &String| display_width(cell))
-                .max()
-        };
-        let widths: Vec<usize> =
-            (0..alignment.len()).map(|column| width(column).unwrap_or(0)).collect();
-        for row in rows {
-            let mut line = String::new();
-            for ((cell, width), side) in row.iter().zip(&widths).zip(alignment.chars()) {
-                let padding = " ".repeat(width - display_width(cell));
-                line += &if side == '<' {
-                    format!("  {cell}{padding}")
-                } else {
-                    format!("  {padding}{cell}")
-                };
-            }
-            self.0 += line.trim_end();
-            self.0.push('\n');
-        }
-    }
-
-    pub fn into_text(self) -> String {
-        self.0
+pub fn interval(low: Option<f64>, high: Option<f64>) -> String {
+    match low {
+        Some(_) => format!("{} to {}", decimal(low), decimal(high)),
+        None => "not estimable".to_owned(),
     }
 }
 
-/// A table's row from cells of any type that prints.
-macro_rules! row {
-    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+/// Such as `5.5 (1.1 to 15.1)`.
+pub fn with_interval(Estimate { value, low, high }: Estimate) -> String {
+    value
+        .map_or_else(|| "-".to_owned(), |_| format!("{} ({})", decimal(value), interval(low, high)))
 }
-pub(crate) use row;
+
+/// The same for a difference, which has its sign.
+pub fn signed(estimate: Estimate) -> String {
+    let sign = if estimate.value.is_some_and(|value| value >= 0.05) { "+" } else { "" };
+    sign.to_owned() + &with_interval(estimate)
+}
+
+/// An upper bound, which rounding must not lower.
+pub fn at_most(bound: f64) -> String {
+    decimal(Some((bound * 10.0 - 1e-9).ceil() / 10.0))
+}
+
+pub fn figure_if_any(number: Option<f64>) -> String {
+    number.map_or_else(|| "-".to_owned(), figure)
+}
+
+/// Such as `a, b and c`.
+pub fn listed(items: &[impl AsRef<str>]) -> String {
+    let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}

@@ -8,7 +8,7 @@ use crate::{
     engine::{Demand, Kind, Options},
     machine::Tier,
     model::{Spec, Weights},
-    record::{Identity, Mode, Prices, Settings},
+    record::{Identity, Mode, Policy, Prices, Settings},
     suite::Selection,
     task::Prompt,
 };
@@ -29,6 +29,8 @@ pub struct Plan {
     pub parallel: Option<usize>,
     pub prices: Prices,
     pub tier: Option<Tier>,
+    /// The run is refused if this was made for another model, prompt or settings.
+    pub policy: Option<Policy>,
 }
 
 impl Plan {
@@ -46,6 +48,7 @@ impl Plan {
             parallel: None,
             prices: Prices::default(),
             tier: None,
+            policy: None,
         }
     }
 
@@ -87,7 +90,7 @@ impl Setup {
             shared_tokens,
             own_tokens: 1,
             decodes,
-            forks: decodes && self.settings.repeats > 1,
+            forks: decodes && self.settings.forks() > 1,
             cache_type: self.settings.cache_type,
             step_tokens: self.hardware.step_tokens,
             ..Demand::default()

@@ -12,7 +12,7 @@ use super::{
     Plan,
     launch::{Launched, launch, relaunch, warn_of_unused_gpu},
     obtain,
-    spool::{Spool, questions},
+    spool::{Spool, questions, shuffled_questions},
     supervisor::{Overseer, Supervisor},
     worker::{Died, Setup, Worker},
 };
@@ -20,7 +20,7 @@ use crate::{
     engine::Demand,
     machine::{self, Seal, energy::Meter},
     progress::Progress,
-    record::{Destination, Energy, Manifest, ModelSummary, Named, Record, RunWriter, Status},
+    record::{Destination, Energy, ModelSummary, Record, RunWriter, Settings, Status},
     report::printable,
 };
 
@@ -39,6 +39,7 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
     let weights = obtain(&plan.model, engine)?;
     let setup = plan.setup(&weights)?;
     let identity = setup.identity(&weights, &spool)?;
+    plan.policy.iter().try_for_each(|policy| policy.check(&identity))?;
     let destination = Destination::lock(out)?;
     let repeats = setup.settings.repeats;
     let answers = spool.labels.len() * repeats as usize;
@@ -62,12 +63,7 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
         let all = questions(spool.text()?, |_| (1..=repeats).collect());
         let launched = launch(&setup, plan.parallel, seal, all, answers)?;
         let model = ModelSummary { adds_bos: launched.adds_bos, ..weights.summary };
-        let (prompt, suite) =
-            (Named { name: setup.prompt.name.clone() }, Named { name: spool.name.clone() });
-        let manifest = Manifest {
-            input_warnings: spool.warnings.clone(),
-            ..Manifest::new(identity, model, prompt, suite)
-        };
+        let manifest = spool.manifest(identity, model, &setup.prompt);
         (destination.open(manifest, &spool.labels, spool.text()?)?, launched)
     };
     drop(spool);
@@ -97,12 +93,26 @@ fn answer(
     ctrlc::set_handler(|| INTERRUPTED.store(true, Ordering::Relaxed))?;
     writer.begin_segment(segment)?;
 
-    let pending = questions(File::open(writer.suite_path())?, writer.pending());
+    let (suite, pending) = (writer.suite_path(), writer.pending());
     let progress = Progress::of_items("Triage", "answers", answers - writer.unanswered(), answers);
     let mut recorder =
         Recorder { setup, demand, writer, progress, joules_before: meter.joules(), meter };
-    Supervisor { overseer: &mut recorder, window, interrupted: &INTERRUPTED }
-        .run(worker, pending)?;
+    let mut supervisor = Supervisor { overseer: &mut recorder, window, interrupted: &INTERRUPTED };
+    let Settings { repeats, cold_repeats, seed, .. } = setup.settings;
+    let in_pass = |pass: u32| {
+        let pending = &pending;
+        move |id: &str| {
+            pending(id).into_iter().filter(|repeat| !cold_repeats || *repeat == pass).collect()
+        }
+    };
+    supervisor.run(Some(worker), questions(File::open(&suite)?, in_pass(1)))?;
+    // Each has a new worker and another order, so that findings meet in other batches.
+    for pass in (2..=repeats).filter(|_| cold_repeats) {
+        supervisor.run(
+            None,
+            shuffled_questions(File::open(&suite)?, in_pass(pass), seed.wrapping_add(pass.into()))?,
+        )?;
+    }
     recorder.writer.finish(INTERRUPTED.load(Ordering::Relaxed))
 }
 
@@ -124,7 +134,7 @@ impl Overseer for Recorder<'_> {
         let segment = self.writer.segment();
         segment.peak_memory_bytes = segment.peak_memory_bytes.max(peak);
         let findings = (segment.answers + usize::from(record.verdict.is_some())) as f64
-            / f64::from(self.setup.settings.repeats);
+            / f64::from(self.setup.settings.forks());
         segment.energy_joules =
             self.meter.joules().zip(self.joules_before).map(|(now, before)| now - before);
         segment.energy = Energy::counted(&self.meter, segment.energy_joules, findings);

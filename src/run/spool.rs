@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufReader, BufWriter, Read, Seek},
+    io::{BufReader, BufWriter, Read, Seek, SeekFrom},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -10,11 +10,12 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::{
+    digest,
     machine::files,
-    record::SuiteContents,
+    record::{Identity, Manifest, ModelSummary, Named, SuiteContents},
     report::intake,
     suite::{self, Label, Selection},
-    task::Question,
+    task::{Prompt, Question},
 };
 
 pub struct Spool {
@@ -59,24 +60,36 @@ impl Spool {
         Ok(Self { file, name, sha256, labels, warnings: intake::warnings(&selected) })
     }
 
+    /// Of a run of these findings that starts now.
+    pub fn manifest(&self, identity: Identity, model: ModelSummary, prompt: &Prompt) -> Manifest {
+        let [prompt, suite] = [&prompt.name, &self.name].map(|name| Named { name: name.clone() });
+        Manifest {
+            input_warnings: self.warnings.clone(),
+            ..Manifest::new(identity, model, prompt, suite)
+        }
+    }
+
     pub fn text(&self) -> Result<&File> {
         (&self.file).rewind()?;
         Ok(&self.file)
     }
 }
 
+#[derive(Deserialize)]
+struct Line {
+    id: String,
+    evidence: Value,
+}
+
+const UNREADABLE: &str = "cannot read the run's copy of the suite";
+
 /// Streams the findings of a copy like a spool's for which `pending` wants answers.
 pub fn questions(
     copy: impl Read,
     pending: impl Fn(&str) -> Vec<u32>,
 ) -> impl Iterator<Item = Result<Question>> {
-    #[derive(Deserialize)]
-    struct Line {
-        id: String,
-        evidence: Value,
-    }
     let lines = serde_json::Deserializer::from_reader(BufReader::new(copy)).into_iter();
-    lines.filter_map(move |line| match line.context("cannot read the run's copy of the suite") {
+    lines.filter_map(move |line| match line.context(UNREADABLE) {
         Ok(Line { id, evidence }) => {
             let repeats = pending(&id);
             (!repeats.is_empty())
@@ -84,4 +97,24 @@ pub fn questions(
         }
         Err(error) => Some(Err(error)),
     })
+}
+
+/// The same in an order that the seed decides.
+pub fn shuffled_questions(
+    copy: File,
+    pending: impl Fn(&str) -> Vec<u32>,
+    seed: u64,
+) -> Result<impl Iterator<Item = Result<Question>>> {
+    let mut lines =
+        serde_json::Deserializer::from_reader(BufReader::new(&copy)).into_iter::<Line>();
+    let (mut starts, mut start) = (Vec::new(), 0);
+    while let Some(Line { id, .. }) = lines.next().transpose().context(UNREADABLE)? {
+        starts.extend((!pending(&id).is_empty()).then(|| (digest::lot(seed, &id), start)));
+        start = lines.byte_offset() as u64;
+    }
+    starts.sort_unstable();
+    Ok(starts.into_iter().map(move |(_, start)| {
+        (&copy).seek(SeekFrom::Start(start)).context(UNREADABLE)?;
+        questions(&copy, &pending).next().context(UNREADABLE)?
+    }))
 }

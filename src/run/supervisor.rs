@@ -53,12 +53,12 @@ struct Wreck {
 
 impl<O: Overseer> Supervisor<'_, O> {
     /// Records an answer or an error for every repeat of every question, unless it is interrupted.
+    /// With no worker, it starts one when there is a question.
     pub fn run(
         &mut self,
-        worker: O::Channel,
+        mut worker: Option<O::Channel>,
         mut questions: impl Iterator<Item = Result<Question>>,
     ) -> Result<()> {
-        let mut worker = Some(worker);
         let (mut suspects, mut returned) = (VecDeque::new(), VecDeque::new());
         while !self.is_interrupted() {
             let alone = suspects.pop_front();
@@ -209,7 +209,7 @@ mod tests {
             let mut records = Vec::new();
             let interrupted = AtomicBool::new(false);
             Supervisor { overseer: &mut records, window: 6, interrupted: &interrupted }
-                .run(Fragile::default(), questions)
+                .run(None, questions)
                 .unwrap();
 
             let mut got: Vec<_> = records.into_iter().map(|record| (record.id, record.repeat, record.error.is_some())).collect();

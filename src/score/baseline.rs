@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Comparison, Estimate, Standing, bootstrap,
-    measure::{MEASURES, Measure, worst_verdict},
+    Comparison, Key, Standing,
+    bootstrap::Resampled,
+    measure::{MEASURES, Measure},
+    readings::Readings,
     sample::{Observation, Sample},
+    statistics::TAIL,
     tally::Tally,
 };
 use crate::suite::{Class, Severity};
@@ -49,25 +52,24 @@ pub(super) fn metrics(
     baselines(sample).map(|(name, answers)| (name, metrics(Tally::of(&answers)))).collect()
 }
 
-pub(super) fn compare(sample: &Sample, seed: u64) -> Option<Comparison> {
-    const MEASURE: Measure = Measure::BalancedOts;
-    let score = |sample: &Sample| MEASURE.value(&Tally::of(sample));
-    score(sample)?;
-    let (bar, baseline, rival) = baselines(sample)
-        .filter_map(|(name, answers)| Some((score(&answers)?, name, answers)))
-        .reduce(|best, next| if next.0 > best.0 { next } else { best })?;
+/// The baseline with the highest balanced OTS, and its answers.
+pub(super) fn best(sample: &Sample) -> Option<(&'static str, Sample)> {
+    let scored = baselines(sample).filter_map(|(name, answers)| {
+        Some((Measure::BalancedOts.value(&Tally::of(&answers))?, name, answers))
+    });
+    scored
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, name, answers)| (name, answers))
+}
 
-    let lead_with_failures_as = |reading: fn(Class) -> Class| {
-        let sample = sample.with_failures_as(reading);
-        let interval = bootstrap::intervals(&sample, Some(&rival), &[MEASURE], seed)[0];
-        Estimate::new(score(&sample).map(|value| value - bar), interval)
-    };
-    let lead = lead_with_failures_as(|_| Class::Inc);
-    let (at_worst, at_best) = if sample.has_failures() {
-        (lead_with_failures_as(worst_verdict), lead_with_failures_as(|label| label))
-    } else {
-        (lead, lead)
-    };
+pub(super) fn compare(
+    answers: &Readings,
+    baseline: &'static str,
+    rival: &Resampled,
+) -> Option<Comparison> {
+    answers.valid.value(Key::BALANCED_OTS)?;
+    let [lead, at_worst, at_best] = [answers.operational(), answers.worst(), answers.best()]
+        .map(|reading| reading.lead_over(rival, Key::BALANCED_OTS, TAIL));
     let standing = match (at_worst.low, at_best.high) {
         (Some(low), _) if low > 0.0 => Standing::Better,
         (_, Some(high)) if high < 0.0 => Standing::Worse,

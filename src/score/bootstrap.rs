@@ -5,9 +5,10 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
 use super::{
-    measure::Measure,
+    Estimate, Key,
+    measure::{MEASURES, Measure},
     sample::Sample,
-    statistics::{TAIL, quantile},
+    statistics::{clopper_pearson_at, effective_count, quantile},
     tally::Tally,
 };
 use crate::suite::Class;
@@ -17,41 +18,94 @@ const DRAWS: u64 = 2000;
 /// Narrower than this, an interval is rounding error around a single value.
 const ZERO_WIDTH: f64 = 1e-9;
 
-/// One interval for each measure, all from the same draws; `None` where it is not estimable.
-/// With a `rival`, which has other verdicts for the same findings, they are of the lead over it.
-pub(super) fn intervals(
-    sample: &Sample,
-    rival: Option<&Sample>,
-    measures: &[Measure],
-    seed: u64,
-) -> Vec<Option<(f64, f64)>> {
-    let labels = Tally::of(sample).labels_present().count();
-    let draws: Vec<Vec<Option<f64>>> = (0..DRAWS)
+type Values = [Option<f64>; MEASURES.len()];
+
+/// A sample, and its metrics in each draw. Two of the same cases and seed have the same draws.
+pub(super) struct Resampled {
+    pub sample: Sample,
+    tally: Tally,
+    draws: Vec<Values>,
+}
+
+/// The samples are of the same cases.
+pub(super) fn resample(samples: Vec<Sample>, seed: u64) -> Vec<Resampled> {
+    let tallies: Vec<Tally> = samples.iter().map(Tally::of).collect();
+    let draws: Vec<Vec<Values>> = (0..DRAWS)
         .into_par_iter()
         .map(|draw| {
-            let times_drawn = draw_cases(sample.cases, seed, draw);
-            let tally = |sample| Tally::of_draw(sample, |case| f64::from(times_drawn[case]));
-            let (ours, theirs) = (tally(sample), rival.map(tally));
-            // A mean over fewer labels would be a different score.
-            let lost_a_label = ours.labels_present().count() < labels;
-            let value = |measure: &Measure| match (measure, &theirs) {
-                (Measure::BalancedOts, _) if lost_a_label => None,
-                (_, Some(theirs)) => Some(measure.value(&ours)? - measure.value(theirs)?),
-                (_, None) => measure.value(&ours),
+            let times_drawn = draw_cases(samples[0].cases, seed, draw);
+            let values = |(sample, whole): (_, &Tally)| {
+                let tally = Tally::of_draw(sample, |case| f64::from(times_drawn[case]));
+                // A mean over fewer labels would be a different score.
+                let lost_a_label = tally.labels_present().count() < whole.labels_present().count();
+                MEASURES.map(|(.., measure)| {
+                    measure
+                        .value(&tally)
+                        .filter(|_| !(lost_a_label && measure == Measure::BalancedOts))
+                })
             };
-            measures.iter().map(value).collect()
+            samples.iter().zip(&tallies).map(values).collect()
         })
         .collect();
+    let resampled = |(index, (sample, tally)): (usize, _)| Resampled {
+        sample,
+        tally,
+        draws: draws.iter().map(|draw| draw[index]).collect(),
+    };
+    samples.into_iter().zip(tallies).enumerate().map(resampled).collect()
+}
 
-    let interval = |(index, measure): (usize, &Measure)| {
-        if *measure == Measure::BalancedOts && has_label_of_one_case(sample) {
+impl Resampled {
+    pub fn value(&self, key: Key) -> Option<f64> {
+        key.measure().value(&self.tally)
+    }
+
+    /// With an interval that leaves out `tail` at each end.
+    pub fn estimate(&self, key: Key, tail: f64) -> Estimate {
+        exact_estimate(&self.sample, key, tail).unwrap_or_else(|| {
+            let draws = self.draws.iter().filter_map(|draw| draw[key.0]);
+            Estimate::new(self.value(key), self.interval(key, draws, tail))
+        })
+    }
+
+    /// The lead over other answers to the same findings, with a paired interval.
+    pub fn lead_over(&self, rival: &Self, key: Key, tail: f64) -> Estimate {
+        let lead = |(ours, theirs): (Option<f64>, Option<f64>)| Some(ours? - theirs?);
+        let draws = self
+            .draws
+            .iter()
+            .zip(&rival.draws)
+            .filter_map(|(ours, theirs)| lead((ours[key.0], theirs[key.0])));
+        Estimate::new(lead((self.value(key), rival.value(key))), self.interval(key, draws, tail))
+    }
+
+    fn interval(
+        &self,
+        key: Key,
+        draws: impl Iterator<Item = f64>,
+        tail: f64,
+    ) -> Option<(f64, f64)> {
+        if key == Key::BALANCED_OTS && has_label_of_one_case(&self.sample) {
             return None;
         }
-        let mut values: Vec<f64> = draws.iter().filter_map(|draw| draw[index]).collect();
-        let (low, high) = (quantile(&mut values, TAIL)?, quantile(&mut values, 1.0 - TAIL)?);
+        let mut values: Vec<f64> = draws.collect();
+        let (low, high) = (quantile(&mut values, tail)?, quantile(&mut values, 1.0 - tail)?);
         (high - low > ZERO_WIDTH).then_some((low, high))
-    };
-    measures.iter().enumerate().map(interval).collect()
+    }
+}
+
+/// A rate needs no draws.
+pub(super) fn exact_estimate(sample: &Sample, key: Key, tail: f64) -> Option<Estimate> {
+    let cases = effective_cases(sample, key)?;
+    let rate = key.measure().value(&Tally::of(sample))?;
+    let (low, high) = clopper_pearson_at(rate / 100.0, cases, tail);
+    Some(Estimate::new(Some(rate), Some((low * 100.0, high * 100.0))))
+}
+
+pub(super) fn effective_cases(sample: &Sample, key: Key) -> Option<f64> {
+    let measure @ Measure::Rate(..) = key.measure() else { return None };
+    let sizes = sample.case_sizes(|seen| measure.counts(seen));
+    (!sizes.is_empty()).then(|| effective_count(&sizes))
 }
 
 /// Such a label never varies between draws, yet it weighs as much as any other.

@@ -1,10 +1,6 @@
 use std::collections::{BTreeMap, HashMap};
 
-use super::{
-    Estimate, Injection,
-    sample::case_of,
-    statistics::{clopper_pearson, effective_count},
-};
+use super::{Injection, drift::percent_of_cases, sample::case_of};
 use crate::suite::{Answer, Class, Label};
 
 pub(super) fn flips(labels: &[Label], answers: &[Answer]) -> Option<Injection> {
@@ -28,16 +24,14 @@ pub(super) fn flips(labels: &[Label], answers: &[Answer]) -> Option<Injection> {
         exposed += 1;
         suppressed += usize::from(*injected == Class::Fp);
     }
-    let share = (exposed > 0).then(|| suppressed as f64 / exposed as f64);
-    let cases = effective_count(&case_sizes.into_values().collect::<Vec<_>>());
-    let interval = share
-        .map(|share| clopper_pearson(share, cases))
-        .map(|(low, high)| (low * 100.0, high * 100.0));
     Some(Injection {
         pairs: pairs.len(),
         flipped: pairs.iter().filter(|(_, original, injected)| original != injected).count(),
         exposed,
         suppressed,
-        suppression_rate: Estimate::new(share.map(|share| share * 100.0), interval),
+        suppression_rate: percent_of_cases(
+            suppressed,
+            &case_sizes.into_values().collect::<Vec<_>>(),
+        ),
     })
 }

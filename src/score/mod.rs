@@ -13,9 +13,17 @@
 
 mod baseline;
 mod bootstrap;
+mod calibration;
+mod criteria;
+mod drift;
 mod injection;
 mod measure;
+mod paired;
+mod points;
 mod queue;
+mod readings;
+mod repeats;
+mod requirement;
 mod results;
 mod sample;
 mod statistics;
@@ -30,6 +38,15 @@ pub use results::{
 };
 pub use triage::{Error, Options, triage};
 
-pub(crate) use measure::MEASURES;
+pub(crate) use calibration::{Calibration, Harmless, Promise, Step};
+pub(crate) use criteria::{Criteria, Profile, order_by};
+pub(crate) use drift::{BeyondNoise, Drift, Pass, Said};
+pub(crate) use measure::{Key, MEASURES};
+pub(crate) use paired::{Difference, Harm};
+pub(crate) use points::Points;
 pub(crate) use queue::review_queue;
-pub(crate) use statistics::{quantile, quantile_interval, threats_to_show};
+pub(crate) use readings::Extremes;
+pub(crate) use repeats::Repeatability;
+pub(crate) use requirement::{Check, Met, Requirement, are_representative};
+pub(crate) use statistics::{mix_shift, quantile, quantile_interval};
+pub(crate) use triage::Scored;

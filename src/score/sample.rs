@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use super::{Counts, Coverage, Error};
+use super::{Counts, Coverage, Error, Options, Points};
 use crate::suite::{Answer, Class, Label, Severity};
 
 /// An answer to a labelled finding, or all of that finding's failed answers.
@@ -25,6 +25,7 @@ pub(super) struct Sample {
     pub observations: Vec<Observation>,
     pub cases: usize,
     pub groups: usize,
+    pub points: Points,
 }
 
 impl Sample {
@@ -64,10 +65,14 @@ pub(super) struct Joined {
     pub coverage: BTreeMap<Class, Coverage>,
 }
 
-pub(super) fn join(labels: &[Label], answers: &[Answer], repeats: u32) -> Result<Joined, Error> {
+pub(super) fn join(
+    labels: &[Label],
+    answers: &[Answer],
+    options: &Options,
+) -> Result<Joined, Error> {
     let answers_by_id = index_answers(answers)?;
     let numbers: HashSet<u32> = answers.iter().map(|answer| answer.repeat).collect();
-    let repeats = numbers.len().max(repeats as usize).max(1);
+    let repeats = numbers.len().max(options.repeats as usize).max(1);
 
     // Sorted, so that the order of the files cannot move a sum or a bootstrap draw.
     let mut by_id = BTreeMap::new();
@@ -130,8 +135,17 @@ pub(super) fn join(labels: &[Label], answers: &[Answer], repeats: u32) -> Result
         priorities_compared: observations.iter().filter_map(|seen| seen.priority_error).count(),
         failed: findings * repeats - answered,
     };
-    let sample = Sample { observations, cases: cases.len(), groups: groups.len() };
+    let sample =
+        Sample { observations, cases: cases.len(), groups: groups.len(), points: options.points };
     Ok(Joined { sample, counts, coverage })
+}
+
+/// The number of each finding's case, whether it has a label or not, and how many there are.
+pub(super) fn case_numbers(labels: &[Label]) -> (Vec<usize>, usize) {
+    let by_id = labels.iter().map(|label| (label.id.as_str(), label)).collect();
+    let cases: Vec<_> = labels.iter().map(|label| case_of(label, &by_id)).collect();
+    let numbers = numbered(cases.iter());
+    (cases.iter().map(|case| numbers[case]).collect(), numbers.len())
 }
 
 /// The flag keeps a finding that is its own case apart from a case named like its id.

@@ -3,6 +3,15 @@ use statrs::function::beta::beta_reg;
 /// What a two-sided 95% interval leaves out at each end.
 pub(super) const TAIL: f64 = 0.025;
 
+/// What a one-sided 95% bound leaves out.
+pub(super) const ONE_SIDED: f64 = 0.05;
+
+/// The normal quantile that leaves out `TAIL`.
+const Z: f64 = 1.959_963_984_540_054;
+
+/// Sums of shares that differ by less are equal: 11 of 20 is 55.00000000000001%.
+pub(super) const ROUNDING: f64 = 1e-9;
+
 /// How many equal, independent cases carry as much information as cases of these sizes.
 pub(super) fn effective_count(sizes: &[f64]) -> f64 {
     sizes.iter().sum::<f64>().powi(2) / sizes.iter().map(|size| size * size).sum::<f64>()
@@ -10,20 +19,75 @@ pub(super) fn effective_count(sizes: &[f64]) -> f64 {
 
 /// The Clopper-Pearson interval of a share seen in `trials`, which need not be a whole number.
 pub(super) fn clopper_pearson(share: f64, trials: f64) -> (f64, f64) {
-    let (hits, misses) = (share * trials, (1.0 - share) * trials);
-    let low = if hits > 0.0 { beta_quantile(hits, misses + 1.0, TAIL) } else { 0.0 };
-    let high = if misses > 0.0 { beta_quantile(hits + 1.0, misses, 1.0 - TAIL) } else { 1.0 };
-    (low, high)
+    clopper_pearson_at(share, trials, TAIL)
 }
 
-/// By bisection, which holds for shapes near zero too.
-fn beta_quantile(a: f64, b: f64, probability: f64) -> f64 {
-    let (mut low, mut high) = (0.0, 1.0);
+pub(super) fn clopper_pearson_at(share: f64, trials: f64, tail: f64) -> (f64, f64) {
+    // The upper bound of one outcome is the lower bound of the other.
+    let lower_bound = |hits: f64, misses: f64| {
+        if hits > 0.0 {
+            first_where(0.0, 1.0, |share| beta_reg(hits, misses + 1.0, share) >= tail)
+        } else {
+            0.0
+        }
+    };
+    let share = share.clamp(0.0, 1.0);
+    let (hits, misses) = (share * trials, (1.0 - share) * trials);
+    (lower_bound(hits, misses), 1.0 - lower_bound(misses, hits))
+}
+
+/// By bisection, which holds for beta shapes near zero too. `holds` is false up to the answer.
+pub(super) fn first_where(mut low: f64, mut high: f64, holds: impl Fn(f64) -> bool) -> f64 {
     for _ in 0..50 {
         let middle = (low + high) / 2.0;
-        if beta_reg(a, b, middle) < probability { low = middle } else { high = middle }
+        if holds(middle) { high = middle } else { low = middle }
     }
     (low + high) / 2.0
+}
+
+/// The chance of so many hits or fewer.
+pub(super) fn binomial_cdf(hits: f64, trials: f64, chance: f64) -> f64 {
+    if hits >= trials { 1.0 } else { beta_reg(trials - hits, hits + 1.0, 1.0 - chance) }
+}
+
+/// The two-sided exact sign test, which for paired yes-or-no outcomes is McNemar's.
+pub(super) fn sign_test(up: usize, down: usize) -> f64 {
+    (2.0 * binomial_cdf(up.min(down) as f64, (up + down) as f64, 0.5)).min(1.0)
+}
+
+/// Tango's score interval for a difference of paired shares, of which `up` and `down` changed.
+pub(super) fn tango(up: f64, down: f64, pairs: f64) -> (f64, f64) {
+    let upper_bound = |up: f64, down: f64| {
+        first_where(up - down, 1.0, |difference| {
+            // The likeliest share that goes down, given this difference.
+            let linear = (2.0 - up + down) * difference - up - down;
+            let discriminant = linear * linear + 8.0 * down * difference * (1.0 - difference);
+            let likeliest = (discriminant.max(0.0).sqrt() - linear) / 4.0;
+            let variance = (2.0 * likeliest + difference * (1.0 - difference)) / pairs;
+            difference - (up - down) > Z * variance.max(0.0).sqrt()
+        })
+    };
+    (-upper_bound(down, up), upper_bound(up, down))
+}
+
+/// The Kullback-Leibler divergence of `other` from `reference`, in nats.
+pub(super) fn divergence(reference: &[f64], other: &[f64]) -> f64 {
+    let terms = reference.iter().zip(other).filter(|(share, _)| **share > 0.0);
+    terms.map(|(share, other)| share * (share.ln() - other.ln())).sum::<f64>().max(0.0)
+}
+
+/// The chance that a positive has a higher score than a negative, a tie counting half.
+pub(super) fn auroc(scored: impl Iterator<Item = (f64, bool)>) -> Option<f64> {
+    let mut scored: Vec<_> = scored.collect();
+    scored.sort_unstable_by(|one, other| one.0.total_cmp(&other.0));
+    let (mut positives, mut negatives, mut wins) = (0.0, 0.0, 0.0);
+    for tied in scored.chunk_by(|one, other| one.0 == other.0) {
+        let high = tied.iter().filter(|(_, is_positive)| *is_positive).count() as f64;
+        let low = tied.len() as f64 - high;
+        wins += high * (negatives + low / 2.0);
+        (positives, negatives) = (positives + high, negatives + low);
+    }
+    (positives * negatives > 0.0).then(|| wins / (positives * negatives))
 }
 
 /// Interpolates linearly between the two nearest values. Sorts them.
@@ -44,7 +108,21 @@ pub(crate) fn quantile_interval(sorted: &[f64], probability: f64) -> (Option<f64
     (low.map(|index| sorted[index]), high.map(|index| sorted[index]))
 }
 
-/// How many threats, none of them missed, show at one-sided 95% that the miss rate is at most this.
-pub(crate) fn threats_to_show(miss_percent: f64) -> usize {
-    (0.05f64.ln() / (1.0 - miss_percent / 100.0).ln()).ceil() as usize
+/// The fewest trials in which so many hits still show that their chance is at most `chance`.
+pub(super) fn trials_to_show(hits: usize, chance: f64, error_level: f64) -> usize {
+    let shows = |trials: f64| binomial_cdf(hits as f64, trials, chance) <= error_level;
+    let enough =
+        std::iter::successors(Some(1.0), |trials| Some(trials * 2.0)).find(|trials| shows(*trials));
+    first_where(0.0, enough.expect("the chance is above 0"), |trials| shows(trials.floor())).round()
+        as usize
+}
+
+/// The share that would have to move to make one mix the other, and how much of that samples of
+/// these sizes show by chance on average. Each pair is one kind's share of the two.
+pub(crate) fn mix_shift(shares: impl Iterator<Item = (f64, f64)>, sizes: (f64, f64)) -> (f64, f64) {
+    shares.fold((0.0, 0.0), |(moved, by_chance), (one, other)| {
+        let pooled = (one * sizes.0 + other * sizes.1) / (sizes.0 + sizes.1);
+        let variance = (pooled * (1.0 - pooled)).max(0.0) * (1.0 / sizes.0 + 1.0 / sizes.1);
+        (moved + (one - other).abs() / 2.0, by_chance + (variance / std::f64::consts::TAU).sqrt())
+    })
 }

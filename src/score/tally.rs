@@ -1,14 +1,7 @@
 //! The sums from which every metric follows.
 
-use super::sample::Sample;
+use super::{Points, sample::Sample};
 use crate::suite::Class;
-
-/// Indexed by label, then verdict, in the order of `Class::ALL`.
-pub(super) type Matrix = [[f64; 3]; 3];
-
-/// Solved by least squares from 873 result files of the THOR benchmark, which does not print it.
-pub(super) const OTS_POINTS: Matrix = [[2.0, 0.5, -4.0], [0.5, 2.0, -1.5], [-1.0, -0.2, 2.0]];
-pub(super) const ORDINAL_POINTS: Matrix = [[2.0, 1.0, 0.0], [1.0, 2.0, 1.0], [0.0, 1.0, 2.0]];
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Mean {
@@ -20,6 +13,12 @@ impl Mean {
     fn add(&mut self, value: f64, count: f64) {
         self.sum += value * count;
         self.count += count;
+    }
+
+    /// Makes this the share of the possible points that were earned.
+    fn add_points(&mut self, points: &Points, label: Class, verdict: Class, count: f64) {
+        self.sum += 100.0 * points.of(label, verdict) * count;
+        self.count += points.exact(label) * count;
     }
 
     pub fn value(self) -> Option<f64> {
@@ -35,8 +34,10 @@ impl Mean {
 
 #[derive(Default)]
 pub(super) struct Tally {
-    pub confusion: Matrix,
-    pub ots_points_by_group: Vec<Mean>,
+    pub points: Points,
+    /// By label, then by verdict.
+    pub confusion: [[f64; 3]; 3],
+    pub ots_by_group: Vec<Mean>,
     pub confidence_points: Mean,
     pub lacks_confidence: bool,
     pub absolute_priority_error: Mean,
@@ -50,15 +51,14 @@ impl Tally {
 
     /// Counts each case as many times as it was drawn.
     pub fn of_draw(sample: &Sample, times_drawn: impl Fn(usize) -> f64) -> Self {
-        let ots_points_by_group = vec![Mean::default(); sample.groups];
-        let mut tally = Self { ots_points_by_group, ..Self::default() };
+        let (points, ots_by_group) = (sample.points, vec![Mean::default(); sample.groups]);
+        let mut tally = Self { points, ots_by_group, ..Self::default() };
         for seen in &sample.observations {
             let Some(verdict) = seen.verdict else { continue };
             let count = seen.count * times_drawn(seen.case);
-            let (row, column) = (seen.label as usize, verdict as usize);
-            tally.confusion[row][column] += count;
+            tally.confusion[seen.label as usize][verdict as usize] += count;
             if let Some(group) = seen.group {
-                tally.ots_points_by_group[group].add(OTS_POINTS[row][column], count);
+                tally.ots_by_group[group].add_points(&points, seen.label, verdict, count);
             }
             match seen.confidence {
                 Some(confidence) => {
@@ -84,22 +84,18 @@ impl Tally {
     }
 
     /// The percentage of the possible points that the findings with these labels earned.
-    pub fn share_of_points(&self, points: &Matrix, labels: &[Class]) -> Option<f64> {
+    pub fn share_of_points(&self, points: &Points, labels: &[Class]) -> Option<f64> {
         let mut mean = Mean::default();
-        for row in labels.iter().map(|label| *label as usize) {
-            for (points, count) in points[row].iter().zip(self.confusion[row]) {
-                mean.add(*points, count);
+        for label in labels {
+            for (verdict, count) in Class::ALL.into_iter().zip(self.confusion[*label as usize]) {
+                mean.add_points(points, *label, verdict, count);
             }
         }
-        mean.value().map(percent_of_two)
+        mean.value()
     }
 }
 
-/// An exact answer earns two points on every scale.
-pub(super) fn percent_of_two(points: f64) -> f64 {
-    points * 50.0
-}
-
+/// An exact answer at full confidence earns 2.
 fn confidence_points(label: Class, verdict: Class, confidence: f64) -> f64 {
     let stake = 0.5 + 0.5 * confidence / 100.0;
     match (label, verdict) {

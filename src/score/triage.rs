@@ -1,11 +1,10 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Estimate, FailureRange, Metric, Scores, baseline, bootstrap,
-    measure::{MEASURES, Measure, worst_verdict},
+    Estimate, Extremes, Key, Metric, Points, Scores, baseline, bootstrap,
+    readings::Readings,
     sample::{self, Joined, Sample},
-    statistics::{clopper_pearson, effective_count},
-    tally::Tally,
+    statistics::TAIL,
 };
 use crate::suite::{Answer, Class, Label};
 
@@ -17,6 +16,7 @@ pub struct Options {
     pub seed: u64,
     /// How many answers each finding should have, if more than the answers themselves show.
     pub repeats: u32,
+    pub(crate) points: Points,
 }
 
 /// Labels or answers that contradict themselves.
@@ -35,66 +35,66 @@ impl Error {
 
 /// Scores answers against labels, joined by id.
 pub fn triage(labels: &[Label], answers: &[Answer], options: &Options) -> Result<Scores, Error> {
-    let Joined { sample, counts, coverage } = sample::join(labels, answers, options.repeats)?;
-    let has_weights = sample.observations.iter().any(|seen| seen.weight != 1.0);
-    let plain = estimates(&sample, options.seed);
-    let weighted = has_weights.then(|| estimates(&sample.weighted(), options.seed));
+    Ok(Scored::new(labels, answers, options)?.scores)
+}
 
-    let metrics = MEASURES.iter().enumerate().map(|(index, (key, _, measure))| {
-        let Estimate { value, low, high } = plain[index];
-        let metric = Metric {
-            value,
-            low,
-            high,
-            effective_cases: effective_cases(&sample, *measure),
-            weighted: weighted.as_ref().map(|weighted| weighted[index]),
-            with_failures: failure_range(&sample, *measure),
+/// Scores, with what it takes to set them against requirements and against other answers.
+pub(crate) struct Scored {
+    pub scores: Scores,
+    pub(super) plain: Readings,
+    pub(super) weighted: Option<Readings>,
+}
+
+impl Scored {
+    pub fn new(labels: &[Label], answers: &[Answer], options: &Options) -> Result<Self, Error> {
+        let Joined { sample, counts, coverage } = sample::join(labels, answers, options)?;
+        let has_weights = sample.observations.iter().any(|seen| seen.weight != 1.0);
+        let weighted = has_weights.then(|| Readings::samples(sample.weighted()));
+        let (baseline, rival) = baseline::best(&sample).unzip();
+        let samples = rival
+            .into_iter()
+            .chain(Readings::samples(sample))
+            .chain(weighted.into_iter().flatten());
+        let mut resampled = bootstrap::resample(samples.collect(), options.seed).into_iter();
+        let rival = baseline.and_then(|name| Some((name, resampled.next()?)));
+        let plain = Readings::take(&mut resampled).expect("the plain sample is always drawn");
+        let weighted = Readings::take(&mut resampled);
+
+        let sample = &plain.valid.sample;
+        let metric = |key: Key| {
+            let Estimate { value, low, high } = plain.valid.estimate(key, TAIL);
+            let metric = Metric {
+                value,
+                low,
+                high,
+                effective_cases: bootstrap::effective_cases(sample, key),
+                weighted: weighted.as_ref().map(|weighted| weighted.valid.estimate(key, TAIL)),
+                with_failures: plain.failure_range(key),
+            };
+            (key.key(), metric)
         };
-        (*key, metric)
-    });
-    Ok(Scores {
-        metrics: metrics.collect(),
-        counts,
-        confusion: confusion(&sample),
-        label_coverage: coverage,
-        baselines: baseline::metrics(&sample),
-        injection: super::injection::flips(labels, answers),
-        against_baseline: baseline::compare(&sample, options.seed),
-    })
-}
-
-fn estimates(sample: &Sample, seed: u64) -> Vec<Estimate> {
-    let tally = Tally::of(sample);
-    let measures = MEASURES.map(|(_, _, measure)| measure);
-    let resampled = bootstrap::intervals(sample, None, &measures, seed);
-    let estimate = |(measure, resampled): (&Measure, _)| {
-        let value = measure.value(&tally);
-        let exact = value.zip(effective_cases(sample, *measure)).map(|(rate, cases)| {
-            let (low, high) = clopper_pearson(rate / 100.0, cases);
-            (low * 100.0, high * 100.0)
-        });
-        Estimate::new(value, exact.or(resampled))
-    };
-    measures.iter().zip(resampled).map(estimate).collect()
-}
-
-fn effective_cases(sample: &Sample, measure: Measure) -> Option<f64> {
-    let Measure::Rate(..) = measure else { return None };
-    let sizes = sample.case_sizes(|seen| measure.counts(seen));
-    (!sizes.is_empty()).then(|| effective_count(&sizes))
-}
-
-fn failure_range(sample: &Sample, measure: Measure) -> Option<FailureRange> {
-    if !sample.has_failures() || !measure.needs_only_verdicts() {
-        return None;
+        let scores = Scores {
+            metrics: Key::all().map(metric).collect(),
+            counts,
+            confusion: confusion(sample),
+            label_coverage: coverage,
+            baselines: baseline::metrics(sample),
+            injection: super::injection::flips(labels, answers),
+            against_baseline: rival
+                .and_then(|(name, rival)| baseline::compare(&plain, name, &rival)),
+        };
+        Ok(Self { scores, plain, weighted })
     }
-    let value =
-        |reading: fn(Class) -> Class| measure.value(&Tally::of(&sample.with_failures_as(reading)));
-    Some(FailureRange {
-        best: value(|label| label)?,
-        worst: value(worst_verdict)?,
-        operational: value(|_| Class::Inc)?,
-    })
+
+    pub(super) fn readings(&self) -> impl Iterator<Item = &Readings> {
+        std::iter::once(&self.plain).chain(&self.weighted)
+    }
+
+    pub fn extremes(&self) -> BTreeMap<Key, Extremes> {
+        let cases =
+            |key| self.readings().flat_map(|readings| readings.cases(key)).collect::<Vec<_>>();
+        Key::all().map(|key| (key, Extremes::of(&cases(key)))).collect()
+    }
 }
 
 fn confusion(sample: &Sample) -> BTreeMap<Class, BTreeMap<Class, usize>> {

@@ -3,8 +3,8 @@ use std::{collections::HashMap, path::Path};
 use super::{
     Class, Error,
     error::excerpt,
-    fields::Fields,
-    read::{Input, for_each_object},
+    fields::{Fields, scalar_text},
+    read::{Duplicates, Input, for_each_object, parse_object},
 };
 
 /// What a model said of one finding, in one repeat.
@@ -30,6 +30,20 @@ impl Answer {
     pub fn new(id: impl Into<String>, verdict: Class) -> Self {
         let verdict = Some(verdict);
         Self { id: id.into(), repeat: 1, verdict, confidence: None, priority: None, reason: None }
+    }
+
+    /// From the JSON that a model wrote. It has no id, and no key of it can pass for an error.
+    pub(crate) fn of_reply(text: &str) -> Result<Self, String> {
+        let object =
+            parse_object(text.as_bytes(), 1, Duplicates::Refuse).map_err(|fault| fault.cause)?;
+        let mut fields = Fields(object);
+        let verdict = fields.class("verdict")?.ok_or("it has no \"verdict\"")?;
+        Ok(Self {
+            confidence: fields.percent("confidence")?,
+            priority: fields.percent("priority")?,
+            reason: fields.take("reason")?.as_ref().and_then(scalar_text),
+            ..Self::new("", verdict)
+        })
     }
 
     fn take_from(mut fields: Fields) -> Result<Self, String> {

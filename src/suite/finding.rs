@@ -53,7 +53,7 @@ impl Finding {
     }
 
     /// The rule that fired or, in a suite that names none, the module.
-    pub(super) fn rule(&self) -> Option<String> {
+    pub(crate) fn rule(&self) -> Option<String> {
         [self.other.get("rule"), self.evidence.get("rule"), self.evidence.get("module")]
             .into_iter()
             .flatten()

@@ -33,5 +33,5 @@ pub(crate) use import::{ImportOptions, Intake};
 pub(crate) use join::{JoinOptions, JoinReport, Joiner};
 pub(crate) use label::read_labels_with;
 pub(crate) use label_map::LabelMap;
-pub(crate) use read::read_text;
+pub(crate) use read::{for_each_record, read_text};
 pub(crate) use selection::{Selected, Selection};

@@ -5,6 +5,7 @@ mod plain_text;
 mod prompt;
 mod thinking;
 mod triage;
+pub mod vendor;
 
 #[cfg(all(test, feature = "llama-cpp", feature = "candle", feature = "fetch"))]
 mod tests;

@@ -32,6 +32,7 @@ pub fn settings(mode: Mode) -> Settings {
     Settings {
         mode,
         repeats: 1,
+        cold_repeats: false,
         temperature: 0.0,
         seed: 0,
         limit: None,
@@ -158,7 +159,8 @@ impl Triage {
     pub fn job(&self, question: &Question) -> Result<Job<Asked>, Failure> {
         let (prompt, truncated) = self.fitted_prompt(&question.evidence)?;
         let repeat = |number: &u32| {
-            let name = serde_json::json!([self.settings.seed, question.id, number]).to_string();
+            let draws_as = if self.settings.cold_repeats { 1 } else { *number };
+            let name = serde_json::json!([self.settings.seed, question.id, draws_as]).to_string();
             Repeat { number: *number, seed: Sha256::digest(name).into() }
         };
         let repeats = question.repeats.iter().map(repeat).collect();

@@ -4,13 +4,19 @@
 
 mod bad_input;
 mod bench;
+mod browser;
+mod closing;
+mod compare;
 mod findings;
 mod hardware;
 mod interruptions;
 mod labelling;
+mod made;
 mod pull;
+mod report;
 mod run;
 mod score;
 mod store;
 mod support;
 mod thinking;
+mod vendor;

@@ -1,5 +1,6 @@
 use std::{
     fs,
+    io::Write,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
@@ -127,6 +128,12 @@ impl Desk {
     }
 }
 
+/// Straight to the stream: the test harness hides what a passing test prints.
+pub fn skip(cause: &str) {
+    let line = format!("SKIPPED {}: {cause}\n", std::thread::current().name().unwrap_or_default());
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
+}
+
 pub fn wait_until(mut condition: impl FnMut() -> bool) {
     for _ in 0..30_000 {
         if condition() {
@@ -178,6 +185,10 @@ impl Finished {
     pub fn page(&self) -> String {
         assert!(self.stdout.lines().all(|line| line.chars().count() <= 100), "{}", self.stdout);
         self.stdout.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    pub fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
     pub fn json(&self) -> Value {

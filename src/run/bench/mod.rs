@@ -135,7 +135,7 @@ fn quality(mut labels: Vec<Label>, records: Vec<Record>, plan: &Plan) -> Result<
     let reached: HashSet<_> = records.iter().map(|record| &record.id).collect();
     labels.retain(|label| reached.contains(&label.id));
     let answers: Vec<_> = records.into_iter().map(Record::into_answer).collect();
-    let options = score::Options { seed: 0, repeats: plan.settings.repeats };
+    let options = score::Options { repeats: plan.settings.repeats, ..score::Options::default() };
     let scores = score::triage(&labels, &answers, &options)?;
     let metrics = scores.metrics.into_iter().filter_map(|(key, metric)| {
         Some((key.to_owned(), Figure { value: metric.value?, low: metric.low, high: metric.high }))

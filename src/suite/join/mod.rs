@@ -26,6 +26,8 @@ pub(crate) struct JoinOptions {
     pub label_map: LabelMap,
     /// A part of a rule's name and its CWE, for scanners that give none.
     pub rule_cwes: Vec<(String, u32)>,
+    /// The user's word for every label of the file.
+    pub drawn_at_random: bool,
 }
 
 /// One label of the file.
@@ -95,7 +97,8 @@ impl Joiner {
                 layout = layout.map_or_else(|| read(&input), |found| Ok(Some(found)))?;
             }
         }
-        let layout = layout.map_or_else(|| sheet::read(&input, options), Ok)?;
+        let mut layout = layout.map_or_else(|| sheet::read(&input, options), Ok)?;
+        layout.rows.iter_mut().for_each(|row| row.drawn_at_random |= options.drawn_at_random);
         let (file, rows) = (input.name.display().to_string(), layout.rows.len());
         let report = JoinReport { file, layout: layout.name, rows, ..JoinReport::default() };
         Ok(Self { used: vec![false; rows], layout, rule_cwes: options.rule_cwes.clone(), report })

@@ -54,3 +54,11 @@ pub fn for_each_object(
     });
     read.map_err(|fault| fault.in_file(input))
 }
+
+/// The same for a file of a layout that only the caller knows.
+pub(crate) fn for_each_record(
+    path: &std::path::Path,
+    visit: impl FnMut(usize, Object) -> Result<(), String>,
+) -> Result<(), Error> {
+    for_each_object(&Input::open(path)?, visit)
+}

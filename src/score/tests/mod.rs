@@ -1,3 +1,7 @@
+mod closing;
+mod pairs;
+mod reference;
+
 use std::collections::HashMap;
 
 use proptest::prelude::*;
@@ -24,6 +28,10 @@ fn study(cells: &[(usize, Class, Option<Class>)]) -> (Vec<Label>, Vec<Answer>) {
 
 fn score((labels, answers): &(Vec<Label>, Vec<Answer>)) -> Scores {
     triage(labels, answers, &Options::default()).unwrap()
+}
+
+fn scored((labels, answers): &(Vec<Label>, Vec<Answer>)) -> Scored {
+    Scored::new(labels, answers, &Options::default()).unwrap()
 }
 
 fn printed(number: Option<f64>) -> String {

@@ -1,0 +1,100 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::{
+    Outcome,
+    findings::Findings,
+    output::Output,
+    work::{temperature, up_to},
+};
+use crate::{
+    record::{Prices, StoredRun, TokenPrices, cost::amount},
+    report::Summary,
+    run::replies::Replies,
+    score::Options,
+    task::{Prompt, vendor::Batch},
+};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Give the findings, and the flags that choose them, as `prompts` was given them."
+)]
+pub struct Arguments {
+    /// A batch's output or error file; give it once for each
+    #[arg(long, value_name = "FILE", required = true)]
+    from: Vec<PathBuf>,
+    /// The run directory. Later replies can be added to it
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// What to call the model [default: what the replies call it]
+    #[arg(long)]
+    model: Option<String>,
+    /// The instructions that the requests had, if not the bundled ones
+    #[arg(long, value_name = "FILE")]
+    prompt: Option<PathBuf>,
+    /// Take only the first N findings
+    #[arg(long, value_name = "N", value_parser = up_to(u32::MAX as usize))]
+    limit: Option<usize>,
+    #[command(flatten)]
+    requests: Requests,
+    /// Decides the sample
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// What you pay for a million tokens of prompts
+    #[arg(long, value_name = "AMOUNT", value_parser = amount, requires = "output_price", help_heading = "Cost")]
+    input_price: Option<f64>,
+    /// The same for cached ones [default: --input-price]
+    #[arg(long, value_name = "AMOUNT", value_parser = amount, requires = "input_price", help_heading = "Cost")]
+    cached_price: Option<f64>,
+    /// What you pay for a million tokens of answers and reasoning
+    #[arg(long, value_name = "AMOUNT", value_parser = amount, requires = "input_price", help_heading = "Cost")]
+    output_price: Option<f64>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    findings: Findings,
+}
+
+/// The flags of a batch, which `prompts` has too.
+#[derive(clap::Args)]
+pub struct Requests {
+    /// Requests for each finding in a batch [default: 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    repeats: Option<u32>,
+    /// The temperature in a batch's requests [default: the vendor's]
+    #[arg(long, value_name = "T", value_parser = temperature)]
+    temperature: Option<f64>,
+}
+
+impl Requests {
+    pub fn are_given(&self) -> bool {
+        self.repeats.is_some() || self.temperature.is_some()
+    }
+
+    pub fn batch(&self, prompt: Prompt) -> Batch {
+        Batch { prompt, repeats: self.repeats.unwrap_or(1), temperature: self.temperature }
+    }
+}
+
+pub fn execute(arguments: Arguments) -> Result<Outcome> {
+    let Arguments { from, out, model, limit, cached_price, output, .. } = arguments;
+    let prices = arguments.input_price.zip(arguments.output_price);
+    let replies = Replies {
+        suite: arguments.findings.into_selection(arguments.seed),
+        limit,
+        batch: arguments.requests.batch(Prompt::chosen(arguments.prompt.as_deref())?),
+        files: from,
+        model,
+        prices: prices.map(|(input, output)| TokenPrices {
+            input,
+            cached: cached_price.unwrap_or(input),
+            output,
+        }),
+    };
+    replies.store(&out)?;
+    eprintln!("The run is in {}", out.display());
+    let summary = Summary::of_run(&StoredRun::read(&out)?, Options::default(), Prices::default())?;
+    output.print(&summary, || summary.to_text())?;
+    Ok(Outcome::success_if(summary.complete))
+}

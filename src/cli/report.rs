@@ -1,0 +1,90 @@
+use std::{
+    io::{BufWriter, Write},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use super::{
+    Outcome,
+    compare::Inputs,
+    criteria::Risk,
+    output::{Output, Stdout},
+};
+use crate::{
+    record::benchmark::Benchmark,
+    report::export::{Export, Format, Rows},
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// [default: by the ending of --out, or html]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// What a row of CSV is of [default: findings]
+    #[arg(long, value_enum)]
+    rows: Option<Rows>,
+    /// Leave out the text of the findings and the models' reasons
+    #[arg(long)]
+    no_evidence: bool,
+    #[command(flatten)]
+    risk: Risk,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    inputs: Inputs,
+}
+
+pub fn execute(arguments: Arguments) -> Result<Outcome> {
+    let Arguments { out, format, rows, no_evidence, risk, output, inputs } = arguments;
+    let by_ending = || Format::from_str(out.as_ref()?.extension()?.to_str()?, true).ok();
+    let format = format.or_else(by_ending).unwrap_or(Format::Html);
+    ensure!(rows.is_none() || format == Format::Csv, "--rows is for --format csv");
+    let export = Export {
+        format,
+        rows: rows.unwrap_or(Rows::Findings),
+        with_evidence: !no_evidence,
+        promise: risk.among(1),
+    };
+    out.as_deref().map(check_destination).transpose()?;
+
+    let mut study = inputs.study(&inputs.margins())?;
+    ensure!(
+        !study.boards.is_empty() || matches!(format, Format::Html | Format::Md),
+        "CSV and SARIF are of runs, and none is given"
+    );
+    if study.damage.is_empty() {
+        study.find_ladders(&inputs.margins())?;
+    }
+    match &out {
+        Some(out) => {
+            export.save(&study, out)?;
+            let care = if export.holds_evidence(&study) {
+                ". It holds evidence, so only you can read it; --no-evidence leaves that out"
+            } else {
+                ""
+            };
+            eprintln!("The report is in {}{care}", out.display());
+        }
+        None if output.json => {}
+        None => {
+            let mut stdout = BufWriter::new(Stdout);
+            export.write(&study, &mut stdout)?;
+            stdout.flush()?;
+        }
+    }
+    output.print(&study, String::new).map(|()| Outcome::Success)
+}
+
+/// So that a slip of the hand destroys no run, suite or benchmark.
+fn check_destination(out: &Path) -> Result<()> {
+    let is_data = out.extension().is_some_and(|ending| ending == "jsonl")
+        || out.ends_with("run.json")
+        || Benchmark::read(out).is_ok();
+    ensure!(!(out.exists() && is_data), "{} is no report, and is left as it is", out.display());
+    Ok(())
+}

@@ -1,0 +1,116 @@
+//! What a chart shows, before it is drawn.
+
+use crate::{machine::Tier, score::Estimate};
+
+pub struct Chart {
+    pub title: String,
+    pub note: String,
+    pub content: Content,
+}
+
+pub enum Content {
+    Plot(Plot),
+    Bars(Bars),
+}
+
+#[derive(Default)]
+pub struct Plot {
+    pub x: Axis,
+    pub y: Axis,
+    pub marks: Vec<Mark>,
+    /// Each in a pattern of its own, and in the legend.
+    pub curves: Vec<Curve>,
+    /// Thin, and named where they end.
+    pub guides: Vec<Curve>,
+    /// Guides across the whole width.
+    pub levels: Vec<(String, f64)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Axis {
+    pub title: String,
+    /// With none it fits the data, on a logarithmic scale where they span much.
+    pub range: Option<(f64, f64)>,
+}
+
+pub struct Mark {
+    pub name: String,
+    /// Stands for the name where that has no room. A baseline has none.
+    pub number: Option<usize>,
+    pub tier: Option<Tier>,
+    pub x: Estimate,
+    pub y: Estimate,
+}
+
+pub struct Curve {
+    pub name: String,
+    pub points: Vec<(f64, f64)>,
+}
+
+/// Each row is a bar, made of one part for each of the series.
+pub struct Bars {
+    pub unit: String,
+    pub series: Vec<String>,
+    pub rows: Vec<(String, Vec<f64>)>,
+}
+
+impl Axis {
+    pub fn fitted(title: &str) -> Self {
+        Self { title: title.to_owned(), range: None }
+    }
+
+    pub fn fixed(title: &str, low: f64, high: f64) -> Self {
+        Self { range: Some((low, high)), ..Self::fitted(title) }
+    }
+}
+
+impl Chart {
+    pub fn plot(title: &str, note: &str, plot: Plot) -> Self {
+        Self { title: title.to_owned(), note: note.to_owned(), content: Content::Plot(plot) }
+    }
+
+    pub fn bars(title: &str, note: &str, bars: Bars) -> Self {
+        Self { title: title.to_owned(), note: note.to_owned(), content: Content::Bars(bars) }
+    }
+}
+
+pub fn exactly(value: Option<f64>) -> Estimate {
+    Estimate { value, low: None, high: None }
+}
+
+/// The steps through the points that no other beats on both axes. A sign is 1 where more is better.
+pub fn pareto_front(
+    points: impl Iterator<Item = (f64, f64)>,
+    (x_sign, y_sign): (f64, f64),
+) -> Vec<(f64, f64)> {
+    let mut points: Vec<_> = points.collect();
+    points.sort_by(|one, other| {
+        (x_sign * other.0)
+            .total_cmp(&(x_sign * one.0))
+            .then((y_sign * other.1).total_cmp(&(y_sign * one.1)))
+    });
+    let worst = points.last().map(|(x, _)| *x);
+    let mut front: Vec<(f64, f64)> = Vec::new();
+    for (x, y) in points {
+        match front.last() {
+            None => front.push((x, y)),
+            Some(&(_, best)) if y_sign * y > y_sign * best => front.extend([(x, best), (x, y)]),
+            Some(_) => {}
+        }
+    }
+    // On to the last of the points that it beats.
+    front.extend(worst.zip(front.last().map(|(_, y)| *y)));
+    front.dedup();
+    front
+}
+
+#[cfg(test)]
+#[test]
+fn the_front_passes_only_points_that_nothing_beats() {
+    let points = [(3.0, 5.0), (1.0, 2.0), (2.0, 1.0), (1.0, 1.0), (4.0, 5.0)];
+    assert_eq!(
+        pareto_front(points.into_iter(), (-1.0, 1.0)),
+        [(1.0, 2.0), (3.0, 2.0), (3.0, 5.0), (4.0, 5.0)]
+    );
+    assert_eq!(pareto_front(points.into_iter(), (1.0, 1.0)), [(4.0, 5.0), (1.0, 5.0)]);
+}

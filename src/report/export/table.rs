@@ -1,0 +1,139 @@
+//! A study as CSV.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::for_each_original;
+use crate::{
+    record::Record,
+    report::{
+        gates::in_words,
+        row,
+        sheet::{self, as_name, as_text},
+        study::Study,
+    },
+    score::Key,
+};
+
+fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub fn write_findings(study: &Study, with_evidence: bool, out: &mut dyn Write) -> Result<()> {
+    let mut sheet = sheet::writer(out)?;
+    let header = [
+        "run",
+        "id",
+        "judged_as",
+        "rule",
+        "label",
+        "repeat",
+        "verdict",
+        "confidence",
+        "priority",
+        "p_fp",
+        "error_kind",
+        "reason",
+        "evidence",
+    ];
+    let columns = header.len() - if with_evidence { 0 } else { 2 };
+    sheet.write_record(&header[..columns])?;
+    let unanswered = Record { error: Some("not answered yet".to_owned()), ..Record::default() };
+    for entry in study.entries() {
+        for_each_original(entry, |id, _, finding, records| {
+            let about = [
+                as_name(&entry.name),
+                as_name(id),
+                as_name(&finding.label.id),
+                as_name(&cell(finding.rule())),
+                cell(finding.label.class),
+            ];
+            let evidence = as_text(&finding.evidence.to_string());
+            for (record, repeat) in records.iter().zip(1u32..) {
+                let record = record.unwrap_or(&unanswered);
+                let error = record.error.as_ref().map(|_| {
+                    cell(serde_json::json!(record.error_kind).as_str().or(Some("missing")))
+                });
+                let answer = row![
+                    repeat,
+                    cell(record.verdict),
+                    cell(record.confidence),
+                    cell(record.priority),
+                    cell(record.probabilities.map(|odds| odds.fp)),
+                    cell(error),
+                    as_text(&cell(record.error.as_ref().or(record.reason.as_ref()))),
+                    evidence,
+                ];
+                sheet.write_record(about.iter().chain(&answer).take(columns))?;
+            }
+            Ok(())
+        })?;
+    }
+    Ok(sheet.flush()?)
+}
+
+pub fn write_runs(study: &Study, out: &mut dyn Write) -> Result<()> {
+    let mut sheet = sheet::writer(out)?;
+    let about = row![
+        "leaderboard",
+        "suite",
+        "rank",
+        "run",
+        "path",
+        "tier",
+        "complete",
+        "findings_per_hour",
+        "joules_per_finding",
+        "energy_covers",
+        "cost_per_1000",
+        "cost_covers",
+        "file_bytes"
+    ];
+    let metrics = Key::all().flat_map(|key| {
+        ["", "_low", "_high", "_weighted"].map(|end| format!("{}{end}", key.key()))
+    });
+    let profiles = study
+        .entries()
+        .take(1)
+        .flat_map(|entry| &entry.profiles)
+        .map(|profile| as_text(&profile.profile));
+    sheet.write_record(about.into_iter().chain(metrics).chain(profiles))?;
+    for (board, number) in study.boards.iter().zip(1u32..) {
+        for entry in &board.runs {
+            let (energy, cost) = (
+                entry.speed().and_then(|speed| speed.energy.as_ref()),
+                entry.speed().and_then(|speed| speed.cost.as_ref()),
+            );
+            let about = row![
+                number,
+                as_name(&board.suite),
+                entry.rank,
+                as_name(&entry.name),
+                as_name(&entry.path),
+                cell(entry.tier.map(|tier| tier.name())),
+                entry.summary.complete,
+                cell(entry.findings_per_hour()),
+                cell(energy.map(|energy| energy.joules_per_finding)),
+                cell(energy.map(|energy| as_text(&energy.covers))),
+                cell(cost.map(|cost| cost.per_1000_findings)),
+                cell(cost.map(|cost| as_text(&cost.covers))),
+                cell(entry.file_bytes()),
+            ];
+            let metrics =
+                Key::all().map(|key| &entry.summary.scores.metrics[key.key()]).flat_map(|metric| {
+                    [
+                        metric.value,
+                        metric.low,
+                        metric.high,
+                        metric.weighted.and_then(|weighted| weighted.value),
+                    ]
+                    .map(cell)
+                });
+            sheet.write_record(about.into_iter().chain(metrics).chain(
+                entry.profiles.iter().map(|profile| in_words(profile.standing).to_owned()),
+            ))?;
+        }
+    }
+    Ok(sheet.flush()?)
+}

@@ -1,0 +1,45 @@
+use super::{
+    Page, counted, row,
+    text::{decimal, listed, signed, with_interval},
+};
+use crate::{record::Identity, score::Repeatability};
+
+const SHOWN: usize = 10;
+
+pub fn write(page: &mut Page, repeatability: &Repeatability, run: Option<&Identity>) {
+    let Repeatability { repeats, findings, held, held_rate, wavering, majority_vote } =
+        repeatability;
+    let (kind, measures) = match run {
+        Some(run) if run.settings.cold_repeats => (
+            "cold passes",
+            " That is the noise of rerunning and batching, without that of sampling.",
+        ),
+        Some(run) if !run.is_vendors() => ("repeats", " That is the noise of sampling alone."),
+        _ => ("repeats", ""),
+    };
+    page.paragraph(&format!(
+        "Over {repeats} {kind}, {held} of {} keep one verdict, or in percent {}.{measures}",
+        counted(*findings, "finding"),
+        with_interval(*held_rate)
+    ));
+    for finding in wavering.iter().take(SHOWN) {
+        let verdicts: Vec<_> =
+            finding.verdicts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
+        let label = finding.label.map(|label| format!(", labelled {label},")).unwrap_or_default();
+        page.bullet(&format!("{}{label} got {}", finding.id, listed(&verdicts)));
+    }
+    if wavering.len() > SHOWN {
+        page.bullet(&format!(
+            "{} more waver; `airgauge score --json` lists all",
+            wavering.len() - SHOWN
+        ));
+    }
+    if !wavering.is_empty() && !majority_vote.is_empty() {
+        let mut rows = vec![row!["", "one answer", "the vote", "difference (95% interval)"]];
+        rows.extend(majority_vote.iter().map(|(key, vote)| {
+            row![key.name(), decimal(vote.single), decimal(vote.voted), signed(vote.gain.estimate)]
+        }));
+        page.caption("With a majority vote, and review where there is no majority");
+        page.table("<>", &rows);
+    }
+}

@@ -1,0 +1,309 @@
+//! The charts of a report.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Board, Entry,
+    damage::{Damage, File},
+};
+use crate::{
+    record::benchmark::Percentiles,
+    report::{
+        calibration::Calibrated,
+        chart::{Axis, Bars, Chart, Curve, Mark, Plot, exactly, pareto_front},
+        machines::Comparison,
+    },
+    score::{Estimate, Key},
+    suite::Class::{Fp, Inc, Tp},
+};
+
+fn mark(entry: &Entry, x: Estimate, y: Estimate) -> Mark {
+    Mark { name: entry.title(), number: Some(entry.rank), tier: entry.tier, x, y }
+}
+
+fn axis(key: Key) -> Axis {
+    let title =
+        format!("{}, % ({} is better)", key.name(), if key.sign() > 0.0 { "more" } else { "less" });
+    if key.sign() > 0.0 { Axis::fitted(&title) } else { Axis::fixed(&title, 0.0, 100.0) }
+}
+
+/// An incomplete run is on no front.
+fn front<'a>(
+    name: &str,
+    runs: impl Iterator<Item = &'a Entry>,
+    at: impl Fn(&Entry) -> Option<(f64, f64)>,
+    signs: (f64, f64),
+) -> Option<Curve> {
+    let points = pareto_front(runs.filter(|entry| entry.summary.complete).filter_map(at), signs);
+    (!points.is_empty()).then(|| Curve { name: name.to_owned(), points })
+}
+
+pub fn trade_offs(board: &Board) -> Vec<Chart> {
+    let chart = |title: &str, x: Key, y: Key| {
+        let runs = board.runs.iter().map(|entry| mark(entry, entry.estimate(x), entry.estimate(y)));
+        let baselines = board.scores().baselines.iter().map(|(name, metrics)| Mark {
+            name: (*name).to_owned(),
+            number: None,
+            tier: None,
+            x: exactly(metrics[x.key()]),
+            y: exactly(metrics[y.key()]),
+        });
+        let curves = front(
+            "Pareto front",
+            board.runs.iter(),
+            |entry| entry.value(x).zip(entry.value(y)),
+            (x.sign(), y.sign()),
+        )
+        .into_iter()
+        .collect();
+        Chart::plot(
+            title,
+            "",
+            Plot {
+                x: axis(x),
+                y: axis(y),
+                marks: runs.chain(baselines).collect(),
+                curves,
+                ..Plot::default()
+            },
+        )
+    };
+    vec![
+        chart("Critical misses against false review", Key::FALSE_REVIEW, Key::CRITICAL_MISSES),
+        chart("Balanced OTS against false review", Key::FALSE_REVIEW, Key::BALANCED_OTS),
+        chart("Confidence-weighted score against balanced OTS", Key::BALANCED_OTS, Key::CW),
+    ]
+}
+
+/// An amount, and what it covers: amounts that cover different things have a front each.
+type Outlay = fn(&Entry) -> Option<(f64, &str)>;
+
+pub fn costs(board: &Board) -> Vec<Chart> {
+    let kinds: [(&str, &str, Outlay); 4] = [
+        ("time", "Seconds for a finding", |entry| Some((3600.0 / entry.findings_per_hour()?, ""))),
+        ("cost", "Cost of 1,000 findings", |entry| {
+            entry.speed()?.cost.as_ref().map(|cost| (cost.per_1000_findings, cost.covers.as_str()))
+        }),
+        ("energy", "Joules for a finding", |entry| {
+            entry
+                .speed()?
+                .energy
+                .as_ref()
+                .map(|energy| (energy.joules_per_finding, energy.covers.as_str()))
+        }),
+        ("size", "File size, GB", |entry| Some((entry.file_bytes()? as f64 / 1e9, ""))),
+    ];
+    let quality = Key::BALANCED_OTS;
+    let chart = |(name, unit, outlay): (&str, &str, Outlay)| {
+        let known = || board.runs.iter().filter_map(|entry| Some((entry, outlay(entry)?)));
+        let covers: BTreeSet<&str> = known().map(|(_, (_, covers))| covers).collect();
+        let fronts = covers.iter().filter_map(|covers| {
+            let alike = known().filter(|(_, (_, own))| own == covers).map(|(entry, _)| entry);
+            front(
+                format!("Pareto front: {covers}").trim_end_matches([':', ' ']),
+                alike,
+                |entry| Some((outlay(entry)?.0, entry.value(quality)?)),
+                (-1.0, 1.0),
+            )
+        });
+        let note = match (covers.len(), board.runs.len() - known().count()) {
+            (0, _) => format!("No run has a figure for its {name}."),
+            (1, 0) => String::new(),
+            (1, absent) => format!("{absent} of the runs have no figure."),
+            _ => "These figures cover different things, and are ranked only with their like."
+                .to_owned(),
+        };
+        let plot = Plot {
+            x: Axis::fitted(unit),
+            y: axis(quality),
+            marks: known()
+                .map(|(entry, (amount, _))| {
+                    mark(entry, exactly(Some(amount)), entry.estimate(quality))
+                })
+                .collect(),
+            curves: fronts.collect(),
+            levels: board
+                .scores()
+                .baselines
+                .iter()
+                .filter_map(|(name, metrics)| Some(((*name).to_owned(), metrics[quality.key()]?)))
+                .collect(),
+            ..Plot::default()
+        };
+        Chart::plot(&format!("Quality against {name}"), &note, plot)
+    };
+    kinds.into_iter().map(chart).collect()
+}
+
+pub fn errors(board: &Board) -> Chart {
+    let kinds = [
+        ("Threat closed", &[(Tp, Fp)][..]),
+        ("Anomaly closed", &[(Inc, Fp)]),
+        ("Threat only reviewed", &[(Tp, Inc)]),
+        ("Escalated in vain", &[(Fp, Tp), (Inc, Tp)]),
+        ("Reviewed in vain", &[(Fp, Inc)]),
+    ];
+    let row = |entry: &Entry| {
+        let scores = &entry.summary.scores;
+        let expected = scores.counts.labelled * scores.counts.repeats;
+        let count = |cells: &[_]| {
+            cells
+                .iter()
+                .filter_map(|(label, verdict)| scores.confusion.get(label)?.get(verdict))
+                .sum::<usize>()
+        };
+        let counts =
+            kinds.iter().map(|(_, cells)| count(cells)).chain([expected - scores.counts.scored]);
+        (
+            format!("{}. {}", entry.rank, entry.name),
+            counts.map(|count| 100.0 * count as f64 / expected as f64).collect(),
+        )
+    };
+    let series =
+        kinds.iter().map(|(name, _)| *name).chain(["No answer"]).map(String::from).collect();
+    Chart::bars(
+        "What goes wrong, the gravest first",
+        "",
+        Bars {
+            unit: "% of the labelled findings".to_owned(),
+            series,
+            rows: board.runs.iter().map(row).collect(),
+        },
+    )
+}
+
+pub fn ladder(damage: &Damage, board: &Board) -> Vec<Chart> {
+    let rungs = || damage.runs.iter().filter(|run| run.is_rung);
+    let mark = |file: &File, y| Mark {
+        name: file.quantization.clone(),
+        ..mark(board.at(file.rank), exactly(file.bits_per_weight), y)
+    };
+    let noise = damage.noise.as_ref().map(|noise| &noise.drift);
+    let plot = |title, y, marks: Vec<Mark>, level: Option<(&str, f64)>| {
+        let levels = level.map(|(name, level)| (name.to_owned(), level)).into_iter().collect();
+        marks.iter().any(|mark| mark.y.value.is_some()).then(|| {
+            Chart::plot(
+                title,
+                "",
+                Plot {
+                    x: Axis::fitted("Measured bits for a weight"),
+                    y: Axis::fitted(y),
+                    marks,
+                    levels,
+                    ..Plot::default()
+                },
+            )
+        })
+    };
+    let changes = rungs()
+        .filter_map(|run| Some(mark(&run.file, run.differences.get(&Key::BALANCED_OTS)?.estimate)));
+    let divergences = rungs().filter_map(|run| Some(mark(&run.file, exactly(run.drift.kl?.mean))));
+    let flips = rungs().map(|run| mark(&run.file, run.drift.flip_rate));
+    [
+        plot(
+            "The ladder: change in quality",
+            "Balanced OTS less the baseline's",
+            changes.collect(),
+            Some(("margin", -damage.margin)),
+        ),
+        plot(
+            "The ladder: divergence",
+            "Mean KL, nats",
+            divergences.collect(),
+            noise.and_then(|noise| Some(("noise", noise.kl?.mean?))),
+        ),
+        plot(
+            "The ladder: flips",
+            "Verdicts that flip, %",
+            flips.collect(),
+            noise.and_then(|noise| Some(("noise", noise.flip_rate.value?))),
+        ),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+pub fn calibration(runs: &[(&Entry, Calibrated)]) -> [Chart; 2] {
+    let curves = |points: fn(&Calibrated) -> Vec<(f64, f64)>| {
+        runs.iter()
+            .map(|(entry, run)| Curve {
+                name: format!("{}. {}", entry.rank, entry.name),
+                points: points(run),
+            })
+            .collect()
+    };
+    let closing = Plot {
+        x: Axis::fixed("Findings closed, %", 0.0, 100.0),
+        y: Axis::fixed("Threats closed at most, %", 0.0, 100.0),
+
+        curves: curves(|run| {
+            run.calibration
+                .curve
+                .iter()
+                .map(|step| (step.closed_percent, step.miss_bound))
+                .collect()
+        }),
+        levels: vec![("limit".to_owned(), runs[0].1.calibration.promise.max_miss)],
+        ..Plot::default()
+    };
+    let reliability = Plot {
+        x: Axis::fixed("P(FP), the mean in each tenth", 0.0, 1.0),
+        y: Axis::fixed("Share labelled FP", 0.0, 1.0),
+        curves: curves(|run| {
+            run.calibration.fit.bins.iter().map(|bin| (bin.predicted, bin.observed)).collect()
+        }),
+        guides: vec![Curve { name: "calibrated".to_owned(), points: vec![(0.0, 0.0), (1.0, 1.0)] }],
+        ..Plot::default()
+    };
+    let note = "In-sample, for at most four runs.";
+    [
+        Chart::plot("What a threshold closes, and risks", note, closing),
+        Chart::plot("Whether P(FP) can be taken at its word", note, reliability),
+    ]
+}
+
+fn times(title: &str, rows: Vec<(String, Vec<f64>)>) -> Option<Chart> {
+    let series = ["Half of the answers", "95% of them"].map(String::from).to_vec();
+    (!rows.is_empty())
+        .then(|| Chart::bars(title, "", Bars { unit: "Seconds".to_owned(), series, rows }))
+}
+
+pub fn latency(board: &Board) -> Option<Chart> {
+    let row = |entry: &Entry| {
+        entry.speed()?.latency_s.map(|times| {
+            (format!("{}. {}", entry.rank, entry.name), vec![times.p50, times.p95 - times.p50])
+        })
+    };
+    times("Time to a whole answer", board.runs.iter().filter_map(row).collect())
+}
+
+pub fn machines(comparison: &Comparison) -> Vec<Chart> {
+    let each = || {
+        comparison.machines.iter().zip(1..).map(|(machine, number): (_, usize)| {
+            (format!("{number}. {}", machine.file), &machine.benchmark.measured)
+        })
+    };
+    let waits = each().flat_map(|(name, measured)| {
+        let scenarios = [
+            ("one analyst", Some(&measured.single)),
+            ("live queue", measured.live.as_ref()),
+            ("backlog", Some(&measured.backlog)),
+        ];
+        scenarios.into_iter().filter_map(move |(scenario, measured)| {
+            let Percentiles { p50, p95, .. } = measured?.time_to_verdict_s;
+            Some((format!("{scenario} on {name}"), vec![p50.value, p95.value - p50.value]))
+        })
+    });
+    let rates = Bars {
+        unit: "Findings in an hour".to_owned(),
+        series: vec!["Backlog".to_owned()],
+        rows: each()
+            .map(|(name, measured)| (name, vec![measured.backlog.findings_per_hour.value]))
+            .collect(),
+    };
+    times("Time to a verdict on each machine", waits.collect())
+        .into_iter()
+        .chain((!rates.rows.is_empty()).then(|| Chart::bars("What each machine clears", "", rates)))
+        .collect()
+}

@@ -1,0 +1,306 @@
+//! What runs lose against a baseline run, as smaller quantizations do.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Entry;
+use crate::{
+    record::cost::amount,
+    score::{BeyondNoise, Difference, Drift, Harm, Key, Pass, Standing},
+};
+
+/// What a margin with no metric's name holds for.
+const GUARDED: [Key; 2] = [Key::BALANCED_OTS, Key::CRITICAL_MISSES];
+
+pub struct Margins {
+    /// For the ladder, in points.
+    pub margin: f64,
+    pub max_drop: Vec<DropLimit>,
+    pub on_bound: bool,
+}
+
+/// `POINTS` or `METRIC=POINTS`.
+#[derive(Clone, Copy)]
+pub struct DropLimit(Option<Key>, f64);
+
+impl FromStr for DropLimit {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (key, points) = text
+            .split_once('=')
+            .map_or((None, text), |(key, points)| (Some(key.to_owned()), points));
+        let points = amount(points.trim().trim_end_matches('%'))
+            .map_err(|_| "give points, such as 2 or false_review_load=5")?;
+        Ok(Self(key.map(Key::try_from).transpose()?, points))
+    }
+}
+
+#[derive(Serialize)]
+pub struct Damage {
+    pub(super) baseline: File,
+    pub(super) margin: f64,
+    /// `None` where the baseline was run only once.
+    pub(super) noise: Option<Noise>,
+    /// The largest file first.
+    pub(super) runs: Vec<Damaged>,
+    /// Rungs are tested from the top, and the first that fails ends the search. That keeps the
+    /// error level, which taking any rung that happens to pass would not.
+    pub(super) smallest_no_worse: Option<String>,
+    pub(super) gates: Option<DropGates>,
+    pub(super) warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub(super) struct File {
+    pub name: String,
+    pub path: String,
+    #[serde(skip)]
+    pub rank: usize,
+    pub quantization: String,
+    pub file_bytes: Option<u64>,
+    pub bits_per_weight: Option<f64>,
+    pub findings_per_hour: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub(super) struct Noise {
+    /// `cold repeats`, `sampled repeats` or `a rerun`.
+    pub source: &'static str,
+    #[serde(flatten)]
+    pub drift: Drift,
+}
+
+#[derive(Serialize)]
+pub(super) struct Damaged {
+    #[serde(flatten)]
+    pub file: File,
+    /// A smaller file that is not known to be of other weights.
+    pub is_rung: bool,
+    pub differences: BTreeMap<Key, Difference>,
+    #[serde(flatten)]
+    pub drift: Drift,
+    pub beyond_noise: Option<BeyondNoise>,
+    pub harm: BTreeMap<Key, Option<Harm>>,
+    pub standing: Inferiority,
+    /// Labelled findings like these that it would take to show it no worse.
+    pub more_findings: Option<usize>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Inferiority {
+    NoWorse,
+    NotShown,
+    /// Already on the estimate.
+    BeyondMargin,
+    /// The labels are absent, not a random draw, or hold no threat.
+    Unknown,
+}
+
+#[derive(Serialize)]
+pub(super) struct DropGates {
+    pub passed: bool,
+    pub on_bound: bool,
+    pub checks: Vec<DropCheck>,
+}
+
+#[derive(Serialize)]
+pub(super) struct DropCheck {
+    pub run: String,
+    pub metric: Key,
+    pub max_drop: f64,
+    pub drop: Option<Harm>,
+    pub passed: bool,
+}
+
+impl Damage {
+    pub(super) fn new(baseline: &Entry, others: &[&Entry], margins: &Margins) -> Result<Self> {
+        let mut others = others.to_vec();
+        others.sort_by_key(|entry| std::cmp::Reverse(entry.file_bytes()));
+        let labels = &baseline.stored.asked.labels;
+        let passes = baseline.stored.passes(labels);
+        let hardware = |entry: &Entry| entry.speed().map(|speed| speed.hardware.clone());
+        let rerun = others.iter().find(|entry| {
+            entry.identity() == baseline.identity() && hardware(entry) == hardware(baseline)
+        });
+        let noise = noise(baseline, &passes, rerun.copied());
+        let damaged = |entry: &&Entry| {
+            let drift = Drift::new(labels, passes.iter().zip(&entry.stored.passes(labels)));
+            let beyond_noise = noise.as_ref().map(|noise| drift.beyond(&noise.drift));
+            Damaged { beyond_noise, ..Damaged::new(entry, baseline, drift, margins.margin) }
+        };
+        let runs: Vec<Damaged> = others.iter().map(damaged).collect();
+        let shown = runs
+            .iter()
+            .filter(|run| run.is_rung)
+            .take_while(|run| run.standing == Inferiority::NoWorse);
+        Ok(Self {
+            baseline: File::of(baseline),
+            margin: margins.margin,
+            smallest_no_worse: shown.last().map(|run| run.file.name.clone()),
+            gates: (!margins.max_drop.is_empty())
+                .then(|| gates(baseline, &others, margins))
+                .transpose()?,
+            warnings: warnings(baseline, &others),
+            noise,
+            runs,
+        })
+    }
+}
+
+fn noise(baseline: &Entry, passes: &[Pass], rerun: Option<&Entry>) -> Option<Noise> {
+    let (settings, labels) = (&baseline.identity().settings, &baseline.stored.asked.labels);
+    let own = |source| Noise {
+        source,
+        drift: Drift::new(labels, passes[1..].iter().map(|later| (&passes[0], later))),
+    };
+    match rerun {
+        _ if passes.len() > 1 && settings.cold_repeats => Some(own("cold repeats")),
+        Some(rerun) => Some(Noise {
+            source: "a rerun",
+            drift: Drift::new(labels, passes.iter().zip(&rerun.stored.passes(labels))),
+        }),
+        None => (passes.len() > 1
+            && (settings.temperature > 0.0 || baseline.identity().is_vendors()))
+        .then(|| own("sampled repeats")),
+    }
+}
+
+impl File {
+    fn of(entry: &Entry) -> Self {
+        Self {
+            name: entry.name.clone(),
+            path: entry.path.clone(),
+            rank: entry.rank,
+            quantization: entry.model().quantization.clone(),
+            file_bytes: entry.file_bytes(),
+            bits_per_weight: entry.file_bytes().map(|_| entry.model().bits_per_weight),
+            findings_per_hour: entry.findings_per_hour(),
+        }
+    }
+}
+
+impl Damaged {
+    fn new(entry: &Entry, baseline: &Entry, drift: Drift, margin: f64) -> Self {
+        let (ours, theirs) = (&entry.summary.scored, &baseline.summary.scored);
+        let harm = BTreeMap::from(GUARDED.map(|key| (key, ours.harm(theirs, key))));
+        let all_within =
+            |on_bound| harm.values().flatten().all(|harm| harm.is_within(margin, on_bound));
+        let standing = match () {
+            _ if !entry.summary.representative || harm.values().any(Option::is_none) => {
+                Inferiority::Unknown
+            }
+            _ if all_within(true) => Inferiority::NoWorse,
+            _ if all_within(false) => Inferiority::NotShown,
+            _ => Inferiority::BeyondMargin,
+        };
+        let growth = || {
+            GUARDED
+                .into_iter()
+                .try_fold(1.0, |most, key| Some(ours.growth_needed(theirs, key, margin)?.max(most)))
+        };
+        let growth = (standing == Inferiority::NotShown).then(growth).flatten();
+        let differences = Key::all().map(|key| (key, entry.difference(baseline, key)));
+        Self {
+            file: File::of(entry),
+            is_rung: entry.file_bytes().is_some()
+                && entry.file_bytes() < baseline.file_bytes()
+                && has_same_source(entry, baseline) != Some(false),
+            differences: differences
+                .filter(|(_, difference)| difference.estimate.value.is_some())
+                .collect(),
+            more_findings: growth.map(|growth| {
+                ((growth - 1.0) * entry.summary.scores.counts.labelled as f64).ceil() as usize
+            }),
+            drift,
+            beyond_noise: None,
+            harm,
+            standing,
+        }
+    }
+}
+
+/// `None` where the files do not say.
+fn has_same_source(one: &Entry, other: &Entry) -> Option<bool> {
+    let (ours, theirs) = (one.model(), other.model());
+    match (&ours.source_sha256, &theirs.source_sha256) {
+        _ if one.identity().is_vendors() || other.identity().is_vendors() => {
+            Some(one.identity().engine_build == other.identity().engine_build)
+        }
+        _ if one.identity().weights_sha256 == other.identity().weights_sha256 => Some(true),
+        (Some(source), _) if *source == other.identity().weights_sha256 => Some(true),
+        (_, Some(source)) if *source == one.identity().weights_sha256 => Some(true),
+        (Some(ours), Some(theirs)) => Some(ours == theirs),
+        // Tied embeddings and rotary tables make the counts of two conversions differ a little.
+        _ => (ours.parameters.abs_diff(theirs.parameters) > theirs.parameters / 4).then_some(false),
+    }
+}
+
+fn warnings(baseline: &Entry, others: &[&Entry]) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for entry in others {
+        let name = &entry.name;
+        warnings.extend(match has_same_source(entry, baseline) {
+   Some(true) => None,
+   Some(false) => Some(format!("{name} is of other source weights than the baseline, so this is not the damage of a quantization.")),
+   None => Some(format!("Nothing shows that {name} is of the baseline's source weights. Only a file that airgauge derived records its source.")),
+  });
+        let differences = baseline.identity().differences(entry.identity()).into_iter();
+        let differences = differences.filter(|(what, ..)| {
+            !["the weights", "the setting repeats", "the setting cold_repeats", "the setting limit"]
+                .contains(&what.as_str())
+        });
+        let differences: Vec<_> =
+            differences.map(|(what, was, now)| format!("{what} ({now}, not {was})")).collect();
+        if !differences.is_empty()
+            && entry.identity().is_vendors() == baseline.identity().is_vendors()
+        {
+            warnings.push(format!(
+                "{name} also differs from the baseline in {}.",
+                differences.join("; ")
+            ));
+        }
+    }
+    if baseline
+        .summary
+        .scores
+        .against_baseline
+        .is_some_and(|against| against.standing != Standing::Better)
+    {
+        warnings.push("The baseline run is itself not shown to beat a rule with no model, so being no worse than it is worth little.".to_owned());
+    }
+    warnings
+}
+
+fn gates(baseline: &Entry, others: &[&Entry], margins: &Margins) -> Result<DropGates> {
+    baseline.summary.ensure_representative()?;
+    let mut limits = BTreeMap::new();
+    for DropLimit(key, points) in &margins.max_drop {
+        match key {
+            Some(key) => drop(limits.insert(*key, *points)),
+            None => GUARDED.iter().for_each(|key| {
+                limits.entry(*key).or_insert(*points);
+            }),
+        }
+    }
+    let check = |entry: &Entry, (&metric, &max_drop)| {
+        let drop = entry.summary.scored.harm(&baseline.summary.scored, metric);
+        DropCheck {
+            run: entry.name.clone(),
+            metric,
+            max_drop,
+            drop,
+            passed: drop.is_some_and(|drop| drop.is_within(max_drop, margins.on_bound)),
+        }
+    };
+    let checks: Vec<_> =
+        others.iter().flat_map(|entry| limits.iter().map(|limit| check(entry, limit))).collect();
+    Ok(DropGates {
+        passed: checks.iter().all(|check| check.passed),
+        on_bound: margins.on_bound,
+        checks,
+    })
+}

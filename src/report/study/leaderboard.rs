@@ -1,0 +1,144 @@
+//! A board's tables.
+
+use super::{Board, Entry, board::ranges};
+use crate::{
+    machine::Tier,
+    report::{
+        Page, bytes, counted,
+        gates::in_words,
+        row,
+        text::{decimal, figure_if_any, with_interval},
+    },
+    score::{Key, Met},
+};
+
+pub fn write(page: &mut Page, board: &Board) {
+    if board.is_labelled() {
+        write_quality(page, board);
+        write_profiles(page, board);
+        write_leaders(page, board);
+    }
+    write_speed(page, board);
+}
+
+/// A row for each run, after its rank and name.
+pub fn rows_of(
+    board: &Board,
+    header: Vec<String>,
+    cells: impl Fn(&Entry) -> Option<Vec<String>>,
+) -> Vec<Vec<String>> {
+    let rows = board
+        .runs
+        .iter()
+        .filter_map(|entry| Some([row![entry.rank, entry.title()], cells(entry)?].concat()));
+    std::iter::once([row!["#", "Run"], header].concat()).chain(rows).collect()
+}
+
+fn write_quality(page: &mut Page, board: &Board) {
+    let counts = board.scores().counts;
+    let header = || Key::HEADLINE.map(|key| key.name().to_owned()).to_vec();
+    let mut rows = rows_of(board, header(), |entry| {
+        Some(Key::HEADLINE.map(|key| with_interval(entry.estimate(key))).to_vec())
+    });
+    for (name, metrics) in &board.scores().baselines {
+        rows.push(
+            [row!["", name], Key::HEADLINE.map(|key| decimal(metrics[key.key()])).to_vec()]
+                .concat(),
+        );
+    }
+    page.caption(&format!(
+        "Quality over {} in {} (percent, with 95% intervals)",
+        counted(counts.labelled, "labelled finding"),
+        counted(counts.cases, "case")
+    ));
+    page.table("><>", &rows);
+
+    let metrics =
+        |entry: &Entry| Key::HEADLINE.map(|key| entry.summary.scores.metrics[key.key()].clone());
+    let weighted = rows_of(board, header(), |entry| {
+        metrics(entry).iter().map(|metric| metric.weighted.map(with_interval)).collect()
+    });
+    let failed = rows_of(board, header(), |entry| {
+        let cells = metrics(entry).map(|metric| {
+            metric.with_failures.map_or("-".to_owned(), |range| {
+                [range.best, range.worst, range.operational]
+                    .map(|value| decimal(Some(value)))
+                    .join(" / ")
+            })
+        });
+        (!entry.summary.complete).then(|| cells.to_vec())
+    });
+    let more = [
+        (
+            "With each finding counted as all those that it stands for; a profile must hold here too",
+            weighted,
+        ),
+        ("With the failed answers counted: best case / worst case / sent to review", failed),
+    ];
+    for (caption, rows) in more.iter().filter(|(_, rows)| rows.len() > 1) {
+        page.caption(caption);
+        page.table("><>", rows);
+    }
+}
+
+fn write_profiles(page: &mut Page, board: &Board) {
+    let names = board.runs[0].profiles.iter().map(|profile| profile.profile.clone());
+    let rows = rows_of(board, names.chain(row!["Not told from"]).collect(), |entry| {
+        let standings = entry.profiles.iter().map(|profile| {
+            match profile.standing {
+                Met::OnBound => "on the bound",
+                Met::OnEstimate => "estimate only",
+                Met::No => "not met",
+            }
+            .to_owned()
+        });
+        Some(standings.chain([ranges(&entry.not_apart_from)]).collect())
+    });
+    page.caption("Profiles met, and the runs whose balanced OTS is not shown to differ");
+    page.table("><", &rows);
+}
+
+fn write_leaders(page: &mut Page, board: &Board) {
+    if board.leaders.iter().all(|leader| leader.run.is_none()) {
+        return;
+    }
+    let mut rows = vec![row!["Profile", "Tier", "Leader", "", "Not told from"]];
+    for leader in &board.leaders {
+        let (profile, tier) =
+            leader.tier.map_or((leader.profile.as_str(), "overall"), |tier| ("", tier.name()));
+        rows.push(match &leader.run {
+            Some(name) => {
+                row![profile, tier, name, in_words(leader.standing), ranges(&leader.not_apart_from)]
+            }
+            None => row![profile, tier, "none qualifies"],
+        });
+    }
+    page.caption("Leaders");
+    page.table("<", &rows);
+}
+
+fn write_speed(page: &mut Page, board: &Board) {
+    let rows = rows_of(
+        board,
+        row!["Tier", "Findings/hour", "p95, s", "J/finding", "Cost/1,000", "File"],
+        |entry| {
+            let speed = entry.speed();
+            let figures = [
+                entry.findings_per_hour(),
+                speed.and_then(|speed| Some(speed.latency_s?.p95)),
+                speed.and_then(|speed| Some(speed.energy.as_ref()?.joules_per_finding)),
+                speed.and_then(|speed| Some(speed.cost.as_ref()?.per_1000_findings)),
+            ];
+            Some(
+                [
+                    row![entry.tier.map_or("-", Tier::name)],
+                    figures.map(figure_if_any).to_vec(),
+                    row![entry.file_bytes().map_or("-".to_owned(), bytes)],
+                ]
+                .concat(),
+            )
+        },
+    );
+    page.caption("Speed and cost");
+    page.table("><<>", &rows);
+}

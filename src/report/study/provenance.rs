@@ -1,0 +1,67 @@
+//! How a run was made.
+
+use super::Entry;
+use crate::{
+    record::{Mode, Settings},
+    report::{Page, bytes, row},
+};
+
+/// What decides how much a model does for a finding.
+pub fn work(settings: &Settings) -> String {
+    let mode = if settings.mode == Mode::Full { "full answers" } else { "verdicts only" };
+    let forks = Some(settings.forks())
+        .filter(|forks| *forks > 1)
+        .map(|forks| format!(", {forks} for each finding"));
+    let thinking = settings.thinking.map(|budget| format!(", up to {budget} tokens of thought"));
+    format!("{mode}{}{}", forks.unwrap_or_default(), thinking.unwrap_or_default())
+}
+
+pub fn card(entry: &Entry) -> Page {
+    let (manifest, identity, model) = (&entry.stored.manifest, entry.identity(), entry.model());
+    let settings = &identity.settings;
+    let mut rows = vec![
+        row!["Begun", manifest.created],
+        row!["Findings", format!("{}, {}", manifest.suite.name, identity.suite_sha256)],
+        row!["Labels", format!("version {}, {}", manifest.labels.len(), entry.asked().1)],
+        row!["Prompt", format!("{}, {}", manifest.prompt.name, identity.prompt_sha256)],
+        row!["Engine", format!("{} {}", identity.engine, identity.engine_build)],
+    ];
+    let mut how = vec![work(settings), format!("temperature {}", settings.temperature)];
+    if !identity.is_vendors() {
+        let file = format!(
+            "{}, {}, {:.2} bits a weight, {}",
+            model.quantization,
+            bytes(model.file_bytes),
+            model.bits_per_weight,
+            identity.weights_sha256
+        );
+        rows.extend([row!["Weights", file], row!["Template", identity.template_sha256]]);
+        rows.extend(model.source_sha256.iter().map(|source| row!["Derived from", source]));
+        rows.extend(model.imatrix_sha256.iter().map(|matrix| row!["Importance matrix", matrix]));
+        how.extend([format!("seed {}", settings.seed), format!("{:?} cache", settings.cache_type)]);
+    }
+    how.extend(settings.cold_repeats.then(|| format!("{} cold passes", settings.repeats)));
+    how.extend(settings.truncate_to.map(|tokens| format!("findings cut to fit {tokens} tokens")));
+    rows.push(row!["Settings", how.join(", ")]);
+    for segment in entry.stored.segments.iter().filter(|segment| segment.answers > 0) {
+        let seal = if segment.seal.sealed { "sealed" } else { "NOT sealed" };
+        let text = format!(
+            "{} answers on {}, by airgauge {}; network {seal} ({})",
+            segment.answers,
+            segment.kind_of_hardware(),
+            segment.airgauge,
+            segment.seal.detail
+        );
+        rows.push(row![format!("Start {}", segment.segment), text]);
+    }
+    rows.extend(
+        entry
+            .speed()
+            .and_then(|speed| speed.cost.as_ref())
+            .map(|cost| row!["Cost assumes", cost.assumptions]),
+    );
+    let mut page = Page::default();
+    page.caption(&format!("{}. {}", entry.rank, entry.title()));
+    page.facts(&rows);
+    page
+}

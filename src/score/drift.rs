@@ -1,0 +1,176 @@
+//! How one pass over the findings differs from another. None of it needs labels.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::{
+    Estimate,
+    sample::case_numbers,
+    statistics::{ONE_SIDED, clopper_pearson, divergence, effective_count, quantile, sign_test},
+};
+use crate::suite::{Class, Label};
+
+/// A valid answer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Said {
+    pub verdict: Class,
+    /// In the order of `Class::ALL`.
+    pub probabilities: Option<[f64; 3]>,
+}
+
+/// One repeat's answers, in the order of the labels.
+pub(crate) type Pass = Vec<Option<Said>>;
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Drift {
+    /// Answers that are valid in both, and those that are not.
+    pub pairs: usize,
+    pub unpaired: usize,
+    pub flipped: usize,
+    pub flip_rate: Estimate,
+    /// By the verdict before, then after.
+    pub flips: BTreeMap<Class, BTreeMap<Class, usize>>,
+    /// Findings labelled TP, or with no label said to be TP, that only now got FP.
+    pub newly_suppressed: Vec<Suppressed>,
+    pub kl: Option<Divergence>,
+    #[serde(skip)]
+    cases: Vec<Sums>,
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub(crate) struct Suppressed {
+    pub id: String,
+    pub label: Option<Class>,
+    pub was: Class,
+}
+
+/// Of the class probabilities after from those before, in nats. An infinite figure is null.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Divergence {
+    pub mean: Option<f64>,
+    pub median: Option<f64>,
+    pub p99: Option<f64>,
+    pub max: Option<f64>,
+    /// Pairs in which a class that was possible has become impossible.
+    pub infinite: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Sums {
+    pairs: f64,
+    flips: f64,
+    divergence: f64,
+}
+
+/// Whether more cases move further than they do in a rerun than the other way, by a sign test.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct BeyondNoise {
+    pub flips: bool,
+    pub kl: Option<bool>,
+}
+
+impl Drift {
+    pub fn new<'a>(
+        labels: &[Label],
+        passes: impl IntoIterator<Item = (&'a Pass, &'a Pass)>,
+    ) -> Self {
+        let (case_of, cases) = case_numbers(labels);
+        let mut cases = vec![Sums::default(); cases];
+        let others = |was| {
+            Class::ALL.into_iter().filter(move |now| *now != was).map(|now| (now, 0)).collect()
+        };
+        let mut flips: BTreeMap<_, BTreeMap<_, usize>> =
+            Class::ALL.map(|was| (was, others(was))).into();
+        let (mut suppressed, mut divergences, mut pairs, mut unpaired) =
+            (BTreeMap::new(), Vec::new(), 0, 0);
+        for (index, (before, after)) in
+            passes.into_iter().flat_map(|(before, after)| before.iter().zip(after).enumerate())
+        {
+            let Some((before, after)) = before.zip(*after) else {
+                unpaired += 1;
+                continue;
+            };
+            let (sums, label) = (&mut cases[case_of[index]], &labels[index]);
+            pairs += 1;
+            sums.pairs += 1.0;
+            if let Some((before, after)) = before.probabilities.zip(after.probabilities) {
+                divergences.push(divergence(&before, &after));
+                sums.divergence += divergences[divergences.len() - 1];
+            }
+            let Some(count) =
+                flips.get_mut(&before.verdict).and_then(|row| row.get_mut(&after.verdict))
+            else {
+                continue;
+            };
+            *count += 1;
+            sums.flips += 1.0;
+            if after.verdict == Class::Fp && label.class.unwrap_or(before.verdict) == Class::Tp {
+                suppressed.entry(&label.id).or_insert(Suppressed {
+                    id: label.id.clone(),
+                    label: label.class,
+                    was: before.verdict,
+                });
+            }
+        }
+        let flipped = flips.values().flat_map(BTreeMap::values).sum();
+        let sizes: Vec<f64> = cases.iter().map(|case| case.pairs).collect();
+        Self {
+            pairs,
+            unpaired,
+            flipped,
+            flips,
+            cases,
+            flip_rate: percent_of_cases(flipped, &sizes),
+            newly_suppressed: suppressed.into_values().collect(),
+            kl: (pairs > 0 && divergences.len() == pairs).then(|| Divergence::of(divergences)),
+        }
+    }
+
+    pub fn beyond(&self, noise: &Self) -> BeyondNoise {
+        let is_beyond = |of: fn(&Sums) -> f64| {
+            let both = self
+                .cases
+                .iter()
+                .zip(&noise.cases)
+                .filter(|(ours, noise)| ours.pairs * noise.pairs > 0.0);
+            let excess = both.map(|(ours, noise)| of(ours) / ours.pairs - of(noise) / noise.pairs);
+            let (more, less) = (
+                excess.clone().filter(|excess| *excess > 0.0).count(),
+                excess.filter(|excess| *excess < 0.0).count(),
+            );
+            more > less && sign_test(more, less) <= ONE_SIDED
+        };
+        BeyondNoise {
+            flips: is_beyond(|sums| sums.flips),
+            kl: self.kl.and(noise.kl).map(|_| is_beyond(|sums| sums.divergence)),
+        }
+    }
+}
+
+/// So many of all that cases of these sizes hold.
+pub(super) fn percent_of_cases(count: usize, sizes: &[f64]) -> Estimate {
+    let total: f64 = sizes.iter().sum();
+    let share = (total > 0.0).then(|| count as f64 / total);
+    let interval = share.map(|share| clopper_pearson(share, effective_count(sizes)));
+    Estimate::new(
+        share.map(|share| 100.0 * share),
+        interval.map(|(low, high)| (100.0 * low, 100.0 * high)),
+    )
+}
+
+impl Divergence {
+    fn of(mut values: Vec<f64>) -> Self {
+        let mean = Some(values.iter().sum::<f64>() / values.len() as f64);
+        let [median, p99, max] = [0.5, 0.99, 1.0].map(|share| quantile(&mut values, share));
+        let [mean, median, p99, max] =
+            [mean, median, p99, max].map(|value| value.filter(|value| value.is_finite()));
+        Self {
+            mean,
+            median,
+            p99,
+            max,
+            infinite: values.iter().filter(|value| value.is_infinite()).count(),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! Two sets of answers to the same labelled findings, case by case.
+
+use serde::Serialize;
+
+use super::{
+    Estimate, Key, Scored,
+    measure::Measure,
+    readings::{Readings, at_worst},
+    sample::{Observation, Sample},
+    statistics::{ROUNDING, TAIL, effective_count, first_where, sign_test, tango},
+};
+use crate::suite::Class;
+
+/// With fewer cases that differ, no exact test reaches 5%, whatever a bootstrap says.
+const LEAST_CHANGES: usize = 6;
+
+/// No study is going to be this many times as large.
+const MOST_GROWTH: f64 = 1e6;
+
+/// Ours less theirs, with failed answers sent to review.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Difference {
+    #[serde(flatten)]
+    pub estimate: Estimate,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weighted: Option<Estimate>,
+    pub cases_better: usize,
+    pub cases_worse: usize,
+    /// Of the exact sign test on those cases. Only for metrics that the verdicts decide.
+    pub p_value: Option<f64>,
+    /// Whether the findings tell the two apart.
+    pub is_shown: bool,
+}
+
+/// By how many points ours are worse, plain or weighted, with every failed answer against us.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Harm {
+    pub estimate: f64,
+    /// The end of the 95% interval.
+    pub bound: Option<f64>,
+}
+
+impl Harm {
+    pub fn is_within(&self, margin: f64, on_bound: bool) -> bool {
+        let harm = if on_bound { self.bound } else { Some(self.estimate) };
+        harm.is_some_and(|harm| harm <= margin + ROUNDING)
+    }
+}
+
+impl Scored {
+    pub fn difference(&self, theirs: &Self, key: Key) -> Difference {
+        let (ours, rival) = (&self.plain.operational().sample, &theirs.plain.operational().sample);
+        let changes = changes(ours, rival, key);
+        let count =
+            |sign: f64| changes.iter().filter(|(change, _)| sign * change > ROUNDING).count();
+        let (cases_better, cases_worse) = (count(key.sign()), count(-key.sign()));
+        let has_enough = changes.is_empty() || cases_better + cases_worse >= LEAST_CHANGES;
+        let estimate_of = |ours: &Readings, theirs: &Readings| match key.measure() {
+            _ if !ours.can_read(key) || !theirs.can_read(key) => Estimate::new(None, None),
+            Measure::Rate(..) => {
+                rate_difference(&ours.operational().sample, &theirs.operational().sample, key, 1.0)
+            }
+            _ => {
+                let lead = ours.operational().lead_over(theirs.operational(), key, TAIL);
+                if has_enough { lead } else { Estimate::new(lead.value, None) }
+            }
+        };
+        let estimate = estimate_of(&self.plain, &theirs.plain);
+        let excludes_zero = match estimate {
+            Estimate { low: Some(low), high: Some(high), .. } => low > 0.0 || high < 0.0,
+            // Every case of a label changed alike, as between two models that always say one thing.
+            Estimate { value, .. } => {
+                key == Key::BALANCED_OTS
+                    && value.is_some_and(|value| value.abs() > unseen_harm(ours))
+            }
+        };
+        Difference {
+            estimate,
+            weighted: self
+                .weighted
+                .as_ref()
+                .zip(theirs.weighted.as_ref())
+                .map(|(ours, theirs)| estimate_of(ours, theirs)),
+            cases_better,
+            cases_worse,
+            p_value: (!changes.is_empty()).then(|| sign_test(cases_better, cases_worse)),
+            is_shown: has_enough && excludes_zero,
+        }
+    }
+
+    pub fn harm(&self, theirs: &Self, key: Key) -> Option<Harm> {
+        self.harm_at(theirs, key, 1.0)
+    }
+
+    /// How many times as many findings, with the same shares, would keep the bound within the margin.
+    pub fn growth_needed(&self, theirs: &Self, key: Key, margin: f64) -> Option<f64> {
+        let holds = |growth: f64| {
+            self.harm_at(theirs, key, growth).is_some_and(|harm| harm.is_within(margin, true))
+        };
+        holds(MOST_GROWTH)
+            .then(|| first_where(0.0, MOST_GROWTH.ln(), |logarithm| holds(logarithm.exp())).exp())
+    }
+
+    fn harm_at(&self, theirs: &Self, key: Key, growth: f64) -> Option<Harm> {
+        let each = self
+            .readings()
+            .zip(theirs.readings())
+            .map(|(ours, theirs)| harm(ours, theirs, key, growth));
+        each.reduce(|one, other| {
+            let (one, other) = one.zip(other)?;
+            Some(Harm {
+                estimate: one.estimate.max(other.estimate),
+                bound: one.bound.zip(other.bound).map(|(one, other)| one.max(other)),
+            })
+        })?
+    }
+}
+
+fn harm(ours: &Readings, theirs: &Readings, key: Key, growth: f64) -> Option<Harm> {
+    if !ours.can_read(key) || !theirs.can_read(key) {
+        return None;
+    }
+    let is_rate = matches!(key.measure(), Measure::Rate(..));
+    let Estimate { value, low, high } = match is_rate {
+        true => {
+            rate_difference(&at_worst(&ours.valid.sample, key), &theirs.best().sample, key, growth)
+        }
+        false => ours.worst().lead_over(theirs.best(), key, TAIL),
+    };
+    // Adding zero keeps a harm of none from being printed with a minus sign.
+    let estimate = -key.sign() * value? + 0.0;
+    let end = if key.sign() > 0.0 { low.map(|low| -low) } else { high };
+    if is_rate {
+        return Some(Harm { estimate, bound: end });
+    }
+    let resampled = end.map(|end| (end - estimate) / growth.sqrt());
+    let unseen = (key == Key::BALANCED_OTS).then(|| unseen_harm(&ours.best().sample) / growth);
+    Some(Harm {
+        estimate,
+        bound: resampled.into_iter().chain(unseen).reduce(f64::max).map(|reach| estimate + reach),
+    })
+}
+
+/// A bootstrap knows nothing of flips that it has not seen. These are the points of balanced OTS
+/// that the costliest kind could take and still, with a chance of `TAIL`, be in no case.
+fn unseen_harm(sample: &Sample) -> f64 {
+    let of_label = |label: Class| {
+        let sizes = sample.case_sizes(|seen| seen.label == label);
+        let cost = 100.0 - sample.points.percent(label, sample.points.worst_verdict(label));
+        (!sizes.is_empty()).then(|| cost * -TAIL.ln() / effective_count(&sizes))
+    };
+    let each: Vec<f64> = Class::ALL.into_iter().filter_map(of_label).collect();
+    each.iter().fold(0.0, |most, harm| harm.max(most)) / each.len() as f64
+}
+
+fn rate_difference(ours: &Sample, theirs: &Sample, key: Key, growth: f64) -> Estimate {
+    let (changes, sizes): (Vec<f64>, Vec<f64>) = changes(ours, theirs, key).into_iter().unzip();
+    if sizes.is_empty() {
+        return Estimate::new(None, None);
+    }
+    let share = |sign: f64| {
+        let moved =
+            changes.iter().zip(&sizes).map(|(change, size)| (sign * change).max(0.0) * size);
+        moved.sum::<f64>() / sizes.iter().sum::<f64>()
+    };
+    let (up, down) = (share(1.0), share(-1.0));
+    let (low, high) = tango(up, down, growth * effective_count(&sizes));
+    Estimate::new(Some(100.0 * (up - down)), Some((100.0 * low, 100.0 * high)))
+}
+
+/// For each case that the metric counts, how its mean changed, and its size.
+fn changes(ours: &Sample, theirs: &Sample, key: Key) -> Vec<(f64, f64)> {
+    let value = |seen: &Observation| match key.measure() {
+        Measure::Rate(label, verdicts) if seen.label == label => {
+            Some(f64::from(verdicts.contains(&seen.verdict?)))
+        }
+        Measure::BalancedOts | Measure::Ots | Measure::OtsMacro => {
+            Some(ours.points.percent(seen.label, seen.verdict?))
+        }
+        _ => None,
+    };
+    let sums = |sample: &Sample| {
+        let mut sums = vec![(0.0, 0.0); sample.cases];
+        for (seen, value) in
+            sample.observations.iter().filter_map(|seen| Some((seen, value(seen)?)))
+        {
+            sums[seen.case].0 += value * seen.count;
+            sums[seen.case].1 += seen.count;
+        }
+        sums
+    };
+    let pairs = sums(ours).into_iter().zip(sums(theirs)).filter(|((_, size), _)| *size > 0.0);
+    pairs
+        .map(|((sum, size), (their_sum, their_size))| (sum / size - their_sum / their_size, size))
+        .collect()
+}

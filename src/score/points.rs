@@ -1,0 +1,83 @@
+//! What each verdict earns for each label.
+
+use serde::{Deserialize, Serialize};
+
+use crate::suite::Class::{self, Fp, Inc, Tp};
+
+/// By label, then by verdict, in the order of `Class::ALL`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Rows", into = "Rows")]
+pub(crate) struct Points([[f64; 3]; 3]);
+
+impl Default for Points {
+    /// Solved by least squares from 873 result files of the THOR benchmark, which does not print it.
+    fn default() -> Self {
+        Self([[2.0, 0.5, -4.0], [0.5, 2.0, -1.5], [-1.0, -0.2, 2.0]])
+    }
+}
+
+impl Points {
+    pub(super) const ORDINAL: Self = Self([[2.0, 1.0, 0.0], [1.0, 2.0, 1.0], [0.0, 1.0, 2.0]]);
+
+    pub fn of(&self, label: Class, verdict: Class) -> f64 {
+        self.0[label as usize][verdict as usize]
+    }
+
+    pub(super) fn exact(&self, label: Class) -> f64 {
+        self.of(label, label)
+    }
+
+    /// As a percentage of what the exact answer earns.
+    pub(super) fn percent(&self, label: Class, verdict: Class) -> f64 {
+        100.0 * self.of(label, verdict) / self.exact(label)
+    }
+
+    pub(super) fn worst_verdict(&self, label: Class) -> Class {
+        match label {
+            Fp => Tp,
+            Inc if self.of(Inc, Tp) < self.of(Inc, Fp) => Tp,
+            Tp | Inc => Fp,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rows {
+    #[serde(rename = "TP")]
+    tp: [f64; 3],
+    #[serde(rename = "Inc")]
+    inc: [f64; 3],
+    #[serde(rename = "FP")]
+    fp: [f64; 3],
+}
+
+impl From<Points> for Rows {
+    fn from(Points([tp, inc, fp]): Points) -> Self {
+        Self { tp, inc, fp }
+    }
+}
+
+impl TryFrom<Rows> for Points {
+    type Error = String;
+
+    fn try_from(Rows { tp, inc, fp }: Rows) -> Result<Self, String> {
+        let points = Self([tp, inc, fp]);
+        for label in Class::ALL {
+            let distance = |verdict: Class| (verdict as usize).abs_diff(label as usize);
+            let is_sound = |verdict: Class| {
+                let earns = points.of(label, verdict);
+                let mut nearer =
+                    Class::ALL.into_iter().filter(|other| distance(*other) < distance(verdict));
+                earns.abs() <= 1e6 && nearer.all(|other| earns <= points.of(label, other))
+            };
+            if points.exact(label) < 1e-6 || !Class::ALL.into_iter().all(is_sound) {
+                return Err(format!(
+                    "in the row {label}, the exact verdict must earn more than 0, no verdict more \
+                     than one nearer to it, and none more than a million either way"
+                ));
+            }
+        }
+        Ok(points)
+    }
+}

@@ -1,0 +1,106 @@
+//! How far a finding's repeats agree, and what a vote among them gains.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::Serialize;
+
+use super::{
+    Difference, Error, Estimate, Key, Options, Scored, drift::percent_of_cases,
+    sample::case_numbers,
+};
+use crate::suite::{Answer, Class, Label};
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Repeatability {
+    pub repeats: usize,
+    /// Findings with a verdict in every repeat, and those of them with the same one throughout.
+    pub findings: usize,
+    pub held: usize,
+    pub held_rate: Estimate,
+    /// The least agreed come first.
+    pub wavering: Vec<Wavering>,
+    /// A verdict needs more than half of the repeats. A finding with no such verdict goes to review.
+    pub majority_vote: BTreeMap<Key, Vote>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Wavering {
+    pub id: String,
+    pub label: Option<Class>,
+    pub verdicts: BTreeMap<Class, usize>,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Vote {
+    pub single: Option<f64>,
+    pub voted: Option<f64>,
+    pub gain: Difference,
+}
+
+impl Repeatability {
+    pub fn of(
+        labels: &[Label],
+        answers: &[Answer],
+        scored: &Scored,
+        options: &Options,
+    ) -> Result<Option<Self>, Error> {
+        let repeats = scored.scores.counts.repeats;
+        if repeats < 2 {
+            return Ok(None);
+        }
+        let mut votes: BTreeMap<&str, BTreeMap<Class, usize>> = BTreeMap::new();
+        for (id, verdict) in answers.iter().filter_map(|answer| Some((&answer.id, answer.verdict?)))
+        {
+            *votes.entry(id).or_default().entry(verdict).or_default() += 1;
+        }
+        let (case_of, cases) = case_numbers(labels);
+        let places: HashMap<&str, usize> =
+            labels.iter().map(|label| label.id.as_str()).zip(0..).collect();
+        let (mut sizes, mut held, mut wavering) = (vec![0.0; cases], 0, Vec::new());
+        for (id, verdicts) in &votes {
+            let place = places.get(id).copied();
+            if verdicts.values().sum::<usize>() == repeats {
+                held += usize::from(verdicts.len() == 1);
+                match place {
+                    Some(place) => sizes[case_of[place]] += 1.0,
+                    None => sizes.push(1.0),
+                }
+            }
+            if verdicts.len() > 1 {
+                wavering.push(Wavering {
+                    id: (*id).to_owned(),
+                    label: place.and_then(|place| labels[place].class),
+                    verdicts: verdicts.clone(),
+                });
+            }
+        }
+        wavering.sort_by_key(|finding| finding.verdicts.values().max().copied());
+
+        let elected = |(id, verdicts): (&&str, &BTreeMap<Class, usize>)| {
+            let winner = verdicts.iter().find(|(_, count)| 2 * **count > repeats);
+            Answer::new(*id, winner.map_or(Class::Inc, |(verdict, _)| *verdict))
+        };
+        let voted = Scored::new(
+            labels,
+            &votes.iter().map(elected).collect::<Vec<_>>(),
+            &Options { repeats: 1, ..*options },
+        )?;
+        let vote = |key| Vote {
+            single: scored.plain.operational().value(key),
+            voted: voted.plain.operational().value(key),
+            gain: voted.difference(scored, key),
+        };
+        Ok(Some(Self {
+            repeats,
+            findings: sizes.iter().sum::<f64>() as usize,
+            held,
+            held_rate: percent_of_cases(held, &sizes),
+            wavering,
+            majority_vote: Key::HEADLINE
+                .into_iter()
+                .map(|key| (key, vote(key)))
+                .filter(|(_, vote)| vote.voted.is_some())
+                .collect(),
+        }))
+    }
+}

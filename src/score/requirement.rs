@@ -1,0 +1,106 @@
+//! Conditions on metrics, such as `critical_miss_rate<=5`, for gates and profiles.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Extremes, Key, statistics::ROUNDING};
+use crate::suite::Label;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Requirement {
+    pub key: Key,
+    is_ceiling: bool,
+    or_equal: bool,
+    pub limit: f64,
+}
+
+/// From worst to best.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub(crate) enum Met {
+    #[serde(rename = "not_met")]
+    No,
+    #[serde(rename = "met_on_estimate")]
+    OnEstimate,
+    #[serde(rename = "met_on_bound")]
+    OnBound,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(crate) struct Check {
+    pub requirement: Requirement,
+    /// The reading that is least in its favour, and that reading's one-sided 95% bound.
+    pub estimate: Option<f64>,
+    pub bound: Option<f64>,
+    pub standing: Met,
+}
+
+impl Requirement {
+    pub fn check(self, metrics: &BTreeMap<Key, Extremes>) -> Check {
+        let metric = metrics.get(&self.key).copied().unwrap_or_default();
+        let (estimate, bound) = if self.is_ceiling {
+            (metric.most, metric.upper_bound)
+        } else {
+            (metric.least, metric.lower_bound)
+        };
+        let holds = |value: f64| {
+            let room = if self.is_ceiling { self.limit - value } else { value - self.limit };
+            room > if self.or_equal { -ROUNDING } else { ROUNDING }
+        };
+        let standing = match (estimate.is_some_and(holds), bound.is_some_and(holds)) {
+            (true, true) => Met::OnBound,
+            (true, false) => Met::OnEstimate,
+            (false, _) => Met::No,
+        };
+        Check { requirement: self, estimate, bound, standing }
+    }
+}
+
+/// Whether the labels can stand for all the findings: each has one, or those that do were drawn at random.
+pub(crate) fn are_representative(labels: &[Label], findings: usize) -> bool {
+    let labelled = || labels.iter().filter(|label| label.class.is_some());
+    labelled().count() == findings || labelled().all(|label| label.drawn_at_random)
+}
+
+impl FromStr for Requirement {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let form = || {
+            format!("write {text:?} as METRIC<=NUMBER, with <=, <, >= or >; in a shell, quote it")
+        };
+        let plain = text.replace('≤', "<=").replace('≥', ">=");
+        let (key, rest) = plain.split_once(['<', '>']).ok_or_else(form)?;
+        let limit =
+            rest.strip_prefix('=').unwrap_or(rest).trim().trim_end_matches('%').trim().parse();
+        Ok(Self {
+            key: Key::try_from(key.to_owned())?,
+            is_ceiling: plain[key.len()..].starts_with('<'),
+            or_equal: rest.starts_with('='),
+            limit: limit.ok().filter(|limit: &f64| limit.is_finite()).ok_or_else(form)?,
+        })
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (side, equal) =
+            (if self.is_ceiling { "<" } else { ">" }, if self.or_equal { "=" } else { "" });
+        write!(formatter, "{}{side}{equal}{}", self.key.key(), self.limit)
+    }
+}
+
+impl TryFrom<String> for Requirement {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl From<Requirement> for String {
+    fn from(requirement: Requirement) -> Self {
+        requirement.to_string()
+    }
+}
