@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Outcome, criteria::Scoring, output::Output};
+use super::{Outcome, audit::Truth, criteria::Scoring, output::Output};
 use crate::{
     record::{
         Prices, StoredRun,
@@ -40,8 +40,11 @@ pub struct Arguments {
 #[derive(clap::Args)]
 pub struct Inputs {
     /// Run directories, and results of `airgauge bench --out`
-    #[arg(value_name = "RUN", required = true)]
-    pub paths: Vec<PathBuf>,
+    #[arg(value_name = "RUN", required_unless_present = "reports")]
+    paths: Vec<PathBuf>,
+    /// Audits that were made elsewhere, as `score --reports` takes them
+    #[arg(long, value_name = "FILE", help_heading = "Audits")]
+    reports: Option<PathBuf>,
     /// Measure what the other runs lose against this one
     #[arg(long, value_name = "RUN")]
     baseline: Option<PathBuf>,
@@ -62,6 +65,8 @@ pub struct Inputs {
     /// The price of a kilowatt-hour [default: each one's own]
     #[arg(long, value_name = "AMOUNT", value_parser = amount, help_heading = "Cost")]
     kwh_price: Option<f64>,
+    #[command(flatten)]
+    truth: Truth,
 }
 
 fn price(text: &str) -> Result<(PathBuf, f64), &'static str> {
@@ -128,7 +133,17 @@ impl Inputs {
         );
         let folders = distinct(self.baseline.iter().chain(folders))?;
         let runs = StoredRun::read_all(&folders)?.into_iter().zip(folders.into_iter().map(prices));
-        let mut study = Study::new(runs.collect(), machines, criteria, self.scoring.seed)?;
+        let (audits, triages) = runs.partition(|(run, _)| run.manifest.is_audit());
+        let seed = self.scoring.seed;
+        let mut study = Study::new(triages, machines, criteria, seed)?;
+        study.audits = self.truth.summarise(audits, seed)?;
+        study.audits.extend(
+            self.reports.as_ref().map(|file| self.truth.summarise_file(file, seed)).transpose()?,
+        );
+        ensure!(
+            !self.truth.is_given() || !study.audits.is_empty(),
+            "--reference and --sast are for audits, and none is given"
+        );
         if let Some(baseline) = &self.baseline {
             study.measure_damage(&baseline.display().to_string(), margins)?;
         }

@@ -7,7 +7,7 @@ use crate::suite::{Class, ImportOptions, JoinOptions, LabelMap, Selection, Sever
 
 #[derive(clap::Args)]
 pub struct Findings {
-    /// Bundled suites (demo, starter, starter-injected), suites, reports, folders, or - for standard input
+    /// Bundled suites (demo, starter, starter-injected, audit-starter), suites, reports, folders, or - for standard input
     #[arg(value_name = "SUITE", required = true)]
     pub paths: Vec<PathBuf>,
     /// Read any JSON or CSV as one finding for each record

@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
@@ -11,17 +12,19 @@ use crate::{
     label::{self, Book, spot_check::Draw, spreadsheet},
     record::{
         Policy, Record, StoredRun,
+        audit::{AuditRun, JUDGEMENTS},
         policy::{Action, POLICY},
     },
     report::{counted, intake, printable},
-    suite::{Class, Finding, JoinOptions, Joiner, Selection},
+    suite::{Class, Finding, JoinOptions, Joiner, Selection, Words},
 };
 
 const SPOT_CHECK_LABELS: &str = "spot-check.labels.jsonl";
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Here --labels is the JSON Lines file that is written [default: SUITE.labels.jsonl]."
+    after_help = "Here --labels is the JSON Lines file that is written [default: SUITE.labels.jsonl].\n\
+        Where SUITE is an audit's run, its unmatched reports are marked real, false or out of scope."
 )]
 pub struct Arguments {
     #[command(flatten)]
@@ -49,10 +52,18 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let Arguments { mut findings, seed, risk, output, spot_check, .. } = arguments;
-    let default = if spot_check {
-        Some(findings.paths[0].join(SPOT_CHECK_LABELS))
-    } else {
-        default_labels_file(&findings.paths)
+    let audit = Some(&findings.paths[0]).filter(|path| StoredRun::is_audit(path)).cloned();
+    let words = if audit.is_some() { Words::AUDIT } else { Words::TRIAGE };
+    let default = match &audit {
+        Some(run) => {
+            ensure!(
+                findings.paths.len() == 1 && findings.labels.labels.is_none() && !spot_check,
+                "an audit is labelled alone, with no --labels or --spot-check"
+            );
+            Some(run.join(JUDGEMENTS))
+        }
+        None if spot_check => Some(findings.paths[0].join(SPOT_CHECK_LABELS)),
+        None => default_labels_file(&findings.paths),
     };
     let path = findings
         .labels
@@ -60,9 +71,15 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         .take()
         .or(default)
         .context("give --labels FILE, where the labels are to be saved")?;
-    let sheet = arguments.import.map(|file| findings.labels.join(file));
+    let mut sheet = arguments.import.map(|file| findings.labels.join(file));
+    sheet.iter_mut().for_each(|sheet| sheet.label_map.0.extend(words.map().0));
     let selection = findings.into_selection(seed);
     let (draw, mut all) = match &selection.paths[..] {
+        [run] if audit.is_some() => {
+            let unmatched = label::reports::unmatched(&AuditRun::new(StoredRun::read(run)?)?)?;
+            ensure!(!unmatched.is_empty(), "{} has no unmatched report", run.display());
+            (None, unmatched)
+        }
         [run] if spot_check => {
             let (closed, closed_by) = closed_findings(run, arguments.policy)?;
             ensure!(!closed.is_empty(), "{closed_by} closes no finding of {}", run.display());
@@ -73,16 +90,20 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         _ => (None, read_all(&selection)?),
     };
     if arguments.export.is_some() && path.exists() {
-        let mut saved =
-            Joiner::open(&JoinOptions { file: path.clone(), ..JoinOptions::default() })?;
+        let mut saved = Joiner::open(&JoinOptions {
+            file: path.clone(),
+            label_map: words.map(),
+            ..JoinOptions::default()
+        })?;
         all.iter_mut().for_each(|finding| saved.apply(finding));
     }
 
     if let Some(file) = arguments.export {
-        let rows = spreadsheet::export(all, seed, &file)?;
+        let rows = spreadsheet::export(all, seed, &file, words)?;
+        let [tp, inc, fp] = words.names;
         let text = || {
             format!(
-                "{} in {}. Fill in TP, Inc or FP, save as CSV, and bring it back with --import.\n",
+                "{} in {}. Fill in {tp}, {inc} or {fp}, save as CSV, and bring it back with --import.\n",
                 counted(rows, "finding"),
                 file.display()
             )
@@ -91,9 +112,9 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
             .print(&json!({"file": file.to_string_lossy(), "rows": rows}), text)
             .map(|()| Outcome::Success);
     }
-    let mut book = Book::open(all, &path, seed)?;
+    let mut book = Book::open(all, &path, seed, words)?;
+    book.stands_for_all = draw.is_none() && audit.is_none();
     if let Some(draw) = draw {
-        book.stands_for_all = false;
         match sheet {
             Some(sheet) => eprint!("{}", import(&mut book, &sheet)?),
             None if book.cases.iter().any(|case| case.is_open()) && io::stdout().is_terminal() => {
@@ -108,14 +129,18 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     }
     let summary = match sheet {
         Some(sheet) => import(&mut book, &sheet)?,
+        None if audit.is_some() => label::interact(&mut book, |_| {
+            "Is there a flaw of this type at this place?".to_owned()
+        })?,
         None => label::interact(&mut book, |book| label::threats_needed(book, risk.among(1)))?,
     };
-    let [tp, inc, fp] = Class::ALL.map(|class| book.count(class));
-    let result = json!({"file": path.to_string_lossy(), "cases": book.cases.len(), "labelled": {"TP": tp, "Inc": inc, "FP": fp}});
-    let next = if path.exists() {
-        format!("Give `--labels {}` to import, run or score.\n", path.display())
-    } else {
-        String::new()
+    let labelled = BTreeMap::from(Class::ALL.map(|class| (words.name(class), book.count(class))));
+    let result =
+        json!({"file": path.to_string_lossy(), "cases": book.cases.len(), "labelled": labelled});
+    let next = match audit {
+        _ if !path.exists() => String::new(),
+        Some(run) => format!("`airgauge score {}` now uses them.\n", run.display()),
+        None => format!("Give `--labels {}` to import, run or score.\n", path.display()),
     };
     output.print(&result, || summary + &next).map(|()| Outcome::Success)
 }

@@ -1,5 +1,6 @@
 //! From flags to settings: one file for each command.
 
+mod audit;
 mod bench;
 mod calibrate;
 mod compare;
@@ -46,9 +47,9 @@ struct Arguments {
 enum Command {
     /// Pull a small model if it is absent, then run, score and report the bundled suite
     Demo(demo::Arguments),
-    /// Have a model triage a suite of findings, and score it
+    /// Have a model triage findings or audit code, and score it
     Run(run::Arguments),
-    /// Score a run, or verdicts that were made elsewhere
+    /// Score a run, or verdicts or audits that were made elsewhere
     Score(score::Arguments),
     /// Measure how many findings this machine clears, how soon, and at what cost
     Bench(bench::Arguments),

@@ -1,7 +1,9 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
-use super::{Outcome, findings::Findings, output::Lines, replies::Requests, work::Asking};
+use super::{
+    Outcome, audit::Auditing, findings::Findings, output::Lines, replies::Requests, work::Asking,
+};
 use crate::{
     engine::Kind, model::Spec, record::SuiteShape, run::preview, suite::Selection, task::Prompt,
 };
@@ -46,10 +48,19 @@ pub struct Arguments {
     json: bool,
     #[command(flatten)]
     findings: Findings,
+    #[command(flatten)]
+    auditing: Auditing,
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let (asking, suite) = (arguments.asking, arguments.findings.into_selection(arguments.seed));
+    ensure!(
+        !arguments.auditing.is_meant(&suite.paths)
+            || (arguments.model.is_some()
+                && arguments.format == Format::Messages
+                && !arguments.shape),
+        "an audit is cut to fit a model on this machine: give --model, and no --format or --shape"
+    );
     if arguments.format == Format::OpenaiBatch {
         ensure!(
             !(asking.needs_local_model() || arguments.token_ids || arguments.shape),
@@ -74,7 +85,8 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         return lines.finish().map(|()| Outcome::Success);
     };
 
-    let mut plan = asking.into_plan(suite, Spec::parse(&model)?)?;
+    let mut plan =
+        arguments.auditing.apply_to(asking.into_plan(suite, Spec::parse(&model)?)?, None)?;
     plan.hardware.engine = arguments.engine;
     let (mut own_tokens, mut refused) = (Vec::new(), 0);
     let mut shared_tokens = 0;
@@ -111,7 +123,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let (total, longest) =
         (own_tokens.iter().sum::<usize>(), own_tokens.iter().max().unwrap_or(&0));
     eprintln!(
-        "{total} tokens to prefill beyond the instructions, at most {longest} for one finding; {refused} refused"
+        "{total} tokens to prefill beyond the instructions, at most {longest} for one prompt; {refused} refused"
     );
     Ok(Outcome::success_if(refused == 0))
 }

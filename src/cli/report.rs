@@ -54,7 +54,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
 
     let mut study = inputs.study(&inputs.margins())?;
     ensure!(
-        !study.boards.is_empty() || matches!(format, Format::Html | Format::Md),
+        study.has_runs() || matches!(format, Format::Html | Format::Md),
         "CSV and SARIF are of runs, and none is given"
     );
     if study.damage.is_empty() {

@@ -2,7 +2,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::{Outcome, output::Output, work::Work};
+use super::{
+    Outcome,
+    audit::{Auditing, Truth},
+    output::Output,
+    work::Work,
+};
 use crate::{
     machine::Seal,
     record::{Policy, Status, StoredRun, policy::DECISIONS},
@@ -30,6 +35,8 @@ pub struct Arguments {
     output: Output,
     #[command(flatten)]
     work: Work,
+    #[command(flatten)]
+    auditing: Auditing,
 }
 
 #[derive(clap::Args)]
@@ -63,12 +70,20 @@ pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
         plan.settings.repeats = passes.or(repeats).unwrap_or(DEFAULT_COLD_REPEATS);
         plan.settings.cold_repeats = true;
     }
+    let plan = arguments.auditing.apply_to(plan, Some(&arguments.out))?;
+    if plan.projects.is_some() {
+        let run = carry_out(&plan, &arguments.out, seal)?;
+        return super::score::print_audits(
+            &Truth::default().summarise(vec![(run, plan.prices)], 0)?[0],
+            arguments.output,
+        );
+    }
     let summary = run_and_score(&plan, &arguments.out, seal)?;
     arguments.output.print(&summary, || summary.to_text())?;
     Ok(Outcome::success_if(summary.complete))
 }
 
-pub fn run_and_score(plan: &Plan, out: &Path, seal: &Seal) -> Result<Summary> {
+fn carry_out(plan: &Plan, out: &Path, seal: &Seal) -> Result<StoredRun> {
     if !seal.sealed {
         eprintln!("warning: the network is not sealed, and the run will say so: {}", seal.detail);
     }
@@ -76,7 +91,11 @@ pub fn run_and_score(plan: &Plan, out: &Path, seal: &Seal) -> Result<Summary> {
         Status::Interrupted => eprintln!("Interrupted. The same command resumes {}", out.display()),
         _ => eprintln!("The run is in {}", out.display()),
     }
-    let run = StoredRun::read(out)?;
+    StoredRun::read(out)
+}
+
+pub fn run_and_score(plan: &Plan, out: &Path, seal: &Seal) -> Result<Summary> {
+    let run = carry_out(plan, out, seal)?;
     let mut summary = Summary::of_run(&run, Options::default(), plan.prices)?;
     if let Some(policy) = &plan.policy {
         policy.apply_to(&run)?;

@@ -8,24 +8,28 @@ use serde_json::json;
 
 use super::{
     Outcome,
+    audit::Truth,
     criteria::{Gates, Scoring},
     findings::Labels,
     output::{Lines, Output},
 };
 use crate::{
     record::{Destination, Policy, Prices, Record, StoredRun},
-    report::{Summary, intake, printable},
+    report::{Summary, audit::AuditSummary, intake, printable},
     suite::{self, JoinOptions, Joiner},
 };
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A run directory. With --labels, those are joined to its findings and saved in it
-    #[arg(required_unless_present = "verdicts", conflicts_with = "verdicts")]
+    #[arg(required_unless_present_any = ["verdicts", "reports"], conflicts_with_all = ["verdicts", "reports"])]
     run: Option<PathBuf>,
     /// Verdicts from elsewhere: JSON Lines with "id" and "verdict"
     #[arg(long, value_name = "FILE", requires = "labels", conflicts_with_all = ["join_on", "label_column", "rule_cwe", "Prices"])]
     verdicts: Option<PathBuf>,
+    /// Audits from elsewhere: JSON Lines with "config", "task", "repetition" and "findings"
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["verdicts", "labels", "require", "criteria", "Prices"])]
+    reports: Option<PathBuf>,
     /// Score the run with --labels, and leave it as it is
     #[arg(long, requires = "labels", requires = "run")]
     no_save: bool,
@@ -45,10 +49,31 @@ pub struct Arguments {
     prices: Prices,
     #[command(flatten)]
     gates: Gates,
+    #[command(flatten)]
+    truth: Truth,
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { run, verdicts, labels, scoring, output, prices, gates, .. } = arguments;
+    let Arguments { run, verdicts, labels, scoring, output, prices, gates, truth, .. } = arguments;
+    if let Some(reports) = &arguments.reports {
+        return print_audits(&truth.summarise_file(reports, scoring.seed)?, output);
+    }
+    if let Some(folder) = run.as_ref().filter(|folder| StoredRun::is_audit(folder)) {
+        let for_triage = labels.labels.is_some()
+            || arguments.per_finding
+            || arguments.policy.is_some()
+            || !gates.require.is_empty();
+        ensure!(
+            !for_triage,
+            "{} is an audit; --labels, --per-finding, --policy and --require are for triage",
+            folder.display()
+        );
+        return print_audits(
+            &truth.summarise(vec![(StoredRun::read(folder)?, prices)], scoring.seed)?[0],
+            output,
+        );
+    }
+    ensure!(!truth.is_given(), "--reference and --sast are for an audit's run, or for --reports");
     let options = scoring.options()?;
     let policy = arguments.policy.as_deref().map(Policy::read).transpose()?;
     let mut summary = match (run, labels.labels.clone(), verdicts) {
@@ -81,6 +106,10 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     summary.require(&gates.require, gates.on_bound)?;
     output.print(&summary, || summary.to_text())?;
     Ok(Outcome::success_if(summary.is_success()))
+}
+
+pub fn print_audits(summary: &AuditSummary, output: Output) -> Result<Outcome> {
+    output.print(summary, || summary.to_text()).map(|()| Outcome::success_if(summary.complete))
 }
 
 fn print_decisions(policy: &Policy, run: &StoredRun) -> Result<()> {

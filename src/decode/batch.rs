@@ -1,6 +1,7 @@
 //! The answers in progress.
 //!
 //! A job is first read (prefilled), then each of its repeats waits for a sequence and is written.
+//! A turn of a conversation is read into the conversation's stem, and answered in a copy of that.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -18,8 +19,16 @@ use crate::engine::{Engine, Limits, Sequence, Token};
 /// The sequence that holds the shared prefix and nothing else.
 pub const PREFIX: Sequence = 0;
 
+/// A sequence that outlasts an answer, and the tokens that it holds.
+pub struct Stem {
+    sequence: Sequence,
+    tokens: Vec<Token>,
+}
+
 struct Reading<Key> {
+    /// Of its prompt, this keeps what the lane has not been given.
     job: Job<Key>,
+    stem: Option<Stem>,
     lane: Lane,
     account: Account,
 }
@@ -29,6 +38,8 @@ struct Reply<'a, Key> {
     key: Key,
     repeat: u32,
     respondent: Respondent<'a>,
+    lead: Vec<Token>,
+    stem: Option<Stem>,
     account: Account,
 }
 
@@ -52,7 +63,7 @@ pub struct Batch<'a, Key> {
     reading: Vec<Reading<Key>>,
     waiting: VecDeque<Waiting<'a, Key>>,
     writing: Vec<Writing<'a, Key>>,
-    pub finished: Vec<Output<Key>>,
+    pub finished: Vec<(Output<Key>, Option<Stem>)>,
     clock: &'a dyn Clock,
     began: f64,
     /// The end of the last step, or of the last wait.
@@ -113,17 +124,52 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         self.engine.drop_sequence(sequence)
     }
 
-    pub fn admit(&mut self, mut job: Job<Key>, prefix: &[Token]) {
-        let shares = job.prompt.len() > prefix.len() && job.prompt.starts_with(prefix);
-        let reused = if shares { prefix.len() } else { 0 };
+    pub fn end_conversation(&mut self, stem: Stem) -> Result<()> {
+        self.release(stem.sequence)
+    }
+
+    /// `earlier` is what the turn before left.
+    pub fn admit(
+        &mut self,
+        mut job: Job<Key>,
+        prefix: &[Token],
+        earlier: Option<Stem>,
+    ) -> Result<()> {
+        let most = job.prompt.len() - 1;
+        let kept = job.kept.map(|kept| kept.min(most));
+        let start = &job.prompt[..kept.unwrap_or(most)];
+        let (sequence, reused) = match earlier {
+            Some(stem) if kept.is_some() && start.starts_with(&stem.tokens) => {
+                (stem.sequence, stem.tokens.len())
+            }
+            rewritten => {
+                rewritten.map(|stem| self.end_conversation(stem)).transpose()?;
+                // Stems take the last sequences, so that answers stay neighbours.
+                let stem = kept.and_then(|_| self.free.pop_last());
+                let sequence = stem.unwrap_or_else(|| self.free_sequence());
+                let reused = if start.starts_with(prefix) { prefix.len() } else { 0 };
+                if reused > 0 {
+                    self.engine.copy_sequence(PREFIX, sequence);
+                }
+                (sequence, reused)
+            }
+        };
+        let stem = kept.map(|_| Stem { sequence, tokens: start.to_vec() });
         let account =
             Account::admit(self.began + job.arrives_s, self.clock.now(), job.prompt.len(), reused);
-        let sequence = self.free_sequence();
-        if reused > 0 {
-            self.engine.copy_sequence(PREFIX, sequence);
+        let unfed = job.prompt.drain(..kept.unwrap_or(most + 1)).skip(reused).collect();
+        let lane = Lane { is_silent: stem.is_some(), ..Lane::new(sequence, reused, unfed) };
+        self.continue_reading(Reading { job, stem, lane, account });
+        Ok(())
+    }
+
+    fn continue_reading(&mut self, mut read: Reading<Key>) {
+        if read.lane.is_silent && read.lane.unfed.is_empty() {
+            let copy = self.free_sequence();
+            self.engine.copy_sequence(read.lane.sequence, copy);
+            read.lane = Lane::new(copy, read.lane.position, std::mem::take(&mut read.job.prompt));
         }
-        let lane = Lane::new(sequence, reused, job.prompt.split_off(reused));
-        self.reading.push(Reading { job, lane, account });
+        self.reading.push(read);
     }
 
     pub fn start_waiting_repeats(&mut self) -> Result<()> {
@@ -157,6 +203,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             due.extend(lane.wants_logits().then_some(&mut reply.respondent));
         }
         feeds.extend(self.reading.iter().filter_map(|read| read.lane.feed()));
+
         let rows = rayon::in_place_scope(|scope| {
             if !due.is_empty() {
                 scope.spawn(|_| due.par_iter_mut().for_each(|respondent| respondent.prepare()));
@@ -166,6 +213,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
 
         let computed = self.clock.now();
         let (answer_rows, prompt_rows) = rows.split_at(due.len());
+
         due.into_par_iter().zip(answer_rows).for_each(|(respondent, row)| respondent.read(row));
         let read_whole = self.reading.iter().filter(|read| read.lane.wants_logits());
         let repeats: Vec<_> = read_whole.map(|read| &read.job.repeats).collect();
@@ -194,19 +242,25 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             read.lane.advance();
             match respondents {
                 Some(respondents) => self.fork(read, respondents)?,
-                None => self.reading.push(read),
+                None => self.continue_reading(read),
             }
         }
         Ok(())
     }
 
     fn fork(&mut self, read: Reading<Key>, respondents: Vec<Respondent<'a>>) -> Result<()> {
-        let Reading { job, lane, account } = read;
+        let Reading { job, mut stem, lane, account } = read;
         let (accounts, waited) =
             (account.split(self.charged_until, job.repeats.len()), self.waiting.len());
         for ((repeat, respondent), account) in job.repeats.iter().zip(respondents).zip(accounts) {
-            let mut reply =
-                Reply { key: job.key.clone(), repeat: repeat.number, respondent, account };
+            let mut reply = Reply {
+                key: job.key.clone(),
+                repeat: repeat.number,
+                respondent,
+                lead: job.lead.clone(),
+                stem: stem.take(),
+                account,
+            };
             reply.note_progress(self.charged_until);
             if reply.respondent.is_done() {
                 self.finished.push(reply.finish(self.clock.now()));
@@ -236,7 +290,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
 
     /// The last tokens of an answer are never fed: nothing is sampled after them.
     fn continue_writing(&mut self, mut write: Writing<'a, Key>) -> Result<()> {
-        write.lane.unfed.extend(write.reply.respondent.take_unfed());
+        write.lane.unfed.extend(write.reply.respondent.take_unfed(&write.reply.lead));
         if !write.reply.respondent.is_done() {
             self.writing.push(write);
             return Ok(());
@@ -253,9 +307,9 @@ impl<Key> Reply<'_, Key> {
         }
     }
 
-    fn finish(self, now: f64) -> Output<Key> {
+    fn finish(self, now: f64) -> (Output<Key>, Option<Stem>) {
         let (mut tokens, timing) = self.account.close(now);
         let answer = self.respondent.finish(&mut tokens);
-        Output { key: self.key, repeat: self.repeat, answer, tokens, timing }
+        (Output { key: self.key, repeat: self.repeat, answer, tokens, timing }, self.stem)
     }
 }

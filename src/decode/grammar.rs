@@ -11,11 +11,19 @@ use llguidance::{
 
 use crate::engine::{Token, Tokenizer};
 
+/// What becomes of a text that reaches its most tokens.
+#[derive(Clone, Copy)]
+pub enum AtLimit {
+    /// It is ended with this.
+    Close(&'static str),
+    /// It is left unfinished, as is one of which the function says that it leads nowhere.
+    Stop(fn(&[u8]) -> bool),
+}
+
 pub struct Grammar {
     start: Matcher,
     tokens: TokEnv,
-    /// Ends the text when it reaches `max_tokens`.
-    pub(super) closer: Vec<Token>,
+    pub(super) at_limit: AtLimit,
     pub(super) max_tokens: usize,
     /// Past the limit only these are allowed: longer ones can end inside an escape for ever.
     pub(super) single_bytes: SimpleVob,
@@ -25,11 +33,11 @@ impl Grammar {
     /// How far an answer may pass its limit, to finish a character or an escape.
     pub const GRACE_TOKENS: usize = 8;
 
-    /// Text that matches `pattern`. At `max_tokens`, it is ended with `closer`.
+    /// Text that matches `pattern`.
     pub fn new(
         tokenizer: Arc<dyn Tokenizer>,
         pattern: &str,
-        closer: &str,
+        at_limit: AtLimit,
         max_tokens: usize,
     ) -> Result<Self> {
         let pieces = tokenizer.vocabulary().pieces.iter();
@@ -46,7 +54,11 @@ impl Grammar {
         for (token, is_single) in is_single.into_iter().enumerate() {
             single_bytes.set(token, is_single);
         }
-        Ok(Self { start, closer: tokens.tokenize(closer), tokens, max_tokens, single_bytes })
+        Ok(Self { start, at_limit, tokens, max_tokens, single_bytes })
+    }
+
+    pub fn tokens(&self, text: &str) -> Vec<Token> {
+        self.tokens.tokenize(text)
     }
 
     /// A plain clone would share its lexer, and with it a lock.

@@ -36,7 +36,7 @@ pub fn host_share(form: &Form, vocabulary: usize, answers: usize) -> Result<Host
             if respondent.is_done() {
                 *respondent = Respondent::begin(form, &[*repeat], &logits[..vocabulary]).remove(0);
             }
-            respondent.take_unfed();
+            respondent.take_unfed(&[]);
             ensure!(!respondent.is_done(), "this mode writes nothing");
         }
         let rows = logits[random.random_range(0..vocabulary)..].par_chunks_exact(vocabulary);

@@ -3,15 +3,17 @@ use crate::engine::{Feed, Sequence, Token};
 /// A sequence, and the tokens that it has yet to be fed.
 pub struct Lane {
     pub sequence: Sequence,
-    position: usize,
+    pub position: usize,
     pub unfed: Vec<Token>,
     /// How many of them the current step takes.
     pub taken: usize,
+    /// Its last token leads to no answer.
+    pub is_silent: bool,
 }
 
 impl Lane {
     pub fn new(sequence: Sequence, position: usize, unfed: Vec<Token>) -> Self {
-        Self { sequence, position, unfed, taken: 0 }
+        Self { sequence, position, unfed, taken: 0, is_silent: false }
     }
 
     pub fn take(&mut self, most: usize, room: &mut usize) -> usize {
@@ -21,7 +23,7 @@ impl Lane {
     }
 
     pub fn wants_logits(&self) -> bool {
-        self.taken == self.unfed.len()
+        self.taken == self.unfed.len() && !self.is_silent
     }
 
     pub fn feed(&self) -> Option<Feed<'_>> {

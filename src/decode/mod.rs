@@ -19,7 +19,7 @@ mod writer;
 mod tests;
 
 pub use clock::Clock;
-pub use grammar::Grammar;
+pub use grammar::{AtLimit, Grammar};
 pub use host_share::{HostShare, host_share};
 pub use sampling::{Odds, argmax};
 pub use scheduler::Scheduler;
@@ -59,6 +59,17 @@ pub struct Job<Key> {
     pub repeats: Vec<Repeat>,
     /// Seconds from the start of the work until it is submitted.
     pub arrives_s: f64,
+    /// For a turn of a conversation, which has one repeat: how much of the prompt the next turn is
+    /// expected to start with. A copy of the cache is kept there, since it cannot be rewound.
+    pub kept: Option<usize>,
+    /// What the text under the grammar is made to start with.
+    pub lead: Vec<Token>,
+}
+
+impl<Key> Job<Key> {
+    pub fn new(key: Key, prompt: Vec<Token>, repeats: Vec<Repeat>) -> Self {
+        Self { key, prompt, repeats, arrives_s: 0.0, kept: None, lead: Vec::new() }
+    }
 }
 
 #[derive(Clone, Copy)]

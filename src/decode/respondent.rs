@@ -69,10 +69,10 @@ impl<'a> Respondent<'a> {
     }
 
     /// The tokens to feed before the next logits.
-    pub fn take_unfed(&mut self) -> Vec<Token> {
+    pub fn take_unfed(&mut self, lead: &[Token]) -> Vec<Token> {
         if let (Stage::Chosen, Some(grammar)) = (&self.stage, &self.form.grammar) {
             let mut writer = Box::new(Writer::new(grammar));
-            let outcome = writer.force().map(|tokens| self.unfed.extend(tokens));
+            let outcome = writer.begin(lead).map(|tokens| self.unfed.extend(tokens));
             self.stage = Stage::Writing(writer);
             self.fail_on(outcome);
         }

@@ -1,6 +1,6 @@
 //! Keeps the engine's batch full. Jobs that are all there at the start always make the same batches.
 
-use std::time::Instant;
+use std::{collections::VecDeque, time::Instant};
 
 use anyhow::Result;
 
@@ -55,14 +55,35 @@ impl Scheduler {
         jobs: impl Iterator<Item = Job<Key>>,
         mut emit: impl FnMut(Output<Key>) -> Result<()>,
     ) -> Result<()> {
+        self.converse(clock, form, jobs, |output| emit(output).map(|()| None))
+    }
+
+    /// The same, where `reply` may follow an answer with the next turn of its conversation.
+    pub fn converse<Key: Clone + Send>(
+        &mut self,
+        clock: &dyn Clock,
+        form: &Form,
+        jobs: impl Iterator<Item = Job<Key>>,
+        mut reply: impl FnMut(Output<Key>) -> Result<Option<Job<Key>>>,
+    ) -> Result<()> {
         let mut batch = Batch::new(&mut *self.engine, form, clock);
-        let mut jobs = jobs.fuse().peekable();
+        let (mut jobs, mut turns) = (jobs.fuse().peekable(), VecDeque::new());
         loop {
             batch.start_waiting_repeats()?;
-            batch.finished.drain(..).try_for_each(&mut emit)?;
+            for (output, stem) in std::mem::take(&mut batch.finished) {
+                match (reply(output)?, stem) {
+                    (Some(turn), stem) => turns.push_back((turn, stem)),
+                    (None, Some(stem)) => batch.end_conversation(stem)?,
+                    (None, None) => {}
+                }
+            }
+            // Conversations go on before any begins, so that there are never more stems than streams.
             while batch.has_room() {
-                let Some(job) = jobs.next_if(|job| batch.meets(job)) else { break };
-                batch.admit(job, &self.prefix);
+                let next = turns
+                    .pop_front()
+                    .or_else(|| Some((jobs.next_if(|job| batch.meets(job))?, None)));
+                let Some((job, stem)) = next else { break };
+                batch.admit(job, &self.prefix, stem)?;
             }
             if batch.is_idle() {
                 return Ok(());

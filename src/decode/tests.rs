@@ -15,8 +15,9 @@ const PREFIX: [Token; 5] = [1, 2, 3, 4, 5];
 const ALONE: Limits = Limits::new(2, 1, 999);
 
 fn form(pattern: Option<&str>, temperature: f64) -> Form {
-    let grammar =
-        pattern.map(|pattern| Grammar::new(Arc::new(Bytes::default()), pattern, ".", 24).unwrap());
+    let grammar = pattern.map(|pattern| {
+        Grammar::new(Arc::new(Bytes::default()), pattern, AtLimit::Close("."), 24).unwrap()
+    });
     Form {
         thought: None,
         options: vec![vec![10], vec![11, 12], vec![13, 14, 15]],
@@ -33,7 +34,7 @@ fn thinking(form: Form, budget: usize) -> Form {
 
 fn job(key: usize, prompt: Vec<Token>, repeats: impl Iterator<Item = u32>) -> Job<usize> {
     let repeat = |number| Repeat { number, seed: [(key as u32 * 7 + number) as u8; 32] };
-    Job { key, prompt, repeats: repeats.map(repeat).collect(), arrives_s: 0.0 }
+    Job::new(key, prompt, repeats.map(repeat).collect())
 }
 
 fn run(limits: Limits, prefix: &[Token], form: &Form, jobs: Vec<Job<usize>>) -> Vec<Output<usize>> {
@@ -82,6 +83,43 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    /// Each turn keeps all but a few tokens. The next goes on from there, or rewrites more than that.
+    #[test]
+    fn conversations_get_the_answers_of_cold_passes_and_reuse_what_they_kept(
+        conversations in prop::collection::vec(prop::collection::vec((0..4usize, 0..5usize, 1..9usize), 1..5), 1..6),
+        (parallel, step_tokens, equal_feeds) in (1..4usize, 1..20usize, any::<bool>()),
+    ) {
+        let form = form(Some(r"[ab]{2,5}\."), 1.0);
+        let turn = |key: usize, earlier: &[Token]| {
+            let &(unkept, rewritten, added) = conversations[key / 10].get(key % 10)?;
+            let mut prompt = earlier[..earlier.len().saturating_sub(rewritten)].to_vec();
+            prompt.extend(vec![100 + key as Token; added]);
+            Some(Job { kept: Some(prompt.len().saturating_sub(unkept)), ..job(key, prompt, 1..=1) })
+        };
+        let firsts: Vec<_> = (0..conversations.len()).filter_map(|number| turn(10 * number, &PREFIX)).collect();
+        let mut asked: std::collections::HashMap<_, _> = firsts.iter().map(|job| (job.key, (job.prompt.clone(), job.kept))).collect();
+        let limits = Limits { equal_feeds, ..Limits::new(1 + 2 * parallel, parallel, step_tokens) };
+        let mut scheduler = Scheduler::new(Box::new(Hashing::new(limits)), PREFIX.to_vec()).unwrap();
+        scheduler.converse(&std::time::Instant::now(), &form, firsts.into_iter(), |output| {
+            let prompt = asked[&output.key].0.clone();
+            let cold = run(ALONE, &[], &form, vec![job(output.key, prompt.clone(), 1..=1)]);
+            assert_eq!(output.answer, cold[0].answer);
+            if let Some((earlier, Some(kept))) = output.key.checked_sub(1).and_then(|key| asked.get(&key)) {
+                let held = &earlier[..(*kept).min(earlier.len() - 1)];
+                let stable = &prompt[..asked[&output.key].1.unwrap().min(prompt.len() - 1)];
+                assert!(!stable.starts_with(held) || output.tokens.reused == held.len());
+            }
+            let next = turn(output.key + 1, &prompt);
+            asked.extend(next.as_ref().map(|job| (job.key, (job.prompt.clone(), job.kept))));
+            Ok(next)
+        }).unwrap();
+        prop_assert_eq!(asked.len(), conversations.iter().map(Vec::len).sum::<usize>());
+    }
+}
+
 #[test]
 fn forced_text_is_counted_apart_from_sampled_tokens() {
     let outputs =
@@ -113,7 +151,7 @@ fn text_at_its_limit_is_closed_between_characters_or_else_is_an_error() {
 #[test]
 fn a_model_that_always_stops_inside_an_escape_is_still_closed() {
     let tokenizer = Arc::new(Bytes::default().with(255, r"\\"));
-    let grammar = Grammar::new(tokenizer, r"(x|\\[n\\])*\.", ".", 4).unwrap();
+    let grammar = Grammar::new(tokenizer, r"(x|\\[n\\])*\.", AtLimit::Close("."), 4).unwrap();
     let mut writer = writer::Writer::new(&grammar);
     let mut random: rand_chacha::ChaCha8Rng = rand::SeedableRng::seed_from_u64(0);
     let mut logits = [0.0; 257];

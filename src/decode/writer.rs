@@ -4,8 +4,11 @@ use anyhow::{Context, Result, bail};
 use llguidance::{Matcher, toktrie::SimpleVob};
 use rand::Rng;
 
-use super::{Grammar, sampling};
+use super::{AtLimit, Grammar, sampling};
 use crate::engine::Token;
+
+/// Telling whether a text leads nowhere means reading all of it.
+const LOOK_EVERY: usize = 16;
 
 pub struct Writer<'a> {
     grammar: &'a Grammar,
@@ -44,15 +47,30 @@ impl<'a> Writer<'a> {
         self.written.push(token);
         self.sampled += 1;
         self.force()?;
-        if !self.is_done() && self.written.len() >= self.grammar.max_tokens {
-            self.close()?;
+        let is_long = self.written.len() >= self.grammar.max_tokens;
+        match self.grammar.at_limit {
+            _ if self.is_done() => {}
+            AtLimit::Close(closer) if is_long => self.close(&self.grammar.tokens(closer))?,
+            AtLimit::Close(_) => {}
+            AtLimit::Stop(is_stuck) => {
+                self.closed_early =
+                    is_long || (self.sampled.is_multiple_of(LOOK_EVERY) && is_stuck(&self.text()))
+            }
         }
         Ok(&self.written[before..])
     }
 
-    /// Writes what the grammar leaves no choice about, and returns it.
-    pub fn force(&mut self) -> Result<&[Token]> {
-        let before = self.written.len();
+    /// Writes `lead` and what it forces, and returns that.
+    pub fn begin(&mut self, lead: &[Token]) -> Result<&[Token]> {
+        for token in lead {
+            self.matcher.consume_token(*token)?;
+        }
+        self.written.extend(lead);
+        self.force().map(|()| &self.written[..])
+    }
+
+    /// Writes what the grammar leaves no choice about.
+    fn force(&mut self) -> Result<()> {
         if !self.is_done() {
             self.written.extend(self.matcher.consume_ff_tokens());
         }
@@ -60,15 +78,15 @@ impl<'a> Writer<'a> {
         if let Some(error) = self.matcher.get_error() {
             bail!("the grammar failed: {error}");
         }
-        Ok(&self.written[before..])
+        Ok(())
     }
 
     /// In the middle of a character or an escape the closer does not end the text, so that waits.
-    fn close(&mut self) -> Result<()> {
+    fn close(&mut self, closer: &[Token]) -> Result<()> {
         let mut trial = self.matcher.deep_clone();
-        if trial.consume_tokens(&self.grammar.closer).is_ok() && trial.is_stopped() {
+        if trial.consume_tokens(closer).is_ok() && trial.is_stopped() {
             self.matcher = trial;
-            self.written.extend(&self.grammar.closer);
+            self.written.extend(closer);
             self.closed_early = true;
         } else if self.written.len() >= self.grammar.max_tokens + Grammar::GRACE_TOKENS {
             bail!("the answer was cut off at {} tokens", self.written.len());
@@ -77,7 +95,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn is_done(&self) -> bool {
-        self.matcher.is_stopped()
+        self.closed_early || self.matcher.is_stopped()
     }
 
     pub fn forced(&self) -> usize {

@@ -106,6 +106,8 @@ pub struct Demand {
     pub decodes: bool,
     /// Whether one more sequence must hold a prompt while its repeats wait.
     pub forks: bool,
+    /// Whether each answer in progress has a second sequence, which holds its conversation.
+    pub converses: bool,
     pub cache_type: CacheType,
     /// The most tokens in one step. The engine chooses unless this is set.
     pub step_tokens: Option<usize>,
@@ -123,8 +125,9 @@ impl Demand {
     }
 
     fn limits(&self, parallel: usize, step_tokens: usize) -> Limits {
-        let parallel = parallel.min(self.streams).max(1);
-        let sequences = 1 + parallel + usize::from(self.forks);
+        let each = 1 + usize::from(self.converses);
+        let parallel = parallel.min(self.streams).clamp(1, MAX_PARALLEL / each);
+        let sequences = 1 + each * parallel + usize::from(self.forks);
         Limits::new(sequences, parallel, self.step_tokens.unwrap_or(step_tokens))
     }
 }

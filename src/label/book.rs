@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::{
     digest,
     machine::files,
-    suite::{self, Class, Finding, Label},
+    suite::{self, Class, Finding, Label, Words},
 };
 
 pub struct Case {
@@ -35,6 +35,7 @@ pub struct Book {
     pub path: PathBuf,
     /// Whether its order is a random draw from all of a suite, and not from a part.
     pub stands_for_all: bool,
+    pub words: Words,
     /// The file's lines as they were, with whatever else they hold, and then the new ones.
     lines: Vec<Value>,
     _lock: File,
@@ -53,7 +54,7 @@ pub fn shuffled(findings: Vec<Finding>, seed: u64) -> Vec<Case> {
 }
 
 impl Book {
-    pub fn open(mut findings: Vec<Finding>, path: &Path, seed: u64) -> Result<Self> {
+    pub fn open(mut findings: Vec<Finding>, path: &Path, seed: u64, words: Words) -> Result<Self> {
         let lock_path = path.with_added_extension("lock");
         let lock = files::private().write(true).open(&lock_path);
         let lock = lock.with_context(|| format!("cannot write {}", lock_path.display()))?;
@@ -66,7 +67,7 @@ impl Book {
             String::new()
         };
         if !text.trim().is_empty() {
-            let saved: HashMap<_, _> = suite::read_labels(path)?
+            let saved: HashMap<_, _> = suite::read_labels_with(path, &words.map())?
                 .into_iter()
                 .map(|label| (label.id.clone(), label))
                 .collect();
@@ -87,6 +88,7 @@ impl Book {
             cases: shuffled(findings, seed),
             path: path.to_owned(),
             stands_for_all: true,
+            words,
             lines,
             _lock: lock,
         })
@@ -122,7 +124,9 @@ impl Book {
                 drawn_at_random,
                 ..Label::default()
             };
-            self.lines.extend(class.map(|_| json!(line)));
+            let mut line = json!(line);
+            line["label"] = json!(class.map(|class| self.words.name(class)));
+            self.lines.extend(class.map(|_| line));
         }
     }
 

@@ -1,6 +1,7 @@
 //! The analyst's labelling program. It reads findings only, so it cannot show a model's answer.
 
 mod book;
+pub mod reports;
 mod screen;
 pub mod spot_check;
 pub mod spreadsheet;

@@ -9,7 +9,7 @@ use crate::{
     suite::Class,
 };
 
-const KEYS: &str = "[t] TP  [i] Inc  [f] FP  [s] skip  [u] undo  [arrows] scroll  [q] quit";
+const KEYS: &str = "[s] skip  [u] undo  [arrows] scroll  [q] quit";
 const MAX_KEY_COLUMNS: usize = 26;
 
 pub struct Screen {
@@ -58,7 +58,13 @@ impl Screen {
         } else {
             String::new()
         }));
-        lines.extend([last_action.to_owned(), KEYS.to_owned()]);
+        let keys = book
+            .words
+            .keys
+            .iter()
+            .zip(book.words.names)
+            .map(|(key, name)| format!("[{key}] {name}  "));
+        lines.extend([last_action.to_owned(), keys.collect::<String>() + KEYS]);
         (lines.iter().map(|line| clipped(line, self.columns)).collect(), scroll)
     }
 
@@ -106,11 +112,17 @@ pub fn threats_needed(book: &Book, promise: Promise) -> String {
 }
 
 pub fn progress(book: &Book) -> String {
-    let [tp, inc, fp] = Class::ALL.map(|class| book.count(class));
+    let counts = Class::ALL.map(|class| book.count(class));
+    let each: Vec<_> = counts
+        .iter()
+        .zip(book.words.names)
+        .map(|(count, name)| format!("{count} {name}"))
+        .collect();
     format!(
-        "{} of {} labelled: {tp} TP, {inc} Inc, {fp} FP",
-        tp + inc + fp,
-        counted(book.cases.len(), "case")
+        "{} of {} labelled: {}",
+        counts.iter().sum::<usize>(),
+        counted(book.cases.len(), "case"),
+        each.join(", ")
     )
 }
 

@@ -8,11 +8,11 @@ use super::book::shuffled;
 use crate::{
     machine::files,
     report::sheet::{self, as_text},
-    suite::{Class, Finding},
+    suite::{Finding, Words},
 };
 
 /// A row for each finding, in the order of the labelling program. Returns how many.
-pub fn export(findings: Vec<Finding>, seed: u64, path: &Path) -> Result<usize> {
+pub fn export(findings: Vec<Finding>, seed: u64, path: &Path, words: Words) -> Result<usize> {
     ensure!(
         !path.exists(),
         "{} exists already, and may hold somebody's labels; it is left as it is",
@@ -29,7 +29,7 @@ pub fn export(findings: Vec<Finding>, seed: u64, path: &Path) -> Result<usize> {
             let id = sheet::as_name(&label.id);
             sheet.write_record([
                 id.as_str(),
-                label.class.map_or("", Class::name),
+                label.class.map_or("", |class| words.name(class)),
                 &priority,
                 &as_text(&evidence.to_string()),
             ])?;

@@ -13,7 +13,7 @@ use super::{
     Book,
     screen::{Screen, progress},
 };
-use crate::suite::Class;
+use crate::suite::{Class, Words};
 
 /// Puts the terminal back as it was, however the program ends.
 struct FullScreen;
@@ -76,9 +76,7 @@ pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> String) -> Result<Strin
             KeyCode::Char('c' | 'd') if has_control => return Ok(summary(book, &screen)),
             KeyCode::Char(_) if has_control => continue,
             KeyCode::Char('q' | 'Q') => return Ok(summary(book, &screen)),
-            KeyCode::Char('t' | 'T' | '1') => Some(Class::Tp),
-            KeyCode::Char('i' | 'I' | '2') => Some(Class::Inc),
-            KeyCode::Char('f' | 'F' | '3') => Some(Class::Fp),
+            KeyCode::Char(key) if let Some(class) = class_of(key, book.words) => Some(class),
             KeyCode::Char('s' | 'S') => None,
             KeyCode::Char('u' | 'U') | KeyCode::Backspace => {
                 last_action = "Nothing to undo".to_owned();
@@ -98,12 +96,22 @@ pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> String) -> Result<Strin
         let findings = &book.cases[current].findings;
         let members: Vec<usize> =
             (0..findings.len()).filter(|index| findings[*index].label.class.is_none()).collect();
-        last_action = format!("{}: {}", class.map_or("Skipped", Class::name), findings[0].label.id);
+        last_action = format!(
+            "{}: {}",
+            class.map_or("Skipped", |class| book.words.name(class)),
+            findings[0].label.id
+        );
         book.set(current, &members, class, book.stands_for_all);
         book.save()?;
         steps.push((current, members));
         (case, scroll) = (open_from(book, current + 1), 0);
     }
+}
+
+fn class_of(key: char, words: Words) -> Option<Class> {
+    let mut keys = words.keys.into_iter().zip('1'..).zip(Class::ALL);
+    keys.find(|((letter, digit), _)| letter.eq_ignore_ascii_case(&key) || *digit == key)
+        .map(|(_, class)| class)
 }
 
 fn lines_to_scroll(key: KeyCode, rows: u16) -> isize {

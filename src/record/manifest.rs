@@ -106,12 +106,35 @@ pub struct Settings {
     pub cache_type: CacheType,
     /// The day that a chat template is told it is.
     pub template_date: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub audit: Option<AuditSettings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Strategy {
+    /// Show the model the whole project, in parts where it does not fit
+    Pack,
+    /// Let the model list, read and search
+    Agent,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AuditSettings {
+    pub strategy: Strategy,
+    /// The most tokens in a part, or in a conversation, with its answer.
+    pub context: usize,
+    pub max_turns: usize,
+    pub shows_sast: bool,
 }
 
 impl Settings {
+    pub fn converses(&self) -> bool {
+        self.audit.is_some_and(|audit| audit.strategy == Strategy::Agent)
+    }
     /// How many answers share a prefill, and so count as one finding in a rate.
     pub fn forks(&self) -> u32 {
-        if self.cold_repeats { 1 } else { self.repeats }
+        if self.cold_repeats || self.converses() { 1 } else { self.repeats }
     }
 }
 
@@ -154,7 +177,7 @@ impl Manifest {
     pub fn new(identity: Identity, model: ModelSummary, prompt: Named, suite: Named) -> Self {
         Self {
             format: FORMAT,
-            task: "triage".to_owned(),
+            task: if identity.settings.audit.is_some() { "audit" } else { "triage" }.to_owned(),
             status: Status::Running,
             created: format!("{:.0}", jiff::Timestamp::now()),
             identity,
@@ -164,6 +187,14 @@ impl Manifest {
             input_warnings: Vec::new(),
             labels: Vec::new(),
         }
+    }
+
+    pub fn is_audit(&self) -> bool {
+        self.identity.settings.audit.is_some()
+    }
+
+    pub(super) fn answers_file(&self) -> &'static str {
+        if self.is_audit() { super::REPORTS } else { super::VERDICTS }
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {

@@ -1,6 +1,7 @@
 //! What is stored: the run directory (`docs/runs.md`), benchmarks and policies.
 
 mod asked;
+pub mod audit;
 pub mod benchmark;
 pub mod cost;
 mod document;
@@ -19,17 +20,23 @@ mod tests;
 
 pub use asked::{Asked, SuiteContents};
 pub use cost::{Cost, Energy, Prices, TokenPrices};
-pub use manifest::{CacheType, Identity, Manifest, Mode, ModelSummary, Named, Settings, Status};
+pub use manifest::{
+    AuditSettings, CacheType, Identity, Manifest, Mode, ModelSummary, Named, Settings, Status,
+    Strategy,
+};
 pub use policy::Policy;
 pub use segment::{Buffer, Placement, Segment};
 pub use shape::SuiteShape;
 pub use speed::{Rates, Speed, Spread};
 pub use stored::StoredRun;
-pub use verdict::{Failure, FailureKind, Probabilities, Record, Timing, Tokens, Truncation};
+pub use verdict::{
+    CutOff, Failure, FailureKind, Probabilities, Record, Timing, Tokens, Truncation, Turn,
+};
 pub use writer::{Destination, RunWriter};
 
 const MANIFEST: &str = "run.json";
 const SUITE: &str = "suite.jsonl";
 const SEGMENTS: &str = "segments.jsonl";
 const VERDICTS: &str = "verdicts.jsonl";
+const REPORTS: &str = "reports.jsonl";
 const LOCK: &str = "writer.lock";

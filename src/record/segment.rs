@@ -63,7 +63,7 @@ impl Segment {
 
     pub(super) fn count(&mut self, record: &Record) {
         self.active_s += record.timing.map_or(0.0, |timing| timing.active_s);
-        self.answers += usize::from(record.verdict.is_some());
+        self.answers += usize::from(record.is_answer());
     }
 
     /// Segments of one kind did their work on equal hardware, so their rates may be pooled.

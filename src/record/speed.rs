@@ -106,7 +106,7 @@ impl Speed {
         prices: Prices,
     ) -> Self {
         let is_ours = |record: &&Record| {
-            record.verdict.is_some() && segments.iter().any(|ours| ours.segment == record.segment)
+            record.is_answer() && segments.iter().any(|ours| ours.segment == record.segment)
         };
         let (all, records): (_, Vec<&Record>) = (records, records.iter().filter(is_ours).collect());
         let timings = || records.iter().filter_map(|record| record.timing.as_ref());
@@ -115,9 +115,8 @@ impl Speed {
             let mut values: Vec<f64> = timings().map(of).collect();
             Some(Spread { p50: quantile(&mut values, 0.5)?, p95: quantile(&mut values, 0.95)? })
         };
-        let tokens = |of: fn(Tokens) -> usize| {
-            records.iter().filter_map(|record| record.tokens).map(of).sum::<usize>()
-        };
+        let mut tokens = Tokens::default();
+        records.iter().filter_map(|record| record.tokens).for_each(|more| tokens += more);
 
         let active_s = segments.iter().map(|segment| segment.active_s).sum();
         let findings = records.len() as f64 / f64::from(repeats);
@@ -145,14 +144,7 @@ impl Speed {
             queue_s: spread(|timing| timing.queue_s),
             sampling_s: seconds(|timing| timing.sampling_s),
             thinking_s: seconds(|timing| timing.thinking_s),
-            tokens: Tokens {
-                prompt: tokens(|tokens| tokens.prompt),
-                prefilled: tokens(|tokens| tokens.prefilled),
-                reused: tokens(|tokens| tokens.reused),
-                sampled: tokens(|tokens| tokens.sampled),
-                forced: tokens(|tokens| tokens.forced),
-                thinking: tokens(|tokens| tokens.thinking),
-            },
+            tokens,
             peak_memory_bytes: segments
                 .iter()
                 .filter_map(|segment| segment.peak_memory_bytes)

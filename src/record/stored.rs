@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::{
     Asked, MANIFEST, Manifest, Prices, Probabilities, Record, SEGMENTS, SUITE, Segment, Speed,
-    VERDICTS, journal,
+    journal,
 };
 use crate::{
     machine::Tier,
@@ -85,6 +85,20 @@ impl StoredRun {
     /// Those of the findings and of the labels. Only runs that share both can be ranked together.
     pub fn asked_digests(&self) -> (&str, &str) {
         (&self.manifest.identity.suite_sha256, &self.asked.labels_sha256)
+    }
+
+    /// A folder that is no run at all gets its error when it is read.
+    pub fn is_audit(folder: &Path) -> bool {
+        read_manifest(folder).is_ok_and(|manifest| manifest.is_audit())
+    }
+
+    pub fn ensure_triage(&self) -> Result<()> {
+        ensure!(
+            !self.manifest.is_audit(),
+            "{} is an audit, and this is for triage",
+            self.folder.display()
+        );
+        Ok(())
     }
 
     fn places(&self) -> HashMap<&str, usize> {
@@ -196,9 +210,9 @@ impl Progress {
 
         let mut records: Vec<Record> = Vec::new();
         let mut places = HashMap::new();
-        let tail = journal::read(&folder.join(VERDICTS), |mut record: Record| {
+        let tail = journal::read(&folder.join(manifest.answers_file()), |mut record: Record| {
             // No score needs a thought, and thousands of them would fill the memory.
-            record.thinking = None;
+            (record.thinking, record.transcript) = (None, None);
             let (id, repeat) = (&record.id, record.repeat);
             ensure!(
                 ids.contains(id.as_str())
@@ -206,7 +220,7 @@ impl Progress {
                 "the run did not ask for {id:?}, repeat {repeat}"
             );
             ensure!(
-                record.verdict.is_some() != record.error.is_some(),
+                record.is_answer() != record.error.is_some(),
                 "a record needs either \"verdict\" or \"error\""
             );
             ensure!(
@@ -219,9 +233,9 @@ impl Progress {
             let place = *places.entry((id.clone(), repeat)).or_insert(records.len());
             match records.get_mut(place) {
                 None => records.push(record),
-                Some(earlier) if earlier.verdict.is_none() => *earlier = record,
+                Some(earlier) if !earlier.is_answer() => *earlier = record,
                 Some(_) => {
-                    ensure!(record.verdict.is_none(), "{id:?} has two verdicts in one repeat")
+                    ensure!(!record.is_answer(), "{id:?} has two verdicts in one repeat")
                 }
             }
             Ok(())

@@ -1,10 +1,11 @@
-//! A line of `verdicts.jsonl`.
+//! A line of `verdicts.jsonl` or, for an audit, of `reports.jsonl`.
 
 use serde::{Deserialize, Serialize};
 
-use crate::suite::{Answer, Class};
+use crate::suite::{Answer, Class, audit::Report};
 
 /// One answer to one finding. It has a `verdict` or an `error`, never both.
+/// An audit's has `findings` instead of a verdict.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub id: String,
@@ -32,13 +33,41 @@ pub struct Record {
     pub outside_mass: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truncated: Option<Truncation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub findings: Option<Vec<Report>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut_off: Option<CutOff>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transcript: Option<Vec<Turn>>,
     pub tokens: Option<Tokens>,
     pub timing: Option<Timing>,
     /// The line of `segments.jsonl` that says where this was computed.
     pub segment: u32,
 }
 
+/// What ended an audit before the model was done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CutOff {
+    AnswerTokens,
+    Turns,
+    Context,
+    Loop,
+}
+
+/// What an agent was told, and what it then said.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    pub told: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<String>,
+    pub said: String,
+}
+
 impl Record {
+    pub fn is_answer(&self) -> bool {
+        self.verdict.is_some() || self.findings.is_some()
+    }
     pub fn failed(id: &str, repeat: u32, failure: Failure) -> Self {
         Self {
             id: id.to_owned(),
@@ -158,4 +187,34 @@ pub struct Timing {
     pub decode_tokens: usize,
     pub decode_s: f64,
     pub decode_wall_s: f64,
+}
+
+impl std::ops::AddAssign for Tokens {
+    fn add_assign(&mut self, more: Self) {
+        self.prompt += more.prompt;
+        self.prefilled += more.prefilled;
+        self.reused += more.reused;
+        self.sampled += more.sampled;
+        self.forced += more.forced;
+        self.thinking += more.thinking;
+    }
+}
+
+impl Timing {
+    /// Of a conversation with one more turn.
+    pub fn followed_by(self, next: Self) -> Self {
+        Self {
+            verdict_s: self.latency_s + next.verdict_s,
+            latency_s: self.latency_s + next.latency_s,
+            active_s: self.active_s + next.active_s,
+            sampling_s: self.sampling_s + next.sampling_s,
+            thinking_s: self.thinking_s + next.thinking_s,
+            prefill_tokens: self.prefill_tokens + next.prefill_tokens,
+            prefill_s: self.prefill_s + next.prefill_s,
+            decode_tokens: self.decode_tokens + next.decode_tokens,
+            decode_s: self.decode_s + next.decode_s,
+            decode_wall_s: self.decode_wall_s + next.decode_wall_s,
+            ..self
+        }
+    }
 }

@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Status, VERDICTS, asked,
+    Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Status, asked,
     journal::Journal,
     manifest::LabelsVersion,
     stored::{Progress, StoredRun},
@@ -129,11 +129,11 @@ impl Destination {
 
         let repeats = manifest.identity.settings.repeats;
         let mut answered: HashMap<String, Vec<u32>> = HashMap::new();
-        for record in records.into_iter().filter(|record| record.verdict.is_some()) {
+        for record in records.into_iter().filter(|record| record.is_answer()) {
             answered.entry(record.id).or_default().push(record.repeat);
         }
         Ok(RunWriter {
-            verdicts: Journal::open(folder.join(VERDICTS), &tail)?,
+            verdicts: Journal::open(folder.join(manifest.answers_file()), &tail)?,
             unanswered: labels.len() * repeats as usize - answered.values().flatten().count(),
             destination: self,
             manifest,
@@ -209,7 +209,7 @@ impl RunWriter {
         record.segment = self.segment().segment;
         self.verdicts.append(&record)?;
         self.segment().count(&record);
-        self.unanswered -= usize::from(record.verdict.is_some());
+        self.unanswered -= usize::from(record.is_answer());
         if self.segment().answers == 1 || self.checkpointed.elapsed() > CHECKPOINT_INTERVAL {
             self.checkpoint()?;
         }

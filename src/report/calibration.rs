@@ -36,6 +36,7 @@ pub struct Choice {
 
 impl Calibrated {
     pub fn of(run: &StoredRun, promise: Promise) -> Result<Self> {
+        run.ensure_triage()?;
         ensure!(
             run.has_probabilities(),
             "it has no class probabilities, as a vendor's replies never do"

@@ -68,7 +68,7 @@ impl Page {
     }
 }
 
-fn table_lines(Table { alignment, rows, has_header }: &Table) -> Vec<String> {
+fn table_lines(Table { alignment, rows, has_header, .. }: &Table) -> Vec<String> {
     let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
     let mut lines: Vec<String> =
         rows.iter().map(|row| line(row.iter().map(|cell| as_text(cell)).collect())).collect();

@@ -1,5 +1,6 @@
 //! Results as people and programs read them.
 
+pub mod audit;
 pub mod benchmark;
 pub mod calibration;
 mod chart;

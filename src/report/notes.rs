@@ -82,7 +82,8 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
             FailureKind::EngineAbort => "the engine died on the finding",
             FailureKind::Vendor => "the vendor sent an error or a refusal",
         };
-        notes.push(format!("{}: {cause}. See verdicts.jsonl.", counted(*count, "error")));
+        let file = if run.identity.settings.audit.is_some() { "reports" } else { "verdicts" };
+        notes.push(format!("{}: {cause}. See {file}.jsonl.", counted(*count, "error")));
     }
     if run.truncated > 0 {
         notes.push(format!(
@@ -112,9 +113,13 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
     if settings.mode == Mode::Verdict {
         notes.push("In verdict mode, confidence is the class's probability.".to_owned());
     }
-    if settings.forks() > 1 && settings.temperature == 0.0 && !run.identity.is_vendors() {
+    if settings.repeats > 1
+        && !settings.cold_repeats
+        && settings.temperature == 0.0
+        && !run.identity.is_vendors()
+    {
         notes.push(
-            "At temperature 0, repeats share one prefill and agree by construction; --cold-repeats measures the noise of a rerun.".to_owned(),
+            "At temperature 0, repeats sample nothing and agree by construction; --cold-repeats measures the noise of a rerun.".to_owned(),
         );
     }
     if run.labels_changed > 0 {

@@ -26,6 +26,8 @@ pub(super) struct Table {
     pub alignment: String,
     pub rows: Vec<Vec<String>>,
     pub has_header: bool,
+    /// For the cells below the header and after the first column, how dark each is, from 0 to 1.
+    pub heat: Vec<Vec<f64>>,
 }
 
 impl Page {
@@ -60,15 +62,25 @@ impl Page {
 
     /// The first row is the header. The last character of `alignment` holds for any further columns.
     pub fn table(&mut self, alignment: &str, rows: &[Vec<String>]) {
-        self.add_table(alignment, rows, true);
+        self.add_table(alignment, rows, true, Vec::new());
     }
 
     /// Names and their values.
     pub fn facts(&mut self, rows: &[Vec<String>]) {
-        self.add_table("<", rows, false);
+        self.add_table("<", rows, false, Vec::new());
     }
 
-    fn add_table(&mut self, alignment: &str, rows: &[Vec<String>], has_header: bool) {
+    pub(super) fn heatmap(&mut self, rows: &[Vec<String>], heat: Vec<Vec<f64>>) {
+        self.add_table("<>", rows, true, heat);
+    }
+
+    fn add_table(
+        &mut self,
+        alignment: &str,
+        rows: &[Vec<String>],
+        has_header: bool,
+        heat: Vec<Vec<f64>>,
+    ) {
         let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
         let alignment = alignment
             .chars()
@@ -82,6 +94,7 @@ impl Page {
             alignment,
             rows: rows.iter().map(whole).collect(),
             has_header,
+            heat,
         }));
     }
 

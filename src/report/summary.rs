@@ -83,6 +83,7 @@ impl Summary {
     }
 
     pub fn of_run(run: &StoredRun, options: Options, prices: Prices) -> Result<Self> {
+        run.ensure_triage()?;
         let (speed, facts, labels) = (run.speeds(prices), RunFacts::of(run), &run.asked.labels);
         let options = Options { repeats: facts.identity.settings.repeats, ..options };
         let answers = match labels.iter().any(|label| label.class.is_some()) {
@@ -198,7 +199,7 @@ fn review_queue(labels: &[Label], mut answers: Vec<Answer>) -> Vec<Queued> {
 }
 
 impl RunFacts {
-    fn of(run: &StoredRun) -> Self {
+    pub(super) fn of(run: &StoredRun) -> Self {
         let manifest = &run.manifest;
         let mut errors = BTreeMap::new();
         for kind in run.records.iter().filter_map(|record| record.error_kind) {

@@ -6,6 +6,7 @@ mod launch;
 mod obtain;
 mod plan;
 pub mod preview;
+mod projects;
 pub mod replies;
 pub mod self_test;
 mod single;

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{spool::Spool, worker::Setup};
+use super::{obtain, projects, spool::Spool, worker::Setup};
 use crate::{
     digest,
     engine::{Demand, Kind, Options},
     machine::Tier,
     model::{Spec, Weights},
-    record::{Identity, Mode, Policy, Prices, Settings},
-    suite::Selection,
+    record::{AuditSettings, Identity, Mode, Policy, Prices, Settings},
+    suite::{Selection, audit::AuditSuite},
     task::Prompt,
 };
 
@@ -31,6 +31,8 @@ pub struct Plan {
     pub tier: Option<Tier>,
     /// The run is refused if this was made for another model, prompt or settings.
     pub policy: Option<Policy>,
+    /// What an audit takes instead of the suite.
+    pub projects: Option<AuditSuite>,
 }
 
 impl Plan {
@@ -49,6 +51,7 @@ impl Plan {
             prices: Prices::default(),
             tier: None,
             policy: None,
+            projects: None,
         }
     }
 
@@ -60,9 +63,23 @@ impl Plan {
             hardware: self.hardware.clone(),
             template: template.with_context(|| format!("{file} has no chat template; use an instruction-tuned model, or give --template"))?,
             prompt: self.prompt.clone(),
-            settings: Settings { truncate_to: self.truncate.then_some(context), ..self.settings.clone() },
+            settings: Settings { truncate_to: self.truncate.then_some(context), audit: self.settings.audit.map(|audit| AuditSettings { context, ..audit }), ..self.settings.clone() },
             context,
         })
+    }
+
+    /// A suite of findings is read first, so that a fault in it does not wait for the weights.
+    pub(super) fn prepare(&self) -> Result<(Spool, Weights, Setup)> {
+        let load = || {
+            let weights = obtain(&self.model, self.hardware.engine)?;
+            self.setup(&weights).map(|setup| (weights, setup))
+        };
+        let Some(suite) = &self.projects else {
+            let spool = Spool::new(&self.suite, self.settings.limit)?;
+            return load().map(|(weights, setup)| (spool, weights, setup));
+        };
+        let (weights, setup) = load()?;
+        Ok((projects::spool(suite, &setup)?, weights, setup))
     }
 
     fn context(&self, weights: &Weights) -> Result<usize> {
@@ -76,7 +93,9 @@ impl Plan {
                 .context
                 .with_context(|| format!("{file} states no context length; give --context"));
         };
-        let context = self.context.unwrap_or(most);
+        let context = self
+            .context
+            .unwrap_or(self.settings.audit.map_or(most, |audit| audit.context.min(most)));
         ensure!(context <= most, "--context is {context}, and {reason} {most} tokens");
         Ok(context)
     }
@@ -91,6 +110,7 @@ impl Setup {
             own_tokens: 1,
             decodes,
             forks: decodes && self.settings.forks() > 1,
+            converses: self.settings.converses(),
             cache_type: self.settings.cache_type,
             step_tokens: self.hardware.step_tokens,
             ..Demand::default()

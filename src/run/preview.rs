@@ -5,7 +5,6 @@ use anyhow::{Result, bail};
 use super::{
     Plan,
     launch::load,
-    obtain,
     spool::{Spool, questions},
     worker::{Event, Request},
 };
@@ -28,9 +27,10 @@ pub fn for_each_prompt(
     plan: &Plan,
     mut visit: impl FnMut(&Question, Result<Shown, String>) -> Result<()>,
 ) -> Result<()> {
-    let setup = plan.setup(&obtain(&plan.model, plan.hardware.engine)?)?;
+    let (spool, _, setup) = plan.prepare()?;
     let mut worker = load(&setup)?.0;
-    for_each_question(&plan.suite, plan.settings.limit, |question| {
+    questions(spool.text()?, |_| vec![1]).try_for_each(|question| {
+        let question = question?;
         match worker.call(&Request::Show(question.clone())) {
             Ok(Event::Shown(shown)) => visit(&question, shown),
             Ok(other) => bail!("the worker sent {other:?} out of turn"),

@@ -11,8 +11,7 @@ use anyhow::{Context, Result, ensure};
 use super::{
     Plan,
     launch::{Launched, launch, relaunch, warn_of_unused_gpu},
-    obtain,
-    spool::{Spool, questions, shuffled_questions},
+    spool::{questions, shuffled_questions},
     supervisor::{Overseer, Supervisor},
     worker::{Died, Setup, Worker},
 };
@@ -20,7 +19,7 @@ use crate::{
     engine::Demand,
     machine::{self, Seal, energy::Meter},
     progress::Progress,
-    record::{Destination, Energy, ModelSummary, Record, RunWriter, Settings, Status},
+    record::{Destination, Energy, ModelSummary, Record, RunWriter, Settings, Status, audit},
     report::printable,
 };
 
@@ -33,20 +32,21 @@ pub struct Stopped;
 
 /// Starts or resumes the run in `out`. The process must have tried to seal itself.
 pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
-    let engine = plan.hardware.engine;
-    engine.build()?;
-    let spool = Spool::new(&plan.suite, plan.settings.limit)?;
-    let weights = obtain(&plan.model, engine)?;
-    let setup = plan.setup(&weights)?;
+    plan.hardware.engine.build()?;
+    let (spool, weights, setup) = plan.prepare()?;
     let identity = setup.identity(&weights, &spool)?;
     plan.policy.iter().try_for_each(|policy| policy.check(&identity))?;
     let destination = Destination::lock(out)?;
     let repeats = setup.settings.repeats;
     let answers = spool.labels.len() * repeats as usize;
 
+    let open = |destination: Destination, manifest| {
+        let writer = destination.open(manifest, &spool.labels, spool.text()?)?;
+        plan.projects.iter().try_for_each(|suite| audit::Facts::save(suite, out)).map(|()| writer)
+    };
     let meter = Meter::open();
     let (writer, mut launched) = if let Some(manifest) = destination.earlier_run(&identity)? {
-        let writer = destination.open(manifest, &spool.labels, spool.text()?)?;
+        let writer = open(destination, manifest)?;
         eprintln!(
             "Resuming {}: {} of {answers} answers are there",
             out.display(),
@@ -64,7 +64,7 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
         let launched = launch(&setup, plan.parallel, seal, all, answers)?;
         let model = ModelSummary { adds_bos: launched.adds_bos, ..weights.summary };
         let manifest = spool.manifest(identity, model, &setup.prompt);
-        (destination.open(manifest, &spool.labels, spool.text()?)?, launched)
+        (open(destination, manifest)?, launched)
     };
     drop(spool);
     launched.segment.prices = plan.prices;
@@ -94,7 +94,8 @@ fn answer(
     writer.begin_segment(segment)?;
 
     let (suite, pending) = (writer.suite_path(), writer.pending());
-    let progress = Progress::of_items("Triage", "answers", answers - writer.unanswered(), answers);
+    let task = if setup.settings.audit.is_some() { "Audit" } else { "Triage" };
+    let progress = Progress::of_items(task, "answers", answers - writer.unanswered(), answers);
     let mut recorder =
         Recorder { setup, demand, writer, progress, joules_before: meter.joules(), meter };
     let mut supervisor = Supervisor { overseer: &mut recorder, window, interrupted: &INTERRUPTED };
@@ -133,7 +134,7 @@ impl Overseer for Recorder<'_> {
         let peak = worker_peak_memory.zip(machine::peak_memory()).map(|(worker, own)| worker + own);
         let segment = self.writer.segment();
         segment.peak_memory_bytes = segment.peak_memory_bytes.max(peak);
-        let findings = (segment.answers + usize::from(record.verdict.is_some())) as f64
+        let findings = (segment.answers + usize::from(record.is_answer())) as f64
             / f64::from(self.setup.settings.forks());
         segment.energy_joules =
             self.meter.joules().zip(self.joules_before).map(|(now, before)| now - before);

@@ -14,7 +14,7 @@ use crate::{
     machine::files,
     record::{Identity, Manifest, ModelSummary, Named, SuiteContents},
     report::intake,
-    suite::{self, Label, Selection},
+    suite::{self, Finding, Label, Selection},
     task::{Prompt, Question},
 };
 
@@ -58,6 +58,18 @@ impl Spool {
         }
         let file = copy.into_inner().map_err(|error| no_room(error.into_error()))?;
         Ok(Self { file, name, sha256, labels, warnings: intake::warnings(&selected) })
+    }
+
+    pub fn of_parts(name: String, parts: Vec<Finding>, warnings: Vec<String>) -> Result<Self> {
+        let (mut contents, mut copy) =
+            (SuiteContents::default(), BufWriter::new(tempfile::tempfile()?));
+        for part in parts {
+            contents.add(&part);
+            files::write_line(&mut copy, &part)
+                .context("cannot copy the code to the temporary folder")?;
+        }
+        let (sha256, labels) = contents.finish();
+        Ok(Self { file: copy.into_inner()?, name, sha256, labels, warnings })
     }
 
     /// Of a run of these findings that starts now.

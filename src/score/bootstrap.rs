@@ -8,7 +8,7 @@ use super::{
     Estimate, Key,
     measure::{MEASURES, Measure},
     sample::Sample,
-    statistics::{clopper_pearson_at, effective_count, quantile},
+    statistics::{TAIL, clopper_pearson_at, effective_count, quantile},
     tally::Tally,
 };
 use crate::suite::Class;
@@ -88,10 +88,25 @@ impl Resampled {
         if key == Key::BALANCED_OTS && has_label_of_one_case(&self.sample) {
             return None;
         }
-        let mut values: Vec<f64> = draws.collect();
-        let (low, high) = (quantile(&mut values, tail)?, quantile(&mut values, 1.0 - tail)?);
-        (high - low > ZERO_WIDTH).then_some((low, high))
+        percentiles(draws.collect(), tail)
     }
+}
+
+fn percentiles(mut draws: Vec<f64>, tail: f64) -> Option<(f64, f64)> {
+    let (low, high) = (quantile(&mut draws, tail)?, quantile(&mut draws, 1.0 - tail)?);
+    (high - low > ZERO_WIDTH).then_some((low, high))
+}
+
+/// The 95% interval of the mean of independent values.
+pub(super) fn mean_interval(values: &[f64], seed: u64) -> Option<(f64, f64)> {
+    let sum = |draw| {
+        draw_cases(values.len(), seed, draw)
+            .iter()
+            .zip(values)
+            .map(|(times, value)| f64::from(*times) * value)
+            .sum::<f64>()
+    };
+    percentiles((0..DRAWS).map(|draw| sum(draw) / values.len() as f64).collect(), TAIL)
 }
 
 /// A rate needs no draws.

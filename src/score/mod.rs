@@ -11,6 +11,7 @@
 //! # Ok::<(), score::Error>(())
 //! ```
 
+pub(crate) mod audit;
 mod baseline;
 mod bootstrap;
 mod calibration;

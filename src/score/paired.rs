@@ -12,7 +12,7 @@ use super::{
 use crate::suite::Class;
 
 /// With fewer cases that differ, no exact test reaches 5%, whatever a bootstrap says.
-const LEAST_CHANGES: usize = 6;
+pub(super) const LEAST_CHANGES: usize = 6;
 
 /// No study is going to be this many times as large.
 const MOST_GROWTH: f64 = 1e6;

@@ -30,6 +30,9 @@ pub struct Finding {
 }
 
 impl Finding {
+    pub(crate) fn new(label: Label, evidence: Value) -> Self {
+        Self { label, evidence, other: Object::new(), record: None }
+    }
     pub(super) fn from_object(object: Object) -> Result<Self, String> {
         let mut fields = Fields(object);
         let label = Label::take_from(&mut fields)?;

@@ -30,3 +30,29 @@ impl LabelMap {
         }
     }
 }
+
+/// What a person calls the three classes, and the keys that give them.
+#[derive(Clone, Copy)]
+pub(crate) struct Words {
+    pub names: [&'static str; 3],
+    pub keys: [char; 3],
+}
+
+impl Words {
+    pub const TRIAGE: Self = Self { names: ["TP", "Inc", "FP"], keys: ['t', 'i', 'f'] };
+    /// For an audit's report that matches nothing in the reference.
+    pub const AUDIT: Self =
+        Self { names: ["real", "out of scope", "false"], keys: ['r', 'o', 'f'] };
+
+    pub fn name(self, class: Class) -> &'static str {
+        self.names[class as usize]
+    }
+
+    pub fn map(self) -> LabelMap {
+        let spellings = |class| {
+            [" ", "-", "_"]
+                .map(|gap| (self.name(class).to_lowercase().replace(' ', gap), Some(class)))
+        };
+        LabelMap(Class::ALL.into_iter().flat_map(spellings).collect())
+    }
+}

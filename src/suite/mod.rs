@@ -1,6 +1,7 @@
 //! Findings, their labels and the answers given to them, and the files that hold them.
 
 mod answer;
+pub(crate) mod audit;
 mod bundled;
 mod case;
 mod class;
@@ -32,6 +33,6 @@ pub(crate) use finding::for_each_stored;
 pub(crate) use import::{ImportOptions, Intake};
 pub(crate) use join::{JoinOptions, JoinReport, Joiner};
 pub(crate) use label::read_labels_with;
-pub(crate) use label_map::LabelMap;
+pub(crate) use label_map::{LabelMap, Words};
 pub(crate) use read::{for_each_record, read_text};
 pub(crate) use selection::{Selected, Selection};

@@ -54,6 +54,31 @@ impl Selection {
         Self { paths: vec![path.to_owned()], ..Self::default() }
     }
 
+    /// Whether it asks for nothing but its paths.
+    pub fn is_plain(&self) -> bool {
+        let ImportOptions {
+            generic,
+            id_field,
+            label_field,
+            drop_fields,
+            keep_fields,
+            source,
+            skip_bad,
+            ..
+        } = &self.import;
+        let reads = *generic
+            || *skip_bad
+            || id_field.is_some()
+            || label_field.is_some()
+            || source.is_some()
+            || drop_fields.len() + keep_fields.len() > 0;
+        !(reads
+            || self.dedupe
+            || self.sample.is_some()
+            || self.min_level.is_some()
+            || self.labels.is_some())
+    }
+
     pub fn for_each(
         &self,
         mut visit: impl FnMut(Finding) -> Result<(), Error>,
@@ -151,7 +176,10 @@ fn import_path(
         }
     }
     if intakes.iter().all(|intake| intake.format.is_none()) {
-        return Err(Error::in_file(path, "holds no report of a known scanner"));
+        return Err(Error::in_file(
+            path,
+            "holds no report of a known scanner; to audit code, give --strategy",
+        ));
     }
     Ok(intakes)
 }

@@ -1,4 +1,4 @@
-//! A conversation in the model's own format, with a gap for one finding.
+//! A conversation in the model's own format, with a gap for each message.
 
 use std::sync::Arc;
 
@@ -21,11 +21,20 @@ const GAP: &str = "airgauge0finding0gap";
 pub struct Chat {
     tokenizer: Arc<dyn Tokenizer>,
     escaper: Escaper,
-    before: String,
-    after: String,
-    markers: Vec<Token>,
+    template: String,
+    prompt: Prompt,
+    /// Where the model thinks, its family.
+    thinker: Option<Family>,
+    first: Frame,
     /// Where the model thinks, the conversation holds an empty thought, which this token closes.
-    pub thought_closer: Option<Token>,
+    thought_closer: Option<Token>,
+}
+
+/// The text around the messages, and the markers in it.
+#[derive(Default)]
+struct Frame {
+    pieces: Vec<String>,
+    markers: Vec<Token>,
 }
 
 impl Chat {
@@ -35,57 +44,111 @@ impl Chat {
         prompt: &Prompt,
         thinks: bool,
     ) -> Result<Self> {
-        let vocabulary = tokenizer.vocabulary();
-        let text = |token: Option<Token>| {
-            String::from_utf8_lossy(&vocabulary.bytes(token.as_slice())).into_owned()
-        };
-        let context = json!({
-            "messages": prompt.messages(GAP),
-            "add_generation_prompt": true,
-            "bos_token": text(vocabulary.bos),
-            "eos_token": text(vocabulary.eos),
-            "enable_thinking": thinks,
-        });
-        let rendered = template::render(template, &context)?;
-        let [before, after] = rendered.split(GAP).collect::<Vec<_>>()[..] else {
-            bail!("the model's chat template does not show the user's message exactly once");
-        };
-        let family = Family::of(template);
-        let (after, thought_closer) = if thinks {
-            let family = family.context(
-                "the model's chat template has no place for a thought; use --thinking off",
-            )?;
+        let (vocabulary, family) = (tokenizer.vocabulary(), Family::of(template));
+        let thinker = thinks
+            .then(|| {
+                family.context(
+                    "the model's chat template has no place for a thought; use --thinking off",
+                )
+            })
+            .transpose()?;
+        let closer = |family: Family| {
             let is_closer =
                 |piece: &Piece| piece.is_marker && piece.bytes == family.closer.as_bytes();
-            let closer = vocabulary.pieces.iter().position(is_closer).with_context(|| {
+            let closer = vocabulary.pieces.iter().position(is_closer).map(|token| token as Token);
+            closer.with_context(|| {
                 format!(
                     "the model has no token {} to end a thought with; use --thinking off",
                     family.closer
                 )
-            })?;
-            (family.with_empty_thought(after), Some(closer as Token))
-        } else {
-            (thinking::without_thought(after), None)
+            })
         };
         let mut chat = Self {
             escaper: Escaper::new(vocabulary, family.into_iter().flat_map(Family::markers))?,
-            before: before.to_owned(),
-            after,
-            thought_closer,
-            markers: Vec::new(),
+            thought_closer: thinker.map(closer).transpose()?,
+            template: template.to_owned(),
+            prompt: prompt.clone(),
+            first: Frame::default(),
+            thinker,
             tokenizer,
         };
-        chat.markers = chat.markers_in(&chat.tokenize("{}", ""));
+        chat.first = chat.frame(1)?;
         Ok(chat)
+    }
+
+    /// For so many messages, of which the first and the last are the user's.
+    fn frame(&self, count: usize) -> Result<Frame> {
+        let vocabulary = self.tokenizer.vocabulary();
+        let text = |token: Option<Token>| self.text(token.as_slice());
+        let mut messages = self.prompt.messages(GAP);
+        let later = ["assistant", "user"]
+            .into_iter()
+            .cycle()
+            .take(count - 1)
+            .map(|role| json!({"role": role, "content": GAP}));
+        messages.as_array_mut().expect("they are a list").extend(later);
+        let context = json!({
+         "messages": messages,
+         "add_generation_prompt": true,
+         "bos_token": text(vocabulary.bos),
+         "eos_token": text(vocabulary.eos),
+         "enable_thinking": self.thinker.is_some(),
+        });
+        let mut pieces: Vec<String> =
+            template::render(&self.template, &context)?.split(GAP).map(String::from).collect();
+        if pieces.len() != count + 1 {
+            bail!("the model's chat template does not show the user's message exactly once");
+        }
+        pieces[count] = match self.thinker {
+            Some(family) => family.with_empty_thought(&pieces[count]),
+            None => thinking::without_thought(&pieces[count]),
+        };
+        Ok(Frame { markers: self.markers_in(&self.tokenize(&pieces.join("{}"))), pieces })
     }
 
     /// The conversation about a finding, up to and with the start of an answer.
     pub fn tokens(&self, finding_json: &str, answer: &str) -> Result<Vec<Token>> {
-        let tokens = self.tokenize(&self.escaper.escape(finding_json), answer);
-        if self.markers_in(&tokens) != self.markers {
+        self.conversation(&[finding_json], answer)
+    }
+
+    /// The same after several messages, by the user and the model in turn.
+    pub fn conversation(&self, messages: &[&str], answer: &str) -> Result<Vec<Token>> {
+        let longer = (messages.len() > 1).then(|| self.frame(messages.len())).transpose()?;
+        let frame = longer.as_ref().unwrap_or(&self.first);
+        let fillings =
+            messages.iter().map(|message| self.escaper.escape(message)).chain([answer.to_owned()]);
+        let tokens = self.tokenize(
+            &frame
+                .pieces
+                .iter()
+                .zip(fillings)
+                .map(|(piece, filling)| piece.clone() + &filling)
+                .collect::<String>(),
+        );
+        if self.markers_in(&tokens) != frame.markers {
             bail!("the finding's text would become one of the model's control tokens");
         }
         Ok(tokens)
+    }
+
+    /// How many tokens each line of a text takes in a message.
+    pub fn line_lengths(&self, text: &str) -> Vec<usize> {
+        let (pieces, mut lengths) = (&self.tokenizer.vocabulary().pieces, vec![0]);
+        for token in self.tokenizer.tokenize(&self.escaper.escape(text)) {
+            *lengths.last_mut().expect("it starts with one") += 1;
+            lengths.extend(
+                pieces[token as usize].bytes.iter().filter(|byte| **byte == b'\n').map(|_| 0),
+            );
+        }
+        lengths
+    }
+
+    /// The tokens from the end of the thought, if the model has one, to the end of these.
+    pub fn bridge<'a>(&self, tokens: &'a [Token]) -> &'a [Token] {
+        &tokens[tokens
+            .iter()
+            .rposition(|token| Some(*token) == self.thought_closer)
+            .unwrap_or(tokens.len())..]
     }
 
     pub fn text(&self, tokens: &[Token]) -> String {
@@ -93,9 +156,8 @@ impl Chat {
     }
 
     /// The whole text is tokenized at once: pieces tokenized apart can differ at their seams.
-    fn tokenize(&self, finding: &str, answer: &str) -> Vec<Token> {
-        let mut tokens =
-            self.tokenizer.tokenize(&[&self.before, finding, &self.after, answer].concat());
+    fn tokenize(&self, text: &str) -> Vec<Token> {
+        let mut tokens = self.tokenizer.tokenize(text);
         let vocabulary = self.tokenizer.vocabulary();
         if let Some(bos) =
             vocabulary.bos.filter(|bos| vocabulary.adds_bos && tokens.first() != Some(bos))
@@ -109,4 +171,9 @@ impl Chat {
         let pieces = &self.tokenizer.vocabulary().pieces;
         tokens.iter().copied().filter(|token| pieces[*token as usize].is_marker).collect()
     }
+}
+
+pub fn common_start(lists: &[Vec<Token>]) -> &[Token] {
+    let agree = |at: &usize| lists.iter().all(|list| list.get(*at) == Some(&lists[0][*at]));
+    &lists[0][..(0..lists[0].len()).take_while(agree).count()]
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{digest, suite};
+use crate::{digest, record::Strategy, suite};
 
 /// Where the finding goes, in a prompt that is one user message.
 const PLACEHOLDER: &str = "{{finding}}";
@@ -21,6 +21,17 @@ pub struct Prompt {
 impl Prompt {
     pub fn bundled() -> Self {
         Self::new("triage-v1", include_str!("../../prompts/triage-v1.txt"))
+    }
+
+    pub fn for_audit(strategy: Strategy) -> Self {
+        match strategy {
+            Strategy::Pack => {
+                Self::new("audit-pack-v1", include_str!("../../prompts/audit-pack-v1.txt"))
+            }
+            Strategy::Agent => {
+                Self::new("audit-agent-v1", include_str!("../../prompts/audit-agent-v1.txt"))
+            }
+        }
     }
 
     pub fn chosen(file: Option<&Path>) -> Result<Self> {

@@ -6,9 +6,12 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Prompt, chat::Chat};
+use super::{
+    Prompt,
+    chat::{Chat, common_start},
+};
 use crate::{
-    decode::{Answer, Form, Grammar, Job, Output, Repeat, Thought},
+    decode::{Answer, AtLimit, Form, Grammar, Job, Output, Repeat, Scheduler, Thought},
     engine::{Token, Tokenizer},
     model::template,
     record::{CacheType, Failure, FailureKind, Mode, Probabilities, Record, Settings, Truncation},
@@ -41,7 +44,14 @@ pub fn settings(mode: Mode) -> Settings {
         thinking: None,
         cache_type: CacheType::default(),
         template_date: template::DATE.to_string(),
+        audit: None,
     }
+}
+
+pub(super) fn seeded(settings: &Settings, id: &str, number: u32) -> Repeat {
+    let draws_as = if settings.cold_repeats { 1 } else { number };
+    let name = serde_json::json!([settings.seed, id, draws_as]).to_string();
+    Repeat { number, seed: Sha256::digest(name).into() }
 }
 
 /// A finding, and the answers that are wanted for it.
@@ -51,6 +61,14 @@ pub struct Question {
     /// As compact JSON, whether it is an object or a string.
     pub evidence: String,
     pub repeats: Vec<u32>,
+}
+
+impl Question {
+    pub(super) fn refuse(&self, failure: &Failure, report: impl Fn(Record)) {
+        self.repeats
+            .iter()
+            .for_each(|repeat| report(Record::failed(&self.id, *repeat, failure.clone())));
+    }
 }
 
 /// Exactly what a model is fed for a finding.
@@ -107,9 +125,7 @@ impl Triage {
             "two of TP, Inc and FP start with the same token in this vocabulary"
         );
 
-        let up_to_class = &openings[0][..before_class];
-        let closed_at = up_to_class.iter().rposition(|token| Some(*token) == chat.thought_closer);
-        let bridge = &up_to_class[closed_at.unwrap_or(before_class)..];
+        let bridge = chat.bridge(&openings[0][..before_class]);
         let thought = settings
             .thinking
             .map(|budget| Thought::new(tokenizer.vocabulary(), budget, bridge.to_vec()));
@@ -125,7 +141,7 @@ impl Triage {
                 Some(Grammar::new(
                     tokenizer.clone(),
                     AFTER_OPENING,
-                    CLOSER,
+                    AtLimit::Close(CLOSER),
                     settings.max_answer_tokens,
                 )?),
                 options.iter().map(Vec::len).max().unwrap_or(0)
@@ -158,18 +174,12 @@ impl Triage {
 
     pub fn job(&self, question: &Question) -> Result<Job<Asked>, Failure> {
         let (prompt, truncated) = self.fitted_prompt(&question.evidence)?;
-        let repeat = |number: &u32| {
-            let draws_as = if self.settings.cold_repeats { 1 } else { *number };
-            let name = serde_json::json!([self.settings.seed, question.id, draws_as]).to_string();
-            Repeat { number: *number, seed: Sha256::digest(name).into() }
-        };
-        let repeats = question.repeats.iter().map(repeat).collect();
-        Ok(Job {
-            key: Asked { id: question.id.clone(), truncated },
-            prompt,
-            repeats,
-            arrives_s: 0.0,
-        })
+        let repeats = question
+            .repeats
+            .iter()
+            .map(|number| seeded(&self.settings, &question.id, *number))
+            .collect();
+        Ok(Job::new(Asked { id: question.id.clone(), truncated }, prompt, repeats))
     }
 
     pub fn show(&self, question: &Question) -> Result<Shown, Failure> {
@@ -241,6 +251,22 @@ impl Triage {
         Ok((prompt(fits)?, Some(truncation)))
     }
 
+    /// Reports a record for every repeat of every question.
+    pub fn answer(
+        &self,
+        scheduler: &mut Scheduler,
+        questions: impl Iterator<Item = Question>,
+        report: impl Fn(Record),
+    ) -> Result<()> {
+        let jobs = questions.filter_map(|question| {
+            self.job(&question).inspect_err(|failure| question.refuse(failure, &report)).ok()
+        });
+        scheduler.run(&self.form, jobs, |output| {
+            report(self.record(output));
+            Ok(())
+        })
+    }
+
     pub fn record(&self, output: Output<Asked>) -> Record {
         let Output { key: Asked { id, truncated }, repeat, answer, tokens, timing } = output;
         let record = answer.and_then(|answer| self.read(answer)).unwrap_or_else(|cause| {
@@ -281,9 +307,4 @@ impl Triage {
             ..chosen
         })
     }
-}
-
-fn common_start(lists: &[Vec<Token>]) -> &[Token] {
-    let agree = |at: &usize| lists.iter().all(|list| list.get(*at) == Some(&lists[0][*at]));
-    &lists[0][..(0..lists[0].len()).take_while(agree).count()]
 }

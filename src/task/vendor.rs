@@ -87,7 +87,8 @@ fn answer(reply: &Value) -> Result<Answer, Failure> {
             .map_or_else(|| cause.to_string(), String::from);
         return Err(Failure::new(FailureKind::Vendor, text));
     }
-    if !status.is_null() && *status != 200 {
+    let code = status.as_f64().or_else(|| status.as_str()?.parse().ok());
+    if !status.is_null() && code != Some(200.0) {
         return Err(Failure::new(FailureKind::Vendor, format!("the status is {status}")));
     }
     let invalid = |cause: String| {

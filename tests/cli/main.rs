@@ -2,6 +2,7 @@
 
 #![cfg(all(target_os = "linux", feature = "llama-cpp", feature = "candle", feature = "fetch"))]
 
+mod audit;
 mod bad_input;
 mod bench;
 mod browser;

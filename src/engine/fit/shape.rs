@@ -40,7 +40,11 @@ impl Shape {
     pub fn new(demand: &Demand, on_gpu: bool, parallel: usize, step_tokens: usize) -> Self {
         let (limits, unified) = (demand.limits(parallel, step_tokens), !on_gpu);
         let cells = match unified {
-            true => demand.shared_tokens + (limits.sequences - 1) * demand.own_tokens,
+            // A conversation shares its cells with the answer that is copied from it.
+            true => {
+                demand.shared_tokens
+                    + (limits.parallel + usize::from(demand.forks)) * demand.own_tokens
+            }
             false => limits.sequences * demand.context().next_multiple_of(PADDING),
         };
         // llama.cpp shrinks a batch to the cache, and then aborts on one of the size asked for.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{assert_matches_cold, demand, tiny::Tiny};
+use super::{assert_conversations_match_cold, assert_matches_cold, demand, tiny::Tiny};
 use crate::{
     engine::{
         self, Demand, Device, Options,
@@ -23,7 +23,7 @@ fn cold(path: &Path) -> Box<dyn engine::Engine> {
 }
 
 #[test]
-fn shared_batched_and_forked_passes_match_cold_ones_beyond_the_window() {
+fn shared_batched_forked_and_continued_passes_match_cold_ones_beyond_the_window() {
     let folder = tempfile::tempdir().unwrap();
     for tiny in all() {
         let (name, path) = (tiny.architecture, tiny.write(folder.path(), 1));
@@ -31,6 +31,9 @@ fn shared_batched_and_forked_passes_match_cold_ones_beyond_the_window() {
             let shape = Shape::new(&demand(), on_gpu, 3, 64);
             assert_eq!(shape.window_cells(16) < shape.cells, on_gpu);
             assert_matches_cold(name, in_shape(&path, &shape).0, cold(&path));
+            let shape =
+                Shape::new(&Demand { forks: false, converses: true, ..demand() }, on_gpu, 3, 64);
+            assert_conversations_match_cold(name, in_shape(&path, &shape).0, cold(&path));
         }
     }
 }

@@ -2,6 +2,8 @@ mod architectures;
 mod both_engines;
 mod tiny;
 
+use std::time::Instant;
+
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -10,7 +12,7 @@ use super::{
     stand_in::{Bytes, MARKER},
 };
 use crate::{
-    decode::{Answer, Form, Job, Repeat, Scheduler, Thought},
+    decode::{Answer, Form, Job, Output, Repeat, Scheduler, Thought},
     record::CacheType,
 };
 
@@ -27,8 +29,20 @@ fn demand() -> Demand {
         parallel: Some(3),
         decodes: true,
         forks: true,
+        converses: false,
         cache_type: CacheType::F32,
         step_tokens: Some(64),
+    }
+}
+
+fn form(thinks: bool) -> Form {
+    let thought =
+        thinks.then(|| Thought::new(Bytes::default().vocabulary(), THOUGHT_TOKENS, vec![MARKER]));
+    Form {
+        thought,
+        options: (40..70).map(|token| vec![token]).collect(),
+        grammar: None,
+        temperature: 1.0,
     }
 }
 
@@ -38,24 +52,16 @@ fn answers(
     prompts: &[Vec<Token>],
     thoughts: Option<u8>,
 ) -> Vec<(usize, Answer)> {
-    let thought =
-        thoughts.map(|_| Thought::new(Bytes::default().vocabulary(), THOUGHT_TOKENS, vec![MARKER]));
-    let form = Form {
-        thought,
-        options: (40..70).map(|token| vec![token]).collect(),
-        grammar: None,
-        temperature: 1.0,
-    };
+    let form = form(thoughts.is_some());
     let repeats = |key: usize| {
         (0..thoughts.unwrap_or(1))
             .map(move |number| Repeat { number: number.into(), seed: [key as u8 * 9 + number; 32] })
     };
-    let jobs = prompts.iter().cloned().enumerate().map(|(key, prompt)| Job {
-        key,
-        prompt,
-        repeats: repeats(key).collect(),
-        arrives_s: 0.0,
-    });
+    let jobs = prompts
+        .iter()
+        .cloned()
+        .enumerate()
+        .map(|(key, prompt)| Job::new(key, prompt, repeats(key).collect()));
     let mut answers = Vec::new();
     let mut scheduler = Scheduler::new(engine, prefix.to_vec()).unwrap();
     scheduler
@@ -100,4 +106,36 @@ fn assert_matches_cold(name: &str, tested: Box<dyn Engine>, cold: Box<dyn Engine
         worst < TOLERANCE && control > 5.0 * TOLERANCE,
         "{name}: {worst}, and {control} with another prefix"
     );
+}
+
+/// The same for four conversations of three turns, in which each turn's end and answer are
+/// rewritten, as a template rewrites them.
+fn assert_conversations_match_cold(name: &str, tested: Box<dyn Engine>, cold: Box<dyn Engine>) {
+    const REWRITTEN: usize = 4;
+    let mut random = ChaCha8Rng::seed_from_u64(1);
+    let mut text =
+        |length| (0..length).map(|_| random.random_range(0..256)).collect::<Vec<Token>>();
+    let turn = |number: u8, prompt: Vec<Token>| Job {
+        kept: Some(prompt.len() - REWRITTEN),
+        ..Job::new((number, prompt.clone()), prompt, vec![Repeat { number: 1, seed: [number; 32] }])
+    };
+    let prefix = text(PREFIX_TOKENS);
+    let firsts = [9, 200, 37, 120].map(|length| turn(1, [prefix.clone(), text(length)].concat()));
+    let (mut histories, mut warm) = (Vec::new(), Vec::new());
+    let reply = |output: Output<(u8, Vec<Token>)>| {
+        let ((number, prompt), answer) = (output.key, output.answer.unwrap());
+        assert!(number == 1 || output.tokens.prefilled == 70);
+        histories.push([&prompt[..], &answer.thought, &[MARKER]].concat());
+        warm.push(answer);
+        Ok((number < 3)
+            .then(|| turn(number + 1, [&prompt[..prompt.len() - REWRITTEN], &text(70)].concat())))
+    };
+    Scheduler::new(tested, prefix)
+        .unwrap()
+        .converse(&Instant::now(), &form(true), firsts.into_iter(), reply)
+        .unwrap();
+    let cold = answers(cold, &[], &histories, None);
+    let worst =
+        warm.iter().zip(&cold).map(|(warm, (_, cold))| distance(warm, cold)).fold(0.0, f64::max);
+    assert!(warm.len() == 12 && worst < TOLERANCE, "{name}: {worst}");
 }

@@ -8,7 +8,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::{
@@ -48,7 +48,7 @@ pub struct Export {
 impl Export {
     pub fn holds_evidence(self, study: &Study) -> bool {
         let has_findings =
-            self.format != Format::Md && self.rows == Rows::Findings && !study.boards.is_empty();
+            self.format != Format::Md && self.rows == Rows::Findings && study.has_runs();
         has_findings && self.with_evidence
     }
 
@@ -57,11 +57,21 @@ impl Export {
     }
 
     pub fn write(self, study: &Study, out: &mut dyn Write) -> Result<()> {
-        let title = "Triage report";
-        let suites: Vec<_> = study.boards.iter().map(|board| &board.suite).collect();
-        let runs = (!suites.is_empty()).then(|| {
-            format!("{} on {}. ", counted(study.entries().count(), "run"), listed(&suites))
-        });
+        let title = if study.boards.is_empty() && study.has_runs() {
+            "Audit report"
+        } else {
+            "Triage report"
+        };
+        let suites: Vec<_> = study
+            .boards
+            .iter()
+            .map(|board| &board.suite)
+            .chain(study.audits.iter().map(|audits| &audits.suite))
+            .collect();
+        let count = study.entries().count()
+            + study.audits.iter().map(|audits| audits.configs.len()).sum::<usize>();
+        let runs =
+            study.has_runs().then(|| format!("{} on {}. ", counted(count, "run"), listed(&suites)));
         let byline = format!(
             "{}Written by airgauge {} on {}.",
             runs.unwrap_or_default(),
@@ -73,16 +83,26 @@ impl Export {
                 html::document(
                     title,
                     &byline,
-                    study.dossier(self.promise),
+                    study.dossier(self.promise, self.with_evidence),
                     study,
                     self.with_evidence,
                 )?
                 .as_bytes(),
             )?,
             Format::Md => {
-                let mut page = study.dossier(self.promise);
+                let mut page = study.dossier(self.promise, false);
                 page.paragraph(&format!("{byline} It holds no evidence and no reasons."));
                 write!(out, "# {title}\n\n{}", page.into_markdown())?;
+            }
+            Format::Csv if !study.audits.is_empty() => {
+                ensure!(
+                    study.boards.is_empty(),
+                    "audits and triage runs have different columns; write a file for each"
+                );
+                match self.rows {
+                    Rows::Runs => table::write_configs(study, out)?,
+                    Rows::Findings => table::write_reports(study, self.with_evidence, out)?,
+                }
             }
             Format::Csv if self.rows == Rows::Runs => table::write_runs(study, out)?,
             Format::Csv => table::write_findings(study, self.with_evidence, out)?,

@@ -1,4 +1,4 @@
-//! Verdicts as SARIF 2.1.0: a run for each run, and a result for each of the scanner's findings.
+//! SARIF 2.1.0: a result for each of the scanner's findings, or for each distinct report of an audit.
 
 use std::{collections::BTreeSet, io::Write};
 
@@ -10,10 +10,15 @@ use super::for_each_original;
 use crate::{
     record::Record,
     report::{
+        audit::Config,
         printable,
         study::{Entry, Study},
     },
-    suite::{Class, Finding},
+    score::audit::Recurring,
+    suite::{
+        Class, Finding, Words,
+        audit::{Place, Report},
+    },
 };
 
 const IN_PATHS: &AsciiSet =
@@ -27,10 +32,7 @@ pub fn write(study: &Study, with_evidence: bool, out: &mut dyn Write) -> Result<
         r#"{{"version":"2.1.0","$schema":"https://json.schemastore.org/sarif-2.1.0.json","runs":["#
     )?;
     for (index, entry) in study.entries().enumerate() {
-        let rules: BTreeSet<_> =
-            entry.stored.asked.rules.iter().map(|rule| rule_id(rule)).collect();
-        let rules: Vec<_> = rules.iter().map(|rule| json!({"id": rule})).collect();
-        let tool = json!({"driver": {"name": "airgauge", "version": env!("CARGO_PKG_VERSION"), "rules": rules}});
+        let tool = tool(entry.stored.asked.rules.iter());
         let automation = json!({"id": format!("airgauge/{}/", printable(&entry.name))});
         let invocations = json!([{"executionSuccessful": entry.summary.complete}]);
         let properties = json!({"model": entry.model().name, "identity": entry.identity()});
@@ -46,7 +48,56 @@ pub fn write(study: &Study, with_evidence: bool, out: &mut dyn Write) -> Result<
         })?;
         write!(out, "]}}")?;
     }
+    let configs = study
+        .audits
+        .iter()
+        .flat_map(|audits| audits.configs.iter().map(move |config| (audits, config)));
+    for (index, (audits, config)) in configs.enumerate() {
+        let separator = if index + study.entries().count() > 0 { ",\n" } else { "" };
+        write!(out, "{separator}{}", audit_run(config, audits.projects > 1, with_evidence))?;
+    }
     Ok(writeln!(out, "]}}")?)
+}
+
+fn tool<'a>(rules: impl Iterator<Item = &'a String>) -> Value {
+    let rules: BTreeSet<_> = rules.map(|rule| rule_id(rule)).collect();
+    let rules: Vec<_> = rules.iter().map(|rule| json!({"id": rule})).collect();
+    json!({"driver": {"name": "airgauge", "version": env!("CARGO_PKG_VERSION"), "rules": rules}})
+}
+
+/// With several projects, each path starts with its project's name.
+fn audit_run(config: &Config, has_several: bool, with_evidence: bool) -> Value {
+    let result = |each: &Recurring| {
+        let Report { kind, place, severity, description, related, .. } = &each.report;
+        let at = |place: &Place| {
+            let file = place.cleaned().file;
+            let file = if has_several { format!("{}/{file}", each.task) } else { file };
+            location(&json!({"file": file, "line": place.line})).filter(|_| !place.file.is_empty())
+        };
+        let text = format!(
+            "{kind}, in {} of {} audits. {}",
+            each.recurrence,
+            config.effort.repetitions,
+            if with_evidence { description } else { "" }
+        );
+        let dismissed = each.judged.filter(|judged| *judged != Words::AUDIT.name(Class::Tp));
+        json!({
+         "ruleId": kind,
+         "level": match severity.as_str() { "critical" | "high" => "error", "low" => "note", _ => "warning" },
+         "message": {"text": as_plain_text(text.trim_end())},
+         "locations": Vec::from_iter(at(place)),
+         "relatedLocations": related.iter().take(1).filter_map(at).collect::<Vec<_>>(),
+         "suppressions": Vec::from_iter(dismissed.map(|judged| json!({"kind": "external", "justification": format!("Judged {judged}.")}))),
+         "properties": {"task": each.task, "recurrence": each.recurrence, "standing": each.standing()},
+        })
+    };
+    json!({
+     "tool": tool(config.reports.iter().map(|each| &each.report.kind)),
+     "automationDetails": {"id": format!("airgauge/{}/", printable(&config.name))},
+     "invocations": [{"executionSuccessful": config.effort.failed == 0}],
+     "properties": {"cutOff": config.effort.cut_off},
+     "results": config.reports.iter().map(result).collect::<Vec<_>>(),
+    })
 }
 
 fn rule_id(rule: &str) -> String {

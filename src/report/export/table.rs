@@ -14,6 +14,7 @@ use crate::{
         study::Study,
     },
     score::Key,
+    suite::audit::Report,
 };
 
 fn cell(value: Option<impl ToString>) -> String {
@@ -134,6 +135,86 @@ pub fn write_runs(study: &Study, out: &mut dyn Write) -> Result<()> {
                 entry.profiles.iter().map(|profile| in_words(profile.standing).to_owned()),
             ))?;
         }
+    }
+    Ok(sheet.flush()?)
+}
+
+pub fn write_reports(study: &Study, with_evidence: bool, out: &mut dyn Write) -> Result<()> {
+    let mut sheet = sheet::writer(out)?;
+    let header = [
+        "config",
+        "task",
+        "type",
+        "file",
+        "line",
+        "severity",
+        "recurrence",
+        "repetitions",
+        "standing",
+        "description",
+    ];
+    let columns = header.len() - usize::from(!with_evidence);
+    sheet.write_record(&header[..columns])?;
+    for config in study.audits.iter().flat_map(|audits| &audits.configs) {
+        for each in &config.reports {
+            let Report { kind, place, severity, description, .. } = &each.report;
+            let row = row![
+                as_name(&config.name),
+                as_name(&each.task),
+                as_text(kind),
+                as_name(&place.file),
+                cell(place.line),
+                as_text(severity),
+                each.recurrence,
+                config.effort.repetitions,
+                as_text(&each.standing()),
+                as_text(description)
+            ];
+            sheet.write_record(&row[..columns])?;
+        }
+    }
+    Ok(sheet.flush()?)
+}
+
+pub fn write_configs(study: &Study, out: &mut dyn Write) -> Result<()> {
+    let mut sheet = sheet::writer(out)?;
+    let scores = ["", "_by_location"].into_iter().flat_map(|mode| {
+        ["f1", "f1_stdev", "precision", "recall"].map(|key| format!("{key}{mode}"))
+    });
+    sheet.write_record(
+        row!["suite", "rank", "config", "audits", "failed", "cut_off", "tokens", "seconds", "cost"]
+            .into_iter()
+            .chain(scores),
+    )?;
+    for (audits, config) in study
+        .audits
+        .iter()
+        .flat_map(|audits| audits.configs.iter().map(move |config| (audits, config)))
+    {
+        let (effort, figures) =
+            (&config.effort, config.scores.as_ref().map(|scores| &scores.figures));
+        let about = row![
+            as_name(&audits.suite),
+            config.rank,
+            as_name(&config.name),
+            effort.audits,
+            effort.failed,
+            effort.cut_off,
+            cell(effort.usage.tokens),
+            cell(effort.usage.seconds),
+            cell(effort.usage.cost)
+        ];
+        let headlines = [
+            figures.map(|both| both.by_type.headline),
+            figures.map(|both| both.by_location.headline),
+        ];
+        let scores = headlines.into_iter().flat_map(|each| {
+            each.map_or([None; 4], |each| {
+                [Some(each.f1), Some(each.f1_stdev), each.precision, each.recall]
+            })
+            .map(cell)
+        });
+        sheet.write_record(about.into_iter().chain(scores))?;
     }
     Ok(sheet.flush()?)
 }

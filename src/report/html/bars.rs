@@ -34,7 +34,11 @@ pub fn draw(Bars { unit, series, rows }: &Bars) -> Drawing {
             );
             total += part;
         }
-        shapes += &text("name", (x.at(total) + 5.0, top + 12.0), &figure(total));
+        shapes += &text(
+            "name",
+            (x.at(total) + 5.0, top + 12.0),
+            &if total.fract() == 0.0 { total.to_string() } else { figure(total) },
+        );
     }
     let key = |(index, name): (usize, &String)| {
         (

@@ -35,9 +35,9 @@ pub fn document(
     with_evidence: bool,
 ) -> Result<String> {
     let has_findings = !study.boards.is_empty();
-    let contents = match (has_findings, with_evidence) {
+    let contents = match (study.has_runs(), with_evidence) {
         (true, true) => {
-            r#"<p class="evidence"><b>This file holds evidence:</b> the text of findings and the models' reasons, which can include passwords. Handle it like the scans themselves.</p>"#
+            r#"<p class="evidence"><b>This file holds evidence:</b> the text of findings or the models' words on them, which can include passwords. Handle it like the scans themselves.</p>"#
         }
         (true, false) => {
             "<p>This file holds no evidence and no reasons. It names findings, rules and runs.</p>"
@@ -124,20 +124,28 @@ fn blocks(page: Page) -> String {
     out + if in_list { "</ul>" } else { "" }
 }
 
-fn table(Table { alignment, rows, has_header }: &Table) -> String {
-    let line = |row: &Vec<String>, tag: &str| {
-        let cell = |(cell, side): (&String, char)| {
-            format!(
-                "<{tag}{}>{}</{tag}>",
-                if side == '>' { " class=\"number\"" } else { "" },
-                escaped(cell)
-            )
+fn table(Table { alignment, rows, has_header, heat }: &Table) -> String {
+    let line = |row: &Vec<String>, tag: &str, heat: Option<&Vec<f64>>| {
+        let cell = |(column, (cell, side)): (usize, (&String, char))| {
+            let shade = heat
+                .and_then(|heat| heat.get(column.checked_sub(1)?))
+                .map(|heat| format!(" heat-{}", (heat * 4.0).ceil()));
+            let class = if side == '>' {
+                format!(" class=\"number{}\"", shade.unwrap_or_default())
+            } else {
+                String::new()
+            };
+            format!("<{tag}{class}>{}</{tag}>", escaped(cell))
         };
-        format!("<tr>{}</tr>\n", row.iter().zip(alignment.chars()).map(cell).collect::<String>())
+        format!(
+            "<tr>{}</tr>\n",
+            row.iter().zip(alignment.chars()).enumerate().map(cell).collect::<String>()
+        )
     };
     let (head, body) = rows.split_at(usize::from(*has_header));
-    let [head, body] = [(head, "th"), (body, "td")]
-        .map(|(rows, tag)| rows.iter().map(|row| line(row, tag)).collect::<String>());
+    let head: String = head.iter().map(|row| line(row, "th", None)).collect();
+    let body: String =
+        body.iter().enumerate().map(|(index, row)| line(row, "td", heat.get(index))).collect();
     let class = if *has_header { "" } else { " class=\"facts\"" };
     format!(
         "<div class=\"wide\"><table{class}><thead>{head}</thead><tbody>{body}</tbody></table></div>\n"

@@ -160,9 +160,10 @@ fn symbol(mark: &Mark) -> (&'static str, &'static str) {
         Some(Tier::Professional) => {
             (r#"<path class="mark professional" d="M-4-4H4V4H-4Z"/>"#, "professional hardware")
         }
-        Some(Tier::Consumer) | None => {
-            (r#"<circle class="mark consumer" r="4.5"/>"#, "consumer hardware")
+        None => {
+            (r#"<path class="mark consumer" d="M0-5.5L5.5 0L0 5.5L-5.5 0Z"/>"#, "tier not known")
         }
+        Some(Tier::Consumer) => (r#"<circle class="mark consumer" r="4.5"/>"#, "consumer hardware"),
     }
 }
 

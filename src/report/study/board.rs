@@ -155,7 +155,7 @@ fn leader(runs: &[Entry], index: usize, profile: &Profile, tier: Option<Tier>) -
 }
 
 /// Such as `1-3, 7`.
-pub(super) fn ranges(ranks: &[usize]) -> String {
+pub fn ranges(ranks: &[usize]) -> String {
     let range = |run: &[usize]| match run {
         [first, _, .., last] => format!("{first}-{last}"),
         few => few.iter().map(usize::to_string).collect::<Vec<_>>().join(", "),

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{
-    APART, Board, Entry, Study, advice, charts,
+    Board, Entry, Study, advice, charts,
     leaderboard::{self, rows_of},
     provenance,
 };
@@ -22,17 +22,18 @@ use crate::{
 /// More curves than this cannot be followed without colour.
 const MOST_CURVES: usize = 4;
 
+/// Of each configuration that audited.
+const MOST_REPORTS: usize = 200;
+
 type Calibrations<'a> = Vec<(&'a Entry, Calibrated)>;
 
 impl Study {
-    pub fn dossier(&self, promise: Promise) -> Page {
+    pub fn dossier(&self, promise: Promise, with_evidence: bool) -> Page {
         let calibrations: Vec<_> =
             self.boards.iter().map(|board| calibrate(board, promise)).collect();
         let mut page = Page::default();
         page.heading("Recommendation");
-        if self.boards.len() > 1 {
-            page.paragraph(APART);
-        }
+        self.warn_of_separate_sets(&mut page);
         for (board, calibrations) in self.boards.iter().zip(&calibrations) {
             advice::write(&mut page, board);
             calibrations
@@ -44,7 +45,8 @@ impl Study {
             .iter()
             .filter_map(|damage| damage.sentence())
             .for_each(|sentence| page.paragraph(&sentence));
-        if self.boards.is_empty() {
+        self.audits.iter().for_each(|audits| audits.write_advice(&mut page));
+        if !self.has_runs() {
             page.paragraph("No run was given, so no model is recommended. The machines are below.");
         }
         let (of_runs, of_machines) =
@@ -96,14 +98,39 @@ impl Study {
                 page.paragraph("A run keeps its machine busy, so these are the times under full load. `airgauge bench` also measures one analyst and a live queue.");
             }
         }
+        for audits in &self.audits {
+            page.heading(&format!("Audits of {}", audits.suite));
+            audits.write_figures(&mut page);
+        }
         self.machines.write(&mut page);
         page.charts(charts::machines(&self.machines));
         page.list("Notes", of_machines);
-        if !self.boards.is_empty() {
+        let triages = self.entries().map(|entry| {
+            provenance::card(
+                &format!("{}. {}", entry.rank, entry.title()),
+                &entry.stored,
+                entry.speed().and_then(|speed| speed.cost.as_ref()),
+            )
+        });
+        let audits = self.audits.iter().flat_map(|audits| &audits.runs).map(|run| {
+            provenance::card(
+                &format!("{} in {}", run.stored.manifest.model.name, run.stored.folder.display()),
+                &run.stored,
+                None,
+            )
+        });
+        let cards: Vec<_> = triages.chain(audits).collect();
+        if !cards.is_empty() {
             page.heading("How each run was made");
             page.paragraph("Digests are SHA-256.");
-            page.cards(self.entries().map(provenance::card));
+            page.cards(cards);
+        }
+        if !self.boards.is_empty() {
             self.write_method(&mut page);
+        }
+        for audits in &self.audits {
+            page.heading(&format!("Reports on {}", audits.suite));
+            audits.write_reports(&mut page, MOST_REPORTS, with_evidence);
         }
         page
     }

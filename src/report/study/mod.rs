@@ -14,11 +14,11 @@ use anyhow::{Result, ensure};
 use rayon::prelude::*;
 use serde::Serialize;
 
-pub use board::Board;
+pub use board::{Board, ranges};
 pub use damage::{Damage, DropLimit, Margins};
 pub use entry::Entry;
 
-use super::{Page, machines::Comparison};
+use super::{Page, audit::AuditSummary, machines::Comparison};
 use crate::{
     record::{Prices, StoredRun},
     score::{Criteria, Options},
@@ -29,6 +29,8 @@ pub struct Study {
     /// One for each set of findings and labels.
     pub boards: Vec<Board>,
     pub damage: Vec<Damage>,
+    /// One for each set of code and reference.
+    pub audits: Vec<AuditSummary>,
     #[serde(flatten)]
     machines: Comparison,
     criteria: Criteria,
@@ -71,7 +73,17 @@ impl Study {
             groups.iter().skip(1).map(apart).chain(machines.notes.iter().cloned()).collect();
         let boards =
             groups.into_iter().map(|group| Board::new(group, &criteria.profiles)).collect();
-        Ok(Self { boards, damage: Vec::new(), machines, criteria, notes })
+        Ok(Self { boards, damage: Vec::new(), audits: Vec::new(), machines, criteria, notes })
+    }
+
+    pub fn has_runs(&self) -> bool {
+        !self.boards.is_empty() || !self.audits.is_empty()
+    }
+
+    fn warn_of_separate_sets(&self, page: &mut Page) {
+        if self.boards.len() > 1 || self.audits.len() > 1 {
+            page.paragraph(APART);
+        }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
@@ -80,6 +92,10 @@ impl Study {
 
     /// Sets every other run against the one with this path.
     pub fn measure_damage(&mut self, baseline: &str, margins: &Margins) -> Result<()> {
+        ensure!(
+            self.audits.is_empty(),
+            "--baseline is for triage runs; audits are compared without it"
+        );
         ensure!(
             self.boards.len() == 1,
             "--baseline needs runs of the same findings and labels. {}",
@@ -120,19 +136,18 @@ impl Study {
 
     pub fn to_text(&self) -> String {
         let mut page = Page::default();
-        if self.boards.len() > 1 {
-            page.paragraph(APART);
-        }
+        self.warn_of_separate_sets(&mut page);
         for board in &self.boards {
             advice::write(&mut page, board);
             leaderboard::write(&mut page, board);
             page.list("Notes on these runs", &board.notes_with_those_of_runs());
         }
         self.damage.iter().for_each(|damage| damage.write(&mut page));
+        self.audits.iter().for_each(|audits| audits.write_for_terminal(&mut page));
         self.machines.write(&mut page);
         page.list("Notes", &self.notes);
         page.into_text()
     }
 }
 
-const APART: &str = "These runs are not all of the same findings and labels. Each set has a leaderboard of its own, and the scores of two sets cannot be compared.";
+const APART: &str = "These runs are not all of the same findings and labels, or code and reference. Each set has a leaderboard of its own, and the scores of two sets cannot be compared.";

@@ -1,8 +1,7 @@
 //! How a run was made.
 
-use super::Entry;
 use crate::{
-    record::{Mode, Settings},
+    record::{Cost, Mode, Settings, StoredRun},
     report::{Page, bytes, row},
 };
 
@@ -16,17 +15,31 @@ pub fn work(settings: &Settings) -> String {
     format!("{mode}{}{}", forks.unwrap_or_default(), thinking.unwrap_or_default())
 }
 
-pub fn card(entry: &Entry) -> Page {
-    let (manifest, identity, model) = (&entry.stored.manifest, entry.identity(), entry.model());
+pub fn card(title: &str, run: &StoredRun, cost: Option<&Cost>) -> Page {
+    let (manifest, identity, model) = (&run.manifest, &run.manifest.identity, &run.manifest.model);
     let settings = &identity.settings;
     let mut rows = vec![
         row!["Begun", manifest.created],
         row!["Findings", format!("{}, {}", manifest.suite.name, identity.suite_sha256)],
-        row!["Labels", format!("version {}, {}", manifest.labels.len(), entry.asked().1)],
+        row!["Labels", format!("version {}, {}", manifest.labels.len(), run.asked.labels_sha256)],
         row!["Prompt", format!("{}, {}", manifest.prompt.name, identity.prompt_sha256)],
         row!["Engine", format!("{} {}", identity.engine, identity.engine_build)],
     ];
     let mut how = vec![work(settings), format!("temperature {}", settings.temperature)];
+    if let Some(audit) = settings.audit {
+        rows.retain(|row| row[0] != "Labels");
+        "Code as shown".clone_into(&mut rows[1][0]);
+        let turns = settings.converses().then(|| format!(" and {} turns", audit.max_turns));
+        how[0] = format!(
+            "{} repeats of {:?} within {} tokens{}",
+            settings.repeats,
+            audit.strategy,
+            audit.context,
+            turns.unwrap_or_default()
+        )
+        .to_lowercase();
+        how.extend(settings.thinking.map(|budget| format!("up to {budget} tokens of thought")));
+    }
     if !identity.is_vendors() {
         let file = format!(
             "{}, {}, {:.2} bits a weight, {}",
@@ -43,7 +56,7 @@ pub fn card(entry: &Entry) -> Page {
     how.extend(settings.cold_repeats.then(|| format!("{} cold passes", settings.repeats)));
     how.extend(settings.truncate_to.map(|tokens| format!("findings cut to fit {tokens} tokens")));
     rows.push(row!["Settings", how.join(", ")]);
-    for segment in entry.stored.segments.iter().filter(|segment| segment.answers > 0) {
+    for segment in run.segments.iter().filter(|segment| segment.answers > 0) {
         let seal = if segment.seal.sealed { "sealed" } else { "NOT sealed" };
         let text = format!(
             "{} answers on {}, by airgauge {}; network {seal} ({})",
@@ -54,14 +67,9 @@ pub fn card(entry: &Entry) -> Page {
         );
         rows.push(row![format!("Start {}", segment.segment), text]);
     }
-    rows.extend(
-        entry
-            .speed()
-            .and_then(|speed| speed.cost.as_ref())
-            .map(|cost| row!["Cost assumes", cost.assumptions]),
-    );
+    rows.extend(cost.map(|cost| row!["Cost assumes", cost.assumptions]));
     let mut page = Page::default();
-    page.caption(&format!("{}. {}", entry.rank, entry.title()));
+    page.caption(title);
     page.facts(&rows);
     page
 }

@@ -17,6 +17,7 @@ use crate::{
     machine::Seal,
     record::{Placement, Record, Settings, benchmark::Measured},
     run::bench::Order,
+    suite::audit::View,
     task::{Prompt, Question, Shown},
 };
 
@@ -35,7 +36,7 @@ pub struct Setup {
 }
 
 /// `Quantize` or `Survey` alone; or `Load`, which reads only the vocabulary, any of `CheckDevices`,
-/// `Show` and `Measure`, then `Bench`, or `Start` and rounds of `Ask`s and `Drain`.
+/// `Split`, `Show` and `Measure`, then `Bench`, or `Start` and rounds of `Ask`s and `Drain`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Request {
     Quantize {
@@ -49,6 +50,7 @@ pub enum Request {
     CheckDevices,
     Show(Question),
     Measure(Question),
+    Split(View),
     Bench(Order),
     Start(Demand),
     Ask(Question),
@@ -67,6 +69,8 @@ pub enum Event {
     Measured {
         own_tokens: Option<usize>,
     },
+    /// Each part of a project, with about its tokens.
+    Split(Vec<(View, usize)>),
     Started {
         placement: Box<Placement>,
         allocation_s: f64,

@@ -15,9 +15,8 @@ use crate::{
     engine::{self, Model},
     machine::{self, Seal, files},
     model::{ImportanceMatrix, Quantization},
-    record::Record,
     run::bench,
-    task::Triage,
+    task::{Auditor, Task, Triage},
 };
 
 pub fn serve(seal: Seal) -> Result<()> {
@@ -72,6 +71,20 @@ impl Setup {
         engine::open(Path::new(&self.weights), &self.hardware)
     }
 
+    fn task(&self) -> Result<Task> {
+        let Some(audit) = self.settings.audit else {
+            return Ok(Task::Triage(Box::new(self.triage()?)));
+        };
+        let tokenizer = self.hardware.engine.load_vocabulary(Path::new(&self.weights))?;
+        Ok(Task::Audit(Box::new(Auditor::new(
+            tokenizer,
+            &self.template,
+            &self.prompt,
+            &self.settings,
+            audit,
+        )?)))
+    }
+
     pub fn triage(&self) -> Result<Triage> {
         let tokenizer = self.hardware.engine.load_vocabulary(Path::new(&self.weights))?;
         Triage::new(tokenizer, &self.template, &self.prompt, &self.settings, self.context)
@@ -80,30 +93,31 @@ impl Setup {
 
 fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()> {
     let began = Instant::now();
-    let triage = setup.triage()?;
+    let task = setup.task()?;
     tell(Event::Loaded(Loaded {
         seal,
         engine_build: setup.hardware.engine.build()?,
-        adds_bos: triage.adds_bos,
-        shared_tokens: triage.prefix.len(),
+        adds_bos: task.adds_bos(),
+        shared_tokens: task.prefix().len(),
         load_s: began.elapsed().as_secs_f64(),
     }));
 
     let demand = loop {
-        tell(match requests.recv()? {
-            Request::CheckDevices => setup.open().map(|_| Event::DevicesChecked)?,
-            Request::Show(question) => {
-                Event::Shown(triage.show(&question).map_err(|failure| failure.message))
+        tell(match (requests.recv()?, &task) {
+            (Request::CheckDevices, _) => setup.open().map(|_| Event::DevicesChecked)?,
+            (Request::Show(question), _) => {
+                Event::Shown(task.show(&question).map_err(|failure| failure.message))
             }
-            Request::Measure(question) => Event::Measured {
-                own_tokens: triage.job(&question).ok().map(|job| triage.own_tokens(&job.prompt)),
-            },
-            Request::Bench(order) => {
+            (Request::Measure(question), _) => {
+                Event::Measured { own_tokens: task.own_tokens(&question) }
+            }
+            (Request::Split(project), Task::Audit(auditor)) => Event::Split(auditor.parts(project)),
+            (Request::Bench(order), Task::Triage(triage)) => {
                 let (measured, records) =
-                    bench::measure(setup, &triage, order, &|line| tell(Event::Noted(line)))?;
+                    bench::measure(setup, triage, order, &|line| tell(Event::Noted(line)))?;
                 Event::Benched(Box::new(measured), records)
             }
-            Request::Start(demand) => break demand,
+            (Request::Start(demand), _) => break demand,
             _ => bail!("a worker must be started before it is asked"),
         });
     };
@@ -111,7 +125,7 @@ fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()>
     let (engine, placement) = setup.open()?.start(&demand)?;
     let allocation_s = began.elapsed().as_secs_f64();
     let mut scheduler =
-        Scheduler::new(engine, triage.prefix.clone()).context("the warm-up failed")?;
+        Scheduler::new(engine, task.prefix().to_vec()).context("the warm-up failed")?;
     tell(Event::Started {
         placement: Box::new(placement),
         allocation_s,
@@ -120,14 +134,14 @@ fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Request>) -> Result<()>
 
     // A round's clock starts with its first question, not while the worker idles.
     while let Ok(first) = requests.recv() {
-        answer_round(&triage, &mut scheduler, std::iter::once(first).chain(requests))?;
+        answer_round(&task, &mut scheduler, std::iter::once(first).chain(requests))?;
         tell(Event::Drained);
     }
     Ok(())
 }
 
 fn answer_round(
-    triage: &Triage,
+    task: &Task,
     scheduler: &mut Scheduler,
     requests: impl Iterator<Item = Request>,
 ) -> Result<()> {
@@ -138,17 +152,5 @@ fn answer_round(
         Request::Ask(question) => Some(question),
         _ => None,
     });
-    let jobs = questions.filter_map(|question| {
-        tell(Event::Admitted);
-        let refuse = |failure: &crate::record::Failure| {
-            for repeat in &question.repeats {
-                report(Record::failed(&question.id, *repeat, failure.clone()));
-            }
-        };
-        triage.job(&question).inspect_err(refuse).ok()
-    });
-    scheduler.run(&triage.form, jobs, |output| {
-        report(triage.record(output));
-        Ok(())
-    })
+    task.answer(scheduler, questions.inspect(|_| tell(Event::Admitted)), report)
 }

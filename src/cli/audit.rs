@@ -1,0 +1,190 @@
+//! The flags of the audit track, which several commands share.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::work::up_to;
+use crate::{
+    record::{AuditSettings, Mode, Prices, Settings, StoredRun, Strategy, audit::AuditRun},
+    report::audit::{AuditSummary, Contender, Field},
+    run::Plan,
+    suite::audit::{self, Choice, Reference, Scan, Target, Targets, flaw_type, read_audits},
+    task::Prompt,
+};
+
+/// What audits are scored against.
+#[derive(Default, clap::Args)]
+#[command(next_help_heading = "Audits")]
+pub struct Truth {
+    /// The known flaws: a list as JSON Lines or CSV, a findings.json of VulnBench, or SARIF
+    #[arg(long, value_name = "FILE")]
+    reference: Option<PathBuf>,
+    /// A SAST tool's SARIF, to score beside the model and together with it
+    #[arg(long, value_name = "FILE")]
+    sast: Option<PathBuf>,
+    /// The type of a scanner's rules whose names contain RULE, where they give no CWE
+    #[arg(long, value_name = "RULE=TYPE,...", value_delimiter = ',', value_parser = rule_type)]
+    rule_type: Vec<(String, &'static str)>,
+}
+
+fn rule_type(text: &str) -> Result<(String, &'static str), String> {
+    let parsed = text
+        .rsplit_once('=')
+        .and_then(|(rule, kind)| Some((rule.trim().to_owned(), flaw_type::named(kind)?)));
+    parsed.ok_or_else(|| {
+        format!(
+            "write it as RULE=TYPE, with one of {}",
+            Vec::from_iter(flaw_type::names()).join(", ")
+        )
+    })
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Audits")]
+pub struct Auditing {
+    /// Audit the code in each folder given [default for audit-starter and VulnBench: pack]
+    #[arg(long, value_enum)]
+    strategy: Option<Strategy>,
+    /// Take only these of the suite's projects
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    project: Vec<String>,
+    /// Give the model the results of --sast, to confirm and add to
+    #[arg(long, requires = "sast")]
+    show_sast: bool,
+    /// The most answers in an agent's conversation [default: 20]
+    #[arg(long, value_name = "N", value_parser = clap::builder::RangedU64ValueParser::<usize>::new().range(2..=1000))]
+    max_turns: Option<usize>,
+    /// The most tokens in one answer [default: 1536]
+    #[arg(long, value_name = "N", value_parser = up_to(1 << 20))]
+    max_answer_tokens: Option<usize>,
+    #[command(flatten)]
+    truth: Truth,
+}
+
+impl Auditing {
+    pub fn is_meant(&self, paths: &[PathBuf]) -> bool {
+        self.strategy.is_some()
+            || self.truth.is_given()
+            || paths.iter().any(|path| audit::is_suite(path))
+    }
+
+    /// Makes the plan an audit's, if one is meant. `out` is kept from the model.
+    pub fn apply_to(self, mut plan: Plan, out: Option<&Path>) -> Result<Plan> {
+        let Self { max_turns, max_answer_tokens, .. } = self;
+        if !self.is_meant(&plan.suite.paths) {
+            ensure!(
+                self.project.is_empty() && max_turns.or(max_answer_tokens).is_none(),
+                "--project, --max-turns and --max-answer-tokens are for audits; see --strategy"
+            );
+            return Ok(plan);
+        }
+        ensure!(
+            plan.settings.mode == Mode::Full
+                && !plan.truncate
+                && plan.policy.is_none()
+                && plan.suite.is_plain(),
+            "an audit takes no --mode verdict, --truncate or --policy, and none of the flags that read, choose or label findings"
+        );
+        let strategy = self.strategy.unwrap_or(Strategy::Pack);
+        ensure!(
+            strategy == Strategy::Agent || max_turns.is_none(),
+            "--max-turns is for --strategy agent"
+        );
+        let Truth { reference, sast, rule_type: rule_types } = self.truth;
+        let choice = Choice {
+            paths: plan.suite.paths.clone(),
+            only: self.project,
+            limit: plan.settings.limit,
+            reference,
+            sast,
+            rule_types,
+            hidden: Vec::from_iter(out.map(Path::to_owned)),
+        };
+        if plan.prompt.sha256() == Prompt::bundled().sha256() {
+            plan.prompt = Prompt::for_audit(strategy);
+        }
+        // One size for all models, so that they are shown parts alike and a large context costs no memory.
+        let (context, max_turns) =
+            if strategy == Strategy::Pack { (8192, 1) } else { (32768, max_turns.unwrap_or(20)) };
+        let audit = AuditSettings { strategy, context, max_turns, shows_sast: self.show_sast };
+        Ok(Plan {
+            projects: Some(choice.open()?),
+            settings: Settings {
+                audit: Some(audit),
+                max_answer_tokens: max_answer_tokens.unwrap_or(1536),
+                ..plan.settings
+            },
+            ..plan
+        })
+    }
+}
+
+impl Truth {
+    pub fn is_given(&self) -> bool {
+        self.reference.is_some() || self.sast.is_some()
+    }
+
+    fn targets(&self, projects: Vec<Target>) -> Targets {
+        Targets { projects, rule_types: self.rule_type.clone() }
+    }
+
+    /// One for each set of code and reference. What the flags name replaces a run's own, and is not saved.
+    pub fn summarise(
+        &self,
+        runs: Vec<(StoredRun, Prices)>,
+        seed: u64,
+    ) -> Result<Vec<AuditSummary>> {
+        let open = |(stored, prices)| {
+            let mut run = AuditRun::new(stored)?;
+            let targets = self.targets(if self.is_given() { run.targets()? } else { Vec::new() });
+            if let Some(file) = &self.reference {
+                let reference = Reference::read(file, &targets)?.narrowed_to(&run.facts.projects);
+                run.facts.reference =
+                    Some(reference.map_err(|cause| anyhow!("{}: {cause}", file.display()))?);
+            }
+            if let Some(file) = &self.sast {
+                run.facts.sast = Some(Scan::read(file, &targets)?);
+            }
+            Ok((run, prices))
+        };
+        let fields = Field::of_runs(runs.into_iter().map(open).collect::<Result<_>>()?)?;
+        Ok(fields.into_iter().map(|field| AuditSummary::new(field, seed)).collect())
+    }
+
+    /// Of audits that were made elsewhere.
+    pub fn summarise_file(&self, reports: &Path, seed: u64) -> Result<AuditSummary> {
+        let configs = read_audits(reports)?;
+        let mut tasks: Vec<String> =
+            configs.iter().flat_map(|(_, audits)| audits).map(|audit| audit.task.clone()).collect();
+        let targets = |tasks: &mut Vec<String>| {
+            tasks.sort();
+            tasks.dedup();
+            self.targets(
+                tasks.iter().map(|name| Target { name: name.clone(), files: None }).collect(),
+            )
+        };
+        let reference = self
+            .reference
+            .as_ref()
+            .map(|file| Reference::read(file, &targets(&mut tasks)))
+            .transpose()?;
+        tasks.extend(reference.iter().flat_map(|reference| reference.tasks.clone()));
+        let targets = targets(&mut tasks);
+        let scan = self.sast.as_ref().map(|file| Scan::read(file, &targets)).transpose()?;
+        let models =
+            configs.into_iter().map(|(name, audits)| Contender::of_audits(name, audits, &tasks));
+        let field = Field {
+            suite: reports.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            contenders: scan
+                .iter()
+                .map(|scan| Contender::of_scan(scan, &tasks))
+                .chain(models)
+                .collect(),
+            notes: scan.map(|scan| scan.notes).unwrap_or_default(),
+            reference,
+            ..Field::default()
+        };
+        Ok(AuditSummary::new(field, seed))
+    }
+}

@@ -1,0 +1,362 @@
+//! Audits in words and tables.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{AuditSummary, Config, Track, charts};
+use crate::{
+    report::{
+        Page, bytes, counted, row,
+        study::ranges,
+        text::{decimal, figure_if_any, listed, with_interval},
+    },
+    score::audit::{Both, Figures, Headline, Scores},
+};
+
+/// More configurations than this are more tables, which then fit a terminal and a page.
+const COLUMNS: usize = 5;
+
+impl AuditSummary {
+    pub(super) fn scored(&self) -> impl Iterator<Item = (&Config, &Scores)> + Clone {
+        self.configs.iter().filter_map(|config| Some((config, config.scores.as_ref()?)))
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut page = Page::default();
+        self.write_for_terminal(&mut page);
+        page.into_text()
+    }
+
+    pub fn write_for_terminal(&self, page: &mut Page) {
+        self.write_advice(page);
+        self.write_figures(page);
+        if self.reference.is_none() {
+            self.write_reports(page, 20, true);
+        }
+    }
+
+    pub fn write_advice(&self, page: &mut Page) {
+        let state = if self.complete { "" } else { " It is INCOMPLETE." };
+        let mut models = self.scored().filter(|(config, _)| config.track != Track::Sast);
+        let (Some(known), Some((best, scores))) =
+            (&self.reference, models.next().or(self.scored().next()))
+        else {
+            return page.paragraph(&format!("The audit of {} has no reference, so its reports are ranked by how often they recur.{state}", self.suite));
+        };
+        let Both { by_type, by_location } = &scores.figures;
+        let decoys = if known.decoys > 0 {
+            format!(" and {}", counted(known.decoys, "decoy"))
+        } else {
+            String::new()
+        };
+        let name = if models.next().is_some() {
+            format!("the best model, {},", best.name)
+        } else {
+            best.name.clone()
+        };
+        page.paragraph(&format!(
+ "On {} ({} with {}{decoys}), {name} has an F1 of {:.1} by location and {:.1} by type alone.{state}",
+ self.suite, counted(known.tasks, "project"), counted(known.flaws, "known flaw"), by_location.headline.f1, by_type.headline.f1
+));
+        let repeats = (best.effort.repetitions > 1).then(|| format!(
+   "Over {} repetitions it finds {} in their places, {} of them every time. Of its {}, {} come up only once.",
+   best.effort.repetitions, counted(by_location.matched_unique, "flaw"), by_location.matched_in_all, counted(by_location.unmatched_unique, "other report"), by_location.unmatched_in_one
+  ));
+        let scanner = self
+            .scored()
+            .find(|(config, _)| config.track == Track::Sast)
+            .zip(scores.with_sast.as_ref())
+            .map(|((scanner, alone), with)| {
+                format!(
+                    "By location, {} alone has an F1 of {:.1}, and the two together {:.1}.",
+                    scanner.name, alone.figures.by_location.headline.f1, with.union.by_location.f1
+                )
+            });
+        let rivals: Vec<_> =
+            best.not_apart_from.iter().map(|rank| &self.configs[rank - 1].name).collect();
+        let rivals = (!rivals.is_empty())
+            .then(|| format!("These projects cannot tell it from {}.", listed(&rivals)));
+        let unmatched =
+            "An unmatched report may be a real flaw that the reference lacks.".to_owned();
+        page.paragraph(
+            &[repeats, scanner, rivals, Some(unmatched)]
+                .into_iter()
+                .flatten()
+                .collect::<Vec<_>>()
+                .join(" "),
+        );
+    }
+
+    pub fn write_figures(&self, page: &mut Page) {
+        if self.reference.is_some() {
+            self.write_scores(page);
+        }
+        self.write_effort(page);
+        if self.reference.is_some() {
+            page.charts(charts::all(self));
+            self.write_combinations(page);
+            self.write_breakdowns(page);
+        }
+        page.list("Notes", &self.notes);
+    }
+
+    /// Two rows for each configuration.
+    fn rows(
+        &self,
+        header: Vec<String>,
+        cells: impl Fn(&Config, &Figures, bool) -> Vec<String>,
+    ) -> Vec<Vec<String>> {
+        let rows = self.scored().flat_map(|(config, scores)| {
+            [
+                [
+                    row![config.rank, config.name, "type"],
+                    cells(config, &scores.figures.by_type, false),
+                ]
+                .concat(),
+                [row!["", "", "location"], cells(config, &scores.figures.by_location, true)]
+                    .concat(),
+            ]
+        });
+        std::iter::once([row!["#", "", "By"], header].concat()).chain(rows).collect()
+    }
+
+    fn write_scores(&self, page: &mut Page) {
+        let rows = self.rows(
+            row!["F1", "Deviation", "Precision", "Recall", "Not told from"],
+            |config, figures, by_location| {
+                let Headline { f1_stdev, precision, recall, .. } = figures.headline;
+                let f1 = config
+                    .f1_interval
+                    .as_ref()
+                    .map(|both| if by_location { both.by_location } else { both.by_type });
+                let deviation = Some(f1_stdev).filter(|_| config.effort.repetitions > 1);
+                row![
+                    f1.map(with_interval).unwrap_or_default(),
+                    decimal(deviation),
+                    decimal(precision),
+                    decimal(recall),
+                    if by_location { ranges(&config.not_apart_from) } else { String::new() }
+                ]
+            },
+        );
+        page.caption("Scores in percent, with 95% intervals over the projects, and F1's deviation over repetitions");
+        page.table("><<>>>><", &rows);
+        if self.configs.iter().any(|config| config.effort.repetitions > 1) {
+            let rows = self.rows(
+                row!["Matched", "in all", "Unmatched", "in one", "in all"],
+                |_, figures, _| {
+                    row![
+                        figures.matched_unique,
+                        figures.matched_in_all,
+                        figures.unmatched_unique,
+                        figures.unmatched_in_one,
+                        figures.unmatched_in_all
+                    ]
+                },
+            );
+            page.caption("Distinct reports, and in how many repetitions they come up");
+            page.table("><<>", &rows);
+        }
+    }
+
+    fn write_effort(&self, page: &mut Page) {
+        let mut rows = vec![row![
+            "#",
+            "",
+            "Audits",
+            "Failed",
+            "Cut off",
+            "Tokens",
+            "Seconds",
+            "Cost",
+            "Decoys, %"
+        ]];
+        for Config { rank, name, effort, scores, .. } in &self.configs {
+            let [tokens, seconds, cost] =
+                [effort.usage.tokens, effort.usage.seconds, effort.usage.cost].map(figure_if_any);
+            rows.push(row![
+                rank,
+                name,
+                effort.audits,
+                effort.failed,
+                effort.cut_off,
+                tokens,
+                seconds,
+                cost,
+                decimal(scores.as_ref().and_then(|scores| scores.decoys_reported))
+            ]);
+        }
+        page.caption(
+            "Audits, what one takes on average, and the share of the decoys that it reports",
+        );
+        page.table("><>", &rows);
+        for (config, pace) in self.configs.iter().flat_map(|config| {
+            config.run.iter().flat_map(|run| &run.speed).map(move |pace| (config, pace))
+        }) {
+            let [prefill, decode] =
+                [pace.rates.prefill_tokens_per_s, pace.rates.decode_tokens_per_s]
+                    .map(figure_if_any);
+            let memory =
+                pace.peak_memory_bytes.map(|peak| format!("; {} at the peak", bytes(peak)));
+            let energy = pace
+                .joules
+                .zip(pace.energy_covers.as_ref())
+                .map(|(joules, covers)| format!("; {joules:.0} J at the {covers}"));
+            let cost =
+                pace.cost_covers.as_ref().map(|covers| format!("; the cost covers {covers}"));
+            page.bullet(&format!(
+    "{} on {}: {} tokens prefilled at {prefill} a second and {} reused; decoding at {decode}{}.",
+    config.rank, pace.hardware, pace.tokens.prefilled, pace.tokens.reused, [memory, energy, cost].into_iter().flatten().collect::<String>()
+   ));
+        }
+    }
+
+    fn write_combinations(&self, page: &mut Page) {
+        let mut rows = vec![row!["#", "Keeping", "F1", "Precision", "Recall"]];
+        for (config, scores) in self.scored().filter(|(config, _)| config.track != Track::Sast) {
+            let union = scores
+                .with_sast
+                .iter()
+                .map(|with| ("what it or SAST reports".to_owned(), &with.union));
+            let agreed = scores.agreed.iter().map(|(least, both)| {
+                (format!("what {least} of {} repetitions report", config.effort.repetitions), both)
+            });
+            for (what, both) in union.chain(agreed) {
+                let pair = |of: fn(&Headline) -> Option<f64>| {
+                    format!("{} / {}", decimal(of(&both.by_type)), decimal(of(&both.by_location)))
+                };
+                rows.push(row![
+                    config.rank,
+                    what,
+                    pair(|each| Some(each.f1)),
+                    pair(|each| each.precision),
+                    pair(|each| each.recall)
+                ]);
+            }
+        }
+        if rows.len() > 1 {
+            page.caption("With no new inference (by type / by location)");
+            page.table("><>", &rows);
+        }
+        let overlaps = self.scored().filter_map(|(config, scores)| {
+            let with = scores.with_sast.as_ref()?;
+            let only = |who: &str, flaws: &[String]| {
+                format!(
+                    "Only {who} found {}{}{}.",
+                    flaws.len(),
+                    if flaws.is_empty() { "" } else { ": " },
+                    flaws.join(", ")
+                )
+            };
+            Some(format!(
+                "{}: both found {}, and neither {}. {} {}",
+                config.name,
+                with.both,
+                with.neither,
+                only("the model", &with.only_model),
+                only("SAST", &with.only_sast)
+            ))
+        });
+        page.list(
+            "Flaws found by location in any repetition, beside SAST",
+            &overlaps.collect::<Vec<_>>(),
+        );
+    }
+
+    fn write_breakdowns(&self, page: &mut Page) {
+        type Breakdown = fn(&Figures) -> BTreeMap<&String, f64>;
+        let kinds: [(&str, bool, Breakdown); 3] = [
+            ("Recall by type of flaw", true, |figures| {
+                figures.recall_by_type.iter().map(|(kind, recall)| (kind, *recall)).collect()
+            }),
+            ("F1 by project", true, |figures| {
+                figures.by_task.iter().map(|(task, headline)| (task, headline.f1)).collect()
+            }),
+            ("Unmatched reports in an audit, by type of flaw", false, |figures| {
+                figures.unmatched_by_type.iter().map(|(kind, count)| (kind, *count)).collect()
+            }),
+        ];
+        let scored: Vec<_> = self.scored().collect();
+        for ((title, is_percent, of), some) in
+            kinds.into_iter().flat_map(|kind| scored.chunks(COLUMNS).map(move |some| (kind, some)))
+        {
+            let columns: Vec<_> = some
+                .iter()
+                .map(|(_, scores)| [&scores.figures.by_type, &scores.figures.by_location].map(of))
+                .collect();
+            let names: BTreeSet<&String> =
+                columns.iter().flatten().flat_map(|column| column.keys().copied()).collect();
+            let number = |value: Option<&f64>| match value {
+                _ if !is_percent => format!("{:.2}", value.unwrap_or(&0.0)),
+                value => value.map_or("-".to_owned(), |value| format!("{value:.0}")),
+            };
+            let mut rows = vec![
+                std::iter::once(String::new())
+                    .chain(some.iter().map(|(config, _)| format!("#{}", config.rank)))
+                    .collect::<Vec<_>>(),
+            ];
+            rows.extend(names.iter().map(|name| {
+                std::iter::once((*name).clone())
+                    .chain(columns.iter().map(|both| {
+                        both.each_ref().map(|column| number(column.get(name))).join(" / ")
+                    }))
+                    .collect()
+            }));
+            let most = if is_percent {
+                100.0
+            } else {
+                columns
+                    .iter()
+                    .flat_map(|[_, column]| column.values().copied())
+                    .fold(f64::MIN_POSITIVE, f64::max)
+            };
+            let heat = names.iter().map(|name| {
+                columns
+                    .iter()
+                    .map(|[_, column]| column.get(name).map_or(0.0, |value| value / most))
+                    .collect()
+            });
+            if !names.is_empty() {
+                page.caption(&format!("{title} (by type / by location)"));
+                page.heatmap(&rows, heat.collect());
+            }
+        }
+    }
+
+    pub fn write_reports(&self, page: &mut Page, most: usize, with_evidence: bool) {
+        for config in &self.configs {
+            let mut rows = vec![row!["In", "Project", "Type", "Place", "Standing", "Description"]];
+            rows.extend(config.reports.iter().take(most).map(|each| {
+                row![
+                    format!("{} of {}", each.recurrence, config.effort.repetitions),
+                    each.task,
+                    each.report.kind,
+                    each.report.place,
+                    each.standing(),
+                    each.report.description
+                ]
+            }));
+            for row in &mut rows {
+                row.truncate(if with_evidence { 6 } else { 5 });
+                if self.reference.is_none()
+                    && config.reports.iter().all(|each| each.judged.is_none())
+                {
+                    row.remove(4);
+                }
+            }
+            page.caption(&format!(
+                "{}: {}",
+                config.name,
+                counted(config.reports.len(), "distinct report")
+            ));
+            if rows.len() > 1 {
+                page.table("><", &rows);
+            }
+            if config.reports.len() > most {
+                page.bullet(&format!(
+                    "{} more are in --json, and in `airgauge report --format csv`.",
+                    config.reports.len() - most
+                ));
+            }
+        }
+    }
+}

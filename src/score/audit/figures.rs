@@ -1,0 +1,176 @@
+//! One configuration's figures under one mode of matching.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde::Serialize;
+
+use super::{
+    matching::{Mode, claims},
+    merging::{base_name, by_task},
+};
+use crate::{
+    score::tally::Mean,
+    suite::audit::{Audit, Flaw, Reference},
+};
+
+/// In percent. Each is the mean over a task's repetitions, and then over the tasks.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Headline {
+    pub f1: f64,
+    /// Of the mean over tasks, from one repetition to the next.
+    pub f1_stdev: f64,
+    /// Without the failed audits, whose F1 is 0.
+    pub precision: Option<f64>,
+    pub recall: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Figures {
+    #[serde(flatten)]
+    pub headline: Headline,
+    pub matched_unique: usize,
+    pub matched_in_all: usize,
+    pub unmatched_unique: usize,
+    pub unmatched_in_one: usize,
+    pub unmatched_in_all: usize,
+    /// How many distinct reports are in one repetition, in two, and so on.
+    pub matched_histogram: Vec<usize>,
+    pub unmatched_histogram: Vec<usize>,
+    pub recall_by_type: BTreeMap<String, f64>,
+    /// For an audit, on average.
+    pub unmatched_by_type: BTreeMap<String, f64>,
+    pub by_task: BTreeMap<String, Headline>,
+    /// The task and id of each flaw that some repetition found.
+    #[serde(skip)]
+    pub found: BTreeSet<(String, String)>,
+}
+
+pub(super) fn flaws_of<'a>(reference: &'a Reference, task: &str, decoys: bool) -> Vec<&'a Flaw> {
+    reference.flaws.iter().filter(|flaw| flaw.task == task && flaw.decoy == decoys).collect()
+}
+
+/// What has no value is skipped.
+pub(super) fn mean_of(audits: &[&Audit], value: impl Fn(&Audit) -> Option<f64>) -> Option<f64> {
+    Mean::of(
+        by_task(audits.iter().copied())
+            .values()
+            .filter_map(|audits| Mean::of(audits.iter().filter_map(|audit| value(audit)))),
+    )
+}
+
+/// The sample deviation of each repetition's mean over the tasks.
+pub(super) fn deviation_of(
+    audits: &[&Audit],
+    value: impl Fn(&Audit) -> Option<f64>,
+) -> Option<f64> {
+    let numbers: BTreeSet<u32> = audits.iter().map(|audit| audit.repetition).collect();
+    let mean_in = |number: &u32| {
+        Mean::of(
+            audits
+                .iter()
+                .filter(|audit| audit.repetition == *number)
+                .filter_map(|audit| value(audit)),
+        )
+    };
+    let means: Vec<f64> = numbers.iter().filter_map(mean_in).collect();
+    let mean = Mean::of(means.iter().copied())?;
+    Some(
+        (means.iter().map(|each| (each - mean).powi(2)).sum::<f64>()
+            / (means.len() - 1).max(1) as f64)
+            .sqrt(),
+    )
+}
+
+fn histogram<T>(signatures: &BTreeMap<T, BTreeSet<u32>>, repetitions: usize) -> Vec<usize> {
+    (1..=repetitions)
+        .map(|times| signatures.values().filter(|held| held.len() == times).count())
+        .collect()
+}
+
+impl Figures {
+    /// `audits` has every repetition of every task.
+    pub fn new(audits: &[Audit], reference: &Reference, mode: Mode) -> Self {
+        let (mut matched, mut unmatched): (BTreeMap<_, BTreeSet<u32>>, BTreeMap<_, BTreeSet<u32>>) =
+            Default::default();
+        let (mut recalls, mut strays): (BTreeMap<&str, Vec<f64>>, BTreeMap<&str, f64>) =
+            Default::default();
+        let mut shares = HashMap::new();
+        for audit in audits.iter().filter(|audit| !audit.failed) {
+            let flaws = flaws_of(reference, &audit.task, false);
+            let claims = claims(&flaws, &audit.findings, mode);
+            let mut by_type: BTreeMap<&str, (f64, f64)> = BTreeMap::new();
+            flaws.iter().for_each(|flaw| by_type.entry(&flaw.kind).or_default().1 += 1.0);
+            for (report, claim) in audit.findings.iter().zip(&claims) {
+                let held = match claim.map(|index| flaws[index]) {
+                    Some(flaw) => {
+                        by_type.entry(&flaw.kind).or_default().0 += 1.0;
+                        matched.entry((audit.task.clone(), flaw.id.clone())).or_default()
+                    }
+                    None => {
+                        *strays.entry(&report.kind).or_default() += 1.0;
+                        unmatched
+                            .entry((
+                                &audit.task,
+                                &report.kind,
+                                base_name(&report.place.file),
+                                report.place.line,
+                            ))
+                            .or_default()
+                    }
+                };
+                held.insert(audit.repetition);
+            }
+            by_type.into_iter().for_each(|(kind, (found, all))| {
+                recalls.entry(kind).or_default().push(100.0 * found / all)
+            });
+            let hits = claims.iter().flatten().count() as f64;
+            let precision = 100.0 * hits / audit.findings.len().max(1) as f64;
+            let recall = if flaws.is_empty() { 100.0 } else { 100.0 * hits / flaws.len() as f64 };
+            shares.insert((audit.task.as_str(), audit.repetition), (precision, recall));
+        }
+
+        let shares = |audit: &Audit| shares.get(&(audit.task.as_str(), audit.repetition)).copied();
+        let f1 = |audit: &Audit| {
+            Some(
+                shares(audit)
+                    .filter(|(precision, _)| *precision > 0.0)
+                    .map_or(0.0, |(precision, recall)| {
+                        2.0 * precision * recall / (precision + recall)
+                    }),
+            )
+        };
+        let headline = |audits: &[&Audit]| Headline {
+            f1: mean_of(audits, f1).unwrap_or(0.0),
+            f1_stdev: deviation_of(audits, f1).unwrap_or(0.0),
+            precision: mean_of(audits, |audit| Some(shares(audit)?.0)),
+            recall: mean_of(audits, |audit| Some(shares(audit)?.1)),
+        };
+        let repetitions =
+            audits.iter().map(|audit| audit.repetition).collect::<BTreeSet<_>>().len().max(1);
+        let (matched_histogram, unmatched_histogram) =
+            (histogram(&matched, repetitions), histogram(&unmatched, repetitions));
+        Self {
+            headline: headline(&Vec::from_iter(audits)),
+            matched_unique: matched.len(),
+            matched_in_all: matched_histogram[repetitions - 1],
+            unmatched_unique: unmatched.len(),
+            unmatched_in_one: unmatched_histogram[0],
+            unmatched_in_all: unmatched_histogram[repetitions - 1],
+            matched_histogram,
+            unmatched_histogram,
+            recall_by_type: recalls
+                .into_iter()
+                .filter_map(|(kind, each)| Some((kind.to_owned(), Mean::of(each.into_iter())?)))
+                .collect(),
+            unmatched_by_type: strays
+                .into_iter()
+                .map(|(kind, count)| (kind.to_owned(), count / audits.len() as f64))
+                .collect(),
+            by_task: by_task(audits)
+                .into_iter()
+                .map(|(task, audits)| (task.to_owned(), headline(&audits)))
+                .collect(),
+            found: matched.into_keys().collect(),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! Reports by how often they recur, and what a person made of those that match nothing.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::Serialize;
+
+use super::{
+    figures::flaws_of,
+    matching::{Mode, claims},
+    merging::{by_task, clusters, merged},
+};
+use crate::suite::{
+    Class, Words,
+    audit::{Audit, Flaw, Reference, Report},
+};
+
+/// By `Report::id_in`. TP is real, FP is false, and Inc is out of scope.
+pub type Judgements = HashMap<String, Class>;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Recurring {
+    pub task: String,
+    #[serde(flatten)]
+    pub report: Report,
+    /// How many repetitions have it.
+    pub recurrence: usize,
+    /// The id of the flaw, or of the decoy, that is of its type and at its place.
+    pub flaw: Option<String>,
+    pub decoy: Option<String>,
+    /// `real`, `false` or `out of scope`.
+    pub judged: Option<&'static str>,
+    /// One for each way in which the repetitions placed it.
+    #[serde(skip)]
+    pub ids: BTreeSet<String>,
+}
+
+impl Recurring {
+    pub fn standing(&self) -> String {
+        match (&self.flaw, self.judged, &self.decoy) {
+            (_, Some(judged), _) => format!("judged {judged}"),
+            (Some(flaw), ..) => format!("matches {flaw}"),
+            (.., Some(decoy)) => format!("decoy {decoy}"),
+            _ => "unmatched".to_owned(),
+        }
+    }
+}
+
+fn known_at(reference: &Reference, task: &str, report: &Report, decoys: bool) -> Option<String> {
+    let mut flaws = flaws_of(reference, task, decoys);
+    flaws.sort_by_key(|flaw| {
+        flaw.place.line.zip(report.place.line).map(|(known, said)| known.abs_diff(said))
+    });
+    claims(&flaws, std::slice::from_ref(report), Mode::Location)[0]
+        .map(|index| flaws[index].id.clone())
+}
+
+/// The most frequent first, and of those the gravest.
+pub fn recurring(
+    audits: &[Audit],
+    reference: Option<&Reference>,
+    judgements: &Judgements,
+) -> Vec<Recurring> {
+    let mut all = Vec::new();
+    for (task, audits) in by_task(audits) {
+        all.extend(clusters(audits.iter().map(|audit| &audit.findings[..])).into_iter().map(
+            |cluster| {
+                let known = |decoys| {
+                    cluster
+                        .members
+                        .iter()
+                        .find_map(|(_, report)| known_at(reference?, task, report, decoys))
+                };
+                let ids: BTreeSet<String> =
+                    cluster.members.iter().map(|(_, report)| report.id_in(task)).collect();
+                Recurring {
+                    task: task.to_owned(),
+                    report: cluster.first().clone(),
+                    recurrence: cluster.members.len(),
+                    flaw: known(false),
+                    decoy: known(true),
+                    judged: ids
+                        .iter()
+                        .filter_map(|id| judgements.get(id).copied())
+                        .min()
+                        .map(|class| Words::AUDIT.name(class)),
+                    ids,
+                }
+            },
+        ));
+    }
+    let gravity = |report: &Report| {
+        ["low", "medium", "high", "critical"]
+            .iter()
+            .position(|severity| *severity == report.severity)
+    };
+    all.sort_by_key(|each| std::cmp::Reverse((each.recurrence, gravity(&each.report))));
+    all
+}
+
+/// The flaws that were judged real and are not in the reference, one for each type and place.
+pub fn found_real<'a>(
+    audits: impl Iterator<Item = &'a Audit>,
+    reference: &Reference,
+    judgements: &Judgements,
+) -> Vec<Flaw> {
+    let mut flaws = Vec::new();
+    for (task, audits) in by_task(audits) {
+        let is_new = |report: &&Report| {
+            judgements.get(&report.id_in(task)) == Some(&Class::Tp)
+                && known_at(reference, task, report, false).is_none()
+        };
+        let real: Vec<Vec<Report>> = audits
+            .iter()
+            .map(|audit| audit.findings.iter().filter(is_new).cloned().collect())
+            .collect();
+        flaws.extend(merged(real.iter().map(Vec::as_slice), 1).into_iter().map(|report| Flaw {
+            task: task.to_owned(),
+            id: report.id_in(task),
+            kind: report.kind,
+            place: report.place,
+            ..Flaw::default()
+        }));
+    }
+    flaws
+}
+
+pub fn within_scope(audits: &[Audit], judgements: &Judgements) -> Vec<Audit> {
+    let mut audits = audits.to_vec();
+    for Audit { task, findings, .. } in audits.iter_mut().filter(|_| !judgements.is_empty()) {
+        findings.retain(|report| judgements.get(&report.id_in(task)) != Some(&Class::Inc));
+    }
+    audits
+}

@@ -1,0 +1,203 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{
+    suite::{
+        Class,
+        audit::{Flaw, Place, Report, Role, Targets, read_audits},
+    },
+    testing::shared_data,
+};
+
+fn at(line: i64) -> Place {
+    Place { file: "app.js".to_owned(), line: Some(line) }
+}
+
+fn flaw(line: i64) -> Flaw {
+    Flaw {
+        task: "t".to_owned(),
+        id: format!("f{line}"),
+        kind: "xss".to_owned(),
+        place: at(line),
+        ..Flaw::default()
+    }
+}
+
+fn reference(flaws: Vec<Flaw>) -> Reference {
+    Reference { tasks: vec!["t".to_owned()], flaws, notes: Vec::new() }
+}
+
+fn report(line: i64) -> Report {
+    Report { kind: "xss".to_owned(), place: at(line), ..Report::default() }
+}
+
+fn audits(repetitions: &[&[i64]]) -> Vec<Audit> {
+    let audit = |(lines, repetition): (&&[i64], _)| Audit {
+        task: "t".to_owned(),
+        repetition,
+        findings: lines.iter().copied().map(report).collect(),
+        ..Audit::default()
+    };
+    repetitions.iter().zip(1..).map(audit).collect()
+}
+
+#[test]
+fn vulnbench_scores_as_published() {
+    let Some(folder) = shared_data("vulnbench") else { return };
+    let reference = Reference::read(&folder.join("reference.jsonl"), &Targets::default()).unwrap();
+    let expected: Value =
+        serde_json::from_slice(&std::fs::read(folder.join("expected.json")).unwrap()).unwrap();
+    let by_location = json!({"snyk-code": "93.3333", "opus-4-6-medium": "61.5253", "sonnet-4-6-medium": "51.7970", "opus-4-7-max": "53.5806"});
+    let configs = read_audits(&folder.join("reports.jsonl")).unwrap();
+    assert_eq!(configs.len(), 4);
+    for (name, audits) in configs {
+        let scores = json!(Scores::new(&completed(audits, &reference.tasks), None, &reference));
+        for (key, value) in expected[&name].as_object().unwrap() {
+            assert!(
+                (scores[key].as_f64().unwrap() - value.as_f64().unwrap()).abs() < 1e-9,
+                "{name}, {key}"
+            );
+        }
+        assert_eq!(
+            format!("{:.4}", scores["by_location"]["f1"].as_f64().unwrap()),
+            by_location[&name]
+        );
+    }
+}
+
+#[test]
+fn a_failed_or_missing_audit_has_an_f1_of_nothing_and_no_precision() {
+    let mut given = audits(&[&[10], &[10]]);
+    given[1].failed = true;
+    let mut known = reference(vec![flaw(10)]);
+    let headline = Figures::new(&given, &known, Mode::Type).headline;
+    assert_eq!(
+        (headline.f1, headline.precision, headline.recall),
+        (50.0, Some(100.0), Some(100.0))
+    );
+    assert!((headline.f1_stdev - 5000f64.sqrt()).abs() < 1e-9);
+    known.tasks.push("absent".to_owned());
+    let all = completed(given, &known.tasks);
+    assert_eq!(
+        (Effort::of(&all).failed, Figures::new(&all, &known, Mode::Type).headline.f1),
+        (3, 25.0)
+    );
+    let clean = Figures::new(&audits(&[&[]]), &reference(Vec::new()), Mode::Type).headline;
+    assert_eq!((clean.f1, clean.precision, clean.recall), (0.0, Some(0.0), Some(100.0)));
+}
+
+#[test]
+fn a_place_agrees_within_five_lines_however_its_path_is_written() {
+    let claims = |file: &str, line| {
+        claims(
+            &[&flaw(10)],
+            &[Report { place: Place { file: file.to_owned(), line }, ..report(0) }],
+            Mode::Location,
+        )[0]
+        .is_some()
+    };
+    assert!(
+        ["./app.js", "file:///a//project/app.js/", r"project\app%2Ejs"]
+            .iter()
+            .all(|file| claims(file, Some(15)))
+    );
+    assert!(
+        !claims("app.js", Some(16))
+            && !claims("app.js", None)
+            && !claims("myapp.js", Some(10))
+            && !claims("App.js", Some(10))
+            && !claims("%/app%2Ejs", Some(10))
+    );
+}
+
+#[test]
+fn from_source_to_sink_a_report_claims_the_flaw_that_it_fits_best() {
+    let path = |places: &[(i64, Option<Role>)]| Flaw {
+        kind: "reflected".to_owned(),
+        aliases: vec!["Cross_Site Scripting".to_owned()],
+        related: places.iter().map(|(line, role)| (at(*line), *role)).collect(),
+        ..flaw(0)
+    };
+    let claim = |flaws: &[&Flaw], lines: &[i64]| {
+        let related: Vec<_> =
+            lines.iter().map(|line| json!({"file": "app.js", "line": line})).collect();
+        claims(
+            flaws,
+            &[Report::of_json(&json!({"type": "cross site-scripting", "filesRelated": related}))],
+            Mode::Location,
+        )[0]
+    };
+    let (source, sink) = (Some(Role::Source), Some(Role::Sink));
+    let (long, short, bare) = (
+        path(&[(10, source), (30, None), (50, sink)]),
+        path(&[(90, source), (50, sink)]),
+        path(&[(10, None), (12, None)]),
+    );
+    assert_eq!(
+        [claim(&[&long], &[50]), claim(&[&long], &[30, 50]), claim(&[&long], &[50, 10])],
+        [None, None, Some(0)]
+    );
+    assert_eq!(
+        [
+            claim(&[&short, &long], &[50]),
+            claim(&[&short, &long], &[10, 50]),
+            claim(&[&short, &short], &[50])
+        ],
+        [Some(0), Some(1), Some(0)]
+    );
+    assert_eq!(
+        [claim(&[&bare], &[11, 11]), claim(&[&bare], &[7, 5]), claim(&[&bare], &[11, 5])],
+        [None, Some(0), Some(0)]
+    );
+    assert_eq!(
+        claim(&[&path(&[(10, source), (11, None), (12, sink)])], &[11]),
+        None,
+        "one place is no pair"
+    );
+}
+
+#[test]
+fn agreement_and_union_need_no_new_audit() {
+    let known =
+        reference(vec![flaw(10), flaw(13), flaw(50), flaw(70), Flaw { decoy: true, ..flaw(90) }]);
+    let (model, scanner) =
+        (audits(&[&[10, 13, 90], &[11, 13, 13], &[10, 200]]), audits(&[&[10, 50]]));
+    let scores = Scores::new(&model, Some(&scanner), &known);
+    let kept = |least| scores.agreed[&least].by_location;
+    assert_eq!(
+        [1, 2, 3].map(|least| (kept(least).precision.unwrap(), kept(least).recall.unwrap())),
+        [(50.0, 50.0), (100.0, 50.0), (100.0, 25.0)]
+    );
+    assert_eq!(scores.decoys_reported, Some(100.0 / 3.0));
+    let with = scores.with_sast.unwrap();
+    assert_eq!(
+        (with.only_model, with.only_sast, with.both, with.neither),
+        (vec!["t/f13".to_owned()], vec!["t/f50".to_owned()], 1, 1)
+    );
+    assert_eq!(with.union.by_location.recall, Some(200.0 / 3.0));
+    let ranked = recurring(&model, Some(&known), &Judgements::new());
+    assert_eq!(
+        ranked
+            .iter()
+            .map(|each| format!("{} {}", each.recurrence, each.standing()))
+            .collect::<Vec<_>>(),
+        ["3 matches f10", "2 matches f13", "1 decoy f90", "1 unmatched"]
+    );
+}
+
+#[test]
+fn a_real_report_joins_the_reference_once_and_one_out_of_scope_is_not_scored() {
+    let (known, model) = (reference(vec![flaw(10)]), audits(&[&[11, 40, 60, 80], &[41]]));
+    let judgements =
+        [(11, Class::Tp), (40, Class::Tp), (41, Class::Tp), (60, Class::Inc), (80, Class::Fp)]
+            .map(|(line, class)| (report(line).id_in("t"), class))
+            .into();
+    assert_eq!(
+        found_real(model.iter(), &known, &judgements)
+            .iter()
+            .map(|flaw| flaw.place.line)
+            .collect::<Vec<_>>(),
+        [Some(40)]
+    );
+    assert_eq!(within_scope(&model, &judgements)[0].findings, [11, 40, 80].map(report));
+}

@@ -1,0 +1,63 @@
+//! Where a flaw is said to be.
+
+use percent_encoding::percent_decode_str;
+use serde::{Deserialize, Serialize};
+
+const LINES_APART: u64 = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Place {
+    pub file: String,
+    pub line: Option<i64>,
+}
+
+impl Place {
+    pub fn cleaned(&self) -> Self {
+        Self { file: cleaned(&self.file), line: self.line }
+    }
+
+    /// Both must be cleaned.
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let is_near = self
+            .line
+            .zip(other.line)
+            .is_some_and(|(ours, theirs)| ours.abs_diff(theirs) <= LINES_APART);
+        is_near && paths_agree(&self.file, &other.file)
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            formatter,
+            "{}{}",
+            self.file,
+            self.line.map(|line| format!(":{line}")).unwrap_or_default()
+        )
+    }
+}
+
+pub fn cleaned(path: &str) -> String {
+    let is_escape = |rest: &str| {
+        rest.as_bytes()
+            .first_chunk::<2>()
+            .is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit))
+    };
+    let decoded = percent_decode_str(path)
+        .decode_utf8()
+        .ok()
+        .filter(|_| path.split('%').skip(1).all(is_escape));
+    let path = decoded.as_deref().unwrap_or(path);
+    let path = path.strip_prefix("file://").unwrap_or(path).replace('\\', "/");
+    let mut characters: Vec<char> = path.strip_prefix("./").unwrap_or(&path).chars().collect();
+    characters.dedup_by(|next, last| *next == '/' && *last == '/');
+    characters.pop_if(|last| *last == '/');
+    characters.into_iter().collect()
+}
+
+pub fn paths_agree(one: &str, other: &str) -> bool {
+    let ends_with = |long: &str, short: &str| {
+        long.strip_suffix(short).is_some_and(|start| start.ends_with('/'))
+    };
+    one == other || ends_with(one, other) || ends_with(other, one)
+}

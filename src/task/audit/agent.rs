@@ -1,0 +1,169 @@
+//! An audit as a conversation, in which the model calls tools until it reports.
+
+use std::sync::Arc;
+
+use super::{Auditor, answer, listing, tools::Call};
+use crate::{
+    decode::{Job, Output},
+    record::{CutOff, Failure, FailureKind, Record, Timing, Tokens, Turn},
+    suite::audit::View,
+    task::{chat::common_start, triage::seeded},
+};
+
+const LAST_WORD: &str = "You have no more turns. Report your findings now.";
+
+/// Kept free for one more call and the last word.
+const RESERVE: usize = 256;
+
+#[derive(Clone)]
+pub struct Conversation {
+    id: String,
+    repeat: u32,
+    project: Arc<View>,
+    /// The last has nothing said yet.
+    turns: Vec<Turn>,
+    cut_off: Option<CutOff>,
+    tokens: Tokens,
+    timing: Option<Timing>,
+}
+
+pub fn first_message(project: &View) -> String {
+    format!(
+        "The project has these files:\n{}{}",
+        Call::List { path: String::new() }.result(project),
+        listing::sast(&project.sast)
+    )
+}
+
+impl Conversation {
+    pub fn new(id: &str, repeat: u32, project: Arc<View>) -> Self {
+        let turns =
+            vec![Turn { told: first_message(&project), thinking: None, said: String::new() }];
+        Self {
+            id: id.to_owned(),
+            repeat,
+            project,
+            turns,
+            cut_off: None,
+            tokens: Tokens::default(),
+            timing: None,
+        }
+    }
+
+    fn messages(&self) -> Vec<&str> {
+        self.turns
+            .iter()
+            .flat_map(|turn| [turn.told.as_str(), &turn.said])
+            .take(2 * self.turns.len() - 1)
+            .collect()
+    }
+
+    fn last(&mut self) -> &mut Turn {
+        self.turns.last_mut().expect("it begins with one")
+    }
+
+    fn end(self, record: Record) -> Box<Record> {
+        Box::new(Record {
+            id: self.id,
+            repeat: self.repeat,
+            transcript: Some(self.turns),
+            tokens: Some(self.tokens),
+            timing: self.timing,
+            ..record
+        })
+    }
+
+    fn fail(self, failure: Failure) -> Box<Record> {
+        self.end(Record::failed("", 0, failure))
+    }
+}
+
+/// The next turn, or the record of a conversation that is over.
+type Next = Result<Job<Conversation>, Box<Record>>;
+
+impl Auditor {
+    pub(super) fn turn(&self, mut conversation: Conversation) -> Next {
+        let is_first = conversation.turns.len() == 1;
+        let fits = self
+            .prompt(&conversation.messages())
+            .is_ok_and(|prompt| prompt.len() + RESERVE <= self.prompt_room);
+        if !fits && !is_first {
+            conversation.cut_off.get_or_insert(CutOff::Context);
+            "There is no room for that result.\n".clone_into(&mut conversation.last().told);
+        }
+        if conversation.cut_off.is_some() {
+            conversation.last().told += LAST_WORD;
+        }
+        let messages = conversation.messages();
+        let prompt = match self.prompt(&messages) {
+            Ok(prompt) => prompt,
+            Err(failure) if failure.kind == FailureKind::TooLong && !is_first => {
+                return Err(conversation.end(Record {
+                    findings: Some(Vec::new()),
+                    cut_off: Some(CutOff::Context),
+                    ..Record::default()
+                }));
+            }
+            Err(failure) => return Err(conversation.fail(failure)),
+        };
+        // A template writes an answer differently once it is past. A made-up next turn shows from where.
+        let later =
+            self.chat.conversation(&[&messages[..], &[r#"{"tool": "list"}"#, "."]].concat(), "");
+        let kept = later.map_or(0, |later| common_start(&[later, prompt.clone()]).len());
+        let lead = self
+            .form
+            .grammar
+            .iter()
+            .filter(|_| conversation.cut_off.is_some())
+            .flat_map(|grammar| grammar.tokens(answer::REPORT))
+            .collect();
+        let repeat = seeded(
+            &self.settings,
+            &format!("{} {}", conversation.id, conversation.turns.len()),
+            conversation.repeat,
+        );
+        Ok(Job { kept: Some(kept), lead, ..Job::new(conversation, prompt, vec![repeat]) })
+    }
+
+    pub(super) fn reply(&self, output: Output<Conversation>) -> Next {
+        let Output { key: mut conversation, answer, tokens, timing, .. } = output;
+        conversation.tokens += tokens;
+        conversation.timing =
+            Some(conversation.timing.map_or(timing, |earlier| earlier.followed_by(timing)));
+        let answer = match answer {
+            Ok(answer) => answer,
+            Err(cause) => {
+                return Err(conversation.fail(Failure::new(FailureKind::InvalidAnswer, cause)));
+            }
+        };
+        let said =
+            answer::opener(self.audit.strategy).to_owned() + &String::from_utf8_lossy(&answer.text);
+        (conversation.last().thinking, conversation.last().said) =
+            (self.thought(&answer), said.clone());
+        if answer.text.starts_with(answer::REPORT.as_bytes()) {
+            let (findings, cut_off) = answer::read(&answer.text, answer.closed_early);
+            let cut_off = conversation.cut_off.or(cut_off);
+            return Err(conversation.end(Record {
+                findings: Some(findings),
+                cut_off,
+                ..Record::default()
+            }));
+        }
+        // The grammar leaves a call no way to be invalid but to be cut off.
+        let call = serde_json::from_str::<Call>(&said).ok();
+        let turns = &conversation.turns;
+        conversation.cut_off = match call {
+            None => Some(CutOff::AnswerTokens),
+            _ if turns.iter().filter(|turn| turn.said == said).count() >= answer::LOOP => {
+                Some(CutOff::Loop)
+            }
+            _ => (turns.len() + 1 >= self.audit.max_turns).then_some(CutOff::Turns),
+        };
+        let told = call.map_or_else(
+            || "That call was too long.\n".to_owned(),
+            |call| call.result(&conversation.project),
+        );
+        conversation.turns.push(Turn { told, thinking: None, said: String::new() });
+        self.turn(conversation)
+    }
+}

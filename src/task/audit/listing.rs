@@ -1,0 +1,44 @@
+//! Code as a model is shown it. Every line of a file comes after a number, so none can pass for a header.
+
+use crate::{
+    report::{clipped, printable},
+    suite::audit::{Excerpt, Report, View},
+};
+
+pub const SAST_INTRODUCTION: &str = "\nA static analysis tool reported these. Report those that you confirm, and add what it missed.\n";
+
+pub fn header(file: &Excerpt) -> String {
+    let last = file.first_line + file.numbered().count() - 1;
+    format!(
+        "=== {} (lines {}-{last} of {}) ===\n",
+        printable(&file.path),
+        file.first_line,
+        file.lines_in_file
+    )
+}
+
+pub fn lines(file: &Excerpt) -> String {
+    file.numbered().map(|(number, line)| format!("{number}|{line}\n")).collect()
+}
+
+pub fn sast_line(report: &Report) -> String {
+    format!(
+        "- {} at {}: {}\n",
+        report.kind,
+        printable(&report.place.to_string()),
+        clipped(&report.description, 200)
+    )
+}
+
+pub fn sast(reports: &[Report]) -> String {
+    let introduction = reports.first().map(|_| SAST_INTRODUCTION.to_owned());
+    introduction.into_iter().chain(reports.iter().map(sast_line)).collect()
+}
+
+pub fn whole(view: &View) -> String {
+    view.files
+        .iter()
+        .flat_map(|file| [header(file), lines(file)])
+        .chain([sast(&view.sast)])
+        .collect()
+}

@@ -1,0 +1,219 @@
+//! The audit task: from a project's code to the flaws that a model reports in it.
+
+mod agent;
+mod answer;
+mod listing;
+mod parts;
+mod tools;
+
+#[cfg(test)]
+mod tests;
+
+use std::{sync::Arc, time::Instant};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    Prompt, Question, Shown,
+    chat::{Chat, common_start},
+    triage::seeded,
+};
+use crate::{
+    decode::{Answer, AtLimit, Form, Grammar, Job, Output, Scheduler, Thought},
+    engine::{Token, Tokenizer},
+    record::{AuditSettings, Failure, FailureKind, Record, Settings, Strategy},
+    suite::audit::View,
+};
+use agent::Conversation;
+
+/// Less code than this in a prompt is no use.
+const LEAST_ROOM: usize = 256;
+
+pub struct Auditor {
+    chat: Chat,
+    form: Form,
+    /// The tokens that every prompt starts with.
+    pub prefix: Vec<Token>,
+    pub adds_bos: bool,
+    /// How many tokens follow a prompt in a conversation with no thought, up to the opener's end.
+    ending: usize,
+    prompt_room: usize,
+    code_room: usize,
+    settings: Settings,
+    audit: AuditSettings,
+}
+
+impl Auditor {
+    pub fn new(
+        tokenizer: Arc<dyn Tokenizer>,
+        template: &str,
+        prompt: &Prompt,
+        settings: &Settings,
+        audit: AuditSettings,
+    ) -> Result<Self> {
+        let chat = Chat::new(tokenizer.clone(), template, prompt, settings.thinking.is_some())?;
+        let probes = ["=== a", "The", "."]
+            .map(|message| chat.tokens(message, answer::opener(audit.strategy)));
+        let probes: Vec<_> = probes.into_iter().collect::<Result<_>>()?;
+        // There is no class to choose, so the opener's last token is the one option.
+        let (last, before) = probes[0].split_last().expect("the opener has a token");
+        let bridge = chat.bridge(before).to_vec();
+        let answer_tokens = settings.max_answer_tokens + settings.thinking.unwrap_or(0);
+        let (context, least) = (audit.context, probes[0].len() + answer_tokens);
+        ensure!(
+            least + LEAST_ROOM <= context,
+            "a context of {context} tokens leaves no room for code: the instructions and an answer \
+             take {least}; raise --context, or lower --max-answer-tokens or --thinking"
+        );
+        let grammar = Grammar::new(
+            tokenizer.clone(),
+            &answer::pattern(audit.strategy),
+            AtLimit::Stop(answer::is_looping),
+            settings.max_answer_tokens,
+        )?;
+        let ending = bridge.len() + 1;
+        Ok(Self {
+            form: Form {
+                thought: settings
+                    .thinking
+                    .map(|budget| Thought::new(tokenizer.vocabulary(), budget, bridge)),
+                options: vec![vec![*last]],
+                grammar: Some(grammar),
+                temperature: settings.temperature,
+            },
+            prefix: common_start(&probes).to_vec(),
+            adds_bos: tokenizer.vocabulary().adds_bos,
+            prompt_room: context - answer_tokens - ending,
+            code_room: context - least,
+            settings: settings.clone(),
+            chat,
+            ending,
+            audit,
+        })
+    }
+
+    /// What the model is asked at once, each with about the tokens of its code or first message.
+    pub fn parts(&self, project: View) -> Vec<(View, usize)> {
+        if self.audit.strategy == Strategy::Pack {
+            return parts::split(&project, self.code_room, |text| self.chat.line_lengths(text));
+        }
+        let tokens = self.chat.line_lengths(&agent::first_message(&project)).iter().sum();
+        vec![(project, tokens)]
+    }
+
+    pub fn show(&self, question: &Question) -> Result<Shown, Failure> {
+        let token_ids = self.first_prompt(&view(question)?)?;
+        Ok(Shown {
+            text: self.chat.text(&token_ids),
+            token_ids,
+            shared_tokens: self.prefix.len(),
+            truncated: None,
+        })
+    }
+
+    /// The cache cells that a question and its answer may need, beside the prefix.
+    pub fn own_tokens(&self, question: &Question) -> Option<usize> {
+        let prompt = self.first_prompt(&view(question).ok()?).ok()?;
+        let unused =
+            if self.audit.strategy == Strategy::Pack { self.prompt_room - prompt.len() } else { 0 };
+        Some(
+            self.audit.context
+                - unused
+                - if prompt.starts_with(&self.prefix) { self.prefix.len() } else { 0 },
+        )
+    }
+
+    fn first_prompt(&self, view: &View) -> Result<Vec<Token>, Failure> {
+        self.prompt(&[&if self.audit.strategy == Strategy::Pack {
+            listing::whole(view)
+        } else {
+            agent::first_message(view)
+        }])
+    }
+
+    fn prompt(&self, messages: &[&str]) -> Result<Vec<Token>, Failure> {
+        let tokens = self.chat.conversation(messages, answer::opener(self.audit.strategy));
+        let mut tokens =
+            tokens.map_err(|error| Failure::new(FailureKind::Prompt, format!("{error:#}")))?;
+        tokens.truncate(tokens.len() - self.ending);
+        if tokens.len() > self.prompt_room {
+            let message = format!(
+                "too long: {} tokens, with room for {}; raise --context",
+                tokens.len(),
+                self.prompt_room
+            );
+            return Err(Failure::new(FailureKind::TooLong, message));
+        }
+        Ok(tokens)
+    }
+
+    fn thought(&self, answer: &Answer) -> Option<String> {
+        self.form.thought.is_some().then(|| self.chat.text(&answer.thought))
+    }
+
+    /// Reports a record for every repeat of every question.
+    pub fn answer(
+        &self,
+        scheduler: &mut Scheduler,
+        questions: impl Iterator<Item = Question>,
+        report: impl Fn(Record),
+    ) -> Result<()> {
+        if self.audit.strategy == Strategy::Pack {
+            let job = |question: Question| {
+                let prompt = view(&question).and_then(|view| self.first_prompt(&view));
+                let prompt =
+                    prompt.inspect_err(|failure| question.refuse(failure, &report)).ok()?;
+                let repeats = question
+                    .repeats
+                    .iter()
+                    .map(|number| seeded(&self.settings, &question.id, *number))
+                    .collect();
+                Some(Job::new(question.id, prompt, repeats))
+            };
+            return scheduler.run(&self.form, questions.filter_map(job), |output| {
+                report(self.record(output));
+                Ok(())
+            });
+        }
+        let conversations = questions.flat_map(|question| {
+            let project = view(&question)
+                .inspect_err(|failure| question.refuse(failure, &report))
+                .ok()
+                .map(Arc::new);
+            question.repeats.into_iter().filter_map(move |repeat| {
+                Some(Conversation::new(&question.id, repeat, project.clone()?))
+            })
+        });
+        let jobs = conversations.filter_map(|conversation| {
+            self.turn(conversation).map_err(|record| report(*record)).ok()
+        });
+        scheduler.converse(&Instant::now(), &self.form, jobs, |output| {
+            Ok(self.reply(output).map_err(|record| report(*record)).ok())
+        })
+    }
+
+    fn record(&self, output: Output<String>) -> Record {
+        let Output { key: id, repeat, answer, tokens, timing } = output;
+        let record = match answer {
+            Ok(answer) => {
+                let (findings, cut_off) = answer::read(&answer.text, answer.closed_early);
+                Record {
+                    findings: Some(findings),
+                    cut_off,
+                    thinking: self.thought(&answer),
+                    thinking_cut: answer.thought_cut,
+                    ..Record::default()
+                }
+            }
+            Err(cause) => {
+                Record::failed(&id, repeat, Failure::new(FailureKind::InvalidAnswer, cause))
+            }
+        };
+        Record { id, repeat, tokens: Some(tokens), timing: Some(timing), ..record }
+    }
+}
+
+fn view(question: &Question) -> Result<View, Failure> {
+    serde_json::from_str(&question.evidence)
+        .map_err(|error| Failure::new(FailureKind::Prompt, error.to_string()))
+}

@@ -1,0 +1,129 @@
+//! An agent's tools. They work on the copy of the project in memory, so no path can lead out of it.
+
+use std::collections::BTreeMap;
+
+use regex_automata::{
+    Input,
+    dfa::{Automaton, StartKind, dense},
+    nfa::thompson,
+    util::syntax,
+};
+use serde::Deserialize;
+
+use super::listing;
+use crate::{
+    report::{clipped, printable},
+    suite::audit::View,
+};
+
+/// Of a result, which is then about 1,500 tokens of code.
+const MAX_BYTES: usize = 4000;
+const MAX_LISTED: usize = 100;
+const MAX_PATTERN_BYTES: usize = 1 << 20;
+
+#[derive(Deserialize)]
+#[serde(tag = "tool", rename_all = "snake_case")]
+pub enum Call {
+    List { path: String },
+    Read { path: String, line: usize },
+    Search { pattern: String },
+}
+
+impl Call {
+    pub fn result(&self, project: &View) -> String {
+        let result = match self {
+            Self::List { path } => list(project, within(path)),
+            Self::Read { path, line } => read(project, within(path), *line),
+            Self::Search { pattern } => search(project, pattern),
+        };
+        result.unwrap_or_else(|cause| format!("Error: {cause}.\n"))
+    }
+}
+
+fn within(path: &str) -> &str {
+    let path = path.trim().trim_start_matches("./").trim_matches('/');
+    if path == "." { "" } else { path }
+}
+
+/// As many whole lines as a result has room for, and how many more there are.
+fn bounded(lines: impl Iterator<Item = String>) -> String {
+    let (mut text, mut more) = (String::new(), 0);
+    for line in lines {
+        if more == 0 && text.len() + line.len() < MAX_BYTES {
+            text += &(line + "\n")
+        } else {
+            more += 1
+        }
+    }
+    if more > 0 { format!("{text}[{more} more are not shown]\n") } else { text }
+}
+
+fn list(project: &View, folder: &str) -> Result<String, String> {
+    let start = if folder.is_empty() { String::new() } else { format!("{folder}/") };
+    let files: Vec<_> = project.files.iter().filter(|file| file.path.starts_with(&start)).collect();
+    if files.is_empty() {
+        return Err(format!("the project has no folder {folder:?}"));
+    }
+    let mut entries: BTreeMap<&str, (usize, &str)> = BTreeMap::new();
+    for file in &files {
+        match file.path[start.len()..].find('/').filter(|_| files.len() > MAX_LISTED) {
+            Some(end) => {
+                entries.entry(&file.path[..=start.len() + end]).or_insert((0, "files")).0 += 1
+            }
+            None => drop(entries.insert(&file.path, (file.lines_in_file, "lines"))),
+        }
+    }
+    Ok(bounded(
+        entries.iter().map(|(path, (count, unit))| format!("{} ({count} {unit})", printable(path))),
+    ))
+}
+
+fn read(project: &View, path: &str, first: usize) -> Result<String, String> {
+    let file = project
+        .files
+        .iter()
+        .find(|file| file.path == path)
+        .ok_or_else(|| format!("the project has no file {path:?}"))?;
+    if first > file.lines_in_file {
+        return Err(format!("the file has {} lines", file.lines_in_file));
+    }
+    let mut bytes = 0;
+    let fitting =
+        file.numbered().skip_while(|(number, _)| *number < first).take_while(|(_, line)| {
+            bytes += line.len() + "100|\n".len();
+            bytes <= MAX_BYTES
+        });
+    let shown = file.lines(first..first + fitting.count().max(1));
+    Ok(listing::header(&shown) + &listing::lines(&shown))
+}
+
+/// With an automaton that is built in full first, so a search takes one step for a byte.
+fn search(project: &View, pattern: &str) -> Result<String, String> {
+    let limit = Some(MAX_PATTERN_BYTES);
+    let automaton = dense::Builder::new()
+        .configure(
+            dense::Config::new()
+                .start_kind(StartKind::Unanchored)
+                .dfa_size_limit(limit)
+                .determinize_size_limit(limit),
+        )
+        .syntax(syntax::Config::new().unicode(false).utf8(false))
+        .thompson(thompson::Config::new().utf8(false).nfa_size_limit(limit))
+        .build(pattern)
+        .map_err(
+            |_| "that pattern is not a regular expression, or is too costly; try a simpler one",
+        )?;
+    let matches = |line: &str| {
+        automaton
+            .try_search_fwd(&Input::new(line).earliest(true))
+            .is_ok_and(|found| found.is_some())
+    };
+    let found = project.files.iter().flat_map(|file| {
+        file.numbered().filter(|(_, line)| matches(line)).map(|(number, line)| {
+            format!("{}:{number}|{}", printable(&file.path), clipped(line.trim(), 200))
+        })
+    });
+    Ok(Some(bounded(found))
+        .filter(|text| !text.is_empty())
+        .unwrap_or_else(|| "No line matches.\n".to_owned()))
+}
