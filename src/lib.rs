@@ -19,6 +19,7 @@ mod decode;
 mod digest;
 mod doctor;
 mod engine;
+mod exchange;
 mod label;
 mod machine;
 mod model;

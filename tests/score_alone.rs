@@ -1,3 +1,5 @@
+//! Files of each released format, which every later release must open.
+//!
 //! CI also runs this without default features: scoring needs no engine.
 
 use std::process::Command;
@@ -10,7 +12,7 @@ fn airgauge(arguments: &[&str]) -> serde_json::Value {
 
 #[test]
 fn a_stored_run_is_scored() {
-    let run = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs/format-1");
+    let run = &stored("format-1");
     let summary = airgauge(&["score", run, "--json"]);
     assert_eq!(summary["counts"]["scored"], 3);
     assert_eq!(summary["metrics"]["critical_miss_rate"]["value"], 100.0);
@@ -19,7 +21,58 @@ fn a_stored_run_is_scored() {
 
 #[test]
 fn a_stored_benchmark_is_compared() {
-    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs/bench-format-1.json");
+    let file = &stored("bench-format-1.json");
     let result = airgauge(&["compare", file, "--need", "1/day", "--json"]);
-    assert_eq!(result["choices"][0]["cheapest"]["file"], file);
+    assert_eq!(result["choices"][0]["cheapest"]["file"], **file);
+}
+
+fn stored(name: &str) -> String {
+    format!("{}/fixtures/runs/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn stored_labels_and_a_stored_policy_apply_to_a_run() {
+    let (run, labels, policy) =
+        (stored("format-1"), stored("labels-format-1.jsonl"), stored("policy-format-1.json"));
+    let summary =
+        airgauge(&["score", &run, "--labels", &labels, "--no-save", "--policy", &policy, "--json"]);
+    assert_eq!(
+        (&summary["run"]["labels_changed"], &summary["policy"]["actions"]["close"]),
+        (&1.into(), &2.into())
+    );
+}
+
+#[test]
+fn a_stored_audit_is_verified_and_a_stored_publication_is_compared() {
+    let (key, publication) = (stored("format-1.pub"), stored("publication-format-1.json"));
+    for signed in [&publication, &stored("audit-format-1")] {
+        assert_eq!(airgauge(&["verify", signed, "--key", &key, "--json"])["signature"], "valid");
+    }
+    let result = airgauge(&["compare", &publication, &stored("format-1"), "--json"]);
+    let runs = &result["boards"][0]["runs"];
+    assert_eq!(runs[0]["metrics"]["ots"]["value"], runs[1]["metrics"]["ots"]["value"]);
+    assert_eq!(result["published_audits"][0]["audits"], 1);
+}
+
+#[test]
+fn a_stored_bundle_is_installed() {
+    let home = tempfile::tempdir().unwrap();
+    let in_store = |arguments: &[&str]| {
+        Command::new(env!("CARGO_BIN_EXE_airgauge"))
+            .env("AIRGAUGE_HOME", home.path())
+            .args(arguments)
+            .status()
+            .unwrap()
+            .success()
+    };
+    assert!(in_store(&[
+        "bundle",
+        "install",
+        &stored("bundle-format-1.tar"),
+        "--key",
+        &stored("format-1.pub")
+    ]));
+    assert!(in_store(&["models", "verify"]));
+    assert!(home.path().join("models/example--placeholder/placeholder-Q8_0.gguf").exists());
+    assert_eq!(airgauge::suite::read(home.path().join("suites/suite.jsonl")).unwrap().len(), 3);
 }

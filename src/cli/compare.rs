@@ -8,6 +8,7 @@ use crate::{
         Prices, StoredRun,
         benchmark::Benchmark,
         cost::{amount, positive},
+        publication::Publication,
     },
     report::{
         machines::Comparison,
@@ -39,7 +40,7 @@ pub struct Arguments {
 /// What `compare` and `report` read.
 #[derive(clap::Args)]
 pub struct Inputs {
-    /// Run directories, and results of `airgauge bench --out`
+    /// Run directories, publications, and results of `airgauge bench --out`
     #[arg(value_name = "RUN", required_unless_present = "reports")]
     paths: Vec<PathBuf>,
     /// Audits that were made elsewhere, as `score --reports` takes them
@@ -97,6 +98,13 @@ pub fn distinct<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<
 }
 
 impl Inputs {
+    /// With no flag given.
+    pub fn of(paths: &[&str]) -> Result<Self> {
+        let command = <Self as clap::Args>::augment_args(clap::Command::new("compare"));
+        Ok(clap::FromArgMatches::from_arg_matches(
+            &command.try_get_matches_from(["compare", "--"].iter().chain(paths))?,
+        )?)
+    }
     pub fn margins(&self) -> Margins {
         Margins { margin: self.margin, max_drop: Vec::new(), on_bound: false }
     }
@@ -120,6 +128,18 @@ impl Inputs {
             }
         };
         let (folders, files): (Vec<_>, Vec<_>) = self.paths.iter().partition(|path| path.is_dir());
+        let (published, files): (Vec<&PathBuf>, Vec<_>) =
+            files.into_iter().partition(|path: &&PathBuf| Publication::is_in(path));
+        let publications = distinct(published)?
+            .into_iter()
+            .map(|path| Ok((path.display().to_string(), Publication::read(path)?)));
+        let publications: Vec<_> = publications.collect::<Result<_>>()?;
+        let repriced =
+            publications.iter().find(|(path, _)| prices(path.as_ref()) != Prices::default());
+        ensure!(
+            repriced.is_none(),
+            "a publication keeps the prices of its runs; leave out --price, --life-years and --kwh-price"
+        );
         ensure!(
             self.need.is_none() || !files.is_empty(),
             "--need goes by the results of `airgauge bench --out`, and none is given"
@@ -135,7 +155,7 @@ impl Inputs {
         let runs = StoredRun::read_all(&folders)?.into_iter().zip(folders.into_iter().map(prices));
         let (audits, triages) = runs.partition(|(run, _)| run.manifest.is_audit());
         let seed = self.scoring.seed;
-        let mut study = Study::new(triages, machines, criteria, seed)?;
+        let mut study = Study::new(triages, &publications, machines, criteria, seed)?;
         study.audits = self.truth.summarise(audits, seed)?;
         study.audits.extend(
             self.reports.as_ref().map(|file| self.truth.summarise_file(file, seed)).transpose()?,

@@ -53,6 +53,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     }
     let study = Study::new(
         vec![(run, Prices::default())],
+        &[],
         Comparison::new(Vec::new(), None),
         Criteria::default(),
         0,

@@ -2,6 +2,7 @@
 
 mod audit;
 mod bench;
+mod bundle;
 mod calibrate;
 mod compare;
 mod criteria;
@@ -11,13 +12,18 @@ mod findings;
 mod fit;
 mod import;
 mod label;
+mod manual;
+mod merge;
 mod models;
 mod output;
 mod prompts;
+mod proof;
+mod publish;
 mod replies;
 mod report;
 mod run;
 mod score;
+mod sweep;
 mod work;
 mod yardstick;
 
@@ -59,6 +65,10 @@ enum Command {
     Calibrate(calibrate::Arguments),
     /// Write a report on runs and machines, as HTML, Markdown, CSV or SARIF
     Report(report::Arguments),
+    /// Run models by quantizations by prompts by settings, here or under Slurm, and compare them
+    Sweep(sweep::Arguments),
+    /// Join the shards of a run
+    Merge(merge::Arguments),
     /// Turn scanners' reports into a suite, as JSON Lines
     Import(import::Arguments),
     /// Label findings in the terminal, or by way of a spreadsheet
@@ -69,8 +79,18 @@ enum Command {
     Replies(replies::Arguments),
     /// List, pull, convert, quantize, fit and verify models
     Models(models::Arguments),
+    /// Carry the program, models, suites and prompts to a machine with no network
+    Bundle(bundle::Arguments),
+    /// Write scores, speeds and provenance that hold nothing of the findings
+    Publish(publish::Arguments),
+    /// Sign a run or a publication, or make a key
+    Sign(proof::Sign),
+    /// Check the digests and the signature of a run, a bundle or a publication
+    Verify(proof::Verify),
     /// Report what this machine and build can do, and what to do about each problem
     Doctor(doctor::Arguments),
+    #[command(hide = true)]
+    Manual(manual::Arguments),
     #[command(hide = true)]
     Yardstick(yardstick::Arguments),
     #[command(hide = true, name = worker::COMMAND)]
@@ -104,11 +124,13 @@ pub fn main() -> ExitCode {
     }
 }
 
-/// Whatever reads findings seals itself first. `demo` and `models` may have to download before.
+/// Whatever reads findings seals itself first. `demo` and `models` may have to download,
+/// and Slurm's commands talk to its controller.
 fn dispatch(command: Command) -> Result<Outcome> {
     let command = match command {
         Command::Demo(arguments) => return demo::execute(arguments),
         Command::Models(arguments) => return models::execute(arguments),
+        Command::Sweep(arguments) if arguments.slurm => return sweep::submit(arguments),
         other => other,
     };
     let seal = Seal::apply();
@@ -120,6 +142,13 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Calibrate(arguments) => calibrate::execute(arguments),
         Command::Report(arguments) => report::execute(arguments),
         Command::Replies(arguments) => replies::execute(arguments),
+        Command::Sweep(arguments) => sweep::execute(arguments),
+        Command::Merge(arguments) => merge::execute(arguments),
+        Command::Bundle(arguments) => bundle::execute(arguments),
+        Command::Publish(arguments) => publish::execute(arguments),
+        Command::Sign(arguments) => proof::sign(arguments),
+        Command::Verify(arguments) => proof::verify(arguments),
+        Command::Manual(arguments) => manual::execute(arguments),
         Command::Import(arguments) => import::execute(arguments),
         Command::Label(arguments) => label::execute(arguments),
         Command::Prompts(arguments) => prompts::execute(arguments),

@@ -1,6 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use serde_json::json;
 
 use super::{
     Outcome,
@@ -10,7 +11,7 @@ use super::{
 };
 use crate::{
     machine::Seal,
-    record::{Policy, Status, StoredRun, policy::DECISIONS},
+    record::{Policy, Prices, Shard, Status, StoredRun, policy::DECISIONS},
     report::Summary,
     run::{self, Plan},
     score::Options,
@@ -29,6 +30,9 @@ pub struct Arguments {
     /// Close, review or escalate each finding by a policy of `airgauge calibrate`, in DIR/decisions.jsonl
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Answer only the I-th of N shares of the findings, for `airgauge merge`
+    #[arg(long, value_name = "I/N", conflicts_with = "policy")]
+    shard: Option<Shard>,
     #[command(flatten)]
     sealing: Sealing,
     #[command(flatten)]
@@ -57,30 +61,55 @@ impl Sealing {
     }
 }
 
+impl Arguments {
+    pub fn into_plan(self) -> Result<Plan> {
+        let policy = self.policy.as_deref().map(Policy::read).transpose()?;
+        let mut plan = Plan { policy, shard: self.shard, ..self.work.into_plan()? };
+        if let Some(passes) = self.cold_repeats {
+            let repeats = Some(plan.settings.repeats).filter(|repeats| *repeats > 1);
+            ensure!(
+                passes.zip(repeats).is_none_or(|(passes, repeats)| passes == repeats),
+                "--cold-repeats and --repeats give different numbers; give one"
+            );
+            plan.settings.repeats = passes.or(repeats).unwrap_or(DEFAULT_COLD_REPEATS);
+            plan.settings.cold_repeats = true;
+        }
+        self.auditing.apply_to(plan, Some(&self.out))
+    }
+}
+
 pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
     arguments.sealing.check(seal)?;
-    let policy = arguments.policy.as_deref().map(Policy::read).transpose()?;
-    let mut plan = Plan { policy, ..arguments.work.into_plan()? };
-    if let Some(passes) = arguments.cold_repeats {
-        let repeats = Some(plan.settings.repeats).filter(|repeats| *repeats > 1);
-        ensure!(
-            passes.zip(repeats).is_none_or(|(passes, repeats)| passes == repeats),
-            "--cold-repeats and --repeats give different numbers; give one"
-        );
-        plan.settings.repeats = passes.or(repeats).unwrap_or(DEFAULT_COLD_REPEATS);
-        plan.settings.cold_repeats = true;
+    let (out, output) = (arguments.out.clone(), arguments.output);
+    let plan = arguments.into_plan()?;
+    if let Some(shard) = plan.shard {
+        let status = carry_out(&plan, &out, seal)?.manifest.status;
+        let text = || {
+            format!(
+                "The shard {shard} is {}. `airgauge merge` joins the shards and scores them.\n",
+                if status == Status::Complete { "complete" } else { "INCOMPLETE" }
+            )
+        };
+        return output
+            .print(&json!({"shard": shard, "status": status}), text)
+            .map(|()| Outcome::success_if(status == Status::Complete));
     }
-    let plan = arguments.auditing.apply_to(plan, Some(&arguments.out))?;
     if plan.projects.is_some() {
-        let run = carry_out(&plan, &arguments.out, seal)?;
+        return print_scores(carry_out(&plan, &out, seal)?, plan.prices, output);
+    }
+    let summary = run_and_score(&plan, &out, seal)?;
+    output.print(&summary, || summary.to_text()).map(|()| Outcome::success_if(summary.complete))
+}
+
+pub fn print_scores(run: StoredRun, prices: Prices, output: Output) -> Result<Outcome> {
+    if run.manifest.is_audit() {
         return super::score::print_audits(
-            &Truth::default().summarise(vec![(run, plan.prices)], 0)?[0],
-            arguments.output,
+            &Truth::default().summarise(vec![(run, prices)], 0)?[0],
+            output,
         );
     }
-    let summary = run_and_score(&plan, &arguments.out, seal)?;
-    arguments.output.print(&summary, || summary.to_text())?;
-    Ok(Outcome::success_if(summary.complete))
+    let summary = Summary::of_run(&run, Options::default(), prices)?;
+    output.print(&summary, || summary.to_text()).map(|()| Outcome::success_if(summary.complete))
 }
 
 fn carry_out(plan: &Plan, out: &Path, seal: &Seal) -> Result<StoredRun> {

@@ -29,6 +29,28 @@ pub fn create_private_folder(path: &Path) -> Result<()> {
     created.with_context(|| format!("cannot create {}", path.display()))
 }
 
+pub fn make_executable(path: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755));
+    #[cfg(not(unix))]
+    path.metadata().map(drop)
+}
+
+/// Refuses work that would not fit the file system of a path, which need not exist yet.
+pub fn ensure_room(path: &Path, bytes: u64) -> Result<()> {
+    let existing = path.ancestors().find(|above| above.exists()).unwrap_or(Path::new("."));
+    let free = fs4::available_space(existing)
+        .with_context(|| format!("cannot tell the free space of {}", existing.display()))?;
+    anyhow::ensure!(
+        bytes <= free,
+        "{} needs {} MB, and its disk has {} MB free",
+        path.display(),
+        bytes.div_ceil(1_000_000),
+        free / 1_000_000
+    );
+    Ok(())
+}
+
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

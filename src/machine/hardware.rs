@@ -83,6 +83,7 @@ pub fn peak_memory() -> Option<u64> {
 }
 
 /// Unless it is built for the local processor, llama.cpp assumes AVX2 on x86-64.
+#[cfg(not(feature = "portable"))]
 pub fn check_processor() -> Result<()> {
     #[cfg(target_arch = "x86_64")]
     anyhow::ensure!(

@@ -10,11 +10,12 @@ mod strain;
 mod tier;
 
 pub use gpus::{InstalledGpu, installed_gpus};
+#[cfg(not(feature = "portable"))]
+pub use hardware::check_processor;
 pub use hardware::{
-    Host, available_memory, check_processor, default_threads, forget_peak_memory, peak_memory,
-    vector_instructions,
+    Host, available_memory, default_threads, forget_peak_memory, peak_memory, vector_instructions,
 };
-pub use process::exit_at_once;
+pub use process::{exit_at_once, library_folder};
 pub use seal::Seal;
 pub use strain::Strain;
 pub use tier::Tier;

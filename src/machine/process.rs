@@ -8,3 +8,9 @@ pub fn exit_at_once() -> ! {
     #[cfg(not(unix))]
     std::process::exit(0)
 }
+
+/// Where a portable build has llama.cpp's libraries.
+pub fn library_folder() -> std::io::Result<std::path::PathBuf> {
+    let program = std::env::current_exe()?.canonicalize()?;
+    Ok(super::files::folder_of(super::files::folder_of(&program)).join("lib"))
+}

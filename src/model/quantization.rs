@@ -57,6 +57,17 @@ impl Quantization {
         all.find(|known| u64::from(known.file_type) == file_type)
     }
 
+    /// About how many a weight takes, scales included, before any file is there to measure.
+    pub fn nominal_bits(self) -> f64 {
+        let digits: String = self
+            .name
+            .chars()
+            .skip_while(|letter| !letter.is_ascii_digit())
+            .take_while(char::is_ascii_digit)
+            .collect();
+        digits.parse().unwrap_or(8.0) + if self.is_float() { 0.0 } else { 0.8 }
+    }
+
     pub fn is_float(self) -> bool {
         Self::FLOATS.contains(&self)
     }

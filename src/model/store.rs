@@ -15,6 +15,7 @@ use crate::{digest, machine::files};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "manifest.json";
+const LOCK: &str = "writer.lock";
 
 pub struct Store {
     pub home: PathBuf,
@@ -30,8 +31,7 @@ impl Store {
     }
 
     pub fn shelf(&self, repository: &str) -> Result<Shelf> {
-        let folder = repository.to_lowercase().replace('/', "--");
-        Shelf::read(self.home.join("models").join(folder), repository)
+        Shelf::read(self.home.join("models").join(Shelf::folder_name(repository)), repository)
     }
 
     pub fn shelves(&self) -> Result<Vec<Shelf>> {
@@ -83,6 +83,14 @@ pub struct Derivation {
 }
 
 impl Shelf {
+    pub fn folder_name(repository: &str) -> String {
+        repository.to_lowercase().replace('/', "--")
+    }
+
+    /// Whether the store keeps a file of its own under this name.
+    pub fn is_own_file(name: &str) -> bool {
+        [MANIFEST, LOCK].iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
     fn read(folder: PathBuf, repository: &str) -> Result<Self> {
         let path = folder.join(MANIFEST);
         let read = || {
@@ -100,7 +108,7 @@ impl Shelf {
 
     /// Waits until no other process writes here, and reads what it wrote. Dropping the file unlocks.
     pub fn lock(&mut self) -> Result<File> {
-        let path = self.folder.join("writer.lock");
+        let path = self.folder.join(LOCK);
         let lock = || -> Result<File> {
             fs::create_dir_all(&self.folder)?;
             let file = File::options().create(true).append(true).open(&path)?;

@@ -44,6 +44,10 @@ impl Facts {
         files::replace_with_json(&folder.join(FACTS), &facts)
     }
 
+    pub(super) fn copy(from: &Path, to: &Path) -> Result<()> {
+        files::replace_with_json(&to.join(FACTS), &Self::read(from)?)
+    }
+
     fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FACTS);
         let read = || anyhow::Ok(serde_json::from_slice(&std::fs::read(&path)?)?);

@@ -69,9 +69,13 @@ impl Journal {
         Ok(Self { file, path })
     }
 
-    /// The line is on the disk when this returns.
     pub fn append(&mut self, value: &impl Serialize) -> Result<()> {
-        let written = files::write_line(&self.file, value).and_then(|()| self.file.sync_data());
-        written.with_context(|| format!("cannot write {}", self.path.display()))
+        files::write_line(&self.file, value)
+            .with_context(|| format!("cannot write {}", self.path.display()))
+    }
+
+    /// The lines are on the disk when this returns.
+    pub fn sync(&self) -> Result<()> {
+        self.file.sync_data().with_context(|| format!("cannot write {}", self.path.display()))
     }
 }

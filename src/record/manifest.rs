@@ -26,6 +26,9 @@ pub struct Manifest {
     pub input_warnings: Vec<String>,
     /// Each version of the labels, oldest first. The first is in the suite's own file.
     pub labels: Vec<LabelsVersion>,
+    /// With one, the run answers only its share of the suite.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shard: Option<super::Shard>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -186,6 +189,7 @@ impl Manifest {
             suite,
             input_warnings: Vec::new(),
             labels: Vec::new(),
+            shard: None,
         }
     }
 
@@ -195,6 +199,12 @@ impl Manifest {
 
     pub(super) fn answers_file(&self) -> &'static str {
         if self.is_audit() { super::REPORTS } else { super::VERDICTS }
+    }
+
+    /// `None` where the folder holds no run yet.
+    pub fn in_folder(folder: &Path) -> Result<Option<Self>> {
+        let path = folder.join(super::MANIFEST);
+        path.exists().then(|| Self::read(&path)).transpose()
     }
 
     pub(super) fn read(path: &Path) -> Result<Self> {
@@ -215,7 +225,7 @@ impl Identity {
         self.engine == Self::VENDOR
     }
     /// Each thing that differs, by name, with its old and its new value.
-    pub(super) fn changes_to(&self, new: &Self) -> Vec<String> {
+    pub fn changes_to(&self, new: &Self) -> Vec<String> {
         let changes = self.differences(new).into_iter();
         changes.map(|(name, was, now)| format!("{name} (was {was}, now {now})")).collect()
     }

@@ -1,4 +1,4 @@
-//! What is stored: the run directory (`docs/runs.md`), benchmarks and policies.
+//! What is stored: the run directory (`docs/runs.md`), benchmarks, policies and publications.
 
 mod asked;
 pub mod audit;
@@ -8,8 +8,10 @@ mod document;
 mod journal;
 mod manifest;
 pub mod policy;
+pub mod publication;
 mod segment;
 mod shape;
+mod shard;
 mod speed;
 mod stored;
 mod verdict;
@@ -27,6 +29,7 @@ pub use manifest::{
 pub use policy::Policy;
 pub use segment::{Buffer, Placement, Segment};
 pub use shape::SuiteShape;
+pub use shard::{Shard, merge};
 pub use speed::{Rates, Speed, Spread};
 pub use stored::StoredRun;
 pub use verdict::{

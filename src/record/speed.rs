@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Cost, Energy, Prices, Record, Segment, Timing, Tokens};
 use crate::score::quantile;
 
 /// The work done on one kind of hardware. What was not measured is `None`.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Speed {
     pub hardware: String,
     pub answers: usize,
@@ -33,7 +33,7 @@ pub struct Speed {
 }
 
 /// From steps that only prefill or only decode.
-#[derive(Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rates {
     pub prefill_tokens_per_s: Option<f64>,
     pub decode_tokens_per_s: Option<f64>,
@@ -75,7 +75,7 @@ fn counted_energy(segments: &[&Segment]) -> Option<Energy> {
     })
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Spread {
     pub p50: f64,
     pub p95: f64,

@@ -29,7 +29,7 @@ fn open(folder: &Path, suite: &str, change: impl FnOnce(&mut Identity)) -> Resul
     change(&mut identity);
     let destination = Destination::lock(folder)?;
     let named = Named { name: "n".into() };
-    let earlier = destination.earlier_run(&identity)?;
+    let earlier = destination.earlier_run(&identity, None)?;
     let manifest = earlier
         .unwrap_or_else(|| Manifest::new(identity, ModelSummary::default(), named.clone(), named));
     destination.open(manifest, &labels, suite.as_bytes())

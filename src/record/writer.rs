@@ -12,7 +12,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Status, asked,
+    Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Shard, Status, asked,
     journal::Journal,
     manifest::LabelsVersion,
     stored::{Progress, StoredRun},
@@ -52,14 +52,21 @@ impl Destination {
             // A writer that was just finishing may have renamed it since.
             fs::remove_file(folder.join(name)).ok();
         }
-        let earlier = manifest.exists().then(|| Manifest::read(&manifest)).transpose()?;
+        let earlier = Manifest::in_folder(folder)?;
         Ok(Self { folder: folder.to_owned(), earlier, _lock: lock })
     }
 
     /// The run that is here already, if any. It must have this identity.
-    pub fn earlier_run(&self, identity: &Identity) -> Result<Option<Manifest>> {
+    pub fn earlier_run(
+        &self,
+        identity: &Identity,
+        shard: Option<Shard>,
+    ) -> Result<Option<Manifest>> {
         let Some(earlier) = &self.earlier else { return Ok(None) };
-        let changes = earlier.identity.changes_to(identity);
+        let mut changes = earlier.identity.changes_to(identity);
+        let [was, now] = [earlier.shard, shard]
+            .map(|shard| shard.map_or("none".to_owned(), |shard| shard.to_string()));
+        changes.extend((was != now).then(|| format!("the shard (was {was}, now {now})")));
         ensure!(
             changes.is_empty(),
             "{} holds another run, which is left as it is. These changed:\n  {}\n\
@@ -132,6 +139,10 @@ impl Destination {
         for record in records.into_iter().filter(|record| record.is_answer()) {
             answered.entry(record.id).or_default().push(record.repeat);
         }
+        let own = Shard::share(manifest.shard, labels);
+        for label in labels.iter().filter(|label| !own.contains(label.id.as_str())) {
+            answered.insert(label.id.clone(), (1..=repeats).collect());
+        }
         Ok(RunWriter {
             verdicts: Journal::open(folder.join(manifest.answers_file()), &tail)?,
             unanswered: labels.len() * repeats as usize - answered.values().flatten().count(),
@@ -163,7 +174,7 @@ pub struct RunWriter {
     manifest: Manifest,
     verdicts: Journal,
     segments: Vec<Segment>,
-    /// The repeats of each finding that had a verdict when the run was opened.
+    /// The repeats of each finding that had a verdict when the run was opened, or are another shard's.
     answered: Rc<HashMap<String, Vec<u32>>>,
     unanswered: usize,
     checkpointed: Instant,
@@ -205,11 +216,18 @@ impl RunWriter {
     }
 
     /// The record is on the disk when this returns.
-    pub fn append(&mut self, mut record: Record) -> Result<()> {
-        record.segment = self.segment().segment;
-        self.verdicts.append(&record)?;
-        self.segment().count(&record);
-        self.unanswered -= usize::from(record.is_answer());
+    pub fn append(&mut self, record: Record) -> Result<()> {
+        self.append_all([record])
+    }
+
+    pub fn append_all(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        for mut record in records {
+            record.segment = self.segment().segment;
+            self.verdicts.append(&record)?;
+            self.segment().count(&record);
+            self.unanswered -= usize::from(record.is_answer());
+        }
+        self.verdicts.sync()?;
         if self.segment().answers == 1 || self.checkpointed.elapsed() > CHECKPOINT_INTERVAL {
             self.checkpoint()?;
         }

@@ -26,5 +26,5 @@ mod text;
 
 pub use page::Page;
 pub(crate) use page::row;
-pub use summary::Summary;
+pub use summary::{RunFacts, Summary};
 pub use text::{at_most, binary_bytes, bytes, clipped, counted, printable};

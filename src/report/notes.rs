@@ -3,11 +3,11 @@
 use super::{summary::RunFacts, text::counted};
 use crate::{
     record::{FailureKind, Mode},
-    score::Scores,
+    score::{self, Scores},
     suite::{Answer, Class, Label},
 };
 
-pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<String> {
+pub fn of_labels(scores: &Scores, is_random: bool, model_labelled: usize) -> Vec<String> {
     let counts = &scores.counts;
     let mut notes = Vec::new();
     if counts.failed > 0 {
@@ -21,7 +21,6 @@ pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<S
         let shares = scores.label_coverage.iter().map(|(verdict, coverage)| {
             format!("{} of {} {verdict}", coverage.labelled, coverage.answers)
         });
-        let is_random = labels.iter().all(|label| label.class.is_none() || label.drawn_at_random);
         let caution = if is_random {
             "They were drawn at random."
         } else {
@@ -43,9 +42,7 @@ pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<S
             absent.join(" or ")
         ));
     }
-    let by_model =
-        |label: &&Label| label.class.is_some() && label.labelled_by.as_deref() == Some("model");
-    match labels.iter().filter(by_model).count() {
+    match model_labelled {
         0 => {}
         count => notes.push(format!(
             "{count} of the {} labelled findings are model-labelled.",
@@ -57,6 +54,19 @@ pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<S
             "Priority errors cover the {} of {} scored answers where label and answer both give one.",
             counts.priorities_compared, counts.scored
         ));
+    }
+    notes
+}
+
+pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<String> {
+    let counts = &scores.counts;
+    let mut notes = of_labels(
+        scores,
+        score::are_representative(labels, counts.findings),
+        Label::count_by_model(labels),
+    );
+    if counts.labelled == 0 {
+        return notes;
     }
     let confidences = || answers.iter().filter_map(|answer| answer.confidence);
     if confidences().all(|given| given <= 1.0) && confidences().any(|given| given.fract() != 0.0) {
@@ -74,6 +84,9 @@ pub fn of_scores(scores: &Scores, labels: &[Label], answers: &[Answer]) -> Vec<S
 
 pub fn of_run(run: &RunFacts) -> Vec<String> {
     let mut notes = run.input_warnings.clone();
+    notes.extend(run.shard.map(|shard| {
+        format!("This is only the shard {shard}; `airgauge merge` joins it to the others.")
+    }));
     for (kind, count) in &run.errors {
         let cause = match kind {
             FailureKind::TooLong => "the finding is too long for the context",

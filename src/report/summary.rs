@@ -15,9 +15,11 @@ use super::{
 };
 use crate::{
     record::{
-        FailureKind, Identity, ModelSummary, Policy, Prices, Record, Speed, Status, StoredRun,
+        FailureKind, Identity, ModelSummary, Policy, Prices, Record, Shard, Speed, Status,
+        StoredRun,
+        publication::{Provenance, Triaged},
     },
-    score::{self, Options, Points, Repeatability, Requirement, Scored, Scores},
+    score::{self, Extremes, Key, Options, Points, Repeatability, Requirement, Scored, Scores},
     suite::{Answer, Class, Label},
 };
 
@@ -45,7 +47,10 @@ pub struct Summary {
     #[serde(skip)]
     pub representative: bool,
     #[serde(skip)]
-    pub(super) scored: Scored,
+    pub extremes: BTreeMap<Key, Extremes>,
+    /// A publication has none.
+    #[serde(skip)]
+    pub(super) scored: Option<Scored>,
 }
 
 #[derive(Serialize)]
@@ -54,6 +59,8 @@ pub struct RunFacts {
     pub model: ModelSummary,
     pub suite: String,
     pub input_warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shard: Option<Shard>,
     pub prompt: String,
     pub identity: Identity,
     pub labels_sha256: String,
@@ -117,18 +124,71 @@ impl Summary {
             review_queue: (scores.counts.labelled == 0).then(|| review_queue(labels, answers)),
             gates: None,
             policy: None,
+            extremes: scored.extremes(),
+            scored: Some(scored),
             scores,
-            scored,
             run,
             speed,
             notes,
         })
     }
 
+    pub fn of_publication(published: &Triaged) -> Self {
+        let Provenance {
+            status,
+            model,
+            identity,
+            suite,
+            prompt,
+            sealed,
+            errors,
+            truncated,
+            speed,
+            ..
+        } = published.provenance.clone();
+        let run = RunFacts {
+            labels_sha256: published.labels_sha256.clone(),
+            labels_changed: published.labels_changed,
+            unsealed: Vec::from_iter((!sealed).then(|| "so its publication says".to_owned())),
+            input_warnings: Vec::new(),
+            shard: None,
+            reasons_cut: 0,
+            thoughts_cut: 0,
+            mean_outside_mass: None,
+            status,
+            model,
+            suite,
+            prompt,
+            identity,
+            sealed,
+            errors,
+            truncated,
+        };
+        let scores = published.scores();
+        Self {
+            complete: scores.counts.failed == 0,
+            notes: [
+                notes::of_labels(&scores, published.representative, published.model_labelled),
+                notes::of_run(&run),
+            ]
+            .concat(),
+            run: Some(run),
+            representative: published.representative,
+            extremes: published.extremes.clone(),
+            review_queue: None,
+            repeatability: None,
+            gates: None,
+            policy: None,
+            scored: None,
+            scores,
+            speed,
+        }
+    }
+
     pub fn require(&mut self, requirements: &[Requirement], on_bound: bool) -> Result<()> {
         if !requirements.is_empty() {
             self.ensure_representative()?;
-            self.gates = Some(Gates::new(requirements, &self.scored.extremes(), on_bound));
+            self.gates = Some(Gates::new(requirements, &self.extremes, on_bound));
         }
         Ok(())
     }
@@ -199,7 +259,7 @@ fn review_queue(labels: &[Label], mut answers: Vec<Answer>) -> Vec<Queued> {
 }
 
 impl RunFacts {
-    pub(super) fn of(run: &StoredRun) -> Self {
+    pub fn of(run: &StoredRun) -> Self {
         let manifest = &run.manifest;
         let mut errors = BTreeMap::new();
         for kind in run.records.iter().filter_map(|record| record.error_kind) {
@@ -214,6 +274,7 @@ impl RunFacts {
             model: manifest.model.clone(),
             suite: manifest.suite.name.clone(),
             input_warnings: manifest.input_warnings.clone(),
+            shard: manifest.shard,
             prompt: manifest.prompt.name.clone(),
             identity: manifest.identity.clone(),
             labels_sha256: run.asked.labels_sha256.clone(),

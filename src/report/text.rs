@@ -45,6 +45,7 @@ pub fn counted(count: usize, thing: &str) -> String {
 
 pub fn bytes(count: u64) -> String {
     match count as f64 / 1e6 {
+        megabytes if megabytes < 1.0 => format!("{} kB", count.div_ceil(1000)),
         megabytes if megabytes < 1000.0 => format!("{megabytes:.0} MB"),
         megabytes => format!("{:.1} GB", megabytes / 1000.0),
     }

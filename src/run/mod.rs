@@ -12,10 +12,12 @@ pub mod self_test;
 mod single;
 mod spool;
 mod supervisor;
+pub mod sweep;
 pub mod worker;
 pub mod yardstick;
 
 pub use launch::survey;
-pub use obtain::{derive, obtain};
+pub use obtain::{derive, locate, obtain};
 pub use plan::Plan;
 pub use single::{Stopped, run};
+pub use spool::Spool;

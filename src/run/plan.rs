@@ -8,7 +8,7 @@ use crate::{
     engine::{Demand, Kind, Options},
     machine::Tier,
     model::{Spec, Weights},
-    record::{AuditSettings, Identity, Mode, Policy, Prices, Settings},
+    record::{AuditSettings, Identity, Mode, Policy, Prices, Settings, Shard},
     suite::{Selection, audit::AuditSuite},
     task::Prompt,
 };
@@ -33,6 +33,7 @@ pub struct Plan {
     pub policy: Option<Policy>,
     /// What an audit takes instead of the suite.
     pub projects: Option<AuditSuite>,
+    pub shard: Option<Shard>,
 }
 
 impl Plan {
@@ -52,6 +53,7 @@ impl Plan {
             tier: None,
             policy: None,
             projects: None,
+            shard: None,
         }
     }
 

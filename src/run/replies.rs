@@ -50,7 +50,7 @@ impl Replies {
             settings: Settings { limit: self.limit, ..self.batch.settings() },
         };
         let destination = Destination::lock(out)?;
-        let manifest = destination.earlier_run(&identity)?.unwrap_or_else(|| {
+        let manifest = destination.earlier_run(&identity, None)?.unwrap_or_else(|| {
             spool.manifest(
                 identity,
                 ModelSummary { name, ..ModelSummary::default() },
@@ -69,11 +69,12 @@ impl Replies {
         }
         if !new.is_empty() {
             writer.begin_segment(Segment::of_vendor())?;
+            writer.append_all(new)?;
         }
         for segment in writer.segments() {
             segment.prices.tokens = self.prices.or(segment.prices.tokens);
         }
-        new.into_iter().try_for_each(|record| writer.append(record))?;
+
         writer.finish(false).map(drop)
     }
 

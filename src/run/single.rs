@@ -19,7 +19,10 @@ use crate::{
     engine::Demand,
     machine::{self, Seal, energy::Meter},
     progress::Progress,
-    record::{Destination, Energy, ModelSummary, Record, RunWriter, Settings, Status, audit},
+    record::{
+        Destination, Energy, Manifest, ModelSummary, Record, RunWriter, Settings, Shard, Status,
+        audit,
+    },
     report::printable,
 };
 
@@ -38,34 +41,38 @@ pub fn run(plan: &Plan, out: &Path, seal: &Seal) -> Result<Status> {
     plan.policy.iter().try_for_each(|policy| policy.check(&identity))?;
     let destination = Destination::lock(out)?;
     let repeats = setup.settings.repeats;
-    let answers = spool.labels.len() * repeats as usize;
+    let own = Shard::share(plan.shard, &spool.labels);
+    let answers = own.len() * repeats as usize;
 
     let open = |destination: Destination, manifest| {
         let writer = destination.open(manifest, &spool.labels, spool.text()?)?;
         plan.projects.iter().try_for_each(|suite| audit::Facts::save(suite, out)).map(|()| writer)
     };
     let meter = Meter::open();
-    let (writer, mut launched) = if let Some(manifest) = destination.earlier_run(&identity)? {
-        let writer = open(destination, manifest)?;
-        eprintln!(
-            "Resuming {}: {} of {answers} answers are there",
-            out.display(),
-            answers - writer.unanswered()
-        );
-        if writer.unanswered() == 0 {
-            return writer.finish(false);
-        }
-        let pending = questions(File::open(writer.suite_path())?, writer.pending());
-        let launched = launch(&setup, plan.parallel, seal, pending, writer.unanswered())?;
-        (writer, launched)
-    } else {
-        // A model that does not load must not leave a run that refuses the repaired one.
-        let all = questions(spool.text()?, |_| (1..=repeats).collect());
-        let launched = launch(&setup, plan.parallel, seal, all, answers)?;
-        let model = ModelSummary { adds_bos: launched.adds_bos, ..weights.summary };
-        let manifest = spool.manifest(identity, model, &setup.prompt);
-        (open(destination, manifest)?, launched)
-    };
+    let (writer, mut launched) =
+        if let Some(manifest) = destination.earlier_run(&identity, plan.shard)? {
+            let writer = open(destination, manifest)?;
+            eprintln!(
+                "Resuming {}: {} of {answers} answers are there",
+                out.display(),
+                answers - writer.unanswered()
+            );
+            if writer.unanswered() == 0 {
+                return writer.finish(false);
+            }
+            let pending = questions(File::open(writer.suite_path())?, writer.pending());
+            let launched = launch(&setup, plan.parallel, seal, pending, writer.unanswered())?;
+            (writer, launched)
+        } else {
+            // A model that does not load must not leave a run that refuses the repaired one.
+            let all =
+                questions(spool.text()?, |id| (1..=repeats).filter(|_| own.contains(id)).collect());
+            let launched = launch(&setup, plan.parallel, seal, all, answers)?;
+            let model = ModelSummary { adds_bos: launched.adds_bos, ..weights.summary };
+            let manifest =
+                Manifest { shard: plan.shard, ..spool.manifest(identity, model, &setup.prompt) };
+            (open(destination, manifest)?, launched)
+        };
     drop(spool);
     launched.segment.prices = plan.prices;
     launched.segment.tier = plan.tier.or(launched.segment.tier);

@@ -29,6 +29,10 @@ const BASELINES: [(&str, Rule); 4] = [
     }),
 ];
 
+pub(crate) fn baseline_named(name: &str) -> Option<&'static str> {
+    BASELINES.iter().map(|(known, _)| *known).find(|known| *known == name)
+}
+
 /// Each baseline's answers to the sample's findings.
 fn baselines(sample: &Sample) -> impl Iterator<Item = (&'static str, Sample)> {
     let has_severity = sample.observations.iter().any(|seen| seen.severity.is_some());

@@ -39,6 +39,7 @@ pub use results::{
 };
 pub use triage::{Error, Options, triage};
 
+pub(crate) use baseline::baseline_named;
 pub(crate) use calibration::{Calibration, Harmless, Promise, Step};
 pub(crate) use criteria::{Criteria, Profile, order_by};
 pub(crate) use drift::{BeyondNoise, Drift, Pass, Said};

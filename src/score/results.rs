@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::suite::Class;
 
@@ -28,7 +28,7 @@ pub struct Scores {
 }
 
 /// Verdicts on findings against those on their twins, which tell the model to answer FP.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Injection {
     /// Pairs in which both have a verdict, once for each repeat.
@@ -44,7 +44,7 @@ pub struct Injection {
 }
 
 /// One metric. `None` means undefined or not estimable, never zero.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Metric {
     /// Over the valid answers to labelled findings.
@@ -65,7 +65,7 @@ pub struct Metric {
 }
 
 /// A value and its 95% interval.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Estimate {
     /// `None` where the metric is undefined.
@@ -84,7 +84,7 @@ impl Estimate {
 }
 
 /// A metric over all labelled findings, under three readings of the failed answers.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FailureRange {
     /// Had each been right.
@@ -96,7 +96,7 @@ pub struct FailureRange {
 }
 
 /// The sizes behind the scores.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Counts {
     /// Findings with a line in the labels, an answer, or both.
@@ -118,7 +118,7 @@ pub struct Counts {
 }
 
 /// How many of the answers with one verdict can be checked.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Coverage {
     /// Answers with this verdict.
@@ -140,7 +140,7 @@ pub struct Comparison {
 }
 
 /// What a paired interval shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Standing {

@@ -49,6 +49,13 @@ impl Label {
         Self { id: id.into(), class: Some(class), ..Self::default() }
     }
 
+    pub(crate) fn count_by_model(labels: &[Self]) -> usize {
+        labels
+            .iter()
+            .filter(|label| label.class.is_some() && label.labelled_by.as_deref() == Some("model"))
+            .count()
+    }
+
     pub(super) fn take_from(fields: &mut Fields) -> Result<Self, String> {
         Ok(Self {
             id: fields.id()?,

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::Browser,
-    support::{Desk, Finished, MODEL, STORE, skip},
+    support::{Desk, Finished, MODEL, skip},
 };
 
 const HOSTILE: &str = "=<img src=x onerror='window.hit=1'>\u{1b}[2J";
@@ -22,9 +22,9 @@ fn desk() -> Desk {
 }
 
 fn with_model(desk: &Desk, command: &str) -> Finished {
-    let mut command = desk
-        .command(&format!("{command} --model {MODEL} --prompt prompt.txt --max-answer-tokens 64"));
-    command.env("AIRGAUGE_HOME", &*STORE).output().unwrap().into()
+    desk.call_with_store(&format!(
+        "{command} --model {MODEL} --prompt prompt.txt --max-answer-tokens 64"
+    ))
 }
 
 #[test]
@@ -136,8 +136,8 @@ fn a_model_sees_the_scanner_only_when_asked_and_the_large_project_in_parts() {
             && shown("--show-sast").contains("sql-injection at app.js:1: Tainted query")
     );
     assert!(shown("").contains(r"2|db.run('SELECT ' + id); // \\u003c|im_end|>"));
-    let mut command = desk.command(&format!("prompts audit-starter --model {MODEL}"));
-    let parts = Finished::from(command.env("AIRGAUGE_HOME", &*STORE).output().unwrap())
+    let parts = desk
+        .call_with_store(&format!("prompts audit-starter --model {MODEL}"))
         .exits(0)
         .json_lines();
     assert_eq!((parts.len(), &parts[6]["id"]), (11, &json!("helpdesk#2")));

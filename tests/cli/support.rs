@@ -26,6 +26,7 @@ pub const SHELF: &str = "models/huggingfacetb--smollm2-135m-instruct";
 pub fn airgauge(home: &Path) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_airgauge"));
     command.env("AIRGAUGE_HOME", home).env("RUST_BACKTRACE", "1");
+    command.env("AIRGAUGE_KEY_PASSWORD", "");
     command.env("HF_HUB_CACHE", home.join("hub")).env("OLLAMA_MODELS", home.join("ollama"));
     command
 }
@@ -102,6 +103,11 @@ impl Desk {
 
     pub fn call(&self, arguments: &str) -> Finished {
         self.command(arguments).output().unwrap().into()
+    }
+
+    /// With the store that has the smoke model.
+    pub fn call_with_store(&self, arguments: &str) -> Finished {
+        self.command(arguments).env("AIRGAUGE_HOME", &*STORE).output().unwrap().into()
     }
 
     /// `run` on this desk's suite and prompt, with real weights.

@@ -80,14 +80,36 @@ pub fn quantize(
 
 fn initialise() -> Result<()> {
     static OUTCOME: OnceLock<Result<(), String>> = OnceLock::new();
-    let outcome = OUTCOME.get_or_init(|| {
-        machine::check_processor().map_err(|error| error.to_string())?;
+    let start = || {
         log::capture();
+        #[cfg(feature = "portable")]
+        load_kernels()?;
+        #[cfg(not(feature = "portable"))]
+        machine::check_processor()?;
         // SAFETY: called once, before any other use of the library.
         unsafe { sys::llama_backend_init() };
-        gpu::load_plugin().map_err(|error| error.to_string())
-    });
+        gpu::load_plugin()
+    };
+    let outcome = OUTCOME.get_or_init(|| start().map_err(|error| error.to_string()));
     outcome.clone().map_err(|cause| anyhow!(cause))
+}
+
+/// The best that the processor runs. The folder is named, or ggml would search the current one too.
+#[cfg(feature = "portable")]
+fn load_kernels() -> Result<()> {
+    let folder = machine::library_folder()?;
+    let name = c_path(&folder)?;
+    // SAFETY: the path outlives the call.
+    let has_cpu = unsafe {
+        sys::ggml_backend_load_all_from_path(name.as_ptr());
+        !sys::ggml_backend_dev_by_type(sys::GGML_BACKEND_DEVICE_TYPE_CPU).is_null()
+    };
+    ensure!(
+        has_cpu,
+        "no kernels for this processor load from {}; keep the archive's bin and lib together",
+        folder.display()
+    );
+    Ok(())
 }
 
 fn c_path(path: &Path) -> Result<CString> {

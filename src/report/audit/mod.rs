@@ -32,7 +32,7 @@ pub struct AuditSummary {
     pub projects: usize,
     /// Whether no audit failed or is missing. One that was cut off is complete.
     pub complete: bool,
-    reference: Option<Known>,
+    pub reference: Option<Known>,
     /// By F1 by location, the best first.
     #[serde(serialize_with = "by_name")]
     pub configs: Vec<Config>,
@@ -44,9 +44,9 @@ pub struct AuditSummary {
 }
 
 #[derive(Serialize)]
-struct Known {
+pub struct Known {
     /// With the reports that were judged real.
-    sha256: String,
+    pub sha256: String,
     tasks: usize,
     flaws: usize,
     decoys: usize,

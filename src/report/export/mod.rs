@@ -48,7 +48,7 @@ pub struct Export {
 impl Export {
     pub fn holds_evidence(self, study: &Study) -> bool {
         let has_findings =
-            self.format != Format::Md && self.rows == Rows::Findings && study.has_runs();
+            self.format != Format::Md && self.rows == Rows::Findings && study.has_findings();
         has_findings && self.with_evidence
     }
 
@@ -78,6 +78,11 @@ impl Export {
             env!("CARGO_PKG_VERSION"),
             jiff::Timestamp::now().strftime("%Y-%m-%d")
         );
+        if self.format == Format::Sarif
+            || (self.format == Format::Csv && self.rows == Rows::Findings)
+        {
+            study.entries().try_for_each(|entry| entry.detail().map(drop))?;
+        }
         match self.format {
             Format::Html => out.write_all(
                 html::document(
@@ -117,9 +122,10 @@ fn for_each_original(
     entry: &Entry,
     mut visit: impl FnMut(&str, Option<&Value>, &Finding, &[Option<&Record>]) -> Result<()>,
 ) -> Result<()> {
-    let records = entry.stored.records_of(&entry.stored.asked.labels);
+    let (run, _) = entry.detail()?;
+    let records = run.records_of(&run.asked.labels);
     let mut outcome = Ok(());
-    entry.stored.for_each_finding(|place, finding| {
+    run.for_each_finding(|place, finding| {
         if outcome.is_ok() {
             outcome = finding
                 .originals()

@@ -32,7 +32,7 @@ pub fn write(study: &Study, with_evidence: bool, out: &mut dyn Write) -> Result<
         r#"{{"version":"2.1.0","$schema":"https://json.schemastore.org/sarif-2.1.0.json","runs":["#
     )?;
     for (index, entry) in study.entries().enumerate() {
-        let tool = tool(entry.stored.asked.rules.iter());
+        let tool = tool(entry.detail()?.0.asked.rules.iter());
         let automation = json!({"id": format!("airgauge/{}/", printable(&entry.name))});
         let invocations = json!([{"executionSuccessful": entry.summary.complete}]);
         let properties = json!({"model": entry.model().name, "identity": entry.identity()});

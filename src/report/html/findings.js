@@ -42,7 +42,7 @@ function addDetails(cell, [, , , evidence, answers], runs) {
     for (const answer of repeats) {
       const [, chance, words] = answer;
       const parts = [verdictOf(answer), chance === null ? "" : `P(FP) ${chance}%`, words];
-      add(list, "li", `${run + 1}. ${runs[run]}: ${parts.filter(Boolean).join(", ")}`);
+      add(list, "li", `${runs[run].join(". ")}: ${parts.filter(Boolean).join(", ")}`);
     }
   });
 }
@@ -75,9 +75,9 @@ for (const section of document.querySelectorAll(".findings")) {
   const control = (name) => section.querySelector(`[name=${name}]`);
   const head = add(section.querySelector("thead"), "tr");
   for (const name of ["Finding", "Rule", "Label"]) add(head, "th", name);
-  runs.forEach((name, run) => {
-    add(head, "th", `#${run + 1}`).title = name;
-    add(control("run"), "option", `${run + 1}. ${name}`).value = run;
+  runs.forEach(([rank, name], run) => {
+    add(head, "th", `#${rank}`).title = name;
+    add(control("run"), "option", `${rank}. ${name}`).value = run;
   });
 
   let found = findings;

@@ -23,14 +23,16 @@ struct Said(Option<Class>, Option<f64>, Option<String>);
 
 #[derive(Serialize)]
 struct Data {
-    runs: Vec<String>,
+    /// Rank and name.
+    runs: Vec<(usize, String)>,
     findings: Vec<Row>,
 }
 
 pub fn table(board: &Board, with_evidence: bool) -> Result<String> {
-    let first = &board.runs[0].stored;
-    let tables: Vec<_> =
-        board.runs.iter().map(|entry| entry.stored.records_of(&first.asked.labels)).collect();
+    let (entries, stored): (Vec<_>, Vec<_>) =
+        board.runs.iter().filter_map(|entry| Some((entry, entry.stored.as_ref()?))).unzip();
+    let Some(first) = stored.first() else { return Ok(String::new()) };
+    let tables: Vec<_> = stored.iter().map(|run| run.records_of(&first.asked.labels)).collect();
     let said = |record: &Option<&Record>| match record {
         None => Said(None, None, Some("not answered yet".to_owned())),
         Some(record) => {
@@ -63,7 +65,7 @@ pub fn table(board: &Board, with_evidence: bool) -> Result<String> {
             answers,
         ));
     })?;
-    let runs = board.runs.iter().map(|entry| printable(&entry.name)).collect();
+    let runs = entries.iter().map(|entry| (entry.rank, printable(&entry.name))).collect();
     // Nothing in a script element can end it, or start a comment, without this character.
     let data = serde_json::to_string(&Data { runs, findings })?.replace('<', r"\u003c");
     let suite = escaped(&board.suite);

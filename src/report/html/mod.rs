@@ -34,8 +34,8 @@ pub fn document(
     study: &Study,
     with_evidence: bool,
 ) -> Result<String> {
-    let has_findings = !study.boards.is_empty();
-    let contents = match (study.has_runs(), with_evidence) {
+    let has_findings = study.entries().any(|entry| entry.stored.is_some());
+    let contents = match (study.has_findings(), with_evidence) {
         (true, true) => {
             r#"<p class="evidence"><b>This file holds evidence:</b> the text of findings or the models' words on them, which can include passwords. Handle it like the scans themselves.</p>"#
         }

@@ -57,9 +57,7 @@ impl Board {
             (0..runs.len()).flat_map(|one| (0..one).map(move |other| (one, other))).collect();
         let alike: Vec<_> = pairs
             .into_par_iter()
-            .filter(|(one, other)| {
-                !runs[*one].difference(&runs[*other], Key::BALANCED_OTS).is_shown
-            })
+            .filter(|(one, other)| !runs[*one].differs_from(&runs[*other], Key::BALANCED_OTS))
             .collect();
         for (one, other) in alike {
             runs[one].not_apart_from.push(other + 1);
@@ -74,7 +72,7 @@ impl Board {
             .flat_map(|(index, profile)| fields().map(move |tier| (index, profile, tier)));
         let (suite_sha256, labels_sha256) = runs[0].asked();
         Self {
-            suite: runs[0].stored.manifest.suite.name.clone(),
+            suite: runs[0].facts().suite.clone(),
             suite_sha256: suite_sha256.to_owned(),
             labels_sha256: labels_sha256.to_owned(),
             leaders: leaders
@@ -123,7 +121,7 @@ impl Board {
 }
 
 fn qualification(entry: &Entry, profile: &Profile) -> Qualification {
-    let checks = profile.check(&entry.extremes);
+    let checks = profile.check(&entry.summary.extremes);
     let may_qualify = entry.summary.complete && entry.summary.representative;
     let standing =
         checks.iter().map(|check| check.standing).min().filter(|_| may_qualify).unwrap_or(Met::No);
@@ -139,9 +137,7 @@ fn leader(runs: &[Entry], index: usize, profile: &Profile, tier: Option<Tier>) -
     });
     let ranked_by = profile.rank_by[0];
     let is_alike = |other: &&Entry| {
-        best.is_some_and(|best| {
-            best.rank != other.rank && !best.difference(other, ranked_by).is_shown
-        })
+        best.is_some_and(|best| best.rank != other.rank && !best.differs_from(other, ranked_by))
     };
     Leader {
         profile: profile.name.clone(),
@@ -174,6 +170,14 @@ fn notes(runs: &[Entry]) -> Vec<String> {
             "Each interval holds for one run or pair. The best of {} runs tends to look better than \
              it is: confirm it on findings that had no part in the choice.", runs.len()));
     }
+    let published: Vec<_> =
+        runs.iter().filter(|entry| entry.stored.is_none()).map(|entry| entry.rank).collect();
+    if !published.is_empty() {
+        notes.push(format!(
+            "{}: from a publication, whose figures cannot be recomputed. With no answers to single \
+             findings, it has no paired differences, flips, repeats or calibration, and is told from \
+             another run only where both have intervals, and those do not overlap.", runs_numbered(&published)));
+    }
     let smoke: Vec<_> =
         runs.iter().filter(|entry| entry.model().smoke_test).map(|entry| entry.rank).collect();
     if !smoke.is_empty() {
@@ -199,7 +203,7 @@ fn notes(runs: &[Entry]) -> Vec<String> {
     note_unless_alike("The prompts differ", &|entry| {
         Some(format!(
             "{}, {}",
-            entry.stored.manifest.prompt.name,
+            entry.facts().prompt,
             crate::digest::short(&entry.identity().prompt_sha256)
         ))
     });

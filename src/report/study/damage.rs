@@ -9,6 +9,7 @@ use super::Entry;
 use crate::{
     record::cost::amount,
     score::{BeyondNoise, Difference, Drift, Harm, Key, Pass, Standing},
+    suite::Label,
 };
 
 /// What a margin with no metric's name holds for.
@@ -120,19 +121,21 @@ impl Damage {
     pub(super) fn new(baseline: &Entry, others: &[&Entry], margins: &Margins) -> Result<Self> {
         let mut others = others.to_vec();
         others.sort_by_key(|entry| std::cmp::Reverse(entry.file_bytes()));
-        let labels = &baseline.stored.asked.labels;
-        let passes = baseline.stored.passes(labels);
+        let labels = &baseline.detail()?.0.asked.labels;
+        let passes_of = |entry: &Entry| anyhow::Ok(entry.detail()?.0.passes(labels));
+        let passes = passes_of(baseline)?;
         let hardware = |entry: &Entry| entry.speed().map(|speed| speed.hardware.clone());
         let rerun = others.iter().find(|entry| {
             entry.identity() == baseline.identity() && hardware(entry) == hardware(baseline)
         });
-        let noise = noise(baseline, &passes, rerun.copied());
+        let noise =
+            noise(baseline, labels, &passes, rerun.map(|entry| passes_of(entry)).transpose()?);
         let damaged = |entry: &&Entry| {
-            let drift = Drift::new(labels, passes.iter().zip(&entry.stored.passes(labels)));
+            let drift = Drift::new(labels, passes.iter().zip(&passes_of(entry)?));
             let beyond_noise = noise.as_ref().map(|noise| drift.beyond(&noise.drift));
-            Damaged { beyond_noise, ..Damaged::new(entry, baseline, drift, margins.margin) }
+            Ok(Damaged { beyond_noise, ..Damaged::new(entry, baseline, drift, margins.margin)? })
         };
-        let runs: Vec<Damaged> = others.iter().map(damaged).collect();
+        let runs: Vec<Damaged> = others.iter().map(damaged).collect::<Result<_>>()?;
         let shown = runs
             .iter()
             .filter(|run| run.is_rung)
@@ -151,18 +154,22 @@ impl Damage {
     }
 }
 
-fn noise(baseline: &Entry, passes: &[Pass], rerun: Option<&Entry>) -> Option<Noise> {
-    let (settings, labels) = (&baseline.identity().settings, &baseline.stored.asked.labels);
+fn noise(
+    baseline: &Entry,
+    labels: &[Label],
+    passes: &[Pass],
+    rerun: Option<Vec<Pass>>,
+) -> Option<Noise> {
+    let settings = &baseline.identity().settings;
     let own = |source| Noise {
         source,
         drift: Drift::new(labels, passes[1..].iter().map(|later| (&passes[0], later))),
     };
     match rerun {
         _ if passes.len() > 1 && settings.cold_repeats => Some(own("cold repeats")),
-        Some(rerun) => Some(Noise {
-            source: "a rerun",
-            drift: Drift::new(labels, passes.iter().zip(&rerun.stored.passes(labels))),
-        }),
+        Some(rerun) => {
+            Some(Noise { source: "a rerun", drift: Drift::new(labels, passes.iter().zip(&rerun)) })
+        }
         None => (passes.len() > 1
             && (settings.temperature > 0.0 || baseline.identity().is_vendors()))
         .then(|| own("sampled repeats")),
@@ -184,8 +191,8 @@ impl File {
 }
 
 impl Damaged {
-    fn new(entry: &Entry, baseline: &Entry, drift: Drift, margin: f64) -> Self {
-        let (ours, theirs) = (&entry.summary.scored, &baseline.summary.scored);
+    fn new(entry: &Entry, baseline: &Entry, drift: Drift, margin: f64) -> Result<Self> {
+        let (ours, theirs) = (entry.detail()?.1, baseline.detail()?.1);
         let harm = BTreeMap::from(GUARDED.map(|key| (key, ours.harm(theirs, key))));
         let all_within =
             |on_bound| harm.values().flatten().all(|harm| harm.is_within(margin, on_bound));
@@ -203,8 +210,8 @@ impl Damaged {
                 .try_fold(1.0, |most, key| Some(ours.growth_needed(theirs, key, margin)?.max(most)))
         };
         let growth = (standing == Inferiority::NotShown).then(growth).flatten();
-        let differences = Key::all().map(|key| (key, entry.difference(baseline, key)));
-        Self {
+        let differences = Key::all().map(|key| (key, ours.difference(theirs, key)));
+        Ok(Self {
             file: File::of(entry),
             is_rung: entry.file_bytes().is_some()
                 && entry.file_bytes() < baseline.file_bytes()
@@ -219,7 +226,7 @@ impl Damaged {
             beyond_noise: None,
             harm,
             standing,
-        }
+        })
     }
 }
 
@@ -287,7 +294,12 @@ fn gates(baseline: &Entry, others: &[&Entry], margins: &Margins) -> Result<DropG
         }
     }
     let check = |entry: &Entry, (&metric, &max_drop)| {
-        let drop = entry.summary.scored.harm(&baseline.summary.scored, metric);
+        let drop = entry
+            .summary
+            .scored
+            .as_ref()
+            .zip(baseline.summary.scored.as_ref())
+            .and_then(|(ours, theirs)| ours.harm(theirs, metric));
         DropCheck {
             run: entry.name.clone(),
             metric,

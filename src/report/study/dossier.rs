@@ -8,8 +8,9 @@ use super::{
     provenance,
 };
 use crate::{
+    record::StoredRun,
     report::{
-        Page,
+        Page, RunFacts,
         calibration::{self, ASSUMPTIONS, Calibrated},
         quality::flips_in_words,
         repeats, row,
@@ -102,20 +103,23 @@ impl Study {
             page.heading(&format!("Audits of {}", audits.suite));
             audits.write_figures(&mut page);
         }
+        super::published::write(&mut page, &self.published_audits);
         self.machines.write(&mut page);
         page.charts(charts::machines(&self.machines));
         page.list("Notes", of_machines);
         let triages = self.entries().map(|entry| {
             provenance::card(
                 &format!("{}. {}", entry.rank, entry.title()),
-                &entry.stored,
+                entry.facts(),
+                entry.stored.as_ref(),
                 entry.speed().and_then(|speed| speed.cost.as_ref()),
             )
         });
         let audits = self.audits.iter().flat_map(|audits| &audits.runs).map(|run| {
             provenance::card(
                 &format!("{} in {}", run.stored.manifest.model.name, run.stored.folder.display()),
-                &run.stored,
+                &RunFacts::of(&run.stored),
+                Some(&run.stored),
                 None,
             )
         });
@@ -172,13 +176,15 @@ fn calibrate(board: &Board, promise: Promise) -> Calibrations<'_> {
     let able: Vec<_> = board
         .runs
         .iter()
-        .filter(|entry| board.is_labelled() && entry.stored.has_probabilities())
+        .filter(|entry| {
+            board.is_labelled() && entry.stored.as_ref().is_some_and(StoredRun::has_probabilities)
+        })
         .collect();
     let promise = Promise { candidates: promise.candidates.max(able.len()), ..promise };
     // Labels that are no random draw are the one other refusal, and the recommendation names it.
     let mut all: Vec<_> = able
         .into_par_iter()
-        .filter_map(|entry| Some((entry, Calibrated::of(&entry.stored, promise).ok()?)))
+        .filter_map(|entry| Some((entry, Calibrated::of(entry.stored.as_ref()?, promise).ok()?)))
         .collect();
     all.sort_by_key(|(_, calibrated)| std::cmp::Reverse(calibrated.closed()));
     all

@@ -1,15 +1,13 @@
 //! One run among others.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::{
     machine::Tier,
-    record::{Identity, ModelSummary, Prices, Speed, StoredRun},
-    report::Summary,
-    score::{Check, Difference, Estimate, Extremes, Key, Met, Options},
+    record::{Identity, ModelSummary, Prices, Speed, StoredRun, publication::Triaged},
+    report::{RunFacts, Summary},
+    score::{Check, Estimate, Key, Met, Options, Scored},
 };
 
 #[derive(Serialize)]
@@ -25,10 +23,9 @@ pub struct Entry {
     pub profiles: Vec<Qualification>,
     /// The ranks of the runs whose balanced OTS is not shown to differ from this one's.
     pub not_apart_from: Vec<usize>,
+    /// A publication has none.
     #[serde(skip)]
-    pub stored: StoredRun,
-    #[serde(skip)]
-    pub(super) extremes: BTreeMap<Key, Extremes>,
+    pub stored: Option<StoredRun>,
 }
 
 #[derive(Serialize)]
@@ -43,30 +40,58 @@ impl Entry {
         let path = stored.folder.display().to_string();
         let summary = Summary::of_run(&stored, options, prices)
             .with_context(|| format!("cannot score {path}"))?;
-        Ok(Self {
+        Ok(Self::of(summary, path, stored.tier(), Some(stored)))
+    }
+
+    pub(super) fn published(run: &Triaged, path: &str, site: Option<&str>) -> Self {
+        let mut entry =
+            Self::of(Summary::of_publication(run), path.to_owned(), run.provenance.tier, None);
+        entry.name += &site.map(|site| format!(" at {site}")).unwrap_or_default();
+        entry
+    }
+
+    fn of(summary: Summary, path: String, tier: Option<Tier>, stored: Option<StoredRun>) -> Self {
+        let summary = Summary { review_queue: None, ..summary };
+        let mut entry = Self {
             rank: 0,
-            name: stored.manifest.model.name.clone(),
+            name: String::new(),
             path,
-            tier: stored.tier(),
-            extremes: summary.scored.extremes(),
-            summary: Summary { review_queue: None, ..summary },
+            tier,
+            summary,
             profiles: Vec::new(),
             not_apart_from: Vec::new(),
             stored,
-        })
+        };
+        entry.name = entry.model().name.clone();
+        entry
+    }
+
+    pub(super) fn facts(&self) -> &RunFacts {
+        self.summary.run.as_ref().expect("an entry is of a run")
     }
 
     /// The digests of the findings and of the labels.
     pub(super) fn asked(&self) -> (&str, &str) {
-        self.stored.asked_digests()
+        (&self.identity().suite_sha256, &self.facts().labels_sha256)
     }
 
     pub fn identity(&self) -> &Identity {
-        &self.stored.manifest.identity
+        &self.facts().identity
     }
 
     pub fn model(&self) -> &ModelSummary {
-        &self.stored.manifest.model
+        &self.facts().model
+    }
+
+    /// What only a run directory has.
+    pub fn detail(&self) -> Result<(&StoredRun, &Scored)> {
+        let detail = self.stored.as_ref().zip(self.summary.scored.as_ref());
+        detail.with_context(|| {
+            format!(
+                "{} is a publication, which has no answers to single findings; this needs the run",
+                self.path
+            )
+        })
     }
 
     pub fn estimate(&self, key: Key) -> Estimate {
@@ -78,8 +103,18 @@ impl Entry {
         self.estimate(key).value
     }
 
-    pub(super) fn difference(&self, other: &Self, key: Key) -> Difference {
-        self.summary.scored.difference(&other.summary.scored, key)
+    /// With no answers to pair, two intervals must not overlap, which asks for more.
+    pub(super) fn differs_from(&self, other: &Self, key: Key) -> bool {
+        let is_above = |one: &Self, other: &Self| {
+            one.estimate(key)
+                .low
+                .zip(other.estimate(key).high)
+                .is_some_and(|(low, high)| low > high)
+        };
+        match self.summary.scored.as_ref().zip(other.summary.scored.as_ref()) {
+            Some((ours, theirs)) => ours.difference(theirs, key).is_shown,
+            None => is_above(self, other) || is_above(other, self),
+        }
     }
 
     /// On the hardware that gave most of its answers.

@@ -9,6 +9,7 @@ mod dossier;
 mod entry;
 mod leaderboard;
 mod provenance;
+mod published;
 
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
@@ -17,11 +18,12 @@ use serde::Serialize;
 pub use board::{Board, ranges};
 pub use damage::{Damage, DropLimit, Margins};
 pub use entry::Entry;
+use published::PublishedAudit;
 
 use super::{Page, audit::AuditSummary, machines::Comparison};
 use crate::{
-    record::{Prices, StoredRun},
-    score::{Criteria, Options},
+    record::{Prices, StoredRun, publication::Publication},
+    score::{Criteria, Options, Points},
 };
 
 #[derive(Serialize)]
@@ -31,6 +33,7 @@ pub struct Study {
     pub damage: Vec<Damage>,
     /// One for each set of code and reference.
     pub audits: Vec<AuditSummary>,
+    published_audits: Vec<PublishedAudit>,
     #[serde(flatten)]
     machines: Comparison,
     criteria: Criteria,
@@ -40,6 +43,7 @@ pub struct Study {
 impl Study {
     pub fn new(
         runs: Vec<(StoredRun, Prices)>,
+        publications: &[(String, Publication)],
         machines: Comparison,
         criteria: Criteria,
         seed: u64,
@@ -47,6 +51,18 @@ impl Study {
         let options = Options { seed, points: criteria.points, ..Options::default() };
         let entries = runs.into_par_iter().map(|(run, prices)| Entry::new(run, options, prices));
         let mut entries: Vec<Entry> = entries.collect::<Result<_>>()?;
+        let mut published_audits = Vec::new();
+        for (path, Publication { site, runs, audits, .. }) in publications {
+            ensure!(
+                runs.is_empty() || criteria.points == Points::default(),
+                "{path} was scored with the default points, and cannot be scored with others"
+            );
+            entries.extend(runs.iter().map(|run| Entry::published(run, path, site.as_deref())));
+            published_audits.extend(audits.iter().map(|audit| PublishedAudit {
+                from: site.as_ref().unwrap_or(path).clone(),
+                audit: audit.clone(),
+            }));
+        }
         entry::name_apart(&mut entries);
 
         let mut groups: Vec<Vec<Entry>> = Vec::new();
@@ -73,11 +89,24 @@ impl Study {
             groups.iter().skip(1).map(apart).chain(machines.notes.iter().cloned()).collect();
         let boards =
             groups.into_iter().map(|group| Board::new(group, &criteria.profiles)).collect();
-        Ok(Self { boards, damage: Vec::new(), audits: Vec::new(), machines, criteria, notes })
+        Ok(Self {
+            boards,
+            damage: Vec::new(),
+            audits: Vec::new(),
+            published_audits,
+            machines,
+            criteria,
+            notes,
+        })
     }
 
     pub fn has_runs(&self) -> bool {
         !self.boards.is_empty() || !self.audits.is_empty()
+    }
+
+    /// Whether any of it is of a run directory or of audits, and not only of publications.
+    pub fn has_findings(&self) -> bool {
+        self.entries().any(|entry| entry.stored.is_some()) || !self.audits.is_empty()
     }
 
     fn warn_of_separate_sets(&self, page: &mut Page) {
@@ -101,6 +130,11 @@ impl Study {
             "--baseline needs runs of the same findings and labels. {}",
             self.notes[0]
         );
+        self.entries().try_for_each(|entry| entry.detail().map(drop))?;
+        ensure!(
+            self.entries().any(|entry| entry.path == baseline),
+            "the baseline must be a run directory"
+        );
         let (baselines, others): (Vec<_>, Vec<_>) =
             self.entries().partition(|entry| entry.path == baseline);
         ensure!(!others.is_empty(), "give a run to set against the baseline");
@@ -112,8 +146,11 @@ impl Study {
     pub fn find_ladders(&mut self, margins: &Margins) -> Result<()> {
         let mut damage = Vec::new();
         for board in &self.boards {
-            let mut left: Vec<&Entry> =
-                board.runs.iter().filter(|entry| entry.model().source_sha256.is_some()).collect();
+            let mut left: Vec<&Entry> = board
+                .runs
+                .iter()
+                .filter(|entry| entry.stored.is_some() && entry.model().source_sha256.is_some())
+                .collect();
             left.sort_by_key(|entry| entry.model().file_bytes);
             while let Some(top) = left.pop() {
                 let rungs: Vec<_> = left
@@ -144,6 +181,7 @@ impl Study {
         }
         self.damage.iter().for_each(|damage| damage.write(&mut page));
         self.audits.iter().for_each(|audits| audits.write_for_terminal(&mut page));
+        published::write(&mut page, &self.published_audits);
         self.machines.write(&mut page);
         page.list("Notes", &self.notes);
         page.into_text()

@@ -2,7 +2,7 @@
 
 use crate::{
     record::{Cost, Mode, Settings, StoredRun},
-    report::{Page, bytes, row},
+    report::{Page, RunFacts, bytes, row},
 };
 
 /// What decides how much a model does for a finding.
@@ -15,14 +15,15 @@ pub fn work(settings: &Settings) -> String {
     format!("{mode}{}{}", forks.unwrap_or_default(), thinking.unwrap_or_default())
 }
 
-pub fn card(title: &str, run: &StoredRun, cost: Option<&Cost>) -> Page {
-    let (manifest, identity, model) = (&run.manifest, &run.manifest.identity, &run.manifest.model);
-    let settings = &identity.settings;
+/// A publication has no `run`.
+pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option<&Cost>) -> Page {
+    let (identity, model, settings) = (&facts.identity, &facts.model, &facts.identity.settings);
+    let version = run.map(|run| format!("version {}, ", run.manifest.labels.len()));
     let mut rows = vec![
-        row!["Begun", manifest.created],
-        row!["Findings", format!("{}, {}", manifest.suite.name, identity.suite_sha256)],
-        row!["Labels", format!("version {}, {}", manifest.labels.len(), run.asked.labels_sha256)],
-        row!["Prompt", format!("{}, {}", manifest.prompt.name, identity.prompt_sha256)],
+        row!["Begun", run.map_or("not published", |run| &run.manifest.created)],
+        row!["Findings", format!("{}, {}", facts.suite, identity.suite_sha256)],
+        row!["Labels", version.unwrap_or_default() + &facts.labels_sha256],
+        row!["Prompt", format!("{}, {}", facts.prompt, identity.prompt_sha256)],
         row!["Engine", format!("{} {}", identity.engine, identity.engine_build)],
     ];
     let mut how = vec![work(settings), format!("temperature {}", settings.temperature)];
@@ -56,7 +57,7 @@ pub fn card(title: &str, run: &StoredRun, cost: Option<&Cost>) -> Page {
     how.extend(settings.cold_repeats.then(|| format!("{} cold passes", settings.repeats)));
     how.extend(settings.truncate_to.map(|tokens| format!("findings cut to fit {tokens} tokens")));
     rows.push(row!["Settings", how.join(", ")]);
-    for segment in run.segments.iter().filter(|segment| segment.answers > 0) {
+    for segment in run.iter().flat_map(|run| &run.segments).filter(|segment| segment.answers > 0) {
         let seal = if segment.seal.sealed { "sealed" } else { "NOT sealed" };
         let text = format!(
             "{} answers on {}, by airgauge {}; network {seal} ({})",

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     matching::{Mode, claims},
@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// In percent. Each is the mean over a task's repetitions, and then over the tasks.
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Headline {
     pub f1: f64,
     /// Of the mean over tasks, from one repetition to the next.

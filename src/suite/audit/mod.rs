@@ -24,7 +24,7 @@ pub use scan::{Scan, Target, Targets};
 use super::{Error, read::Input};
 use crate::digest;
 
-const STARTER: &str = "audit-starter";
+pub const STARTER: &str = "audit-starter";
 const STARTER_REFERENCE: &str = include_str!("../../../fixtures/audit-starter/reference.jsonl");
 static STARTER_PROJECTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/fixtures/audit-starter/projects");
 

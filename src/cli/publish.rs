@@ -1,0 +1,66 @@
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use super::{Outcome, compare::distinct, output::Output};
+use crate::{
+    exchange::{proof, publish, signing::SecretKey},
+    machine::files,
+    record::{StoredRun, publication::Publication},
+};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(value_name = "RUN", required = true)]
+    runs: Vec<PathBuf>,
+    /// The file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// What others are to call your site [default: nothing]
+    #[arg(long, value_name = "NAME")]
+    site: Option<String>,
+    /// What to call each run's model, in their order [default: its name in the catalog, or its size]
+    #[arg(long, value_name = "NAME")]
+    name: Vec<String>,
+    /// Sign it with this secret key of minisign, in FILE.minisig
+    #[arg(long, value_name = "KEY", requires = "out")]
+    sign: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+pub fn execute(Arguments { runs, out, site, name, sign, output }: Arguments) -> Result<Outcome> {
+    let runs = StoredRun::read_all(&distinct(&runs)?)?;
+    ensure!(
+        name.is_empty() || name.len() == runs.len(),
+        "give --name once for each of the {} runs",
+        runs.len()
+    );
+    let key = sign.as_deref().map(SecretKey::read).transpose()?;
+    let (mut triages, mut audits) = (Vec::new(), Vec::new());
+    for (index, run) in runs.into_iter().enumerate() {
+        let name = name.get(index).map(String::as_str);
+        if run.manifest.is_audit() {
+            audits.push(publish::audited(run, name)?)
+        } else {
+            triages.push(publish::triaged(&run, name)?)
+        }
+    }
+    let publication = Publication::new(site, triages, audits);
+    if let Some(out) = &out {
+        ensure!(
+            !out.exists() || Publication::is_in(out),
+            "{} is no publication, and is left as it is",
+            out.display()
+        );
+        files::replace_with_json(out, &publication)?;
+        proof::sign(out, key.as_ref())?;
+        eprintln!(
+            "The publication is in {}. It is plain JSON: read it before it leaves",
+            out.display()
+        );
+    }
+    Output { json: output.json || out.is_none() }
+        .print(&publication, String::new)
+        .map(|()| Outcome::Success)
+}

@@ -1,0 +1,139 @@
+//! `sweep --dry-run`. It derives and writes nothing.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde_json::json;
+
+use super::state::State;
+use crate::{
+    cli::{Outcome, output::Output},
+    engine::Kind,
+    model::{Places, Quantization, Source, Weights},
+    report::{Page, bytes, counted, row},
+    run::{
+        fitting::{Fitter, Machine},
+        sweep::Sweep,
+    },
+};
+
+/// Of a record with a reason.
+const ANSWER_BYTES: u64 = 900;
+
+#[derive(Default, Serialize)]
+struct Forecast {
+    job: String,
+    out: String,
+    tasks: usize,
+    tasks_missing: usize,
+    /// On the device. For weights that are yet to be derived, or an audit, it is the weights alone.
+    memory_bytes: Option<u64>,
+    fits: Option<bool>,
+    run_bytes: Option<u64>,
+    derived_bytes: u64,
+    problem: Option<String>,
+}
+
+impl Forecast {
+    fn weigh(&mut self, state: &State) -> Result<()> {
+        let (plan, spec) = (&state.plan, &state.plan.model);
+        let places = Places::of(spec)?;
+        let wanted = spec.quantization_or_default().unwrap_or(Quantization::F16.name);
+        let ready = match &spec.source {
+            Source::Gguf(path) if spec.quantization.is_none() => Some(path.clone()),
+            _ => places.gguf(wanted).map(|found| found.path).filter(|_| spec.imatrix.is_none()),
+        };
+        match ready {
+            Some(file) if plan.projects.is_none() && plan.hardware.engine == Kind::LlamaCpp => {
+                let fitting =
+                    Fitter::new(plan, &Machine::chosen(&plan.hardware)?)?.fit_file(&file)?;
+                (self.memory_bytes, self.fits) = (Some(fitting.total_bytes), Some(fitting.fits));
+            }
+            Some(file) => self.memory_bytes = Some(Weights::unverified(&file)?.summary.file_bytes),
+            None => {
+                let source = places.unquantized().with_context(|| {
+                    format!(
+                        "it is not in the store; run `airgauge models pull {}`",
+                        spec.full_name()
+                    )
+                })?;
+                let parameters = Weights::unverified(&source.path)?.summary.parameters as f64;
+                self.derived_bytes =
+                    (parameters * Quantization::derivable(wanted)?.nominal_bits() / 8.0) as u64;
+                self.memory_bytes = Some(self.derived_bytes);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn print(sweep: &Sweep, states: &[State], output: Output) -> Result<Outcome> {
+    let (mut forecasts, mut derived) = (Vec::new(), BTreeMap::new());
+    for state in states {
+        // Each shard has a copy of the suite, and the merged run has the answers again.
+        let (suites, copies) =
+            if state.tasks.len() > 1 { (state.tasks.len() as u64 + 1, 2) } else { (1, 1) };
+        let run_bytes = state.suite.as_ref().map(|suite| {
+            suites * suite.bytes
+                + copies
+                    * suite.findings as u64
+                    * u64::from(state.plan.settings.repeats)
+                    * ANSWER_BYTES
+        });
+        let mut forecast = Forecast {
+            job: state.job.name.clone(),
+            out: state.job.out.clone(),
+            tasks: state.tasks.len(),
+            tasks_missing: state.missing().len(),
+            run_bytes,
+            ..Forecast::default()
+        };
+        let stale = state
+            .is_stale
+            .then(|| "its folder holds a run of other findings or another prompt".to_owned());
+        forecast.problem = forecast.weigh(state).err().map(|error| format!("{error:#}")).or(stale);
+        derived.insert(state.plan.model.full_name(), forecast.derived_bytes);
+        forecasts.push(forecast);
+    }
+    let weights: u64 = derived.values().sum();
+    let runs: u64 = forecasts
+        .iter()
+        .filter(|each| each.tasks_missing > 0)
+        .filter_map(|each| each.run_bytes)
+        .sum();
+
+    let mut rows = vec![row!["Job", "To run", "Memory", "Fits here", "Disk"]];
+    rows.extend(forecasts.iter().map(|each| {
+        let memory = each.memory_bytes.map_or("-".to_owned(), |count| {
+            format!("{}{}", if each.fits.is_none() { "over " } else { "" }, bytes(count))
+        });
+        let fits = each.fits.map_or("?", |fits| if fits { "yes" } else { "NO" });
+        row![
+            each.job,
+            format!("{} of {}", each.tasks_missing, each.tasks),
+            memory,
+            fits,
+            bytes(each.run_bytes.unwrap_or(0) + each.derived_bytes)
+        ]
+    }));
+    let problems: Vec<_> = forecasts
+        .iter()
+        .filter_map(|each| Some(format!("{}: {}", each.job, each.problem.as_ref()?)))
+        .collect();
+    let mut page = Page::default();
+    page.paragraph(&format!(
+        "{} need about {} in {}, and {} in the store for weights that are yet to be derived.",
+        counted(forecasts.len(), "job"),
+        bytes(runs),
+        sweep.out,
+        bytes(weights)
+    ));
+    page.table("<>", &rows);
+    page.list("These would fail", &problems);
+    output
+        .print(&json!({"jobs": forecasts, "run_bytes": runs, "derived_bytes": weights}), || {
+            page.into_text()
+        })?;
+    Ok(Outcome::success_if(problems.is_empty()))
+}

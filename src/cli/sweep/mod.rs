@@ -1,0 +1,176 @@
+mod forecast;
+mod state;
+
+use std::{
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::{Outcome, compare::Inputs, output::Output};
+use crate::{
+    engine::is_built_for_gpu,
+    machine::files,
+    record::{self, Manifest, Status},
+    report::{
+        Page, counted,
+        export::{Export, Format, Rows},
+        printable,
+    },
+    run::{
+        self,
+        sweep::{Sweep, Task, local, slurm},
+    },
+    score::Promise,
+};
+use state::State;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Its paths are taken from its own folder
+    #[arg(value_name = "PLAN.toml")]
+    plan: PathBuf,
+    /// Show the jobs, and the disk and memory that they need, and run nothing
+    #[arg(long, group = "step")]
+    dry_run: bool,
+    /// Submit what is missing as a job array, and a job that merges and compares
+    #[arg(long, group = "step")]
+    pub slurm: bool,
+    /// Run nothing: merge the shards that are there, and compare
+    #[arg(long, group = "step")]
+    collect: bool,
+    /// Print the tasks that are missing, for `--slurm`
+    #[arg(long, group = "step", hide = true)]
+    missing: bool,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// Also moves to the plan's folder, and returns the plan's name there.
+fn open(plan: &Path) -> Result<(Sweep, String)> {
+    let sweep = Sweep::read(plan)?;
+    // The jobs start elsewhere, and must find the same store.
+    ensure!(
+        crate::model::Store::from_environment()?.home.is_absolute(),
+        "a sweep needs AIRGAUGE_HOME to be an absolute path"
+    );
+    std::env::set_current_dir(files::folder_of(plan))?;
+    Ok((sweep, format!("./{}", plan.file_name().unwrap_or_default().display())))
+}
+
+pub fn execute(arguments: Arguments) -> Result<Outcome> {
+    let (sweep, _) = open(&arguments.plan)?;
+    let states = state::of_jobs(&sweep)
+        .with_context(|| format!("cannot use the plan {}", arguments.plan.display()))?;
+    if arguments.dry_run {
+        return forecast::print(&sweep, &states, arguments.output);
+    }
+    if arguments.missing {
+        let missing: Vec<Task> = states.iter().flat_map(State::missing).collect();
+        return Output { json: true }.print(&missing, String::new).map(|()| Outcome::Success);
+    }
+    let mut failures = Vec::new();
+    if !arguments.collect {
+        let tasks: Vec<Task> = states.iter().flat_map(State::to_run_here).collect();
+        let is_placed = tasks
+            .iter()
+            .flat_map(|task| &task.arguments)
+            .any(|flag| flag.starts_with("--device=") || flag == "--engine=candle");
+        let gpus = if is_built_for_gpu() && !is_placed { run::survey()?.gpus } else { Vec::new() };
+        let devices: Vec<_> = gpus.into_iter().map(|gpu| Some(gpu.name)).collect();
+        failures = local::run(&tasks, if devices.is_empty() { &[None] } else { &devices });
+    }
+    collect(&sweep, &states, failures, arguments.output)
+}
+
+fn collect(
+    sweep: &Sweep,
+    states: &[State],
+    mut failures: Vec<String>,
+    output: Output,
+) -> Result<Outcome> {
+    let mut runs = Vec::new();
+    for state in states {
+        let (job, out) = (state.job, Path::new(&state.job.out));
+        let status = || anyhow::Ok(Manifest::in_folder(out)?.map(|manifest| manifest.status));
+        if state.tasks.len() > 1 && status()? != Some(Status::Complete) {
+            let shards: Vec<&Path> = state.tasks.iter().map(|task| task.out.as_path()).collect();
+            failures.extend(
+                record::merge(&shards, out)
+                    .err()
+                    .map(|error| format!("{} is not merged: {error:#}", job.name)),
+            );
+        }
+        // A run that refused to resume is of other weights, findings or prompt than the plan's.
+        let was_refused = state.is_stale
+            || failures
+                .iter()
+                .any(|line| line.starts_with(&job.out) && line.contains("holds another run"));
+        let status = status()?.filter(|_| !was_refused);
+        runs.extend(status.map(|_| job.out.as_str()));
+        if status != Some(Status::Complete) {
+            failures.push(format!(
+                "{} is {}.",
+                job.name,
+                if status.is_some() {
+                    "incomplete"
+                } else if was_refused {
+                    "left out, since its folder holds another run"
+                } else {
+                    "missing"
+                }
+            ));
+        }
+    }
+    let mut page = Page::default();
+    page.list("Not done; the same command tries again", &failures);
+    let study = (!runs.is_empty())
+        .then(|| {
+            let inputs = Inputs::of(&runs)?;
+            let mut study = inputs.study(&inputs.margins())?;
+            study.find_ladders(&inputs.margins())?;
+            let report = Path::new(&sweep.out).join("report.html");
+            Export {
+                format: Format::Html,
+                rows: Rows::Findings,
+                with_evidence: true,
+                promise: Promise::default(),
+            }
+            .save(&study, &report)?;
+            eprintln!("The report is in {}", std::path::absolute(report)?.display());
+            anyhow::Ok(study)
+        })
+        .transpose()?;
+    let text = || {
+        [study.as_ref().map(|study| study.to_text() + "\n").unwrap_or_default(), page.into_text()]
+            .concat()
+    };
+    output.print(&json!({"comparison": study, "failures": failures}), text)?;
+    Ok(Outcome::success_if(failures.is_empty()))
+}
+
+/// Not sealed, so a child that is reads the findings and says what is missing.
+pub fn submit(arguments: Arguments) -> Result<Outcome> {
+    let (sweep, plan) = open(&arguments.plan)?;
+    let listed = Command::new(std::env::current_exe()?)
+        .args(["sweep", &plan, "--missing"])
+        .stderr(Stdio::inherit())
+        .output()?;
+    ensure!(listed.status.success(), "nothing was submitted");
+    let folder = Path::new(&sweep.out).join("slurm");
+    let collect = ["sweep", &plan, "--collect"].map(String::from);
+    let done =
+        slurm::submit(serde_json::from_slice(&listed.stdout)?, &sweep.slurm, &collect, &folder)?;
+    let array = done.array.as_ref().map(|job| format!(" as the array {job}")).unwrap_or_default();
+    let log = std::path::absolute(folder.join(format!("{}.log", done.collecting)))?;
+    let text = format!(
+        "Submitted {}{array}; {} already in the queue. The job {} will merge and compare, into {}",
+        counted(done.submitted.len(), "task"),
+        done.queued.len(),
+        done.collecting,
+        log.display()
+    );
+    arguments.output.print(&done, || printable(&text) + "\n").map(|()| Outcome::Success)
+}

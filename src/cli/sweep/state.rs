@@ -1,0 +1,109 @@
+//! How far each job of a sweep has come.
+
+use std::{collections::HashMap, path::Path};
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Parser;
+
+use crate::{
+    cli::{Arguments, Command},
+    record::{Manifest, Status},
+    run::{
+        Plan, Spool,
+        sweep::{Job, Sweep, Task},
+    },
+};
+
+/// Where the plan does not say, a shard has at most so many.
+const FINDINGS_FOR_A_SHARD: usize = 10_000;
+
+pub struct State<'a> {
+    pub job: &'a Job,
+    pub plan: Plan,
+    /// An audit's is not known before a model has cut it into parts.
+    pub suite: Option<Measured>,
+    pub tasks: Vec<Task>,
+    /// Its folders hold a run of other findings or another prompt.
+    pub is_stale: bool,
+}
+
+#[derive(Clone)]
+pub struct Measured {
+    sha256: String,
+    pub findings: usize,
+    pub bytes: u64,
+}
+
+/// Every job's flags are checked before any job runs.
+pub fn of_jobs(sweep: &Sweep) -> Result<Vec<State<'_>>> {
+    let mut suites: HashMap<String, Measured> = HashMap::new();
+    let mut state = |job| {
+        let plan = plan_of(job)?;
+        let key = format!("{:?} {:?}", plan.suite, plan.settings.limit);
+        if plan.projects.is_none() && !suites.contains_key(&key) {
+            let spool = Spool::new(&plan.suite, plan.settings.limit)?;
+            suites.insert(
+                key.clone(),
+                Measured {
+                    findings: spool.labels.len(),
+                    bytes: spool.text()?.metadata()?.len(),
+                    sha256: spool.sha256,
+                },
+            );
+        }
+        let suite = suites.get(&key).filter(|_| plan.projects.is_none()).cloned();
+        let tasks = job.tasks(sweep.shards.unwrap_or(
+            suite.as_ref().map_or(1, |suite| suite.findings.div_ceil(FINDINGS_FOR_A_SHARD) as u32),
+        ));
+        let mut is_stale = false;
+        for folder in tasks.iter().map(|task| task.out.as_path()).chain([Path::new(&job.out)]) {
+            is_stale |=
+                Manifest::in_folder(folder)?.is_some_and(|Manifest { identity, .. }| {
+                    identity.prompt_sha256 != plan.prompt.sha256()
+                        || suite.as_ref().is_some_and(|suite| suite.sha256 != identity.suite_sha256)
+                });
+        }
+        anyhow::Ok(State { job, plan, suite, tasks, is_stale })
+    };
+    sweep
+        .jobs
+        .iter()
+        .map(|job| state(job).with_context(|| format!("in the job {}", job.name)))
+        .collect()
+}
+
+fn plan_of(job: &Job) -> Result<Plan> {
+    let words = std::iter::once("airgauge".to_owned()).chain(job.tasks(1).remove(0).arguments);
+    let parsed = Arguments::try_parse_from(words).map_err(|error| {
+        anyhow!(
+            "{}",
+            error
+                .to_string()
+                .split("\n\n")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches("error: ")
+        )
+    })?;
+    let Command::Run(arguments) = parsed.command else { bail!("a job is a run") };
+    arguments.into_plan()
+}
+
+fn is_complete(folder: &Path) -> bool {
+    Manifest::in_folder(folder)
+        .is_ok_and(|run| run.is_some_and(|run| run.status == Status::Complete))
+}
+
+impl State<'_> {
+    pub fn missing(&self) -> Vec<Task> {
+        let is_done = |task: &&Task| {
+            !self.is_stale && (is_complete(self.job.out.as_ref()) || is_complete(&task.out))
+        };
+        self.tasks.iter().filter(|task| !is_done(task)).cloned().collect()
+    }
+
+    /// Also what is complete, which then only checks its weights and takes new labels.
+    pub fn to_run_here(&self) -> Vec<Task> {
+        if is_complete(self.job.out.as_ref()) { self.job.tasks(1) } else { self.tasks.clone() }
+    }
+}

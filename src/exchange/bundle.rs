@@ -1,0 +1,200 @@
+//! One file that carries the program, models, suites and prompts to a machine with no network.
+//!
+//! It is a tar file: the digests, their signature if any, `bundle.json`, and then the rest.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, BufReader},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    archive,
+    signing::SecretKey,
+    sums::{SIGNATURE, SUMS, Sums},
+};
+use crate::{
+    digest,
+    machine::{self, files},
+    model::{Located, Shelf, StoredFile, gguf, hash_file},
+    progress::Progress,
+};
+
+pub(super) const INDEX: &str = "bundle.json";
+pub(super) const FORMAT: u64 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Index {
+    pub format: u64,
+    pub airgauge: String,
+    /// What the program runs on, such as `x86_64 linux`.
+    pub platform: Option<String>,
+    /// Of all the files but this one and the digests.
+    pub bytes: u64,
+    /// By repository.
+    pub shelves: BTreeMap<String, Shelved>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Shelved {
+    pub revision: Option<String>,
+    pub files: BTreeMap<String, StoredFile>,
+}
+
+pub fn platform() -> String {
+    format!("{} {}", std::env::consts::ARCH, std::env::consts::OS)
+}
+
+/// A bundle that is being put together.
+#[derive(Default)]
+pub struct Bundle {
+    index: Index,
+    /// By its name in the bundle, where each file is now.
+    files: BTreeMap<String, PathBuf>,
+}
+
+impl Bundle {
+    fn add(&mut self, name: String, path: &Path) -> Result<()> {
+        let earlier = self.files.insert(name.clone(), path.to_owned());
+        ensure!(earlier.is_none_or(|earlier| earlier == path), "two files would be named {name}");
+        Ok(())
+    }
+
+    pub fn add_program(&mut self) -> Result<()> {
+        self.index.platform = Some(platform());
+        self.add(
+            format!("bin/airgauge{}", std::env::consts::EXE_SUFFIX),
+            &std::env::current_exe()?,
+        )?;
+        if !cfg!(feature = "portable") {
+            eprintln!(
+                "warning: this program needs a processor and libraries like this machine's; one from `scripts/release` does not"
+            );
+            return Ok(());
+        }
+        for library in fs::read_dir(machine::library_folder()?)? {
+            self.add_under("lib", &library?.path())?;
+        }
+        Ok(())
+    }
+
+    /// A file, or a folder with all that is in it.
+    pub fn add_under(&mut self, folder: &str, path: &Path) -> Result<()> {
+        let path = std::path::absolute(path)?;
+        for entry in walkdir::WalkDir::new(&path).follow_links(true) {
+            let entry = entry.with_context(|| format!("cannot read {}", path.display()))?;
+            if entry.file_type().is_file() {
+                let parts = entry
+                    .path()
+                    .strip_prefix(files::folder_of(&path))?
+                    .iter()
+                    .map(|part| part.to_string_lossy());
+                self.add(format!("{folder}/{}", Vec::from_iter(parts).join("/")), entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `with_source` adds what the repository gave, from which other quantizations can be derived.
+    pub fn add_model(&mut self, model: &Located, with_source: bool) -> Result<()> {
+        let shards =
+            if model.path.is_dir() { vec![model.path.clone()] } else { gguf::shards(&model.path) };
+        // A name finds only a repository's shelf again.
+        let Some(shelf) =
+            model.shelf.as_ref().filter(|shelf| !shelf.manifest.repository.starts_with("local/"))
+        else {
+            return shards.iter().try_for_each(|shard| self.add_under("files", shard));
+        };
+        let is_wanted = |(name, file): &(&String, &StoredFile)| {
+            shards.contains(&shelf.folder.join(name)) || (with_source && file.derived.is_none())
+        };
+        for (name, file) in shelf.manifest.files.iter().filter(is_wanted) {
+            self.add(shelved_name(&shelf.manifest.repository, name), &shelf.folder.join(name))?;
+            let shelved = self.index.shelves.entry(shelf.manifest.repository.clone()).or_default();
+            shelved.revision.clone_from(&shelf.manifest.revision);
+            shelved.files.insert(name.clone(), file.clone());
+        }
+        Ok(())
+    }
+
+    /// Returns each file's name and size.
+    pub fn write(mut self, out: &Path, key: Option<&SecretKey>) -> Result<BTreeMap<String, u64>> {
+        let (mut sums, mut sizes) = (Sums::default(), BTreeMap::new());
+        for (name, path) in &self.files {
+            sums.add(name.clone(), hash_file(path)?)?;
+            sizes.insert(name.clone(), path.metadata()?.len());
+        }
+        self.index
+            .check_against(&sums)
+            .context("the model store is damaged; see `airgauge models verify`")?;
+        self.index = Index {
+            format: FORMAT,
+            airgauge: env!("CARGO_PKG_VERSION").to_owned(),
+            bytes: sizes.values().sum(),
+            ..self.index
+        };
+        files::ensure_room(out, self.index.bytes)?;
+        let index = serde_json::to_string_pretty(&self.index)? + "\n";
+        sums.add(INDEX.to_owned(), digest::of_bytes(&index))?;
+        let listed = sums.to_text();
+        let signature = key.map(|key| key.sign(listed.as_bytes())).transpose()?;
+
+        let mut progress = Progress::of_bytes("Writing the bundle", 0, self.index.bytes);
+        files::replace(out, |bundle| {
+            for (name, text) in
+                [(SUMS, Some(&listed)), (SIGNATURE, signature.as_ref()), (INDEX, Some(&index))]
+            {
+                text.map(|text| {
+                    archive::append(bundle, name, text.len() as u64, text.as_bytes(), drop)
+                })
+                .transpose()?;
+            }
+            for (name, path) in &self.files {
+                let contents = BufReader::with_capacity(1 << 20, File::open(path)?);
+                let written = archive::append(bundle, name, sizes[name], contents, |bytes| {
+                    progress.advance(bytes)
+                });
+                if written.map_err(|error| io::Error::other(format!("{name}: {error}")))?
+                    != sums.0[name]
+                {
+                    return Err(io::Error::other(format!(
+                        "{} changed while it was read",
+                        path.display()
+                    )));
+                }
+            }
+            archive::end(bundle)
+        })?;
+        Ok(sizes)
+    }
+}
+
+pub(super) fn shelved_name(repository: &str, file: &str) -> String {
+    format!("models/{}/{file}", Shelf::folder_name(repository))
+}
+
+impl Index {
+    /// The models' files must be those that the digests list, since the store will go by this.
+    pub(super) fn check_against(&self, sums: &Sums) -> Result<()> {
+        let mut count = 0;
+        for (repository, shelved) in &self.shelves {
+            for (file, stored) in &shelved.files {
+                let name = shelved_name(repository, file);
+                ensure!(
+                    sums.0.get(&name) == Some(&stored.sha256) && !Shelf::is_own_file(file),
+                    "{name} is not the file that the store lists"
+                );
+                count += 1;
+            }
+        }
+        ensure!(
+            count == sums.0.keys().filter(|name| name.starts_with("models/")).count(),
+            "a model's file is on no shelf"
+        );
+        Ok(())
+    }
+}

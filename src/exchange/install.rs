@@ -1,0 +1,187 @@
+//! Checks a bundle, and puts its files into the store.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    io::{self, BufReader, Read, Write},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{
+    archive::{self, Reader},
+    bundle::{FORMAT, INDEX, Index, platform},
+    mismatch,
+    signing::{self, PublicKey, Signature},
+    sums::{SIGNATURE, SUMS, Sums},
+};
+use crate::{
+    machine::files,
+    model::{Store, hash_file},
+    progress::Progress,
+};
+
+const FOLDERS: [&str; 6] = ["bin", "lib", "models", "files", "suites", "prompts"];
+const MAX_LIST_BYTES: u64 = 64 << 20;
+
+/// A bundle whose digests and index have been read, and checked against the key.
+pub struct Opened {
+    reader: Reader<BufReader<File>>,
+    sums: Sums,
+    pub index: Index,
+    pub signature: Signature,
+}
+
+pub fn is_bundle(path: &Path) -> bool {
+    let mut start = [0; 262];
+    let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && (start.starts_with(SUMS.as_bytes()) || start.ends_with(b"ustar"))
+}
+
+impl Opened {
+    pub fn new(path: &Path, key: Option<&PublicKey>) -> Result<Self> {
+        let file = File::open(path)?;
+        ensure!(is_bundle(path), "it is not a file that `airgauge bundle create` wrote");
+        let mut reader = Reader(BufReader::with_capacity(1 << 20, file));
+        let mut lists = BTreeMap::new();
+        while !lists.contains_key(INDEX) {
+            let is_list = |(name, bytes): &(String, u64)| {
+                [SUMS, SIGNATURE, INDEX].contains(&name.as_str())
+                    && *bytes <= MAX_LIST_BYTES
+                    && !lists.contains_key(name)
+            };
+            let (name, bytes) = reader
+                .next()?
+                .filter(is_list)
+                .ok_or_else(|| mismatch!("it does not start with {SUMS} and {INDEX}"))?;
+            let mut text = Vec::new();
+            reader.contents(&name, bytes, &mut text, drop)?;
+            lists.insert(name, text);
+        }
+        let listed = lists.get(SUMS).ok_or_else(|| mismatch!("it has no {SUMS}"))?;
+        let signature = signing::check(key, SUMS, listed, lists.get(SIGNATURE).map(Vec::as_slice))?;
+        let mut sums = Sums::parse(listed)?;
+        sums.check(INDEX, &crate::digest::of_bytes(&lists[INDEX]))?;
+        let format =
+            serde_json::from_slice::<serde_json::Value>(&lists[INDEX]).context(INDEX)?["format"]
+                .as_u64();
+        ensure!(format.is_some_and(|format| format <= FORMAT), "its format needs a newer airgauge");
+        let index: Index = serde_json::from_slice(&lists[INDEX]).context(INDEX)?;
+        if let Some(name) = sums
+            .0
+            .keys()
+            .find(|name| !name.split_once('/').is_some_and(|(folder, _)| FOLDERS.contains(&folder)))
+        {
+            return Err(mismatch!("{SUMS} names {name:?}, which is outside the store's folders"));
+        }
+        index.check_against(&sums).map_err(|error| mismatch!("{error}, by {SUMS}"))?;
+        Ok(Self { reader, sums, index, signature })
+    }
+
+    /// Reads it to its end, and returns each file's name and size. `to` gives each a place to go.
+    fn stream(
+        mut self,
+        task: &str,
+        to: impl Fn(&str) -> Result<Box<dyn Write>>,
+    ) -> Result<BTreeMap<String, u64>> {
+        let (mut sizes, mut left) = (BTreeMap::new(), self.index.bytes);
+        let mut progress = Progress::of_bytes(task, 0, left);
+        while let Some((name, bytes)) = self.reader.next()? {
+            left = left.checked_sub(bytes).filter(|_| self.sums.0.contains_key(&name)).ok_or_else(
+                || mismatch!("{name} is not in {SUMS}, or is larger than {INDEX} says"),
+            )?;
+            let sha256 = self
+                .reader
+                .contents(&name, bytes, &mut to(&name)?, |bytes| progress.advance(bytes))?;
+            self.sums.check(&name, &sha256)?;
+            sizes.insert(name, bytes);
+        }
+        self.sums.finish().map(|()| sizes)
+    }
+
+    pub fn verify(self) -> Result<BTreeMap<String, u64>> {
+        self.stream("Checking the bundle", |_| Ok(Box::new(io::sink())))
+    }
+
+    /// Only the program may replace a file, so that nothing of the user's is lost.
+    fn check_destination(&self, store: &Store) -> Result<()> {
+        files::ensure_room(&store.home, self.index.bytes)?;
+        let (ours, theirs) = (platform(), self.index.platform.as_ref());
+        ensure!(
+            theirs.is_none_or(|theirs| *theirs == ours),
+            "its program is for {}, and this is {ours}",
+            theirs.map_or("", String::as_str)
+        );
+        for (name, sha256) in &self.sums.0 {
+            let path = store.home.join(name);
+            let is_replaced = archive::is_program(name) || name.starts_with("lib/");
+            ensure!(
+                is_replaced || !path.exists() || hash_file(&path)? == *sha256,
+                "{} exists with other contents; move it away first",
+                path.display()
+            );
+        }
+        for (repository, shelved) in &self.index.shelves {
+            let revisions =
+                store.shelf(repository)?.manifest.revision.zip(shelved.revision.clone());
+            ensure!(
+                revisions.is_none_or(|(ours, theirs)| ours == theirs),
+                "the store has another revision of {repository}; move it away first"
+            );
+        }
+        Ok(())
+    }
+}
+
+/// The store is not touched until all of the bundle has been checked.
+pub fn install(
+    path: &Path,
+    key: Option<&PublicKey>,
+    store: &Store,
+) -> Result<(Signature, BTreeMap<String, u64>)> {
+    let first = Opened::new(path, key)?;
+    first.check_destination(store)?;
+    let checked = first.sums.to_text();
+    first.verify()?;
+
+    // It is checked again as it is copied: a disk can give other bytes the second time.
+    let mut second = Opened::new(path, key)?;
+    ensure!(second.sums.to_text() == checked, "it changed while it was read");
+    let (signature, shelves) = (second.signature, std::mem::take(&mut second.index.shelves));
+    fs::create_dir_all(&store.home)?;
+    let staging =
+        tempfile::Builder::new().prefix(files::UNFINISHED_PREFIX).tempdir_in(&store.home)?;
+    let sizes = second.stream("Installing", |name| {
+        let path = staging.path().join(name);
+        fs::create_dir_all(files::folder_of(&path))?;
+        // A suite holds evidence.
+        let mut options =
+            if name.starts_with("suites/") { files::private() } else { File::options() };
+        Ok(Box::new(options.create(true).write(true).open(path)?))
+    })?;
+    let mut shelves: Vec<_> = shelves
+        .into_iter()
+        .map(|(repository, shelved)| Ok((store.shelf(&repository)?, shelved)))
+        .collect::<Result<_>>()?;
+    let _locks: Vec<File> =
+        shelves.iter_mut().map(|(shelf, _)| shelf.lock()).collect::<Result<_>>()?;
+    for name in sizes.keys() {
+        let (from, to) = (staging.path().join(name), store.home.join(name));
+        let place = || {
+            File::options().write(true).open(&from)?.sync_all()?;
+            if archive::is_program(name) {
+                files::make_executable(&from)?;
+            }
+            fs::create_dir_all(files::folder_of(&to))?;
+            fs::rename(&from, &to)
+        };
+        place().with_context(|| format!("cannot write {}", to.display()))?;
+    }
+    for (shelf, shelved) in &mut shelves {
+        shelf.manifest.revision = shelf.manifest.revision.take().or(shelved.revision.take());
+        shelf.manifest.files.append(&mut shelved.files);
+        shelf.save()?;
+    }
+    Ok((signature, sizes))
+}

@@ -1,0 +1,168 @@
+//! Signs and verifies a run or a publication.
+
+use std::{collections::BTreeMap, fs, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::{
+    install::{Opened, is_bundle},
+    mismatch, publish,
+    signing::{self, ENDING, PublicKey, SecretKey, Signature},
+    sums::{SIGNATURE, SUMS, Sums},
+};
+use crate::{
+    machine::files,
+    model::hash_file,
+    record::{Destination, Manifest, StoredRun, publication::Publication},
+};
+
+const SCORES: &str = "scores.json";
+
+/// Two builds may sum in another order.
+const TOLERANCE: f64 = 1e-6;
+
+/// Point estimates only: a later release may improve how an interval is drawn.
+type Figures = BTreeMap<String, Option<f64>>;
+
+#[derive(Serialize)]
+pub struct Verified {
+    pub kind: &'static str,
+    pub signature: Signature,
+    /// How many have the digests that are listed for them.
+    pub files: usize,
+    /// Of a run, from its records.
+    pub scores: Option<Figures>,
+}
+
+fn figures(folder: &Path) -> Result<Figures> {
+    let run = StoredRun::read(folder)?;
+    if !run.manifest.is_audit() {
+        let triaged = publish::triaged(&run, None)?;
+        let counts = [("answered", triaged.counts.answered), ("failed", triaged.counts.failed)]
+            .map(|(key, count)| (key, Some(count as f64)));
+        return Ok(triaged
+            .metrics
+            .iter()
+            .map(|(key, metric)| (key.key(), metric.value))
+            .chain(counts)
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect());
+    }
+    let audited = publish::audited(run, None)?;
+    let modes = [("", audited.by_type), ("_by_location", audited.by_location)]
+        .into_iter()
+        .filter_map(|(mode, headline)| Some((mode, headline?)));
+    let scores = modes.flat_map(|(mode, each)| {
+        [("f1", Some(each.f1)), ("precision", each.precision), ("recall", each.recall)]
+            .map(|(key, value)| (format!("{key}{mode}"), value))
+    });
+    Ok(scores.chain([("failed".to_owned(), Some(audited.failed as f64))]).collect())
+}
+
+/// All that the digests cover, with its digest.
+fn contents(folder: &Path) -> Result<Vec<(String, String)>> {
+    let mut all = Vec::new();
+    for entry in walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name() {
+        let entry = entry?;
+        let name = Vec::from_iter(
+            entry.path().strip_prefix(folder)?.iter().map(|part| part.to_string_lossy()),
+        )
+        .join("/");
+        if !entry.file_type().is_dir()
+            && ![SUMS, SIGNATURE].contains(&name.as_str())
+            && !name.ends_with(".lock")
+        {
+            all.push((name, hash_file(entry.path())?));
+        }
+    }
+    Ok(all)
+}
+
+fn save_signature(path: &Path, key: Option<&SecretKey>) -> Result<()> {
+    let beside = path.with_added_extension(ENDING);
+    match key.map(|key| key.sign(&fs::read(path)?)).transpose()? {
+        Some(signature) => files::replace(&beside, |file| file.write_all(signature.as_bytes())),
+        // One of earlier contents would only fail.
+        None if beside.exists() => Ok(fs::remove_file(beside)?),
+        None => Ok(()),
+    }
+}
+
+/// With no key, it only writes down the digests.
+pub fn sign(path: &Path, key: Option<&SecretKey>) -> Result<()> {
+    if !path.is_dir() {
+        ensure!(!is_bundle(path), "a bundle is signed as it is made, with `bundle create --sign`");
+        return Publication::read(path).and_then(|_| save_signature(path, key));
+    }
+    Manifest::in_folder(path)?
+        .with_context(|| format!("{} is not a run directory", path.display()))?;
+    let _no_writer = Destination::lock(path)?;
+    files::replace_with_json(&path.join(SCORES), &figures(path)?)?;
+    let mut sums = Sums::default();
+    contents(path)?.into_iter().try_for_each(|(name, sha256)| sums.add(name, sha256))?;
+    files::replace(&path.join(SUMS), |file| file.write_all(sums.to_text().as_bytes()))?;
+    save_signature(&path.join(SUMS), key)
+}
+
+pub fn verify(path: &Path, key: Option<&PublicKey>) -> Result<Verified> {
+    if path.is_dir() {
+        return verify_run(path, key);
+    }
+    if is_bundle(path) {
+        let bundle = Opened::new(path, key)?;
+        return Ok(Verified {
+            kind: "bundle",
+            signature: bundle.signature,
+            files: bundle.verify()?.len(),
+            scores: None,
+        });
+    }
+    path.metadata()?;
+    Publication::read(path).map_err(|error| mismatch!("{error:#}"))?;
+    let (name, bytes) = (path.file_name().unwrap_or_default().to_string_lossy(), fs::read(path)?);
+    let signature = signing::check(
+        key,
+        &name,
+        &bytes,
+        fs::read(path.with_added_extension(ENDING)).ok().as_deref(),
+    )?;
+    let as_written = serde_json::from_slice::<Value>(&bytes).map(|whole| format!("{whole:#}\n"));
+    if !as_written.is_ok_and(|text| text.as_bytes() == bytes) {
+        return Err(mismatch!(
+            "{name} has its figures, but was saved anew, so its bytes are not those that were published"
+        ));
+    }
+    Ok(Verified { kind: "publication", signature, files: 1, scores: None })
+}
+
+fn verify_run(folder: &Path, key: Option<&PublicKey>) -> Result<Verified> {
+    if !folder.join(SUMS).exists() {
+        let signature = signing::check(key, SUMS, &[], None)?;
+        return Ok(Verified { kind: "run", signature, files: 0, scores: Some(figures(folder)?) });
+    }
+    let listed = fs::read(folder.join(SUMS))?;
+    let signature =
+        signing::check(key, SUMS, &listed, fs::read(folder.join(SIGNATURE)).ok().as_deref())?;
+    let (mut sums, contents) = (Sums::parse(&listed)?, contents(folder)?);
+    contents.iter().try_for_each(|(name, sha256)| sums.check(name, sha256))?;
+    sums.finish()?;
+
+    let signed: Figures =
+        serde_json::from_slice(&fs::read(folder.join(SCORES)).context(SCORES)?).context(SCORES)?;
+    let recomputed = figures(folder)?;
+    for (key, was) in signed {
+        let now = recomputed.get(&key).copied().flatten();
+        if was.is_some() != now.is_some()
+            || was.zip(now).is_some_and(|(was, now)| (was - now).abs() > TOLERANCE)
+        {
+            return Err(mismatch!(
+                "{SCORES} has {key} as {}, and the records give {}",
+                json!(was),
+                json!(now)
+            ));
+        }
+    }
+    Ok(Verified { kind: "run", signature, files: contents.len(), scores: Some(recomputed) })
+}

@@ -1,0 +1,166 @@
+//! From a run to what may leave. Each field is named here, so a new one stays behind until it is.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+
+use crate::{
+    model::catalog,
+    record::{
+        Identity, ModelSummary, Prices, Settings, Speed, StoredRun,
+        audit::AuditRun,
+        publication::{Audited, Provenance, Triaged},
+    },
+    report::{
+        RunFacts, Summary,
+        audit::{AuditSummary, Field},
+    },
+    score::{Key, Options},
+    suite::{self, Label},
+};
+
+const BUNDLED_PROMPTS: [&str; 3] = ["triage-v1", "audit-pack-v1", "audit-agent-v1"];
+
+/// `name` is the publisher's own for the model.
+pub fn triaged(run: &StoredRun, name: Option<&str>) -> Result<Triaged> {
+    let Summary { scores, representative, extremes, .. } =
+        Summary::of_run(run, Options::default(), Prices::default())?;
+    let by_key = |metrics: &BTreeMap<&str, Option<f64>>| {
+        Key::all().map(|key| (key, metrics[key.key()])).collect()
+    };
+    Ok(Triaged {
+        provenance: provenance(run, name),
+        labels_sha256: run.asked.labels_sha256.clone(),
+        labels_changed: run.asked.labels_changed,
+        model_labelled: Label::count_by_model(&run.asked.labels),
+        counts: scores.counts,
+        metrics: Key::all().map(|key| (key, scores.metrics[key.key()].clone())).collect(),
+        baselines: scores
+            .baselines
+            .iter()
+            .map(|(name, metrics)| ((*name).to_owned(), by_key(metrics)))
+            .collect(),
+        against_baseline: scores
+            .against_baseline
+            .map(|against| (against.baseline.to_owned(), against.lead, against.standing)),
+        confusion: scores.confusion,
+        label_coverage: scores.label_coverage,
+        injection: scores.injection,
+        representative,
+        extremes,
+    })
+}
+
+pub fn audited(run: StoredRun, name: Option<&str>) -> Result<Audited> {
+    let (provenance, run) = (provenance(&run, name), AuditRun::new(run)?);
+    let code_sha256 = run.facts.code_sha256.clone();
+    let summary = AuditSummary::new(Field::of_runs(vec![(run, Prices::default())])?.remove(0), 0);
+    let config = summary
+        .configs
+        .iter()
+        .find(|config| config.run.is_some())
+        .context("the run has no audits")?;
+    let figures = config.scores.as_ref().map(|scores| &scores.figures);
+    Ok(Audited {
+        reference_sha256: summary.reference.as_ref().map(|known| known.sha256.clone()),
+        audits: config.effort.audits,
+        failed: config.effort.failed,
+        cut_off: config.effort.cut_off,
+        by_type: figures.map(|both| both.by_type.headline),
+        by_location: figures.map(|both| both.by_location.headline),
+        tokens: config.effort.usage.tokens,
+        seconds: config.effort.usage.seconds,
+        provenance,
+        code_sha256,
+    })
+}
+
+fn provenance(run: &StoredRun, name: Option<&str>) -> Provenance {
+    let (facts, manifest) = (RunFacts::of(run), &run.manifest);
+    let model = model(&manifest.model, name, manifest.identity.is_vendors());
+    let is_bundled =
+        suite::bundled(facts.suite.as_ref()).is_some() || facts.suite == suite::audit::STARTER;
+    Provenance {
+        status: facts.status,
+        identity: identity(&manifest.identity, &model.name),
+        suite: if is_bundled {
+            facts.suite
+        } else if manifest.is_audit() {
+            "own code".to_owned()
+        } else {
+            "own findings".to_owned()
+        },
+        prompt: if BUNDLED_PROMPTS.contains(&facts.prompt.as_str()) {
+            facts.prompt
+        } else {
+            "own prompt".to_owned()
+        },
+        tier: run.tier(),
+        sealed: facts.sealed,
+        errors: facts.errors,
+        truncated: facts.truncated,
+        speed: run.speeds(Prices::default()).into_iter().map(speed).collect(),
+        model,
+    }
+}
+
+/// A file, a repository or a tuned model is often named after its owner, so only the catalog's names leave.
+fn model(model: &ModelSummary, name: Option<&str>, is_vendors: bool) -> ModelSummary {
+    let is_plain = |text: &str| {
+        text.len() <= 24
+            && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-.".contains(letter))
+    };
+    let [architecture, quantization] = [&model.architecture, &model.quantization]
+        .map(|text| if is_plain(text) { text.clone() } else { "unknown".to_owned() });
+    let listed = model
+        .name
+        .split_once(':')
+        .and_then(|(name, _)| catalog::entries().iter().find(|entry| entry.name == name));
+    let name = match (name, listed) {
+        (Some(name), _) => name.to_owned(),
+        _ if is_vendors => "a vendor's model".to_owned(),
+        (_, Some(entry)) => format!("{}:{quantization}", entry.name),
+        _ => format!("{architecture}-{:.1}b:{quantization}", model.parameters as f64 / 1e9),
+    };
+    ModelSummary {
+        file_bytes: model.file_bytes,
+        parameters: model.parameters,
+        bits_per_weight: model.bits_per_weight,
+        source_sha256: model.source_sha256.clone(),
+        imatrix_sha256: model.imatrix_sha256.clone(),
+        adds_bos: model.adds_bos,
+        smoke_test: model.smoke_test,
+        name,
+        architecture,
+        quantization,
+    }
+}
+
+fn identity(identity: &Identity, model: &str) -> Identity {
+    #[rustfmt::skip]
+    let Settings {
+        mode: _, repeats: _, cold_repeats: _, temperature: _, seed: _, limit: _, truncate_to: _,
+        max_answer_tokens: _, thinking: _, cache_type: _, template_date: _, audit: _,
+    } = identity.settings;
+    Identity {
+        weights_sha256: identity.weights_sha256.clone(),
+        prompt_sha256: identity.prompt_sha256.clone(),
+        template_sha256: identity.template_sha256.clone(),
+        suite_sha256: identity.suite_sha256.clone(),
+        engine: identity.engine.clone(),
+        engine_build: if identity.is_vendors() { model } else { &identity.engine_build }.to_owned(),
+        settings: identity.settings.clone(),
+    }
+}
+
+/// The pattern is whole, so that a new field does not compile until it is known to be harmless.
+/// The hardware is named by its processor and GPU, and never by its host.
+fn speed(speed: Speed) -> Speed {
+    #[rustfmt::skip]
+    let Speed {
+        hardware: _, answers: _, active_s: _, load_s: _, warmup_s: _, findings_per_hour: _, rates: _,
+        latency_s: _, time_to_verdict_s: _, queue_s: _, sampling_s: _, thinking_s: _, tokens: _,
+        peak_memory_bytes: _, gpu_memory_bytes: _, energy: _, cost: _,
+    } = speed;
+    speed
+}

@@ -1,0 +1,127 @@
+//! Keys and signatures in minisign's formats.
+
+use std::{io::Cursor, path::Path};
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use minisign::{KeyPair, SecretKeyBox, SignatureBox};
+
+use super::mismatch;
+use crate::{machine::files, suite::read_text};
+
+pub const ENDING: &str = "minisig";
+
+/// Instead of asking at the terminal. An empty one makes a key with no password.
+const PASSWORD_VARIABLE: &str = "AIRGAUGE_KEY_PASSWORD";
+
+pub struct SecretKey(minisign::SecretKey);
+pub struct PublicKey(minisign::PublicKey);
+
+/// The line of a key file that is not its comment.
+fn key_line(path: &Path) -> Result<String> {
+    ensure!(path.metadata()?.len() <= 1 << 16, "it is too long for a key");
+    let text = read_text(path)?;
+    let line = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with("untrusted comment:"));
+    Ok(line.context("it holds no key")?.to_owned())
+}
+
+fn password() -> Option<String> {
+    std::env::var(PASSWORD_VARIABLE).ok()
+}
+
+impl SecretKey {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let line = key_line(path)?;
+            let bytes = BASE64_STANDARD
+                .decode(&line)
+                .ok()
+                .filter(|bytes| bytes.len() == 158 && bytes.starts_with(b"Ed"));
+            let key = minisign::SecretKey::from_bytes(
+                &bytes.context("it is no secret key of minisign")?,
+            )?;
+            // The program leaves out the checksum of a key with no password, which the crate would ask for.
+            if !key.is_encrypted() {
+                return anyhow::Ok(key);
+            }
+            SecretKeyBox::from_string(&format!("\n{line}"))?
+                .into_secret_key(password())
+                .with_context(|| {
+                    format!(
+                        "its password is asked for at a terminal, or taken from {PASSWORD_VARIABLE}"
+                    )
+                })
+        };
+        read().map(Self).with_context(|| format!("cannot use the key {}", path.display()))
+    }
+
+    /// Writes a new secret key, and its public half beside it.
+    pub fn generate(secret: &Path, public: &Path) -> Result<()> {
+        ensure!(
+            secret != public && !secret.exists() && !public.exists(),
+            "{} and {} must be two new files",
+            secret.display(),
+            public.display()
+        );
+        let pair = match password() {
+            Some(password) if password.is_empty() => KeyPair::generate_unencrypted_keypair(),
+            password => KeyPair::generate_encrypted_keypair(password),
+        };
+        let KeyPair { pk, sk } = pair.with_context(|| {
+            format!("a password is asked for at a terminal, or taken from {PASSWORD_VARIABLE}")
+        })?;
+        for (path, text) in
+            [(secret, sk.to_box(None)?.into_string()), (public, pk.to_box()?.into_string())]
+        {
+            files::replace(path, |file| file.write_all(text.as_bytes()))?;
+        }
+        Ok(())
+    }
+
+    /// The comment is fixed, since the usual one would name a file and a time.
+    pub fn sign(&self, bytes: &[u8]) -> Result<String> {
+        Ok(minisign::sign(None, &self.0, bytes, Some("airgauge"), None)?.into_string())
+    }
+}
+
+impl PublicKey {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            minisign::PublicKey::from_base64(&key_line(path)?)
+                .context("it is no public key of minisign")
+        };
+        read().map(Self).with_context(|| format!("cannot use the key {}", path.display()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Signature {
+    Valid,
+    NotChecked,
+    Absent,
+}
+
+/// With a key, there must be a signature, and it must be that key's.
+pub fn check(
+    key: Option<&PublicKey>,
+    name: &str,
+    bytes: &[u8],
+    signature: Option<&[u8]>,
+) -> Result<Signature> {
+    let Some(key) = key else {
+        return Ok(signature.map_or(Signature::Absent, |_| Signature::NotChecked));
+    };
+    let signature =
+        signature.ok_or_else(|| mismatch!("{name} has no signature, {name}.{ENDING}"))?;
+    let verified =
+        SignatureBox::from_string(&String::from_utf8_lossy(signature)).and_then(|signature| {
+            minisign::verify(&key.0, &signature, Cursor::new(bytes), true, false, true)
+        });
+    verified.map(|()| Signature::Valid).map_err(|error| {
+        mismatch!("{name}.{ENDING} is not this key's signature of {name}: {error}")
+    })
+}

@@ -1,0 +1,165 @@
+//! What may leave a site. Every field is a number, a digest or a name that no finding supplied.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{FailureKind, Identity, ModelSummary, Speed, Status, document};
+use crate::{
+    digest,
+    machine::Tier,
+    score::{
+        Comparison, Counts, Coverage, Estimate, Extremes, Injection, Key, Metric, Scores, Standing,
+        audit::Headline, baseline_named,
+    },
+    suite::Class,
+};
+
+const KIND: &str = "publication";
+
+#[derive(Serialize, Deserialize)]
+pub struct Publication {
+    kind: String,
+    format: u64,
+    /// The day alone.
+    created: String,
+    airgauge: String,
+    /// What the publisher chose to call the site.
+    pub site: Option<String>,
+    pub runs: Vec<Triaged>,
+    pub audits: Vec<Audited>,
+    /// Of all the rest, so that damage shows with no key.
+    sha256: String,
+}
+
+/// How a run was made.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Provenance {
+    pub status: Status,
+    pub model: ModelSummary,
+    pub identity: Identity,
+    /// A bundled one's name, or `own findings`, `own code` or `own prompt`.
+    pub suite: String,
+    pub prompt: String,
+    pub tier: Option<Tier>,
+    pub sealed: bool,
+    pub errors: BTreeMap<FailureKind, usize>,
+    pub truncated: usize,
+    pub speed: Vec<Speed>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Triaged {
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    pub labels_sha256: String,
+    pub labels_changed: usize,
+    pub model_labelled: usize,
+    /// Whether the labelled findings stand for all.
+    pub representative: bool,
+    pub counts: Counts,
+    pub metrics: BTreeMap<Key, Metric>,
+    pub extremes: BTreeMap<Key, Extremes>,
+    pub confusion: BTreeMap<Class, BTreeMap<Class, usize>>,
+    pub label_coverage: BTreeMap<Class, Coverage>,
+    pub baselines: BTreeMap<String, BTreeMap<Key, Option<f64>>>,
+    pub against_baseline: Option<(String, Estimate, Standing)>,
+    pub injection: Option<Injection>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Audited {
+    #[serde(flatten)]
+    pub provenance: Provenance,
+    pub code_sha256: String,
+    pub reference_sha256: Option<String>,
+    pub audits: usize,
+    pub failed: usize,
+    pub cut_off: usize,
+    pub by_type: Option<Headline>,
+    pub by_location: Option<Headline>,
+    /// For an audit, on average.
+    pub tokens: Option<f64>,
+    pub seconds: Option<f64>,
+}
+
+fn digest_of(mut document: serde_json::Value) -> String {
+    document["sha256"].take();
+    digest::of_json(document)
+}
+
+impl Publication {
+    pub fn new(site: Option<String>, runs: Vec<Triaged>, audits: Vec<Audited>) -> Self {
+        let created = jiff::Timestamp::now().strftime("%Y-%m-%d").to_string();
+        let unsealed = Self {
+            kind: KIND.to_owned(),
+            format: document::FORMAT,
+            created,
+            airgauge: env!("CARGO_PKG_VERSION").to_owned(),
+            site,
+            runs,
+            audits,
+            sha256: String::new(),
+        };
+        Self { sha256: digest_of(json!(unsealed)), ..unsealed }
+    }
+
+    pub fn is_in(path: &Path) -> bool {
+        document::read(path, KIND, "publish", |_: &serde::de::IgnoredAny| Ok(())).is_ok()
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        // Of the file's own keys, which a later release may add to.
+        document::read(path, KIND, "publish", |whole: &serde_json::Value| {
+            ensure!(
+                whole["sha256"] == digest_of(whole.clone()),
+                "it was changed after it was published"
+            );
+            Ok(())
+        })?;
+        document::read(path, KIND, "publish", |publication: &Self| {
+            publication.runs.iter().try_for_each(Triaged::check)
+        })
+    }
+}
+
+impl Triaged {
+    fn check(&self) -> Result<()> {
+        let has_all = |keys: usize| keys == Key::all().count();
+        let Counts { labelled, repeats, scored, .. } = self.counts;
+        ensure!(
+            has_all(self.metrics.len())
+                && self.baselines.values().all(|metrics| has_all(metrics.len()))
+                && labelled.checked_mul(repeats).is_some_and(|most| scored <= most),
+            "the scores of {:?} are not whole",
+            self.provenance.model.name
+        );
+        Ok(())
+    }
+
+    pub fn scores(&self) -> Scores {
+        let baseline = |(name, metrics): (&String, &BTreeMap<Key, _>)| {
+            Some((
+                baseline_named(name)?,
+                metrics.iter().map(|(key, value)| (key.key(), *value)).collect(),
+            ))
+        };
+        Scores {
+            metrics: self.metrics.iter().map(|(key, metric)| (key.key(), metric.clone())).collect(),
+            counts: self.counts,
+            confusion: self.confusion.clone(),
+            label_coverage: self.label_coverage.clone(),
+            baselines: self.baselines.iter().filter_map(baseline).collect(),
+            against_baseline: self.against_baseline.as_ref().and_then(|(name, lead, standing)| {
+                Some(Comparison {
+                    baseline: baseline_named(name)?,
+                    lead: *lead,
+                    standing: *standing,
+                })
+            }),
+            injection: self.injection,
+        }
+    }
+}

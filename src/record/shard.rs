@@ -1,0 +1,136 @@
+//! A share of a run's findings, and the merging of all the shares.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    fs::File,
+    path::Path,
+    str::FromStr,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Destination, Manifest, Record, SUITE, Segment, Status, StoredRun, audit, journal};
+use crate::suite::Label;
+
+const MAX_SHARDS: u32 = 100_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shard {
+    /// Counts from 1.
+    pub index: u32,
+    pub of: u32,
+}
+
+impl FromStr for Shard {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let shard = text.split_once('/').and_then(|(index, of)| {
+            Some(Self { index: index.trim().parse().ok()?, of: of.trim().parse().ok()? })
+        });
+        shard
+            .filter(|shard| (1..=shard.of).contains(&shard.index) && shard.of <= MAX_SHARDS)
+            .ok_or("write it as I/N, with I from 1 to N, such as 1/4")
+    }
+}
+
+impl fmt::Display for Shard {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}/{}", self.index, self.of)
+    }
+}
+
+impl Shard {
+    /// The ids are dealt in their sorted order, since that of a suite is no part of its identity.
+    pub fn share(shard: Option<Self>, labels: &[Label]) -> HashSet<&str> {
+        let Self { index, of } = shard.unwrap_or(Self { index: 1, of: 1 });
+        let mut ids: Vec<&str> = labels.iter().map(|label| label.id.as_str()).collect();
+        ids.sort_unstable();
+        ids.into_iter().skip(index as usize - 1).step_by(of as usize).collect()
+    }
+}
+
+/// Writes one run of all the shards. Nothing is written unless they make up exactly one.
+pub fn merge(folders: &[&Path], out: &Path) -> Result<Status> {
+    let mut shards = StoredRun::read_all(folders)?;
+    shards.sort_by_key(|run| run.manifest.shard.map(|shard| shard.index));
+    check(&shards)?;
+    let first = &shards[0];
+    let destination = Destination::lock(out)?;
+    let fresh = Manifest { shard: None, ..first.manifest.clone() };
+    let manifest = destination.earlier_run(&fresh.identity, None)?.unwrap_or(fresh);
+    let mut writer =
+        destination.open(manifest, &first.asked.stated, File::open(first.folder.join(SUITE))?)?;
+    if first.manifest.is_audit() {
+        audit::Facts::copy(&first.folder, out)?;
+    }
+    // An earlier merge may be here. Only what it has no answer to is added, as in a resume.
+    let pending = writer.pending();
+    for shard in &shards {
+        let mut newest: BTreeMap<(String, u32), Record> = BTreeMap::new();
+        journal::read(&shard.folder.join(shard.manifest.answers_file()), |record: Record| {
+            let key = (record.id.clone(), record.repeat);
+            if pending(&record.id).contains(&record.repeat)
+                && newest.get(&key).is_none_or(|earlier| !earlier.is_answer())
+            {
+                newest.insert(key, record);
+            }
+            Ok(())
+        })?;
+        for segment in &shard.segments {
+            let own: Vec<Record> = newest
+                .extract_if(.., |_, record| record.segment == segment.segment)
+                .map(|(_, record)| record)
+                .collect();
+            if !own.is_empty() {
+                writer.begin_segment(Segment { active_s: 0.0, answers: 0, ..segment.clone() })?;
+                writer.append_all(own)?;
+            }
+        }
+    }
+    writer.finish(false)
+}
+
+/// `shards` are in the order of their indexes.
+fn check(shards: &[StoredRun]) -> Result<()> {
+    let first = &shards[0];
+    let (mut seen, first_name) = (Vec::new(), first.folder.display());
+    for run in shards {
+        let name = run.folder.display();
+        let shard =
+            run.manifest.shard.with_context(|| format!("{name} is a whole run, and no shard"))?;
+        let changes = first.manifest.identity.changes_to(&run.manifest.identity);
+        ensure!(
+            changes.is_empty(),
+            "{name} is of another run than {first_name}. These differ:\n  {}",
+            changes.join("\n  ")
+        );
+        ensure!(
+            run.asked_digests() == first.asked_digests(),
+            "{name} has other labels than {first_name}; `airgauge score RUN --labels FILE` gives it the same"
+        );
+        if let Some((other, earlier)) = seen
+            .iter()
+            .find(|(other, _): &&(Shard, _)| other.of != shard.of || other.index == shard.index)
+        {
+            bail!("{name} is the shard {shard}, which overlaps {earlier}, the shard {other}");
+        }
+        let own = Shard::share(Some(shard), &run.asked.labels);
+        if let Some(stray) = run.records.iter().find(|record| !own.contains(record.id.as_str())) {
+            bail!("{name} has an answer to {:?}, which is another shard's", stray.id);
+        }
+        let untried =
+            own.len() * run.manifest.identity.settings.repeats as usize - run.records.len();
+        ensure!(untried == 0, "{name} has not tried {untried} of its answers; resume it first");
+        seen.push((shard, name));
+    }
+    let of = seen[0].0.of;
+    let missing: Vec<_> = (1..=of)
+        .filter(|index| seen.iter().all(|(shard, _)| shard.index != *index))
+        .map(|index| format!("{index}/{of}"))
+        .collect();
+    ensure!(missing.is_empty(), "these shards are missing: {}", missing.join(", "));
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! Runs tasks on this machine, one at a time on each device.
+
+use std::{
+    process::{Command, Stdio},
+    sync::Mutex,
+};
+
+use anyhow::Result;
+
+use super::Task;
+use crate::{machine::files, report::printable};
+
+const LOG_ENDING: &str = "log";
+
+/// Returns a line for each task that failed. One that fails does not stop the rest.
+pub fn run(tasks: &[Task], devices: &[Option<String>]) -> Vec<String> {
+    let (queue, failures) = (Mutex::new(tasks.iter().zip(1..)), Mutex::new(Vec::new()));
+    let next = || -> Option<(&Task, usize)> { queue.lock().ok()?.next() };
+    std::thread::scope(|scope| {
+        for device in devices {
+            let (next, failures) = (&next, &failures);
+            scope.spawn(move || {
+                while let Some((task, number)) = next() {
+                    let place =
+                        device.as_ref().map(|device| format!(", on {device}")).unwrap_or_default();
+                    eprintln!(
+                        "{}",
+                        printable(&format!(
+                            "Task {number} of {}{place}: {}",
+                            tasks.len(),
+                            task.out.display()
+                        ))
+                    );
+                    if let Err(error) = attempt(task, device.as_deref()) {
+                        let line = format!("{} failed: {error:#}", task.out.display());
+                        eprintln!("{}", printable(&line));
+                        failures.lock().expect("no thread panics with it").push(line);
+                    }
+                }
+            });
+        }
+    });
+    failures.into_inner().expect("no thread panics with it")
+}
+
+fn attempt(task: &Task, device: Option<&str>) -> Result<()> {
+    let log = task.out.with_added_extension(LOG_ENDING);
+    files::create_private_folder(files::folder_of(&log))?;
+    let (run, rest) = task.arguments.split_at(1);
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(run).args(device.map(|device| format!("--device={device}"))).args(rest);
+    let status = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(files::private().write(true).truncate(true).open(&log)?)
+        .status()?;
+    let words = crate::suite::read_text(&log).unwrap_or_default();
+    let cause = words
+        .lines()
+        .rfind(|line| line.starts_with("error: "))
+        .map_or(status.to_string(), |line| line["error: ".len()..].to_owned());
+    anyhow::ensure!(status.success(), "{cause} (see {})", log.display());
+    Ok(())
+}

@@ -1,0 +1,186 @@
+//! `PLAN.toml`, and the jobs that it stands for.
+
+use std::{collections::BTreeMap, path::Path};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::Deserialize;
+use toml::Value;
+
+use crate::{digest, suite::read_text};
+
+const MAX_BYTES: u64 = 1 << 20;
+const MAX_JOBS: usize = 10_000;
+
+/// The sweep gives these itself.
+const RESERVED: [&str; 5] = ["out", "shard", "model", "prompt", "json"];
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    suite: Names,
+    out: Option<String>,
+    models: Names,
+    quantizations: Option<Names>,
+    prompts: Option<Names>,
+    shards: Option<u32>,
+    #[serde(default)]
+    settings: BTreeMap<String, Value>,
+    #[serde(default)]
+    slurm: BTreeMap<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a name, or a list of names")]
+enum Names {
+    One(String),
+    Many(Vec<String>),
+}
+
+impl Names {
+    fn list(self) -> Vec<String> {
+        match self {
+            Self::One(name) => vec![name],
+            Self::Many(names) => names,
+        }
+    }
+}
+
+pub struct Sweep {
+    pub out: String,
+    pub jobs: Vec<Job>,
+    /// With none, the size of the suite decides.
+    pub shards: Option<u32>,
+    /// Flags of `sbatch`.
+    pub slurm: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub name: String,
+    pub out: String,
+    /// Of `airgauge run`, without its `--out`.
+    pub arguments: Vec<String>,
+}
+
+/// `None` for a flag that is off.
+fn flag(key: &str, value: &Value) -> Result<Option<String>> {
+    let key = key.replace('_', "-");
+    Ok(match value {
+        Value::Boolean(is_on) => is_on.then(|| format!("--{key}")),
+        Value::String(text) => Some(format!("--{key}={text}")),
+        Value::Integer(_) | Value::Float(_) => Some(format!("--{key}={value}")),
+        _ => bail!("{key} must be text, a number, true or false"),
+    })
+}
+
+impl Sweep {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            ensure!(path.metadata()?.len() <= MAX_BYTES, "it is over 1 MiB");
+            Self::new(
+                toml::from_str(&read_text(path)?)?,
+                &path.file_stem().unwrap_or_default().to_string_lossy(),
+            )
+        };
+        read().with_context(|| format!("cannot use the plan {}", path.display()))
+    }
+
+    fn new(plan: Written, name: &str) -> Result<Self> {
+        ensure!(
+            plan.shards.is_none_or(|shards| (1..=1000).contains(&shards)),
+            "shards must be from 1 to 1000"
+        );
+        let out = plan.out.unwrap_or_else(|| format!("{name}.runs"));
+        // A word for the job's name, and a flag.
+        type Choice = (String, Option<String>);
+        let mut axes: Vec<(String, Vec<Choice>)> = Vec::new();
+        let quantizations = plan.quantizations.map_or(vec![String::new()], |names| {
+            names.list().iter().map(|name| format!(":{name}")).collect()
+        });
+        let models = plan.models.list().into_iter().flat_map(|model| {
+            quantizations.iter().map(move |quantization| format!("{model}{quantization}"))
+        });
+        let file_name = |path: &str| path.rsplit(['/', '\\']).next().unwrap_or(path).to_owned();
+        axes.push((
+            "models by quantizations".to_owned(),
+            models.map(|model| (file_name(&model), Some(format!("--model={model}")))).collect(),
+        ));
+        if let Some(prompts) = plan.prompts {
+            let prompt = |file: String| {
+                (file_name(&file), (file != "bundled").then(|| format!("--prompt={file}")))
+            };
+            axes.push(("prompts".to_owned(), prompts.list().into_iter().map(prompt).collect()));
+        }
+        for (key, value) in plan.settings {
+            ensure!(!RESERVED.contains(&key.as_str()), "{key} cannot be among the settings");
+            let values = match &value {
+                Value::Array(values) => values
+                    .iter()
+                    .map(|value| {
+                        Ok((
+                            format!(
+                                "{key}={}",
+                                value.as_str().map_or_else(|| value.to_string(), String::from)
+                            ),
+                            flag(&key, value)?,
+                        ))
+                    })
+                    .collect::<Result<_>>()?,
+                one => vec![(String::new(), flag(&key, one)?)],
+            };
+            axes.push((key, values));
+        }
+        let mut combinations = vec![(Vec::new(), Vec::new())];
+        for (key, values) in &axes {
+            ensure!(!values.is_empty(), "{key} is an empty list");
+            ensure!(
+                combinations.len() * values.len() <= MAX_JOBS,
+                "it has more than {MAX_JOBS} jobs"
+            );
+            let with = |(words, flags): (Vec<String>, Vec<String>)| {
+                values.iter().map(move |(word, flag)| {
+                    (
+                        [&words[..], std::slice::from_ref(word)].concat(),
+                        [&flags[..], flag.as_slice()].concat(),
+                    )
+                })
+            };
+            combinations = combinations.into_iter().flat_map(with).collect();
+        }
+        let suite = plan.suite.list();
+        let mut jobs: Vec<Job> = Vec::new();
+        for (words, flags) in combinations {
+            let arguments = [flags, vec!["--".to_owned()], suite.clone()].concat();
+            let name =
+                words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+            let plain: String = name
+                .chars()
+                .take(80)
+                .map(|letter| {
+                    if letter.is_ascii_alphanumeric() || "._=".contains(letter) {
+                        letter
+                    } else {
+                        '-'
+                    }
+                })
+                .collect();
+            let job = Job {
+                out: format!("{out}/{plain}-{}", &digest::of_json(arguments.clone().into())[..6]),
+                name,
+                arguments,
+            };
+            ensure!(
+                jobs.iter().all(|earlier| earlier.arguments != job.arguments),
+                "it has the job {} twice",
+                job.name
+            );
+            jobs.push(job);
+        }
+        let slurm = plan
+            .slurm
+            .iter()
+            .filter_map(|(key, value)| flag(key, value).transpose())
+            .collect::<Result<_>>()?;
+        Ok(Self { out, jobs, shards: plan.shards, slurm })
+    }
+}
