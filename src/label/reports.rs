@@ -32,7 +32,7 @@ pub fn unmatched(run: &AuditRun) -> Result<Vec<Finding>> {
          "project": each.task,
          "type": each.report.kind,
          "place": each.report.place.to_string(),
-         "reported": format!("{} times", each.recurrence),
+         "repetitions": each.recurrence,
          "description": each.report.description,
          "code": code.get(&each.task).and_then(|code| around(code, &each.report.place.cleaned())).unwrap_or_else(|| "The project has no such line.".to_owned()),
         });

@@ -173,6 +173,11 @@ fn audits_from_elsewhere_are_scored_and_reported() {
         (&json!(50.0), &json!(2))
     );
     assert!(!desk.call("score --reports reports.jsonl").exits(0).page().contains('\u{1b}'));
+    let mut quoted = audit("model", 1, 900);
+    quoted["findings"][0]["line"] = json!("9");
+    desk.write_lines("quoted.jsonl", [quoted]);
+    let scored = desk.call("score --reference known.jsonl --reports quoted.jsonl").exits(0);
+    assert!(scored.page().contains("1 report with no line as a JSON number"));
     desk.call("score --reports known.jsonl").refuses(&["known.jsonl, line 1", "findings"]);
 
     desk.call(&format!("report {files} --out report.html")).exits(0);

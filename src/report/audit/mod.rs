@@ -297,8 +297,15 @@ impl Config {
                 counted(self.effort.failed, "audit")
             )
         });
-        let notes: Vec<_> =
-            failed.into_iter().chain(self.run.iter().flat_map(Made::notes)).collect();
+        let unplaced = self.reports.iter().filter(|each| each.report.place.line.is_none()).count();
+        let unplaced = (unplaced > 0).then(|| {
+            format!(
+                "{} with no line as a JSON number cannot match by location.",
+                counted(unplaced, "report")
+            )
+        });
+        let of_run = self.run.iter().flat_map(Made::notes);
+        let notes: Vec<_> = failed.into_iter().chain(unplaced).chain(of_run).collect();
         Vec::from_iter((!notes.is_empty()).then(|| format!("{}: {}", self.name, notes.join(" "))))
     }
 }
