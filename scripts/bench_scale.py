@@ -53,8 +53,9 @@ class Study:
                     json.dumps({"id": f"f{number}", "label": label, "evidence": evidence}),
                     file=file,
                 )
-        self.command = ["run", suite, "--out", self.out, "--model", folder / "model"]
-        self.command += ["--prompt", folder / "prompt.txt", "--mode", "verdict", "--threads", "1"]
+        self.command: list[str | Path] = ["run", suite, "--out", self.out, "--mode", "verdict"]
+        self.command += ["--model", folder / "model", "--prompt", folder / "prompt.txt"]
+        self.command += ["--threads", "1"]
         self.peak_mb = 0.0
 
     def size(self) -> int:
@@ -99,7 +100,8 @@ def timed(folder: Path, findings: int) -> tuple[float, float]:
 
 def survives_kills(folder: Path) -> bool:
     """Half come at any moment of the start, and half while answers are being written."""
-    findings, draw, kept = 5001, random.Random(1), []
+    findings, draw = 5001, random.Random(1)
+    kept: list[str] = []
     study = Study(folder, findings)
     for kill in range(KILLS):
         if kill % 2:
