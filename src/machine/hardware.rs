@@ -1,4 +1,3 @@
-use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sysinfo::{CpuRefreshKind, System};
 
@@ -84,7 +83,7 @@ pub fn peak_memory() -> Option<u64> {
 
 /// Unless it is built for the local processor, llama.cpp assumes AVX2 on x86-64.
 #[cfg(not(feature = "portable"))]
-pub fn check_processor() -> Result<()> {
+pub fn check_processor() -> anyhow::Result<()> {
     #[cfg(target_arch = "x86_64")]
     anyhow::ensure!(
         std::is_x86_feature_detected!("avx2"),
