@@ -127,9 +127,16 @@ impl Inputs {
                 ..Prices::default()
             }
         };
-        let (folders, files): (Vec<_>, Vec<_>) = self.paths.iter().partition(|path| path.is_dir());
-        let (published, files): (Vec<&PathBuf>, Vec<_>) =
-            files.into_iter().partition(|path: &&PathBuf| Publication::is_in(path));
+        let (mut folders, mut published, mut files) = (Vec::new(), Vec::new(), Vec::new());
+        for path in &self.paths {
+            if path.is_dir() {
+                folders.push(path)
+            } else if Publication::is_rather_than_benchmark(path)? {
+                published.push(path)
+            } else {
+                files.push(path)
+            }
+        }
         let publications = distinct(published)?
             .into_iter()
             .map(|path| Ok((path.display().to_string(), Publication::read(path)?)));

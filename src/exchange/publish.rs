@@ -99,6 +99,11 @@ fn provenance(run: &StoredRun, name: Option<&str>) -> Provenance {
         sealed: facts.sealed,
         errors: facts.errors,
         truncated: facts.truncated,
+        shard: facts.shard,
+        input_warnings: facts.input_warnings.len(),
+        reasons_cut: facts.reasons_cut,
+        thoughts_cut: facts.thoughts_cut,
+        mean_outside_mass: facts.mean_outside_mass,
         speed: run.speeds(Prices::default()).into_iter().map(speed).collect(),
         model,
     }

@@ -123,6 +123,6 @@ impl SuiteContents {
 }
 
 /// Covers what the user stated, and no derived case: the rule that derives one may improve.
-pub(super) fn labels_digest(labels: &[Label]) -> String {
+pub fn labels_digest(labels: &[Label]) -> String {
     digest::of_set(labels.iter().map(|label| digest::of_json(json!(label))).collect())
 }

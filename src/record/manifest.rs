@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -197,6 +197,12 @@ impl Manifest {
         self.identity.settings.audit.is_some()
     }
 
+    /// Whether the labels that last came with the suite have this digest.
+    pub fn took_from_suite(&self, labels_sha256: &str) -> bool {
+        let newest = self.labels.iter().rfind(|version| version.corrected_from.is_none());
+        newest.is_some_and(|version| version.sha256 == labels_sha256)
+    }
+
     pub(super) fn answers_file(&self) -> &'static str {
         if self.is_audit() { super::REPORTS } else { super::VERDICTS }
     }
@@ -211,7 +217,19 @@ impl Manifest {
         let read = || {
             let value: Value = serde_json::from_slice(&std::fs::read(path)?)?;
             check_format(&value, FORMAT)?;
-            anyhow::Ok(serde_json::from_value(value)?)
+            let manifest: Self = serde_json::from_value(value)?;
+            // Runs come from other sites, and these names are opened and copied.
+            for LabelsVersion { file, .. } in &manifest.labels {
+                ensure!(
+                    Path::new(file).file_name() == Some(file.as_ref()),
+                    "the labels {file:?} are not in its folder"
+                );
+            }
+            ensure!(
+                manifest.shard.is_none_or(super::Shard::is_valid),
+                "its shard is not one of 1/N to N/N"
+            );
+            Ok(manifest)
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }

@@ -4,7 +4,7 @@ mod asked;
 pub mod audit;
 pub mod benchmark;
 pub mod cost;
-mod document;
+pub mod document;
 mod journal;
 mod manifest;
 pub mod policy;
@@ -20,7 +20,7 @@ mod writer;
 #[cfg(test)]
 mod tests;
 
-pub use asked::{Asked, SuiteContents};
+pub use asked::{Asked, SuiteContents, labels_digest};
 pub use cost::{Cost, Energy, Prices, TokenPrices};
 pub use manifest::{
     AuditSettings, CacheType, Identity, Manifest, Mode, ModelSummary, Named, Settings, Status,
@@ -42,4 +42,4 @@ const SUITE: &str = "suite.jsonl";
 const SEGMENTS: &str = "segments.jsonl";
 const VERDICTS: &str = "verdicts.jsonl";
 const REPORTS: &str = "reports.jsonl";
-const LOCK: &str = "writer.lock";
+pub const LOCK: &str = "writer.lock";

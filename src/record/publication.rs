@@ -2,11 +2,14 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{FailureKind, Identity, ModelSummary, Speed, Status, document};
+use super::{
+    FailureKind, Identity, ModelSummary, Shard, Speed, Status, benchmark,
+    document::{self, Document},
+};
 use crate::{
     digest,
     machine::Tier,
@@ -47,6 +50,17 @@ pub struct Provenance {
     pub sealed: bool,
     pub errors: BTreeMap<FailureKind, usize>,
     pub truncated: usize,
+    #[serde(default)]
+    pub shard: Option<Shard>,
+    /// Only their number, since they name files.
+    #[serde(default)]
+    pub input_warnings: usize,
+    #[serde(default)]
+    pub reasons_cut: usize,
+    #[serde(default)]
+    pub thoughts_cut: usize,
+    #[serde(default)]
+    pub mean_outside_mass: Option<f64>,
     pub speed: Vec<Speed>,
 }
 
@@ -107,21 +121,28 @@ impl Publication {
     }
 
     pub fn is_in(path: &Path) -> bool {
-        document::read(path, KIND, "publish", |_: &serde::de::IgnoredAny| Ok(())).is_ok()
+        Document::open(path, &[(KIND, "publish")]).is_ok()
+    }
+
+    /// Tells a publication from a benchmark, and refuses a file that is neither.
+    pub fn is_rather_than_benchmark(path: &Path) -> Result<bool> {
+        let document = Document::open(path, &[(benchmark::KIND, "bench"), (KIND, "publish")]);
+        Ok(document.with_context(|| format!("cannot read {}", path.display()))?.whole["kind"]
+            == KIND)
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        // Of the file's own keys, which a later release may add to.
-        document::read(path, KIND, "publish", |whole: &serde_json::Value| {
+        let read = || {
+            let document = Document::open(path, &[(KIND, "publish")])?;
+            // Of the file's own keys, which a later release may add to.
             ensure!(
-                whole["sha256"] == digest_of(whole.clone()),
+                document.whole["sha256"] == digest_of(document.whole.clone()),
                 "it was changed after it was published"
             );
-            Ok(())
-        })?;
-        document::read(path, KIND, "publish", |publication: &Self| {
-            publication.runs.iter().try_for_each(Triaged::check)
-        })
+            let publication: Self = document.parse()?;
+            publication.runs.iter().try_for_each(Triaged::check).map(|()| publication)
+        };
+        read().with_context(|| format!("cannot read {}", path.display()))
     }
 }
 

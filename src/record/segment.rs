@@ -66,6 +66,12 @@ impl Segment {
         self.answers += usize::from(record.is_answer());
     }
 
+    /// Whether one is a copy of the other. No two starts take the very same time to load.
+    pub(super) fn is_same_start(&self, other: &Self) -> bool {
+        (&self.started, self.load_s, &self.hardware, &self.placement, &self.seal)
+            == (&other.started, other.load_s, &other.hardware, &other.placement, &other.seal)
+    }
+
     /// Segments of one kind did their work on equal hardware, so their rates may be pooled.
     pub fn kind_of_hardware(&self) -> String {
         if self.tier == Some(Tier::Vendor) {

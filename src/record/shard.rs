@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fmt,
-    fs::File,
     path::Path,
     str::FromStr,
 };
@@ -11,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Destination, Manifest, Record, SUITE, Segment, Status, StoredRun, audit, journal};
+use super::{Destination, Record, Status, StoredRun, audit, journal};
 use crate::suite::Label;
 
 const MAX_SHARDS: u32 = 100_000;
@@ -31,7 +30,7 @@ impl FromStr for Shard {
             Some(Self { index: index.trim().parse().ok()?, of: of.trim().parse().ok()? })
         });
         shard
-            .filter(|shard| (1..=shard.of).contains(&shard.index) && shard.of <= MAX_SHARDS)
+            .filter(|shard| shard.is_valid())
             .ok_or("write it as I/N, with I from 1 to N, such as 1/4")
     }
 }
@@ -43,6 +42,10 @@ impl fmt::Display for Shard {
 }
 
 impl Shard {
+    pub(super) fn is_valid(self) -> bool {
+        (1..=self.of).contains(&self.index) && self.of <= MAX_SHARDS
+    }
+
     /// The ids are dealt in their sorted order, since that of a suite is no part of its identity.
     pub fn share(shard: Option<Self>, labels: &[Label]) -> HashSet<&str> {
         let Self { index, of } = shard.unwrap_or(Self { index: 1, of: 1 });
@@ -58,36 +61,34 @@ pub fn merge(folders: &[&Path], out: &Path) -> Result<Status> {
     shards.sort_by_key(|run| run.manifest.shard.map(|shard| shard.index));
     check(&shards)?;
     let first = &shards[0];
-    let destination = Destination::lock(out)?;
-    let fresh = Manifest { shard: None, ..first.manifest.clone() };
-    let manifest = destination.earlier_run(&fresh.identity, None)?.unwrap_or(fresh);
-    let mut writer =
-        destination.open(manifest, &first.asked.stated, File::open(first.folder.join(SUITE))?)?;
+    let mut writer = Destination::lock(out)?.open_whole(first)?;
     if first.manifest.is_audit() {
         audit::Facts::copy(&first.folder, out)?;
     }
-    // An earlier merge may be here. Only what it has no answer to is added, as in a resume.
-    let pending = writer.pending();
+    // An earlier merge may be here, and none of its records is added again.
+    let (pending, answers) = (writer.pending(), first.manifest.answers_file());
+    let mut errors = HashSet::new();
+    journal::read(&out.join(answers), |record: Record| {
+        errors.extend((!record.is_answer()).then_some((record.id, record.repeat, record.segment)));
+        Ok(())
+    })?;
     for shard in &shards {
-        let mut newest: BTreeMap<(String, u32), Record> = BTreeMap::new();
-        journal::read(&shard.folder.join(shard.manifest.answers_file()), |record: Record| {
-            let key = (record.id.clone(), record.repeat);
-            if pending(&record.id).contains(&record.repeat)
-                && newest.get(&key).is_none_or(|earlier| !earlier.is_answer())
-            {
-                newest.insert(key, record);
+        let mut by_segment: BTreeMap<u32, Vec<Record>> = BTreeMap::new();
+        journal::read(&shard.folder.join(answers), |record: Record| {
+            if pending(&record.id).contains(&record.repeat) {
+                by_segment.entry(record.segment).or_default().push(record);
             }
             Ok(())
         })?;
+        // One that gave no answer counts too: it may not have been sealed.
         for segment in &shard.segments {
-            let own: Vec<Record> = newest
-                .extract_if(.., |_, record| record.segment == segment.segment)
-                .map(|(_, record)| record)
-                .collect();
-            if !own.is_empty() {
-                writer.begin_segment(Segment { active_s: 0.0, answers: 0, ..segment.clone() })?;
-                writer.append_all(own)?;
-            }
+            let number = writer.adopt_segment(segment)?;
+            let is_new = |record: &Record| {
+                record.is_answer() || !errors.contains(&(record.id.clone(), record.repeat, number))
+            };
+            writer.append_all(
+                by_segment.remove(&segment.segment).into_iter().flatten().filter(is_new),
+            )?;
         }
     }
     writer.finish(false)

@@ -28,7 +28,14 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(5);
 pub struct Destination {
     folder: PathBuf,
     earlier: Option<Manifest>,
-    _lock: File,
+    lock: File,
+}
+
+/// A finished run names no process or host, and has no byte that its digests do not cover.
+impl Drop for Destination {
+    fn drop(&mut self) {
+        self.lock.set_len(0).ok();
+    }
 }
 
 impl Destination {
@@ -53,7 +60,7 @@ impl Destination {
             fs::remove_file(folder.join(name)).ok();
         }
         let earlier = Manifest::in_folder(folder)?;
-        Ok(Self { folder: folder.to_owned(), earlier, _lock: lock })
+        Ok(Self { folder: folder.to_owned(), earlier, lock })
     }
 
     /// The run that is here already, if any. It must have this identity.
@@ -127,13 +134,52 @@ impl Destination {
             files::replace_with_json(&folder.join(MANIFEST), &manifest)?;
             files::replace(&folder.join(SUITE), |file| io::copy(&mut suite, file).map(drop))?;
         }
-        let Progress { records, segments, tail } = Progress::read(folder, &manifest, labels)?;
+        let progress = Progress::read(folder, &manifest, labels)?;
         // A suite that has not changed must not undo a correction that was made since.
-        let from_suite = manifest.labels.iter().rfind(|version| version.corrected_from.is_none());
-        if from_suite.is_none_or(|version| version.sha256 != sha256) {
+        if !manifest.took_from_suite(&sha256) {
             self.add_labels(&mut manifest, labels, None)?;
         }
+        self.into_writer(manifest, labels, progress)
+    }
 
+    /// Starts or resumes the whole run of which this is a shard, with each version of its labels.
+    pub(super) fn open_whole(self, shard: &StoredRun) -> Result<RunWriter> {
+        let (folder, labels) = (&self.folder, &shard.asked.stated);
+        let fresh = Manifest { shard: None, status: Status::Running, ..shard.manifest.clone() };
+        let earlier = self.earlier_run(&fresh.identity, None)?;
+        let mut manifest = match earlier.filter(|_| folder.join(SUITE).exists()) {
+            Some(earlier) => asked::read_suite(folder, &earlier, |_| ()).map(|_| earlier)?,
+            None => {
+                files::replace_with_json(&folder.join(MANIFEST), &fresh)?;
+                // The suite is the first version, and comes last since it marks the copy as done.
+                for version in fresh.labels.iter().rev() {
+                    let (from, to) = (shard.folder.join(&version.file), folder.join(&version.file));
+                    let mut from = File::open(&from)
+                        .with_context(|| format!("cannot read {}", from.display()))?;
+                    files::replace(&to, |file| io::copy(&mut from, file).map(drop))?;
+                }
+                fresh
+            }
+        };
+        let progress = Progress::read(folder, &manifest, labels)?;
+        let newest = shard.manifest.labels.last().context("the shard has no labels")?;
+        let is_known = match newest.corrected_from {
+            None => manifest.took_from_suite(&newest.sha256),
+            Some(_) => manifest.labels.iter().any(|version| version.sha256 == newest.sha256),
+        };
+        if !is_known {
+            self.add_labels(&mut manifest, labels, newest.corrected_from.clone())?;
+        }
+        self.into_writer(manifest, labels, progress)
+    }
+
+    fn into_writer(
+        self,
+        manifest: Manifest,
+        labels: &[Label],
+        progress: Progress,
+    ) -> Result<RunWriter> {
+        let Progress { records, segments, tail } = progress;
         let repeats = manifest.identity.settings.repeats;
         let mut answered: HashMap<String, Vec<u32>> = HashMap::new();
         for record in records.into_iter().filter(|record| record.is_answer()) {
@@ -144,7 +190,7 @@ impl Destination {
             answered.insert(label.id.clone(), (1..=repeats).collect());
         }
         Ok(RunWriter {
-            verdicts: Journal::open(folder.join(manifest.answers_file()), &tail)?,
+            verdicts: Journal::open(self.folder.join(manifest.answers_file()), &tail)?,
             unanswered: labels.len() * repeats as usize - answered.values().flatten().count(),
             destination: self,
             manifest,
@@ -204,6 +250,18 @@ impl RunWriter {
         let number = self.segments.iter().map(|earlier| earlier.segment).max().unwrap_or(0) + 1;
         self.segments.push(Segment { segment: number, ..segment });
         self.save(Status::Running)
+    }
+
+    /// Goes on with a shard's segment, or begins it if no earlier merge has. Returns its number here.
+    pub(super) fn adopt_segment(&mut self, theirs: &Segment) -> Result<u32> {
+        match self.segments.iter().position(|ours| ours.is_same_start(theirs)) {
+            Some(place) => {
+                let Segment { segment, active_s, answers, .. } = self.segments.remove(place);
+                self.segments.push(Segment { segment, active_s, answers, ..theirs.clone() });
+            }
+            None => self.begin_segment(Segment { active_s: 0.0, answers: 0, ..theirs.clone() })?,
+        }
+        Ok(self.segment().segment)
     }
 
     pub fn segments(&mut self) -> &mut [Segment] {

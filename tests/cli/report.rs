@@ -34,6 +34,19 @@ fn desk_with(hostile: &str) -> Desk {
 }
 
 #[test]
+fn a_ladder_is_of_runs_with_one_prompt_and_the_same_settings() {
+    let desk = Desk::with_labels([7, 1, 4]);
+    for bits in [8, 6, 5, 4] {
+        desk.make_rung(bits, 0);
+    }
+    desk.edit("q6/run.json", |run| run["identity"]["prompt_sha256"] = json!("another"));
+    desk.edit("q5/run.json", |run| run["identity"]["settings"]["temperature"] = json!(1));
+    let damage = desk.call("report q8 q6 q5 q4 --json").exits(0).json()["damage"].take();
+    let rungs = damage[0]["runs"].as_array().unwrap().iter().map(|run| &run["name"]);
+    assert_eq!((json!(Vec::from_iter(rungs)), &damage[1]), (json!(["q4"]), &Value::Null));
+}
+
+#[test]
 fn the_page_draws_filters_asks_for_nothing_and_runs_no_finding() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let hostile = format!(

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, process::Comm
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Finished, MODEL, STORE, derived_model};
+use crate::{
+    made::said,
+    support::{Desk, Finished, MODEL, STORE, derived_model},
+};
 
 fn answers(desk: &Desk, run: &str) -> BTreeMap<String, Value> {
     let answer = |record: Value| {
@@ -58,6 +61,95 @@ fn merged_shards_equal_the_whole_run_and_a_wrong_set_is_refused() {
     assert_eq!(answers(&desk, "merged"), answers(&desk, "whole"));
 }
 
+/// Two shards of two findings each, in which the second finding of `a` has an error.
+fn with_made_shards() -> Desk {
+    let desk = Desk::with_labels([2, 0, 2]);
+    for (name, index) in [("a", 1), ("b", 2)] {
+        desk.make_run(name, |place, label| match place {
+            2 => json!({"error": "too long"}),
+            _ => said(label, 0.5),
+        });
+        desk.edit(&format!("{name}/run.json"), |run| {
+            (run["shard"], run["identity"]["weights_sha256"]) =
+                (json!({"index": index, "of": 2}), json!("w"))
+        });
+        let own =
+            desk.lines(&format!("{name}/verdicts.jsonl")).into_iter().skip(index - 1).step_by(2);
+        desk.write_lines(&format!("{name}/verdicts.jsonl"), own);
+        desk.edit(&format!("{name}/segments.jsonl"), |segment| segment["load_s"] = json!(index));
+    }
+    desk
+}
+
+#[test]
+fn merging_again_counts_no_error_twice_and_an_idle_start_keeps_its_seal() {
+    let desk = with_made_shards();
+    let mut segments = desk.lines("b/segments.jsonl");
+    let mut idle = segments[0].clone();
+    (idle["segment"], idle["seal"]) = (json!(2), json!({"sealed": false, "detail": "no seccomp"}));
+    segments.push(idle);
+    desk.write_lines("b/segments.jsonl", segments);
+    let first = desk.call("merge a b --out whole --json").exits(1).json();
+    assert_eq!(first["run"]["sealed"], false);
+    assert_eq!(desk.call("merge b a --out whole --json").exits(1).json(), first);
+    assert_eq!(
+        (desk.lines("whole/verdicts.jsonl").len(), desk.lines("whole/segments.jsonl").len()),
+        (4, 3)
+    );
+
+    // As after a merge that was killed, at each place.
+    let records = desk.lines("whole/verdicts.jsonl");
+    for kept in 0..records.len() {
+        desk.write_lines("whole/verdicts.jsonl", records[..kept].to_vec());
+        assert_eq!(desk.call("merge a b --out whole --json").exits(1).json(), first, "{kept}");
+    }
+}
+
+#[test]
+fn a_merged_run_takes_the_corrected_labels_of_its_shards_and_keeps_its_own() {
+    let desk = with_made_shards();
+    let correct = |runs: &str, id: &str| {
+        desk.write("labels.csv", format!("id,label\n{id},Inc\n"));
+        for run in runs.split(' ') {
+            desk.call(&format!("score {run} --labels labels.csv")).exits(1);
+        }
+    };
+    let changed = || {
+        desk.call("merge a b --out whole --json").exits(1).json()["run"]["labels_changed"].take()
+    };
+    correct("a", "f0");
+    desk.call("merge a b --out whole").refuses(&["other labels"]);
+    correct("b", "f0");
+    assert_eq!(changed(), 1);
+    correct("a b", "f1");
+    assert_eq!(changed(), 2);
+    correct("whole", "f3");
+    assert_eq!(changed(), 3);
+}
+
+#[test]
+fn a_publication_keeps_the_caveats_of_its_run() {
+    let desk = with_made_shards();
+    desk.edit("a/run.json", |run| run["input_warnings"] = json!(["The scan of HOST failed."]));
+    desk.call("publish a --out a.json").exits(0);
+    let page = desk.call("compare a.json").exits(0).page();
+    assert!(
+        page.contains("only the shard 1/2")
+            && page.contains("gave 1 warning")
+            && !page.contains("HOST"),
+        "{page}"
+    );
+}
+
+#[test]
+fn a_run_that_names_files_outside_it_or_no_real_shard_is_refused() {
+    let desk = with_made_shards();
+    desk.edit("a/run.json", |run| run["labels"][0]["file"] = json!("../suite.jsonl"));
+    desk.edit("b/run.json", |run| run["shard"]["index"] = json!(0));
+    desk.call("merge a --out whole").refuses(&["run.json", "not in its folder"]);
+    desk.call("merge b --out whole").refuses(&["run.json", "its shard"]);
+}
+
 fn with_plan(models: &str, suite: &str) -> Desk {
     let desk = Desk::with_suite(3);
     fs::rename(desk.path("suite.jsonl"), desk.path(suite)).unwrap();
@@ -88,6 +180,17 @@ fn a_sweep_goes_on_past_a_failed_job_and_ends_in_one_comparison() {
     desk.write("plan.toml", &plan);
     let run = desk.call_with_store("sweep plan.toml --json").exits(0).json()["comparison"]["boards"][0]["runs"][0]["path"].take();
     assert_eq!(desk.lines(&format!("{}/verdicts.jsonl", run.as_str().unwrap())).len(), 3);
+    let mut findings = desk.lines("suite.jsonl");
+    findings[0]["priority"] = json!(7);
+    desk.write_lines("suite.jsonl", findings);
+    assert!(
+        desk.call_with_store("sweep plan.toml --collect").exits(1).page().contains("older labels")
+    );
+    assert_eq!(
+        desk.call_with_store("sweep plan.toml --missing").exits(0).json().as_array().unwrap().len(),
+        2
+    );
+    desk.call_with_store("sweep plan.toml").exits(0);
     desk.write("prompt.txt", "Another prompt.");
     assert!(
         desk.call_with_store("sweep plan.toml --collect")
@@ -132,4 +235,10 @@ fn a_job_script_keeps_names_as_text_and_only_what_is_missing_is_submitted_again(
     Finished::from(task.output().unwrap()).exits(0);
     assert!(!desk.path("made").exists());
     assert_eq!(submit("7 2\n8 3\n"), json!([all[0], all[3]]));
+
+    let plan = fs::read_to_string(desk.path("plan.toml")).unwrap();
+    desk.write("plan.toml", plan.replace("shards = 2", "shards = 600"));
+    assert_eq!(submit("").as_array().unwrap().len(), 1200);
+    let calls = fs::read_to_string(desk.path("calls")).unwrap();
+    assert!(calls.contains("--array=0-999") && calls.contains("--array=0-199"), "{calls}");
 }

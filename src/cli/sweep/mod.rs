@@ -94,8 +94,7 @@ fn collect(
     let mut runs = Vec::new();
     for state in states {
         let (job, out) = (state.job, Path::new(&state.job.out));
-        let status = || anyhow::Ok(Manifest::in_folder(out)?.map(|manifest| manifest.status));
-        if state.tasks.len() > 1 && status()? != Some(Status::Complete) {
+        if state.tasks.len() > 1 && !state::is_complete(out) {
             let shards: Vec<&Path> = state.tasks.iter().map(|task| task.out.as_path()).collect();
             failures.extend(
                 record::merge(&shards, out)
@@ -108,7 +107,11 @@ fn collect(
             || failures
                 .iter()
                 .any(|line| line.starts_with(&job.out) && line.contains("holds another run"));
-        let status = status()?.filter(|_| !was_refused);
+        let run = Manifest::in_folder(out)?.filter(|_| !was_refused);
+        if run.as_ref().is_some_and(|run| !state.has_its_labels(run)) {
+            failures.push(format!("{} has older labels than the plan's suite.", job.name));
+        }
+        let status = run.map(|run| run.status);
         runs.extend(status.map(|_| job.out.as_str()));
         if status != Some(Status::Complete) {
             failures.push(format!(

@@ -7,7 +7,7 @@ use clap::Parser;
 
 use crate::{
     cli::{Arguments, Command},
-    record::{Manifest, Status},
+    record::{Manifest, Status, labels_digest},
     run::{
         Plan, Spool,
         sweep::{Job, Sweep, Task},
@@ -30,6 +30,7 @@ pub struct State<'a> {
 #[derive(Clone)]
 pub struct Measured {
     sha256: String,
+    labels_sha256: String,
     pub findings: usize,
     pub bytes: u64,
 }
@@ -46,6 +47,7 @@ pub fn of_jobs(sweep: &Sweep) -> Result<Vec<State<'_>>> {
                 key.clone(),
                 Measured {
                     findings: spool.labels.len(),
+                    labels_sha256: labels_digest(&spool.labels),
                     bytes: spool.text()?.metadata()?.len(),
                     sha256: spool.sha256,
                 },
@@ -89,16 +91,27 @@ fn plan_of(job: &Job) -> Result<Plan> {
     arguments.into_plan()
 }
 
-fn is_complete(folder: &Path) -> bool {
+pub fn is_complete(folder: &Path) -> bool {
     Manifest::in_folder(folder)
         .is_ok_and(|run| run.is_some_and(|run| run.status == Status::Complete))
 }
 
 impl State<'_> {
+    pub fn has_its_labels(&self, run: &Manifest) -> bool {
+        self.suite.as_ref().is_none_or(|suite| run.took_from_suite(&suite.labels_sha256))
+    }
+
+    /// One that is not, for its labels alone, takes the new ones when it is run again.
+    fn is_done(&self, folder: &Path) -> bool {
+        let is_done = |run: Manifest| run.status == Status::Complete && self.has_its_labels(&run);
+        !self.is_stale && Manifest::in_folder(folder).is_ok_and(|run| run.is_some_and(is_done))
+    }
+
     pub fn missing(&self) -> Vec<Task> {
-        let is_done = |task: &&Task| {
-            !self.is_stale && (is_complete(self.job.out.as_ref()) || is_complete(&task.out))
-        };
+        let is_done = |task: &&Task| self.is_done(self.job.out.as_ref()) || self.is_done(&task.out);
+        if is_complete(self.job.out.as_ref()) && !self.is_done(self.job.out.as_ref()) {
+            return self.job.tasks(1);
+        }
         self.tasks.iter().filter(|task| !is_done(task)).cloned().collect()
     }
 

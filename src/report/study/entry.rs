@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     machine::Tier,
-    record::{Identity, ModelSummary, Prices, Speed, StoredRun, publication::Triaged},
+    record::{Identity, ModelSummary, Prices, Settings, Speed, StoredRun, publication::Triaged},
     report::{RunFacts, Summary},
     score::{Check, Estimate, Key, Met, Options, Scored},
 };
@@ -81,6 +81,13 @@ impl Entry {
 
     pub fn model(&self) -> &ModelSummary {
         &self.facts().model
+    }
+
+    /// What the rungs of one ladder share. Repeats may differ, as only the top needs them for its noise.
+    pub(super) fn ladder(&self) -> impl PartialEq {
+        let Identity { prompt_sha256, engine, settings, .. } = self.identity();
+        let settings = Settings { repeats: 1, cold_repeats: false, ..settings.clone() };
+        (&self.model().source_sha256, prompt_sha256, engine, settings)
     }
 
     /// What only a run directory has.

@@ -142,7 +142,7 @@ impl Study {
         Ok(())
     }
 
-    /// Sets quantizations of the same weights against the largest of them.
+    /// Sets quantizations of the same weights, asked in the same way, against the largest of them.
     pub fn find_ladders(&mut self, margins: &Margins) -> Result<()> {
         let mut damage = Vec::new();
         for board in &self.boards {
@@ -153,11 +153,8 @@ impl Study {
                 .collect();
             left.sort_by_key(|entry| entry.model().file_bytes);
             while let Some(top) = left.pop() {
-                let rungs: Vec<_> = left
-                    .extract_if(.., |entry| {
-                        entry.model().source_sha256 == top.model().source_sha256
-                    })
-                    .collect();
+                let rungs: Vec<_> =
+                    left.extract_if(.., |entry| entry.ladder() == top.ladder()).collect();
                 if rungs.iter().any(|rung| rung.model().file_bytes < top.model().file_bytes) {
                     damage.push(Damage::new(top, &rungs, margins)?);
                 }

@@ -16,6 +16,9 @@ use crate::machine::files;
 
 const SUBMITTED: &str = "submitted.json";
 
+/// Slurm refuses a longer array, unless its `MaxArraySize` was raised.
+const MAX_ARRAY: usize = 1000;
+
 /// What only the tasks need. The job that collects them is not given it.
 const FOR_TASKS: [&str; 5] = ["--gres", "--gpus", "--mem-per-gpu", "--cpus-per-gpu", "--exclusive"];
 
@@ -28,6 +31,7 @@ struct Array {
 
 #[derive(Serialize)]
 pub struct Submission {
+    /// Several are joined by commas.
     pub array: Option<String>,
     pub submitted: Vec<PathBuf>,
     /// Those that an earlier submission still has in the queue.
@@ -121,8 +125,8 @@ pub fn submit(
     let tasks: Vec<Task> = missing.into_iter().filter(|task| !queued.contains(&task.out)).collect();
     let submitted: Vec<PathBuf> = tasks.iter().map(|task| task.out.clone()).collect();
 
-    let mut array = None;
-    if !tasks.is_empty() {
+    let mut jobs = Vec::new();
+    for tasks in tasks.chunks(MAX_ARRAY) {
         let cases: Result<String> = tasks
             .iter()
             .enumerate()
@@ -135,11 +139,15 @@ pub fn submit(
             &format!("case \"$SLURM_ARRAY_TASK_ID\" in\n{}esac", cases?),
             flags.iter().cloned().chain(own),
         )?;
-        arrays.push(Array { job: job.clone(), tasks: submitted.clone() });
+        arrays.push(Array {
+            job: job.clone(),
+            tasks: tasks.iter().map(|task| task.out.clone()).collect(),
+        });
         files::replace_with_json(&path, &arrays)?;
         awaited.insert(job.clone());
-        array = Some(job);
+        jobs.push(job);
     }
+    let array = (!jobs.is_empty()).then(|| jobs.join(","));
     let after = (!awaited.is_empty())
         .then(|| format!("--dependency=afterany:{}", Vec::from_iter(awaited).join(":")));
     let shared =
