@@ -17,6 +17,7 @@ Json = dict[str, Any]
 PROVIDED = re.compile(r"(ld-linux|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda)\.so)")
 LICENCE = re.compile(r"(?i)licen[cs]e|copying|notice|copyright")
 GOMP_LICENCE = "GPL-3.0-or-later WITH GCC-exception-3.1"
+GOMP_TEXTS = [Path("/usr/share/doc/libgomp1/copyright"), Path("/usr/share/common-licenses/GPL-3")]
 
 
 def output_of(*command: str | Path, libraries: str = "") -> str:
@@ -33,17 +34,41 @@ def copy_libraries(program: Path, built: Path, root: Path) -> list[str]:
     for name, path in re.findall(r"(\S+) => (/\S+|not found)", needs):
         if not PROVIDED.match(name):
             found[name] = Path(path)
-    (root / "lib").mkdir()
+    (root / "lib/airgauge").mkdir(parents=True)
     for name, path in found.items():
-        shutil.copy(path, root / "lib" / name)
+        shutil.copy(path, root / "lib/airgauge" / name)
     return sorted(name for name in found if not re.match("lib(ggml|llama)", name))
 
 
 def component(name: str, version: str, licence: str | None, **more: Any) -> Json:
     # Older crates write a choice with a slash.
-    licences = [{"expression": licence.replace("/", " OR ")}] if licence else []
+    licences = [{"expression": re.sub(" */ *", " OR ", licence)}] if licence else []
     named = {"type": "library", "bom-ref": f"{name}@{version}", "name": name, "version": version}
     return {**named, "licenses": licences, **more}
+
+
+def copy_licence(file: Path, copy: Path) -> None:
+    if not file.exists():
+        print(f"warning: {file} is absent; add it to {copy.parent.name}", file=sys.stderr)
+        return
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(file, copy)
+
+
+def of_toolchain(foreign: list[str], licences: Path) -> list[Json]:
+    """What is in the archive, and in no crate."""
+    version = output_of("rustc", "--version").split()[1]
+    sysroot = Path(output_of("rustc", "--print", "sysroot").strip())
+    notice = sysroot / "share/doc/rust/COPYRIGHT-library.html"
+    copy_licence(notice, licences / f"rust-std-{version}" / notice.name)
+    components = [component("rust-std", version, "MIT OR Apache-2.0")]
+    for library in foreign:
+        name, version = library.split(".so")[0], library.split(".so.")[-1]
+        components.append(component(name, version, GOMP_LICENCE if name == "libgomp" else None))
+        if name == "libgomp":
+            for text in GOMP_TEXTS:
+                copy_licence(text, licences / f"{name}-{version}" / text.name)
+    return components
 
 
 def describe(packages: list[Json], graph: list[Json], foreign: list[str], root: Path) -> None:
@@ -60,13 +85,11 @@ def describe(packages: list[Json], graph: list[Json], foreign: list[str], root: 
         for file in source.glob(depth):
             if file.is_file() and LICENCE.search(file.name):
                 copy = root / "licences" / f"{name}-{version}" / file.relative_to(source)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, copy)
-        if name == "llama-cpp-sys-2":
-            components.append(component("llama.cpp", f"as in {name} {version}", "MIT"))
-    for name in foreign:
-        licence = GOMP_LICENCE if name.startswith("libgomp") else None
-        components.append(component(name.split(".so")[0], name.split(".so.")[-1], licence))
+                copy_licence(file, copy)
+    bindings = next(each for each in components if each["name"] == "llama-cpp-sys-2")
+    engine = component("llama.cpp", f"as in llama-cpp-sys-2 {bindings['version']}", "MIT")
+    toolchain = of_toolchain(foreign, root / "licences")
+    components += [engine, *toolchain]
     listed = [
         f"{each['name']} {each['version']}: "
         + next((licence["expression"] for licence in each["licenses"]), "see its maker")
@@ -75,18 +98,20 @@ def describe(packages: list[Json], graph: list[Json], foreign: list[str], root: 
     (root / "licences/ALL.txt").write_text("\n".join(listed) + "\n")
 
     own = next(each for each in components if each["name"] == "airgauge")
-    edges = [
-        {"ref": refs[node["id"]], "dependsOn": [refs[i] for i in node["dependencies"] if i in refs]}
+    edges = {
+        refs[node["id"]]: [refs[each] for each in node["dependencies"] if each in refs]
         for node in graph
         if node["id"] in refs
-    ]
+    }
+    edges[bindings["bom-ref"]].append(engine["bom-ref"])
+    edges[own["bom-ref"]] += [each["bom-ref"] for each in toolchain]
     bill = {
         "bomFormat": "CycloneDX",
         "specVersion": "1.5",
         "version": 1,
         "metadata": {"component": {**own, "type": "application"}},
         "components": [each for each in components if each is not own],
-        "dependencies": edges,
+        "dependencies": [{"ref": ref, "dependsOn": needs} for ref, needs in edges.items()],
     }
     (root / "airgauge.cdx.json").write_text(json.dumps(bill, indent=2) + "\n")
 
@@ -115,7 +140,8 @@ def main() -> None:
     shutil.copy(programs[0], root / "bin")
     describe(packages, metadata["resolve"]["nodes"], copy_libraries(programs[0], built, root), root)
     output_of(root / "bin/airgauge", "manual", root / "share")
-    shutil.copy("README.md", root)
+    for name in ["README.md", "LICENSE-MIT", "LICENSE-APACHE"]:
+        shutil.copy(name, root)
     shutil.copytree("docs", root / "docs")
 
     def without_owner(entry: tarfile.TarInfo) -> tarfile.TarInfo:

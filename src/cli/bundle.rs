@@ -31,6 +31,7 @@ enum Action {
     Create(Create),
     /// Check a bundle, and then put its files into AIRGAUGE_HOME
     Install {
+        /// What `bundle create` wrote
         file: PathBuf,
         /// Refuse it unless this public key signed it
         #[arg(long, value_name = "FILE")]
@@ -40,6 +41,7 @@ enum Action {
 
 #[derive(clap::Args)]
 struct Create {
+    /// The file to write, such as kit.tar
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
     /// As `run --model` takes it; give it once for each
@@ -51,6 +53,7 @@ struct Create {
     /// A file or a folder; the bundled suites are in the program
     #[arg(long, value_name = "PATH")]
     suite: Vec<PathBuf>,
+    /// As `run --prompt` takes it; give it once for each
     #[arg(long, value_name = "FILE")]
     prompt: Vec<PathBuf>,
     /// Leave the program out

@@ -2,11 +2,19 @@
 
 use std::{fs, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::Outcome;
+
+/// Where each shell looks for them.
+const COMPLETIONS: [(Shell, &str); 4] = [
+    (Shell::Bash, "bash-completion/completions"),
+    (Shell::Zsh, "zsh/site-functions"),
+    (Shell::Fish, "fish/vendor_completions.d"),
+    (Shell::PowerShell, "powershell"),
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -15,15 +23,19 @@ pub struct Arguments {
 }
 
 pub fn execute(Arguments { folder }: Arguments) -> Result<Outcome> {
-    let (pages, completions) = (folder.join("man/man1"), folder.join("completions"));
-    [&pages, &completions].into_iter().try_for_each(fs::create_dir_all)?;
-    clap_mangen::generate_to(super::Arguments::command(), pages)?;
-    for shell in [Shell::Bash, Shell::Zsh, Shell::Fish, Shell::PowerShell] {
+    let create = |name| {
+        let path = folder.join(name);
+        fs::create_dir_all(&path)
+            .with_context(|| format!("cannot create {}", path.display()))
+            .map(|()| path)
+    };
+    clap_mangen::generate_to(super::Arguments::command(), create("man/man1")?)?;
+    for (shell, name) in COMPLETIONS {
         clap_complete::generate_to(
             shell,
             &mut super::Arguments::command(),
             "airgauge",
-            &completions,
+            create(name)?,
         )?;
     }
     Ok(Outcome::Success)

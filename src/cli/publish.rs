@@ -11,6 +11,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// Run directories, of triage or audits
     #[arg(value_name = "RUN", required = true)]
     runs: Vec<PathBuf>,
     /// The file to write [default: standard output]
@@ -53,8 +54,11 @@ pub fn execute(Arguments { runs, out, site, name, sign, output }: Arguments) -> 
             "{} is no publication, and is left as it is",
             out.display()
         );
+        proof::ensure_resigned(out, key.as_ref())?;
         files::replace_with_json(out, &publication)?;
-        proof::sign(out, key.as_ref())?;
+        if key.is_some() {
+            proof::sign(out, key.as_ref())?;
+        }
         eprintln!(
             "The publication is in {}. It is plain JSON: read it before it leaves",
             out.display()

@@ -13,7 +13,7 @@ use super::{
     output::{Output, Stdout},
 };
 use crate::{
-    record::benchmark::Benchmark,
+    record::{Policy, benchmark::Benchmark, publication::Publication},
     report::export::{Export, Format, Rows},
 };
 
@@ -80,11 +80,14 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     output.print(&study, String::new).map(|()| Outcome::Success)
 }
 
-/// So that a slip of the hand destroys no run, suite or benchmark.
+/// So that a slip of the hand destroys nothing that another command reads.
 fn check_destination(out: &Path) -> Result<()> {
-    let is_data = out.extension().is_some_and(|ending| ending == "jsonl")
+    const ENDINGS: [&str; 7] = ["jsonl", "toml", "gguf", "tar", "key", "pub", "minisig"];
+    let is_data = ENDINGS.iter().any(|ending| out.extension() == Some(ending.as_ref()))
         || out.ends_with("run.json")
-        || Benchmark::read(out).is_ok();
+        || Benchmark::read(out).is_ok()
+        || Policy::read(out).is_ok()
+        || Publication::is_in(out);
     ensure!(!(out.exists() && is_data), "{} is no report, and is left as it is", out.display());
     Ok(())
 }

@@ -3,8 +3,8 @@
 //! It is a tar file: the digests, their signature if any, `bundle.json`, and then the rest.
 
 use std::{
-    collections::BTreeMap,
-    fs::{self, File},
+    collections::{BTreeMap, BTreeSet},
+    fs::File,
     io::{self, BufReader},
     path::{Path, PathBuf},
 };
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     archive,
     signing::SecretKey,
-    sums::{SIGNATURE, SUMS, Sums},
+    sums::{SIGNATURE, SUMS, Sums, name_in},
 };
 use crate::{
     digest,
@@ -76,24 +76,23 @@ impl Bundle {
             );
             return Ok(());
         }
-        for library in fs::read_dir(machine::library_folder()?)? {
-            self.add_under("lib", &library?.path())?;
-        }
-        Ok(())
+        self.add_under("lib", &machine::library_folder()?)
     }
 
     /// A file, or a folder with all that is in it.
     pub fn add_under(&mut self, folder: &str, path: &Path) -> Result<()> {
-        let path = std::path::absolute(path)?;
+        // Such as `..`, which has no name of its own.
+        let whole = if path.file_name().is_none() {
+            path.canonicalize()
+        } else {
+            std::path::absolute(path)
+        };
+        let path = whole.with_context(|| format!("cannot read {}", path.display()))?;
         for entry in walkdir::WalkDir::new(&path).follow_links(true) {
             let entry = entry.with_context(|| format!("cannot read {}", path.display()))?;
             if entry.file_type().is_file() {
-                let parts = entry
-                    .path()
-                    .strip_prefix(files::folder_of(&path))?
-                    .iter()
-                    .map(|part| part.to_string_lossy());
-                self.add(format!("{folder}/{}", Vec::from_iter(parts).join("/")), entry.path())?;
+                let name = name_in(files::folder_of(&path), entry.path())?;
+                self.add(format!("{folder}/{name}"), entry.path())?;
             }
         }
         Ok(())
@@ -180,8 +179,12 @@ pub(super) fn shelved_name(repository: &str, file: &str) -> String {
 impl Index {
     /// The models' files must be those that the digests list, since the store will go by this.
     pub(super) fn check_against(&self, sums: &Sums) -> Result<()> {
-        let mut count = 0;
+        let (mut count, mut folders) = (0, BTreeSet::new());
         for (repository, shelved) in &self.shelves {
+            ensure!(
+                !shelved.files.is_empty() && folders.insert(Shelf::folder_name(repository)),
+                "the shelf {repository:?} is empty, or is there twice"
+            );
             for (file, stored) in &shelved.files {
                 let name = shelved_name(repository, file);
                 ensure!(

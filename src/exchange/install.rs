@@ -7,7 +7,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     archive::{self, Reader},
@@ -17,12 +17,14 @@ use super::{
     sums::{SIGNATURE, SUMS, Sums},
 };
 use crate::{
-    machine::files,
+    machine::{LIBRARIES, files},
     model::{Store, hash_file},
     progress::Progress,
+    record::document::check_format,
 };
 
 const FOLDERS: [&str; 6] = ["bin", "lib", "models", "files", "suites", "prompts"];
+const STAGING_LOCK: &str = "installing.lock";
 const MAX_LIST_BYTES: u64 = 64 << 20;
 
 /// A bundle whose digests and index have been read, and checked against the key.
@@ -63,11 +65,12 @@ impl Opened {
         let signature = signing::check(key, SUMS, listed, lists.get(SIGNATURE).map(Vec::as_slice))?;
         let mut sums = Sums::parse(listed)?;
         sums.check(INDEX, &crate::digest::of_bytes(&lists[INDEX]))?;
-        let format =
-            serde_json::from_slice::<serde_json::Value>(&lists[INDEX]).context(INDEX)?["format"]
-                .as_u64();
-        ensure!(format.is_some_and(|format| format <= FORMAT), "its format needs a newer airgauge");
-        let index: Index = serde_json::from_slice(&lists[INDEX]).context(INDEX)?;
+        let parse = || {
+            let whole = serde_json::from_slice(&lists[INDEX])?;
+            check_format(&whole, FORMAT)?;
+            anyhow::Ok(serde_json::from_value(whole)?)
+        };
+        let index: Index = parse().context(INDEX)?;
         if let Some(name) = sums
             .0
             .keys()
@@ -115,7 +118,14 @@ impl Opened {
         );
         for (name, sha256) in &self.sums.0 {
             let path = store.home.join(name);
-            let is_replaced = archive::is_program(name) || name.starts_with("lib/");
+            let above = path.ancestors().skip(1).find(|above| above.exists());
+            if let Some(file) = above.filter(|above| !above.is_dir()) {
+                bail!(
+                    "{} is a file, where {name} needs a folder; move it away first",
+                    file.display()
+                );
+            }
+            let is_replaced = archive::is_program(name) || Path::new(name).starts_with(LIBRARIES);
             ensure!(
                 is_replaced || !path.exists() || hash_file(&path)? == *sha256,
                 "{} exists with other contents; move it away first",
@@ -134,6 +144,25 @@ impl Opened {
     }
 }
 
+/// An install that was killed leaves its copies, which may be what fills the disk.
+fn remove_abandoned(home: &Path) -> Result<()> {
+    for entry in fs::read_dir(home).into_iter().flatten() {
+        let entry = entry?;
+        let is_abandoned =
+            entry.file_name().to_string_lossy().starts_with(files::UNFINISHED_PREFIX)
+                && File::options()
+                    .write(true)
+                    .open(entry.path().join(STAGING_LOCK))
+                    .and_then(|lock| files::try_lock(&lock))
+                    .unwrap_or(false);
+        if is_abandoned {
+            fs::remove_dir_all(entry.path())
+                .with_context(|| format!("cannot remove {}", entry.path().display()))?;
+        }
+    }
+    Ok(())
+}
+
 /// The store is not touched until all of the bundle has been checked.
 pub fn install(
     path: &Path,
@@ -141,6 +170,7 @@ pub fn install(
     store: &Store,
 ) -> Result<(Signature, BTreeMap<String, u64>)> {
     let first = Opened::new(path, key)?;
+    remove_abandoned(&store.home)?;
     first.check_destination(store)?;
     let checked = first.sums.to_text();
     first.verify()?;
@@ -152,6 +182,8 @@ pub fn install(
     fs::create_dir_all(&store.home)?;
     let staging =
         tempfile::Builder::new().prefix(files::UNFINISHED_PREFIX).tempdir_in(&store.home)?;
+    let in_use = files::private().write(true).open(staging.path().join(STAGING_LOCK))?;
+    files::try_lock(&in_use)?;
     let sizes = second.stream("Installing", |name| {
         let path = staging.path().join(name);
         fs::create_dir_all(files::folder_of(&path))?;
@@ -166,6 +198,12 @@ pub fn install(
         .collect::<Result<_>>()?;
     let _locks: Vec<File> =
         shelves.iter_mut().map(|(shelf, _)| shelf.lock()).collect::<Result<_>>()?;
+    // ggml loads every kernel in the folder, so none of an earlier program may stay.
+    let libraries = store.home.join(LIBRARIES);
+    if libraries.exists() && sizes.keys().any(|name| Path::new(name).starts_with(LIBRARIES)) {
+        fs::rename(&libraries, staging.path().join("replaced"))
+            .with_context(|| format!("cannot replace {}", libraries.display()))?;
+    }
     for name in sizes.keys() {
         let (from, to) = (staging.path().join(name), store.home.join(name));
         let place = || {

@@ -10,12 +10,12 @@ use super::{
     install::{Opened, is_bundle},
     mismatch, publish,
     signing::{self, ENDING, PublicKey, SecretKey, Signature},
-    sums::{SIGNATURE, SUMS, Sums},
+    sums::{SIGNATURE, SUMS, Sums, name_in},
 };
 use crate::{
     machine::files,
     model::hash_file,
-    record::{Destination, Manifest, StoredRun, publication::Publication},
+    record::{Destination, LOCK, Manifest, StoredRun, publication::Publication},
 };
 
 const SCORES: &str = "scores.json";
@@ -66,44 +66,50 @@ fn contents(folder: &Path) -> Result<Vec<(String, String)>> {
     let mut all = Vec::new();
     for entry in walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name() {
         let entry = entry?;
-        let name = Vec::from_iter(
-            entry.path().strip_prefix(folder)?.iter().map(|part| part.to_string_lossy()),
-        )
-        .join("/");
-        if !entry.file_type().is_dir()
-            && ![SUMS, SIGNATURE].contains(&name.as_str())
-            && !name.ends_with(".lock")
-        {
+        let name = name_in(folder, entry.path())?;
+        if !entry.file_type().is_dir() && ![SUMS, SIGNATURE, LOCK].contains(&name.as_str()) {
             all.push((name, hash_file(entry.path())?));
         }
     }
     Ok(all)
 }
 
-fn save_signature(path: &Path, key: Option<&SecretKey>) -> Result<()> {
-    let beside = path.with_added_extension(ENDING);
-    match key.map(|key| key.sign(&fs::read(path)?)).transpose()? {
-        Some(signature) => files::replace(&beside, |file| file.write_all(signature.as_bytes())),
-        // One of earlier contents would only fail.
-        None if beside.exists() => Ok(fs::remove_file(beside)?),
-        None => Ok(()),
-    }
+fn save_signature(path: &Path, key: &SecretKey) -> Result<()> {
+    let signature = key.sign(&fs::read(path)?)?;
+    files::replace(&path.with_added_extension(ENDING), |file| file.write_all(signature.as_bytes()))
 }
 
-/// With no key, it only writes down the digests.
+/// With no key, it only writes down a run's digests.
 pub fn sign(path: &Path, key: Option<&SecretKey>) -> Result<()> {
     if !path.is_dir() {
         ensure!(!is_bundle(path), "a bundle is signed as it is made, with `bundle create --sign`");
-        return Publication::read(path).and_then(|_| save_signature(path, key));
+        Publication::read(path)?;
+        return save_signature(
+            path,
+            key.context("give --key; a publication has its digest already")?,
+        );
     }
     Manifest::in_folder(path)?
         .with_context(|| format!("{} is not a run directory", path.display()))?;
+    ensure_resigned(&path.join(SUMS), key)?;
     let _no_writer = Destination::lock(path)?;
     files::replace_with_json(&path.join(SCORES), &figures(path)?)?;
     let mut sums = Sums::default();
     contents(path)?.into_iter().try_for_each(|(name, sha256)| sums.add(name, sha256))?;
     files::replace(&path.join(SUMS), |file| file.write_all(sums.to_text().as_bytes()))?;
-    save_signature(&path.join(SUMS), key)
+    key.map_or(Ok(()), |key| save_signature(&path.join(SUMS), key))
+}
+
+/// A file that is written anew needs a new signature, or its old one would fail.
+pub fn ensure_resigned(path: &Path, key: Option<&SecretKey>) -> Result<()> {
+    let signature = path.with_added_extension(ENDING);
+    ensure!(
+        key.is_some() || !signature.exists(),
+        "{} is signed; give a key to sign it again, or first remove {}",
+        path.display(),
+        signature.display()
+    );
+    Ok(())
 }
 
 pub fn verify(path: &Path, key: Option<&PublicKey>) -> Result<Verified> {
@@ -129,7 +135,7 @@ pub fn verify(path: &Path, key: Option<&PublicKey>) -> Result<Verified> {
         fs::read(path.with_added_extension(ENDING)).ok().as_deref(),
     )?;
     let as_written = serde_json::from_slice::<Value>(&bytes).map(|whole| format!("{whole:#}\n"));
-    if !as_written.is_ok_and(|text| text.as_bytes() == bytes) {
+    if signature != Signature::Valid && !as_written.is_ok_and(|text| text.as_bytes() == bytes) {
         return Err(mismatch!(
             "{name} has its figures, but was saved anew, so its bytes are not those that were published"
         ));

@@ -14,6 +14,12 @@ pub const ENDING: &str = "minisig";
 /// Instead of asking at the terminal. An empty one makes a key with no password.
 const PASSWORD_VARIABLE: &str = "AIRGAUGE_KEY_PASSWORD";
 
+/// The trusted comment. The usual one would name a file and a time.
+const COMMENT: &str = "airgauge";
+/// What the crate and the program write.
+const UNTRUSTED_COMMENTS: [&str; 2] =
+    [minisign::DEFAULT_COMMENT, "signature from minisign secret key"];
+
 pub struct SecretKey(minisign::SecretKey);
 pub struct PublicKey(minisign::PublicKey);
 
@@ -81,9 +87,8 @@ impl SecretKey {
         Ok(())
     }
 
-    /// The comment is fixed, since the usual one would name a file and a time.
     pub fn sign(&self, bytes: &[u8]) -> Result<String> {
-        Ok(minisign::sign(None, &self.0, bytes, Some("airgauge"), None)?.into_string())
+        Ok(minisign::sign(None, &self.0, bytes, Some(COMMENT), None)?.into_string())
     }
 }
 
@@ -117,11 +122,17 @@ pub fn check(
     };
     let signature =
         signature.ok_or_else(|| mismatch!("{name} has no signature, {name}.{ENDING}"))?;
-    let verified =
-        SignatureBox::from_string(&String::from_utf8_lossy(signature)).and_then(|signature| {
-            minisign::verify(&key.0, &signature, Cursor::new(bytes), true, false, true)
-        });
-    verified.map(|()| Signature::Valid).map_err(|error| {
+    let text = String::from_utf8_lossy(signature);
+    let verify = || {
+        let signature = SignatureBox::from_string(&text)?;
+        minisign::verify(&key.0, &signature, Cursor::new(bytes), true, false, true)?;
+        // Nothing signs the first line, but in a signature of ours it is known.
+        let is_as_written = UNTRUSTED_COMMENTS.contains(&signature.untrusted_comment()?.as_str())
+            && text.lines().eq(signature.to_string().lines());
+        ensure!(is_as_written || signature.trusted_comment()? != COMMENT, "its text was changed");
+        Ok(Signature::Valid)
+    };
+    verify().map_err(|error| {
         mismatch!("{name}.{ENDING} is not this key's signature of {name}: {error}")
     })
 }

@@ -1,6 +1,6 @@
 //! A list of digests, as `sha256sum` writes and checks it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Result, ensure};
 
@@ -13,12 +13,19 @@ pub const SIGNATURE: &str = "SHA256SUMS.minisig";
 #[derive(Default)]
 pub struct Sums(pub BTreeMap<String, String>);
 
-/// Whether a name stays inside the folder that it is joined to, on any system.
+/// The name of a file within a folder.
+pub fn name_in(folder: &Path, file: &Path) -> Result<String> {
+    let parts = file.strip_prefix(folder)?.iter().map(|part| part.to_string_lossy());
+    Ok(Vec::from_iter(parts).join("/"))
+}
+
+/// Whether a name stays inside the folder that it is joined to.
 pub fn stays_inside(name: &str) -> bool {
-    let is_plain = |part: &str| {
-        !part.trim_matches(['.', ' ']).is_empty()
-            && !part.contains(|letter: char| letter.is_control() || "\\:".contains(letter))
-    };
+    // Reports are often named by a time, and only Windows takes a colon for a drive.
+    let is_special =
+        |letter: char| letter.is_control() || letter == '\\' || (letter == ':' && cfg!(windows));
+    let is_plain =
+        |part: &str| !part.trim_matches(['.', ' ']).is_empty() && !part.contains(is_special);
     name.split('/').all(is_plain)
 }
 
@@ -26,7 +33,7 @@ impl Sums {
     pub fn add(&mut self, name: String, sha256: String) -> Result<()> {
         ensure!(
             stays_inside(&name),
-            "the name {name:?} has a backslash, a colon or a control character"
+            "the name {name:?} has a backslash or a control character, or is only dots"
         );
         ensure!(self.0.insert(name.clone(), sha256).is_none(), "two files would be named {name}");
         Ok(())

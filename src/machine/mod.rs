@@ -15,7 +15,7 @@ pub use hardware::check_processor;
 pub use hardware::{
     Host, available_memory, default_threads, forget_peak_memory, peak_memory, vector_instructions,
 };
-pub use process::{exit_at_once, library_folder};
+pub use process::{LIBRARIES, exit_at_once, library_folder};
 pub use seal::Seal;
 pub use strain::Strain;
 pub use tier::Tier;

@@ -9,8 +9,11 @@ pub fn exit_at_once() -> ! {
     std::process::exit(0)
 }
 
-/// Where a portable build has llama.cpp's libraries.
+/// Where a portable build has llama.cpp's libraries, beside its `bin`. The folder is ours alone, so
+/// that the archive can be unpacked over `/usr/local`.
+pub const LIBRARIES: &str = "lib/airgauge";
+
 pub fn library_folder() -> std::io::Result<std::path::PathBuf> {
     let program = std::env::current_exe()?.canonicalize()?;
-    Ok(super::files::folder_of(super::files::folder_of(&program)).join("lib"))
+    Ok(super::files::folder_of(super::files::folder_of(&program)).join(LIBRARIES))
 }

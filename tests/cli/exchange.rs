@@ -62,31 +62,43 @@ fn any_changed_byte_or_cut_of_a_bundle_is_refused_with_nothing_changed() {
     assert!(desk.call("verify kit.tar").exits(1).page().contains("prompts/prompt.txt was changed"));
 }
 
+/// With one empty entry. `index` has what differs from an honest one.
+fn write_bundle(desk: &Desk, mut index: Value, name: &str, kind: tar::EntryType) {
+    let digest = |text: &str| hex::encode(<sha2::Sha256 as sha2::Digest>::digest(text));
+    for (key, value) in [
+        ("format", json!(1)),
+        ("airgauge", json!("0")),
+        ("bytes", json!(0)),
+        ("shelves", json!({})),
+    ] {
+        index.as_object_mut().unwrap().entry(key).or_insert(value);
+    }
+    let index = index.to_string();
+    let sums = format!("{}  bundle.json\n{}  {name}\n", digest(&index), digest(""));
+    let mut archive = tar::Builder::new(Vec::new());
+    for (name, text, kind) in [
+        ("SHA256SUMS", &*sums, tar::EntryType::Regular),
+        ("bundle.json", &index, tar::EntryType::Regular),
+        (name, "", kind),
+    ] {
+        let mut header = tar::Header::new_ustar();
+        header.as_mut_bytes()[..name.len()].copy_from_slice(name.as_bytes());
+        header.set_size(text.len() as u64);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_entry_type(kind);
+        header.set_cksum();
+        archive.append(&header, text.as_bytes()).unwrap();
+    }
+    desk.write("kit.tar", archive.into_inner().unwrap());
+}
+
 #[test]
 fn a_bundle_that_points_outside_the_store_or_is_too_large_is_refused() {
     let desk = Desk::new();
-    let digest = |text: &str| hex::encode(<sha2::Sha256 as sha2::Digest>::digest(text));
-    let refused = |name: &str, kind, bytes: u64, cause: &str| {
-        let index =
-            json!({"format": 1, "airgauge": "0", "bytes": bytes, "shelves": {}}).to_string();
-        let sums = format!("{}  bundle.json\n{}  {name}\n", digest(&index), digest(""));
-        let mut archive = tar::Builder::new(Vec::new());
-        for (name, text, kind) in [
-            ("SHA256SUMS", &*sums, tar::EntryType::Regular),
-            ("bundle.json", &index, tar::EntryType::Regular),
-            (name, "", kind),
-        ] {
-            let mut header = tar::Header::new_ustar();
-            header.as_mut_bytes()[..name.len()].copy_from_slice(name.as_bytes());
-            header.set_size(text.len() as u64);
-            header.set_mode(0o644);
-            header.set_uid(0);
-            header.set_gid(0);
-            header.set_entry_type(kind);
-            header.set_cksum();
-            archive.append(&header, text.as_bytes()).unwrap();
-        }
-        desk.write("kit.tar", archive.into_inner().unwrap());
+    let refused = |name: &str, kind, index, cause: &str| {
+        write_bundle(&desk, index, name, kind);
         desk.call("bundle install kit.tar").refuses(&[cause]);
         assert!(!desk.path("home").exists() && !desk.path("out.txt").exists());
     };
@@ -97,11 +109,43 @@ fn a_bundle_that_points_outside_the_store_or_is_too_large_is_refused() {
         r"suites\..\out.txt",
         "runs/out.txt",
     ] {
-        refused(name, tar::EntryType::Regular, 0, "outside");
+        refused(name, tar::EntryType::Regular, json!({}), "outside");
     }
-    refused("suites/link", tar::EntryType::Symlink, 0, "not a plain file");
-    refused("models/a--b/manifest.json", tar::EntryType::Regular, 0, "on no shelf");
-    refused("suites/a", tar::EntryType::Regular, 1 << 60, "MB free");
+    refused("suites/link", tar::EntryType::Symlink, json!({}), "not a plain file");
+    refused("models/a--b/manifest.json", tar::EntryType::Regular, json!({}), "on no shelf");
+    for (index, cause) in [
+        (json!({"bytes": 1u64 << 60}), "MB free"),
+        (json!({"format": 2}), "needs a newer airgauge"),
+        (json!({"shelves": {"..": {"files": {}}}}), "is empty"),
+    ] {
+        refused("suites/a", tar::EntryType::Regular, index, cause);
+    }
+}
+
+#[test]
+fn installing_replaces_old_libraries_and_clears_what_a_killed_install_left() {
+    let desk = Desk::new();
+    for name in
+        ["home/lib/airgauge/old.so", "home/lib/other.so", "home/.unfinished-1/installing.lock"]
+    {
+        desk.write(name, "");
+    }
+    write_bundle(&desk, json!({}), "lib/airgauge/new.so", tar::EntryType::Regular);
+    desk.call("bundle install kit.tar").exits(0);
+    let names = ["lib/airgauge/new.so", "lib/other.so", "lib/airgauge/old.so", ".unfinished-1"];
+    assert_eq!(names.map(|name| desk.path("home").join(name).exists()), [true, true, false, false]);
+}
+
+#[test]
+fn a_bundle_takes_a_folder_of_reports_named_by_their_time() {
+    let desk = Desk::new();
+    desk.write("scans/old/10:30.json", "{}");
+    desk.call("bundle create --out kit.tar --no-program --suite scans/old/..").exits(0);
+    desk.write("home/suites/scans", "");
+    desk.call("bundle install kit.tar").refuses(&["scans is a file"]);
+    fs::remove_file(desk.path("home/suites/scans")).unwrap();
+    desk.call("bundle install kit.tar").exits(0);
+    assert!(desk.path("home/suites/scans/old/10:30.json").exists());
 }
 
 #[test]
@@ -122,8 +166,24 @@ fn a_signed_run_names_each_changed_file_and_wrong_scores() {
         assert!(desk.call("verify run --key site.pub").exits(1).page().contains(name), "{name}");
         flip(&desk, &format!("run/{name}"), 20);
     }
+    for at in 0..fs::read(desk.path("run/SHA256SUMS.minisig")).unwrap().len() {
+        flip(&desk, "run/SHA256SUMS.minisig", at);
+        assert!(
+            desk.call("verify run --key site.pub").exits(1).page().contains(".minisig"),
+            "{at}"
+        );
+        flip(&desk, "run/SHA256SUMS.minisig", at);
+    }
+    assert!(fs::read(desk.path("run/writer.lock")).unwrap().is_empty());
+    desk.call("publish run --out public.json --sign site.key").exits(0);
+    for file in ["public.json", "site.key", "kit.tar"] {
+        desk.call(&format!("report run --format md --out {file}")).refuses(&["is no report"]);
+    }
+    for command in ["sign run", "sign public.json", "publish run --out public.json"] {
+        desk.call(command).refuses(&["key"]);
+    }
     desk.call("sign --new-key other.key").exits(0);
-    for path in ["run", "kit.tar"] {
+    for path in ["run", "kit.tar", "public.json"] {
         desk.call(&format!("verify {path} --key site.pub")).exits(0);
         desk.call(&format!("verify {path} --key other.pub")).exits(1);
     }
@@ -242,4 +302,8 @@ fn publications_rank_as_their_runs_do_and_say_what_they_cannot_give() {
     }
     desk.edit("north.json", |whole| whole["runs"][0]["metrics"]["ots"]["value"] = json!(1));
     desk.call("compare north.json").refuses(&["changed after it was published"]);
+    desk.edit("north.json", |whole| whole["format"] = json!(2));
+    desk.call("compare north.json").refuses(&["needs a newer airgauge"]);
+    desk.write("north.json", "{");
+    desk.call("compare north.json").refuses(&["`airgauge publish`"]);
 }
