@@ -85,9 +85,16 @@ pub fn verify(Verify { path, key, output }: Verify) -> Result<Outcome> {
     };
     let Verified { kind, signature, files, scores } = &verified;
     page.paragraph(&match files {
-  0 if scores.is_some() => format!("The run {name} has the suite and the labels that it names. Its answers have no digests, so a changed one would NOT be seen; `airgauge sign` adds them."),
-  _ => format!("The {kind} {name} is unchanged, in {}. {}", counted(*files, "file"), signature_in_words(*signature)),
- });
+        0 if scores.is_some() => format!(
+            "The run {name} has the suite and the labels that it names. Its answers have no \
+             digests, so a changed one would NOT be seen; `airgauge sign` adds them."
+        ),
+        _ => format!(
+            "The {kind} {name} is unchanged, in {}. {}",
+            counted(*files, "file"),
+            signature_in_words(*signature)
+        ),
+    });
     if let Some(scores) = scores {
         page.caption(if *files > 0 {
             "Its records give the scores that were written down"

@@ -93,13 +93,20 @@ impl SpotCheck {
         let Self { draw, drawn, threats, inconclusive, unlabelled, confidence, .. } = self;
         let mut page = Page::default();
         page.paragraph(&format!(
-   "{} closes {} in {}. Of {drawn} drawn with the seed {}, {threats} are TP, {inconclusive} are Inc, and {unlabelled} have no label and count as TP.",
-   draw.closed_by, counted(draw.closed_findings, "finding"), counted(draw.closed_cases, "case"), draw.seed
-  ));
+            "{} closes {} in {}. Of {drawn} drawn with the seed {}, {threats} are TP, \
+             {inconclusive} are Inc, and {unlabelled} have no label and count as TP.",
+            draw.closed_by,
+            counted(draw.closed_findings, "finding"),
+            counted(draw.closed_cases, "case"),
+            draw.seed
+        ));
         page.paragraph(&format!(
-   "With {confidence}% confidence, at most {}% of the closed cases are TP or Inc. That is {} the {}% asked for.",
-   at_most(self.bound), if self.within_max_miss { "within" } else { "above" }, draw.promise.max_miss
-  ));
+            "With {confidence}% confidence, at most {}% of the closed cases are TP or Inc. That \
+             is {} the {}% asked for.",
+            at_most(self.bound),
+            if self.within_max_miss { "within" } else { "above" },
+            draw.promise.max_miss
+        ));
         page.paragraph("It is a share of what is closed, not of all threats. It holds if the policy, the seed and the size of the draw were fixed before any of it was labelled.");
         page.into_text()
     }

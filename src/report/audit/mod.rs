@@ -154,9 +154,13 @@ impl Field {
         if !self.judgements.is_empty() {
             let count = |class| self.judgements.values().filter(|judged| **judged == class).count();
             self.notes.push(format!(
-    "Reports were judged: {} real, which add {} to the reference; {} out of scope, which are not scored; and {} false.",
-    count(Class::Tp), counted(real.len(), "flaw"), count(Class::Inc), count(Class::Fp)
-   ));
+                "Reports were judged: {} real, which add {} to the reference; {} out of scope, \
+                 which are not scored; and {} false.",
+                count(Class::Tp),
+                counted(real.len(), "flaw"),
+                count(Class::Inc),
+                count(Class::Fp)
+            ));
         }
         reference.flaws.extend(real);
         let mut note_any = |start: &str, items: BTreeSet<&str>| {

@@ -54,13 +54,25 @@ impl AuditSummary {
             best.name.clone()
         };
         page.paragraph(&format!(
- "On {} ({} with {}{decoys}), {name} has an F1 of {:.1} by location and {:.1} by type alone.{state}",
- self.suite, counted(known.tasks, "project"), counted(known.flaws, "known flaw"), by_location.headline.f1, by_type.headline.f1
-));
-        let repeats = (best.effort.repetitions > 1).then(|| format!(
-   "Over {} repetitions it finds {} in their places, {} of them every time. Of its {}, {} come up only once.",
-   best.effort.repetitions, counted(by_location.matched_unique, "flaw"), by_location.matched_in_all, counted(by_location.unmatched_unique, "other report"), by_location.unmatched_in_one
-  ));
+            "On {} ({} with {}{decoys}), {name} has an F1 of {:.1} by location and {:.1} by type \
+             alone.{state}",
+            self.suite,
+            counted(known.tasks, "project"),
+            counted(known.flaws, "known flaw"),
+            by_location.headline.f1,
+            by_type.headline.f1
+        ));
+        let repeats = (best.effort.repetitions > 1).then(|| {
+            format!(
+                "Over {} repetitions it finds {} in their places, {} of them every time. Of its \
+                 {}, {} come up only once.",
+                best.effort.repetitions,
+                counted(by_location.matched_unique, "flaw"),
+                by_location.matched_in_all,
+                counted(by_location.unmatched_unique, "other report"),
+                by_location.unmatched_in_one
+            )
+        });
         let scanner = self
             .scored()
             .find(|(config, _)| config.track == Track::Sast)
@@ -204,9 +216,14 @@ impl AuditSummary {
             let cost =
                 pace.cost_covers.as_ref().map(|covers| format!("; the cost covers {covers}"));
             page.bullet(&format!(
-    "{} on {}: {} tokens prefilled at {prefill} a second and {} reused; decoding at {decode}{}.",
-    config.rank, pace.hardware, pace.tokens.prefilled, pace.tokens.reused, [memory, energy, cost].into_iter().flatten().collect::<String>()
-   ));
+                "{} on {}: {} tokens prefilled at {prefill} a second and {} reused; decoding at \
+                 {decode}{}.",
+                config.rank,
+                pace.hardware,
+                pace.tokens.prefilled,
+                pace.tokens.reused,
+                [memory, energy, cost].into_iter().flatten().collect::<String>()
+            ));
         }
     }
 
