@@ -30,5 +30,8 @@ pub fn write(page: &mut Page, queue: &[Queued]) {
     } else {
         String::new()
     };
-    page.paragraph(&format!("{rest}--json gives the whole queue, with the reasons in full."));
+    page.paragraph(&format!(
+        "{rest}--json gives the whole queue, with the reasons in full. For scores, make labels with \
+         `airgauge label`, and give them to `airgauge score RUN --labels FILE`."
+    ));
 }

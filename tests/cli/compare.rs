@@ -172,6 +172,25 @@ fn a_ladder_ends_at_the_first_rung_that_is_not_shown_to_hold() {
 }
 
 #[test]
+fn a_rung_that_holds_by_sending_more_to_review_is_said_to() {
+    let desk = Desk::with_labels([400, 50, 50]);
+    desk.make_rung(16, 0);
+    desk.make_rung(8, 0);
+    let page =
+        |margin| desk.call(&format!("compare q8 --baseline q16 --margin {margin}")).exits(0).page();
+    assert!(!page(20).contains("false review load rises"));
+
+    let mut verdicts = desk.lines("q8/verdicts.jsonl");
+    verdicts[480..].iter_mut().for_each(|record| record["verdict"] = json!("Inc"));
+    desk.write_lines("q8/verdicts.jsonl", verdicts);
+    let page = page(20);
+    assert!(
+        page.contains("q8 is the smallest file") && page.contains("load rises: +40.0"),
+        "{page}"
+    );
+}
+
+#[test]
 fn gates_set_the_exit_status_and_refuse_chosen_labels() {
     let desk = Desk::with_labels([55, 5, 5]);
     desk.make_rung(8, 0);

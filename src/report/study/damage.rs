@@ -251,10 +251,16 @@ fn warnings(baseline: &Entry, others: &[&Entry]) -> Vec<String> {
     for entry in others {
         let name = &entry.name;
         warnings.extend(match has_same_source(entry, baseline) {
-   Some(true) => None,
-   Some(false) => Some(format!("{name} is of other source weights than the baseline, so this is not the damage of a quantization.")),
-   None => Some(format!("Nothing shows that {name} is of the baseline's source weights. Only a file that airgauge derived records its source.")),
-  });
+            Some(true) => None,
+            Some(false) => Some(format!(
+                "{name} is of other source weights than the baseline, so this is not the damage \
+                 of a quantization."
+            )),
+            None => Some(format!(
+                "Nothing shows that {name} is of the baseline's source weights. Only a file that \
+                 airgauge derived records its source."
+            )),
+        });
         let differences = baseline.identity().differences(entry.identity()).into_iter();
         let differences = differences.filter(|(what, ..)| {
             !["the weights", "the setting repeats", "the setting cold_repeats", "the setting limit"]

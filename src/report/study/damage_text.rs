@@ -12,6 +12,25 @@ use crate::{
     suite::Class,
 };
 
+impl Damaged {
+    fn shortfall(&self) -> String {
+        let name = &self.file.name;
+        match (self.standing, self.more_findings) {
+            (Inferiority::Unknown, _) => {
+                " That takes labels, with threats among them, for all findings or a random draw."
+                    .to_owned()
+            }
+            (_, Some(more)) => format!(
+                " For {name}, the next one down, it would take about {} like these.",
+                counted(more, "more labelled finding")
+            ),
+            (_, None) => {
+                format!(" {name}, the next one down, loses that much or more on these findings.")
+            }
+        }
+    }
+}
+
 impl Damage {
     pub(super) fn write(&self, page: &mut Page) {
         page.heading(&format!("Against {}", self.baseline.name));
@@ -28,19 +47,26 @@ impl Damage {
         let mut rungs = self.runs.iter().filter(|run| run.is_rung).peekable();
         rungs.peek()?;
         let within = format!(
-            "within {} points of {} in balanced OTS and in critical misses",
+            "within {} points of {}, or better, in balanced OTS and in critical misses",
             self.margin, self.baseline.name
         );
         let found = match &self.smallest_no_worse {
-            Some(name) => format!("{name} is the smallest file shown to be {within}."),
+            Some(name) => format!(
+                "{name} is the smallest file shown to be {within}.{}",
+                self.added_review(name).unwrap_or_default()
+            ),
             None => format!("No smaller file is shown to be {within}."),
         };
-        let next = rungs.find(|run| run.standing != Inferiority::NoWorse).map(|Damaged { file: File { name, .. }, standing, more_findings, .. }| match (standing, more_findings) {
-   (Inferiority::Unknown, _) => " That takes labels, with threats among them, for all findings or a random draw.".to_owned(),
-   (_, Some(more)) => format!(" For {name}, the next one down, it would take about {} like these.", counted(*more, "more labelled finding")),
-   (_, None) => format!(" {name}, the next one down, loses that much or more on these findings."),
-  });
+        let next = rungs.find(|run| run.standing != Inferiority::NoWorse).map(Damaged::shortfall);
         Some(found + &next.unwrap_or_default())
+    }
+
+    /// The margin does not guard the analysts' work, so a file can pass by sending all to review.
+    fn added_review(&self, name: &str) -> Option<String> {
+        let run = self.runs.iter().find(|run| run.file.name == name)?;
+        let rise = run.differences.get(&Key::FALSE_REVIEW).filter(|rise| rise.is_shown)?.estimate;
+        (rise.value? > self.margin)
+            .then(|| format!(" But its false review load rises: {} points.", signed(rise)))
     }
 
     fn write_files(&self, page: &mut Page) {
@@ -60,7 +86,7 @@ impl Damage {
                 "File",
                 "Bits/weight",
                 "Findings/hour",
-                format!("Within {} points", self.margin)
+                format!("Loses at most {} points", self.margin)
             ],
             cells(&self.baseline, "baseline"),
         ];
