@@ -126,6 +126,22 @@ fn other_findings_or_labels_are_ranked_apart() {
 }
 
 #[test]
+fn runs_of_one_model_are_named_by_what_differs_or_else_by_their_paths() {
+    let desk = Desk::with_labels([3, 3, 3]);
+    for (bits, prompt) in [(6, "terse.txt"), (5, "long.txt"), (4, "long.txt")] {
+        desk.make_rung(bits, 6 - bits as usize);
+        desk.edit(&format!("q{bits}/run.json"), |run| {
+            (run["model"]["name"], run["prompt"]["name"]) = (json!("m"), json!(prompt))
+        });
+    }
+    let result = desk.call("compare q6 q5 q4 --json").exits(0).json();
+    assert_eq!(
+        column(&result["boards"][0]["runs"], "name"),
+        ["m (terse.txt)", "m (long.txt) in q5", "m (long.txt) in q4"]
+    );
+}
+
+#[test]
 fn a_ladder_ends_at_the_first_rung_that_is_not_shown_to_hold() {
     let desk = Desk::with_labels([400, 50, 50]);
     for (bits, missed) in [(16, 0), (8, 0), (6, 1), (5, 5), (4, 0), (2, 40)] {

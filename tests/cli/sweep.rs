@@ -169,9 +169,12 @@ fn a_sweep_goes_on_past_a_failed_job_and_ends_in_one_comparison() {
     );
     assert!(!desk.path("plan.runs").exists());
     let result = desk.call_with_store("sweep plan.toml --json").exits(1).json();
-    assert_eq!(result["comparison"]["boards"][0]["runs"].as_array().unwrap().len(), 2);
+    let runs = result["comparison"]["boards"][0]["runs"].as_array().unwrap();
+    let mut names: Vec<_> = runs.iter().map(|run| run["name"].as_str().unwrap()).collect();
+    names.sort();
+    assert_eq!(names, ["0.0", "1.0"].map(|degrees| format!("{MODEL} (temperature={degrees})")));
     assert!(
-        result["failures"][0].as_str().unwrap().contains("not in the model store")
+        result["failures"][0].as_str().unwrap().contains("run: airgauge models pull absent/model")
             && desk.path("plan.runs/report.html").exists()
     );
 
@@ -200,6 +203,15 @@ fn a_sweep_goes_on_past_a_failed_job_and_ends_in_one_comparison() {
     );
     desk.write("plan.toml", plan.replace("threads", "treads"));
     desk.call_with_store("sweep plan.toml").refuses(&["plan.toml", "--treads"]);
+}
+
+#[test]
+fn a_forecast_counts_weights_to_derive_once() {
+    let desk = with_plan("'smollm2-135m:Q3_K_S'", "suite.jsonl");
+    derived_model();
+    let forecast = desk.call_with_store("sweep plan.toml --dry-run --json").exits(0).json();
+    let (all, jobs) = (&forecast["derived_bytes"], &forecast["jobs"]);
+    assert!(*all != 0 && jobs[0]["derived_bytes"] == *all && jobs[1]["derived_bytes"] == 0);
 }
 
 #[test]

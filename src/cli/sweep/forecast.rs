@@ -1,6 +1,6 @@
 //! `sweep --dry-run`. It derives and writes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -69,7 +69,7 @@ impl Forecast {
 }
 
 pub fn print(sweep: &Sweep, states: &[State], output: Output) -> Result<Outcome> {
-    let (mut forecasts, mut derived) = (Vec::new(), BTreeMap::new());
+    let (mut forecasts, mut models) = (Vec::new(), BTreeSet::new());
     for state in states {
         // Each shard has a copy of the suite, and the merged run has the answers again.
         let (suites, copies) =
@@ -93,10 +93,13 @@ pub fn print(sweep: &Sweep, states: &[State], output: Output) -> Result<Outcome>
             .is_stale
             .then(|| "its folder holds a run of other findings or another prompt".to_owned());
         forecast.problem = forecast.weigh(state).err().map(|error| format!("{error:#}")).or(stale);
-        derived.insert(state.plan.model.full_name(), forecast.derived_bytes);
+        // Only the first job of a model derives its file.
+        if !models.insert(state.plan.model.full_name()) {
+            forecast.derived_bytes = 0;
+        }
         forecasts.push(forecast);
     }
-    let weights: u64 = derived.values().sum();
+    let weights: u64 = forecasts.iter().map(|each| each.derived_bytes).sum();
     let runs: u64 = forecasts
         .iter()
         .filter(|each| each.tasks_missing > 0)

@@ -14,7 +14,7 @@ use crate::{
 pub struct Entry {
     /// By balanced OTS, from 1.
     pub rank: usize,
-    /// The model's, unless another run has that too.
+    /// The model's, with what sets it apart from other runs of that model.
     pub name: String,
     pub path: String,
     pub tier: Option<Tier>,
@@ -144,15 +144,5 @@ impl Entry {
         } else {
             format!("{} (INCOMPLETE)", self.name)
         }
-    }
-}
-
-pub(super) fn name_apart(entries: &mut [Entry]) {
-    let names: Vec<String> = entries.iter().map(|entry| entry.name.clone()).collect();
-    for entry in entries
-        .iter_mut()
-        .filter(|entry| names.iter().filter(|name| **name == entry.name).count() > 1)
-    {
-        entry.name = format!("{} in {}", entry.name, entry.path);
     }
 }

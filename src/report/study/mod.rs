@@ -8,6 +8,7 @@ mod damage_text;
 mod dossier;
 mod entry;
 mod leaderboard;
+mod names;
 mod provenance;
 mod published;
 
@@ -63,7 +64,7 @@ impl Study {
                 audit: audit.clone(),
             }));
         }
-        entry::name_apart(&mut entries);
+        names::set_apart(&mut entries);
 
         let mut groups: Vec<Vec<Entry>> = Vec::new();
         for entry in entries {

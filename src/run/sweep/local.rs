@@ -55,10 +55,11 @@ fn attempt(task: &Task, device: Option<&str>) -> Result<()> {
         .stderr(files::private().write(true).truncate(true).open(&log)?)
         .status()?;
     let words = crate::suite::read_text(&log).unwrap_or_default();
-    let cause = words
-        .lines()
-        .rfind(|line| line.starts_with("error: "))
-        .map_or(status.to_string(), |line| line["error: ".len()..].to_owned());
+    // An error is the last thing that a command writes, and its remedy may follow on another line.
+    let cause =
+        format!("\n{words}").rsplit_once("\nerror: ").map_or(status.to_string(), |(_, error)| {
+            error.lines().map(str::trim).collect::<Vec<_>>().join(" ")
+        });
     anyhow::ensure!(status.success(), "{cause} (see {})", log.display());
     Ok(())
 }
