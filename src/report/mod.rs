@@ -10,6 +10,7 @@ mod html;
 pub mod intake;
 pub mod machines;
 mod markdown;
+mod namesakes;
 pub mod need;
 mod notes;
 mod page;

@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 
 pub use contender::{Contender, Track};
 
-use super::counted;
+use super::{counted, namesakes};
 use crate::{
     digest,
     record::{Prices, audit::AuditRun},
@@ -260,12 +260,8 @@ impl AuditSummary {
 }
 
 fn name_apart(contenders: &mut [Contender]) {
-    let names: Vec<String> = contenders.iter().map(|contender| contender.name.clone()).collect();
-    for (index, contender) in contenders
-        .iter_mut()
-        .enumerate()
-        .filter(|(_, contender)| names.iter().filter(|name| **name == contender.name).count() > 1)
-    {
+    for (index, _) in namesakes::among(contenders.iter().map(|contender| &contender.name)) {
+        let contender = &mut contenders[index];
         contender.name += &contender
             .run
             .as_ref()

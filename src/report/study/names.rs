@@ -3,30 +3,21 @@
 use serde_json::{Value, json};
 
 use super::Entry;
+use crate::report::namesakes;
 
 /// By how they were asked or, where that is the same too, by their paths.
 pub fn set_apart(entries: &mut [Entry]) {
     let asked: Vec<_> = entries.iter().map(how_asked).collect();
-    rename_namesakes(entries, |entry, place, namesakes| {
-        let differs = |word: &&String| namesakes.iter().any(|other| !asked[*other].contains(word));
+    for (place, all) in namesakes::among(entries.iter().map(|entry| &entry.name)) {
+        let differs = |word: &&String| all.iter().any(|other| !asked[*other].contains(word));
         let own: Vec<_> = asked[place].iter().filter(differs).map(String::as_str).collect();
-        match own.is_empty() {
-            true => entry.name.clone(),
-            false => format!("{} ({})", entry.name, own.join(", ")),
+        if !own.is_empty() {
+            entries[place].name += &format!(" ({})", own.join(", "));
         }
-    });
-    rename_namesakes(entries, |entry, _, _| format!("{} in {}", entry.name, entry.path));
-}
-
-/// `rename` gets an entry, its place, and the places of all that have its name.
-fn rename_namesakes(entries: &mut [Entry], rename: impl Fn(&Entry, usize, &[usize]) -> String) {
-    let names: Vec<String> = entries.iter().map(|entry| entry.name.clone()).collect();
-    for (place, entry) in entries.iter_mut().enumerate() {
-        let namesakes: Vec<_> =
-            (0..names.len()).filter(|other| names[*other] == names[place]).collect();
-        if namesakes.len() > 1 {
-            entry.name = rename(entry, place, &namesakes);
-        }
+    }
+    for (place, _) in namesakes::among(entries.iter().map(|entry| &entry.name)) {
+        let entry = &mut entries[place];
+        entry.name += &format!(" in {}", entry.path);
     }
 }
 
