@@ -30,11 +30,20 @@ impl Located {
 
     /// Reads every file, which must still have the digest that it was stored with.
     pub fn identify(&self) -> Result<Weights> {
+        self.read(Shelf::verify)
+    }
+
+    /// Takes the store's word for its digests, and so reads only files outside it to their end.
+    pub fn as_listed(&self) -> Result<Weights> {
+        self.read(|shelf, name| Ok(shelf.listed(name)?.sha256.clone()))
+    }
+
+    fn read(&self, digest: fn(&Shelf, &str) -> Result<String>) -> Result<Weights> {
         let Some(shelf) = &self.shelf else { return Weights::read(&self.path, verify_outside) };
         let name = |path: &Path| {
             anyhow::Ok(path.strip_prefix(&shelf.folder)?.to_string_lossy().replace('\\', "/"))
         };
-        let mut weights = Weights::read(&self.path, |file| shelf.verify(&name(file)?))?;
+        let mut weights = Weights::read(&self.path, |file| digest(shelf, &name(file)?))?;
         if let Some(derived) =
             shelf.manifest.files.get(&name(&self.path)?).and_then(|file| file.derived.clone())
         {

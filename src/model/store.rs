@@ -165,12 +165,16 @@ impl Shelf {
         self.manifest.files.keys().any(|name| name.ends_with(".safetensors"))
     }
 
+    pub(super) fn listed(&self, name: &str) -> Result<&StoredFile> {
+        let listed = self.manifest.files.get(name);
+        listed
+            .with_context(|| format!("{} was never pulled whole", self.folder.join(name).display()))
+    }
+
     /// Checks a listed file against its digest, which it returns.
     pub fn verify(&self, name: &str) -> Result<String> {
         let path = self.folder.join(name);
-        let listed = self.manifest.files.get(name);
-        let listed =
-            listed.with_context(|| format!("{} was never pulled whole", path.display()))?;
+        let listed = self.listed(name)?;
         let remedy = match listed.derived {
             Some(_) => "delete it, and it will be derived again",
             None => "pull the model again",

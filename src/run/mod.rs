@@ -17,7 +17,7 @@ pub mod worker;
 pub mod yardstick;
 
 pub use launch::survey;
-pub use obtain::{derive, locate, obtain};
+pub use obtain::{Present, derive, locate, obtain, present};
 pub use plan::Plan;
 pub use single::{Stopped, run};
 pub use spool::Spool;

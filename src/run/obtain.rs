@@ -31,6 +31,37 @@ fn wanted(spec: &Spec) -> &str {
 
 /// Finds or derives the files, and leaves their digests unchecked.
 pub fn locate(spec: &Spec, engine: Kind) -> Result<Located> {
+    match find(spec, engine)? {
+        Found::Ready(located) => Ok(located),
+        Found::Underived(pending) => pending.derive_into_store(),
+    }
+}
+
+/// What a model's name stands for now.
+pub enum Present {
+    Weights(Box<Weights>),
+    Underived { source_sha256: String, imatrix_sha256: Option<String> },
+}
+
+/// Derives and writes nothing.
+pub fn present(spec: &Spec, engine: Kind) -> Result<Present> {
+    Ok(match find(spec, engine)? {
+        Found::Ready(located) => Present::Weights(Box::new(located.as_listed()?)),
+        Found::Underived(pending) => {
+            let source = pending.identified.map_or_else(|| pending.source.as_listed(), Ok)?;
+            let Derivation { source_sha256, imatrix_sha256, .. } =
+                pending.recipe.derivation(&source);
+            Present::Underived { source_sha256, imatrix_sha256 }
+        }
+    })
+}
+
+enum Found<'a> {
+    Ready(Located),
+    Underived(Box<Pending<'a>>),
+}
+
+fn find(spec: &Spec, engine: Kind) -> Result<Found<'_>> {
     let places = Places::of(spec)?;
     if spec.imatrix.is_some() {
         ensure!(
@@ -45,11 +76,16 @@ pub fn locate(spec: &Spec, engine: Kind) -> Result<Located> {
             _ => places.safetensors().filter(|_| engine == Kind::Candle),
         };
         if let Some(found) = as_it_is.or_else(|| places.gguf(wanted(spec))) {
-            return Ok(found);
+            return Ok(Found::Ready(found));
         }
     }
     let source = unquantized(spec, &places)?;
-    derive_into_store(&source, Recipe::new(Quantization::derivable(wanted(spec))?, spec)?)
+    let pending = Pending::new(source, Recipe::new(Quantization::derivable(wanted(spec))?, spec)?)?;
+    Ok(if pending.is_there() {
+        Found::Ready(Located::on(&pending.shelf, &pending.name))
+    } else {
+        Found::Underived(Box::new(pending))
+    })
 }
 
 fn unquantized(spec: &Spec, places: &Places) -> Result<Located> {
@@ -71,39 +107,59 @@ pub fn derive(spec: &Spec, quantization: Quantization, out: &Path) -> Result<Wei
     Ok(weights)
 }
 
-fn derive_into_store(source: &Located, recipe: Recipe) -> Result<Located> {
-    // A file outside the store has no name to go by but its digest.
-    let (mut shelf, identified) = match source.shelf.clone() {
-        Some(shelf) => (shelf, None),
-        None => {
-            let weights = source.identify()?;
-            (
-                Store::from_environment()?.shelf(&format!("local/{}", &weights.sha256[..32]))?,
-                Some(weights),
-            )
-        }
-    };
-    let matrix =
-        recipe.matrix.as_ref().map(|(_, sha256)| format!("imatrix-{}-", digest::short(sha256)));
-    let name = format!("derived-{}{}.gguf", matrix.unwrap_or_default(), recipe.quantization.name);
-    let path = shelf.folder.join(&name);
-    let is_there = |shelf: &Shelf| shelf.manifest.files.contains_key(&name) && path.exists();
-    if !is_there(&shelf) {
-        let _lock = shelf.lock()?;
-        if !is_there(&shelf) {
+/// A file to derive, and its place in the store.
+struct Pending<'a> {
+    source: Located,
+    /// The source, if it had to be read to find the place.
+    identified: Option<Weights>,
+    recipe: Recipe<'a>,
+    shelf: Shelf,
+    name: String,
+}
+
+impl<'a> Pending<'a> {
+    fn new(source: Located, recipe: Recipe<'a>) -> Result<Self> {
+        // A file outside the store has no name to go by but its digest.
+        let (shelf, identified) = match source.shelf.clone() {
+            Some(shelf) => (shelf, None),
+            None => {
+                let weights = source.identify()?;
+                (
+                    Store::from_environment()?
+                        .shelf(&format!("local/{}", &weights.sha256[..32]))?,
+                    Some(weights),
+                )
+            }
+        };
+        let matrix =
+            recipe.matrix.as_ref().map(|(_, sha256)| format!("imatrix-{}-", digest::short(sha256)));
+        let name =
+            format!("derived-{}{}.gguf", matrix.unwrap_or_default(), recipe.quantization.name);
+        Ok(Self { source, identified, recipe, shelf, name })
+    }
+
+    fn is_there(&self) -> bool {
+        self.shelf.manifest.files.contains_key(&self.name)
+            && self.shelf.folder.join(&self.name).exists()
+    }
+
+    fn derive_into_store(mut self) -> Result<Located> {
+        let _lock = self.shelf.lock()?;
+        if !self.is_there() {
             eprintln!(
                 "Deriving {} from the unquantized weights; this is done once",
-                recipe.quantization.name
+                self.recipe.quantization.name
             );
-            let derived =
-                Some(recipe.write(&identified.map_or_else(|| source.identify(), Ok)?, &path)?);
+            let source = self.identified.map_or_else(|| self.source.identify(), Ok)?;
+            let path = self.shelf.folder.join(&self.name);
+            let derived = Some(self.recipe.write(&source, &path)?);
             let stored =
                 StoredFile { sha256: hash_file(&path)?, bytes: path.metadata()?.len(), derived };
-            shelf.manifest.files.insert(name.clone(), stored);
-            shelf.save()?;
+            self.shelf.manifest.files.insert(self.name.clone(), stored);
+            self.shelf.save()?;
         }
+        Ok(Located::on(&self.shelf, &self.name))
     }
-    Ok(Located::on(&shelf, &name))
 }
 
 struct Recipe<'a> {
@@ -138,8 +194,12 @@ impl<'a> Recipe<'a> {
         written
             .and_then(|()| Shelf::complete(out))
             .inspect_err(|_| drop(std::fs::remove_file(&partial)))?;
+        Ok(self.derivation(source))
+    }
+
+    fn derivation(&self, source: &Weights) -> Derivation {
         let engine = Kind::LlamaCpp;
-        Ok(Derivation {
+        Derivation {
             source_sha256: source
                 .summary
                 .source_sha256
@@ -152,7 +212,7 @@ impl<'a> Recipe<'a> {
                 engine.name(),
                 engine.build().unwrap_or_default()
             ),
-        })
+        }
     }
 
     fn convert(&self, folder: &Path, out: &Path) -> Result<()> {

@@ -1,14 +1,14 @@
 //! What the user asks for.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use super::{obtain, projects, spool::Spool, worker::Setup};
+use super::{Present, obtain, projects, spool::Spool, worker::Setup};
 use crate::{
     digest,
     engine::{Demand, Kind, Options},
     machine::Tier,
     model::{Spec, Weights},
-    record::{AuditSettings, Identity, Mode, Policy, Prices, Settings, Shard},
+    record::{AuditSettings, Identity, Manifest, Mode, Policy, Prices, Settings, Shard},
     suite::{Selection, audit::AuditSuite},
     task::Prompt,
 };
@@ -82,6 +82,31 @@ impl Plan {
         };
         let (weights, setup) = load()?;
         Ok((projects::spool(suite, &setup)?, weights, setup))
+    }
+
+    /// Whether the runs are of these weights, this template and, for an audit, this code.
+    pub fn matches(&self, model: &Present, runs: &[Manifest]) -> Result<bool> {
+        let weights = match model {
+            Present::Weights(weights) => weights,
+            Present::Underived { source_sha256, imatrix_sha256 } => {
+                let has_other_source = |Manifest { model, .. }: &Manifest| {
+                    model.source_sha256.as_ref() != Some(source_sha256)
+                        || model.imatrix_sha256 != *imatrix_sha256
+                };
+                if runs.iter().any(has_other_source) {
+                    return Ok(false);
+                }
+                bail!("its derived weights are not in the store")
+            }
+        };
+        let setup = self.setup(weights)?;
+        let code =
+            self.projects.as_ref().map(|suite| projects::spool(suite, &setup)).transpose()?;
+        Ok(runs.iter().all(|Manifest { identity, .. }| {
+            identity.weights_sha256 == weights.sha256
+                && identity.template_sha256 == digest::of_bytes(&setup.template)
+                && code.as_ref().is_none_or(|code| code.sha256 == identity.suite_sha256)
+        }))
     }
 
     fn context(&self, weights: &Weights) -> Result<usize> {

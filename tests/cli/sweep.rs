@@ -206,6 +206,60 @@ fn a_sweep_goes_on_past_a_failed_job_and_ends_in_one_comparison() {
 }
 
 #[test]
+fn a_finished_job_is_left_out_once_its_weights_template_or_code_are_others() {
+    let desk = Desk::with_suite(1);
+    let original = fs::read(derived_model()).unwrap();
+    let mut retrained = original.clone();
+    *retrained.last_mut().unwrap() ^= 1;
+    let template = "{% for message in messages %}{{ message.content }}\n{% endfor %}";
+    let triage = "suite = 'suite.jsonl'\nsettings.mode = 'verdict'";
+    let audit = "suite = 'shop'\nsettings.strategy = 'pack'\nsettings.max_answer_tokens = 64";
+    let plan = |name: &str, suite: &str| {
+        let rest = "models = 'own.gguf'\nprompts = 'prompt.txt'\nsettings.threads = 1";
+        desk.write(name, format!("{suite}\n{rest}"));
+    };
+    plan("triage.toml", &format!("{triage}\nsettings.template = 'chat.jinja'"));
+    plan("audit.toml", audit);
+    let changes: [(&str, &str, &[u8], &[u8]); 3] = [
+        ("triage", "own.gguf", &original, &retrained),
+        ("triage", "chat.jinja", template.as_bytes(), b"{{ messages[-1].content }}"),
+        ("audit", "shop/app.js", b"eval(a);\n", b"eval(b);\n"),
+    ];
+    changes.iter().for_each(|(_, file, was, _)| desk.write(file, was));
+    for (plan, file, was, now) in changes {
+        let sweep = |flags: &str| desk.call(&format!("sweep {plan}.toml {flags}"));
+        sweep("").exits(0);
+        assert_eq!(sweep("--missing").exits(0).json(), json!([]), "{file}");
+        desk.write(file, now);
+        assert_eq!(sweep("--missing").exits(0).json().as_array().unwrap().len(), 1, "{file}");
+        assert!(sweep("--dry-run").exits(1).page().contains("holds a run of other"), "{file}");
+        assert!(sweep("--collect --json").exits(1).json()["comparison"].is_null(), "{file}");
+        desk.write(file, was);
+        sweep("--collect").exits(0);
+    }
+}
+
+#[test]
+fn a_job_of_derived_weights_follows_their_source_and_warns_when_they_are_gone() {
+    let desk = Desk::with_checkpoint("config.json", |_| ());
+    let plan = "suite = 'suite.jsonl'\nmodels = './own:F16'\nprompts = 'prompt.txt'";
+    desk.write("plan.toml", format!("{plan}\n[settings]\nmode = 'verdict'\nthreads = 1"));
+    desk.call("sweep plan.toml").exits(0);
+    let warns = || desk.call("sweep plan.toml --collect").exits(0).stderr.contains("not checked");
+    assert!(!warns());
+    fs::remove_dir_all(desk.path("home")).unwrap();
+    assert!(warns());
+
+    let mut tensors = fs::read(desk.path("own/model.safetensors")).unwrap();
+    *tensors.last_mut().unwrap() ^= 1;
+    // It is a link into the store that other tests share.
+    fs::remove_file(desk.path("own/model.safetensors")).unwrap();
+    desk.write("own/model.safetensors", tensors);
+    assert!(desk.call("sweep plan.toml --collect").exits(1).page().contains("holds another run"));
+    assert!(!desk.path("home").exists());
+}
+
+#[test]
 fn a_forecast_counts_weights_to_derive_once() {
     let desk = with_plan("'smollm2-135m:Q3_K_S'", "suite.jsonl");
     derived_model();

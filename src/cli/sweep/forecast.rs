@@ -89,9 +89,9 @@ pub fn print(sweep: &Sweep, states: &[State], output: Output) -> Result<Outcome>
             run_bytes,
             ..Forecast::default()
         };
-        let stale = state
-            .is_stale
-            .then(|| "its folder holds a run of other findings or another prompt".to_owned());
+        let stale = state.is_stale.then(|| {
+            "its folder holds a run of other findings, weights or another prompt".to_owned()
+        });
         forecast.problem = forecast.weigh(state).err().map(|error| format!("{error:#}")).or(stale);
         // Only the first job of a model derives its file.
         if !models.insert(state.plan.model.full_name()) {

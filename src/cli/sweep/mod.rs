@@ -62,8 +62,11 @@ fn open(plan: &Path) -> Result<(Sweep, String)> {
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let (sweep, _) = open(&arguments.plan)?;
-    let states = state::of_jobs(&sweep)
+    let mut states = state::of_jobs(&sweep)
         .with_context(|| format!("cannot use the plan {}", arguments.plan.display()))?;
+    if arguments.dry_run || arguments.missing || arguments.collect {
+        state::check_weights(&mut states);
+    }
     if arguments.dry_run {
         return forecast::print(&sweep, &states, arguments.output);
     }

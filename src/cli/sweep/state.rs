@@ -8,8 +8,9 @@ use clap::Parser;
 use crate::{
     cli::{Arguments, Command},
     record::{Manifest, Status, labels_digest},
+    report::printable,
     run::{
-        Plan, Spool,
+        Plan, Spool, present,
         sweep::{Job, Sweep, Task},
     },
 };
@@ -23,8 +24,10 @@ pub struct State<'a> {
     /// An audit's is not known before a model has cut it into parts.
     pub suite: Option<Measured>,
     pub tasks: Vec<Task>,
-    /// Its folders hold a run of other findings or another prompt.
+    /// Its folders hold a run of other findings, weights or another prompt.
     pub is_stale: bool,
+    /// What its folders held at the start.
+    runs: Vec<Manifest>,
 }
 
 #[derive(Clone)]
@@ -57,21 +60,43 @@ pub fn of_jobs(sweep: &Sweep) -> Result<Vec<State<'_>>> {
         let tasks = job.tasks(sweep.shards.unwrap_or(
             suite.as_ref().map_or(1, |suite| suite.findings.div_ceil(FINDINGS_FOR_A_SHARD) as u32),
         ));
-        let mut is_stale = false;
-        for folder in tasks.iter().map(|task| task.out.as_path()).chain([Path::new(&job.out)]) {
-            is_stale |=
-                Manifest::in_folder(folder)?.is_some_and(|Manifest { identity, .. }| {
-                    identity.prompt_sha256 != plan.prompt.sha256()
-                        || suite.as_ref().is_some_and(|suite| suite.sha256 != identity.suite_sha256)
-                });
-        }
-        anyhow::Ok(State { job, plan, suite, tasks, is_stale })
+        let folders = tasks.iter().map(|task| task.out.as_path()).chain([Path::new(&job.out)]);
+        let runs: Vec<Manifest> = folders
+            .filter_map(|folder| Manifest::in_folder(folder).transpose())
+            .collect::<Result<_>>()?;
+        let is_stale = runs.iter().any(|Manifest { identity, .. }| {
+            identity.prompt_sha256 != plan.prompt.sha256()
+                || suite.as_ref().is_some_and(|suite| suite.sha256 != identity.suite_sha256)
+        });
+        anyhow::Ok(State { job, plan, suite, tasks, is_stale, runs })
     };
     sweep
         .jobs
         .iter()
         .map(|job| state(job).with_context(|| format!("in the job {}", job.name)))
         .collect()
+}
+
+/// For the steps that start no `run`, which would see by itself that its weights were replaced.
+pub fn check_weights(states: &mut [State]) {
+    let mut models = HashMap::new();
+    for state in states.iter_mut().filter(|state| !state.is_stale && !state.runs.is_empty()) {
+        let (spec, engine) = (&state.plan.model, state.plan.hardware.engine);
+        let model =
+            models.entry(format!("{spec:?} {engine:?}")).or_insert_with(|| present(spec, engine));
+        let model = model.as_ref().map_err(|error| anyhow!("{error:#}"));
+        match model.and_then(|model| state.plan.matches(model, &state.runs)) {
+            Ok(matches) => state.is_stale = !matches,
+            // Runs are often collected where their weights are not.
+            Err(error) => {
+                let cause = format!("{error:#}");
+                let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+                let warning =
+                    format!("{} is not checked against its weights: {cause}", state.job.name);
+                eprintln!("warning: {}", printable(&warning));
+            }
+        }
+    }
 }
 
 fn plan_of(job: &Job) -> Result<Plan> {
