@@ -13,6 +13,7 @@ use super::{
     account::{Account, Step},
     generation::Generation,
     pending_feed::PendingFeed,
+    prefill::Prefill,
     tree::Tree,
 };
 use crate::engine::{Engine, Limits, Sequence, Token};
@@ -31,7 +32,15 @@ struct Reading<Key> {
     job: Submission<Key>,
     kept_prefix: Option<KeptPrefix>,
     pending: PendingFeed,
+    /// How many of its tokens are in the coming step.
+    in_step: usize,
     account: Account,
+}
+
+impl<Key> Reading<Key> {
+    fn ends_in_step(&self) -> bool {
+        self.pending.unfed.is_empty() && !self.pending.is_silent
+    }
 }
 
 /// One repeat of a prompt that has been read.
@@ -62,6 +71,7 @@ pub struct Batch<'a, Key> {
     form: &'a Form,
     free: BTreeSet<Sequence>,
     tree: Tree,
+    prefill: Prefill,
     reading: Vec<Reading<Key>>,
     waiting: VecDeque<Waiting<'a, Key>>,
     writing: Vec<Writing<'a, Key>>,
@@ -83,6 +93,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             form,
             free: (PREFIX + 1..limits.sequences).collect(),
             tree: Tree::default(),
+            prefill: Prefill::default(),
             reading: Vec::new(),
             waiting: VecDeque::new(),
             writing: Vec::new(),
@@ -99,6 +110,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     }
 
     /// Repeats count from admission, so at most one job ever waits with a sequence and no room.
+    /// A job comes only after all of the one before, whose start it may share.
     pub fn has_room(&self) -> bool {
         let streams = |read: &Reading<Key>| {
             if self.form.decodes() { read.job.repeats.len() } else { 1 }
@@ -106,8 +118,9 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         let busy = self.reading.iter().map(streams).sum::<usize>()
             + self.waiting.len()
             + self.writing.len();
-        let unread: usize = self.reading.iter().map(|read| read.pending.unfed.len()).sum();
-        busy < self.limits.parallel && unread < self.limits.step_tokens
+        busy < self.limits.parallel
+            && self.prefill.tokens() < self.limits.enough_tokens
+            && self.reading.iter().all(|read| read.pending.unfed.is_empty())
     }
 
     /// Whether a job is there to be admitted. An idle batch waits for it, and charges that to nobody.
@@ -118,7 +131,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             self.charged_until += self.clock.now() - now;
             return true;
         }
-        arrival <= now && !self.tree.is_awaited_by(&job.prompt)
+        arrival <= now
     }
 
     /// Leaves nothing in the cache but the prefix.
@@ -130,7 +143,13 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         self.free.pop_first().expect("the engine has a sequence for every stream")
     }
 
+    fn copy(&mut self, from: Sequence, to: Sequence) {
+        self.engine.copy_sequence(from, to);
+        self.prefill.note_copy(from, to);
+    }
+
     fn release(&mut self, sequence: Sequence) -> Result<()> {
+        self.prefill.note_drop(sequence);
         self.free.insert(sequence);
         self.engine.drop_sequence(sequence)
     }
@@ -155,7 +174,10 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             }
             rewritten => {
                 rewritten.map(|kept_prefix| self.end_conversation(kept_prefix)).transpose()?;
-                let stale = self.tree.turn_to(if kept.is_none() { &job.prompt } else { &[0] });
+                let mut stale = self.tree.turn_to(if kept.is_none() { &job.prompt } else { &[0] });
+                if job.starts_afresh {
+                    stale.extend(self.tree.cut_to(0));
+                }
                 stale.into_iter().try_for_each(|sequence| self.release(sequence))?;
                 // What is kept takes the last sequences, so that answers stay neighbours.
                 let kept_prefix = kept.and_then(|_| self.free.pop_last());
@@ -164,7 +186,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
                     (PREFIX, if start.starts_with(prefix) { prefix.len() } else { 0 });
                 let (holder, reused) = self.tree.longest().unwrap_or(instructions);
                 if reused > 0 {
-                    self.engine.copy_sequence(holder, sequence);
+                    self.copy(holder, sequence);
                 }
                 self.tree.plan(sequence, reused, &job.branches, self.limits.branches);
                 (sequence, reused)
@@ -178,21 +200,32 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             is_silent: kept_prefix.is_some(),
             ..PendingFeed::new(sequence, reused, unfed)
         };
-        self.continue_reading(Reading { job, kept_prefix, pending, account });
+        self.continue_reading(Reading { job, kept_prefix, pending, in_step: 0, account });
         Ok(())
     }
 
+    /// Puts as much of a prompt into the coming step as it has room for.
     fn continue_reading(&mut self, mut read: Reading<Key>) {
-        if self.tree.room(read.pending.sequence, read.pending.position) == 0 {
-            let copy = self.free.pop_last().expect("the engine has a sequence for every branch");
-            self.engine.copy_sequence(read.pending.sequence, copy);
-            self.tree.keep(copy);
-        }
-        if read.pending.is_silent && read.pending.unfed.is_empty() {
-            let copy = self.free_sequence();
-            self.engine.copy_sequence(read.pending.sequence, copy);
-            read.pending =
-                PendingFeed::new(copy, read.pending.position, std::mem::take(&mut read.job.prompt));
+        while read.in_step == 0 || self.limits.copies_within_step {
+            let PendingFeed { sequence, position, .. } = read.pending;
+            if self.tree.room(sequence, position) == 0 {
+                let copy =
+                    self.free.pop_last().expect("the engine has a sequence for every branch");
+                self.copy(sequence, copy);
+                self.tree.keep(copy);
+            }
+            if read.pending.is_silent && read.pending.unfed.is_empty() && read.in_step == 0 {
+                let copy = self.free_sequence();
+                self.copy(sequence, copy);
+                read.pending =
+                    PendingFeed::new(copy, position, std::mem::take(&mut read.job.prompt));
+            }
+            let mut room = self.limits.step_tokens - self.prefill.tokens();
+            read.in_step +=
+                read.pending.take(self.tree.room(read.pending.sequence, position), &mut room);
+            let Some(feed) = read.pending.feed() else { break };
+            self.prefill.add(feed);
+            read.pending.advance();
         }
         self.reading.push(read);
     }
@@ -202,7 +235,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             let Some(Waiting { reply, holder, is_last }) = self.waiting.pop_front() else { break };
             let sequence = if is_last { holder } else { self.free_sequence() };
             if !is_last {
-                self.engine.copy_sequence(holder, sequence);
+                self.copy(holder, sequence);
             }
             let pending = PendingFeed::new(sequence, reply.account.tokens.prompt, Vec::new());
             self.continue_writing(Writing { reply, pending })?;
@@ -211,26 +244,23 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     }
 
     pub fn step(&mut self) -> Result<()> {
-        let mut room = self.limits.step_tokens;
+        let prefill = std::mem::take(&mut self.prefill);
         // Prompts go first, so that answers are decoded in full batches. A step with both would
         // count towards neither the prefill nor the decode rate.
-        let mut answer_room = if self.reading.is_empty() { room } else { 0 };
+        let mut answer_room = if self.reading.is_empty() { self.limits.step_tokens } else { 0 };
         let fewest = self.writing.iter().map(|write| write.pending.unfed.len()).min();
         let most = fewest.filter(|_| self.limits.equal_feeds).unwrap_or(usize::MAX);
         let answer_tokens =
             self.writing.iter_mut().map(|write| write.pending.take(most, &mut answer_room)).sum();
 
-        let take = |Reading { pending, .. }: &mut Reading<Key>| {
-            pending.take(self.tree.room(pending.sequence, pending.position), &mut room)
-        };
-        let prompt_tokens = self.reading.iter_mut().map(take).sum();
+        let prompt_tokens = prefill.tokens();
 
         let (mut feeds, mut due) = (Vec::new(), Vec::new());
         for Writing { reply, pending } in &mut self.writing {
             feeds.extend(pending.feed());
             due.extend(pending.wants_logits().then_some(&mut reply.generation));
         }
-        feeds.extend(self.reading.iter().filter_map(|read| read.pending.feed()));
+        feeds.extend(prefill.feeds());
 
         let rows = rayon::in_place_scope(|scope| {
             if !due.is_empty() {
@@ -246,7 +276,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         let (answer_rows, prompt_rows) = rows.split_at(due.len());
 
         due.into_par_iter().zip(answer_rows).for_each(|(generation, row)| generation.read(row));
-        let read_whole = self.reading.iter().filter(|read| read.pending.wants_logits());
+        let read_whole = self.reading.iter().filter(|read| read.ends_in_step());
         let repeats: Vec<_> = read_whole.map(|read| &read.job.repeats).collect();
         let form = self.form;
         let begun = repeats
@@ -276,9 +306,8 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     fn settle_prompts(&mut self, step: &Step, begun: Vec<Vec<Generation<'a>>>) -> Result<()> {
         let mut begun = begun.into_iter();
         for mut read in std::mem::take(&mut self.reading) {
-            read.account.charge_prefill(step, read.pending.taken);
-            let respondents = read.pending.wants_logits().then(|| begun.next()).flatten();
-            read.pending.advance();
+            read.account.charge_prefill(step, std::mem::take(&mut read.in_step));
+            let respondents = read.ends_in_step().then(|| begun.next()).flatten();
             match respondents {
                 Some(respondents) => self.fork(read, respondents)?,
                 None => self.continue_reading(read),
@@ -288,7 +317,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     }
 
     fn fork(&mut self, read: Reading<Key>, respondents: Vec<Generation<'a>>) -> Result<()> {
-        let Reading { job, mut kept_prefix, pending, account } = read;
+        let Reading { job, mut kept_prefix, pending, account, .. } = read;
         let (accounts, waited) =
             (account.split(self.charged_until, job.repeats.len()), self.waiting.len());
         for ((repeat, generation), account) in job.repeats.iter().zip(respondents).zip(accounts) {

@@ -9,6 +9,7 @@ mod generation;
 mod grammar;
 mod host_share;
 mod pending_feed;
+mod prefill;
 mod pulse;
 mod row;
 mod sampling;
@@ -67,6 +68,8 @@ pub struct Submission<Key> {
     pub kept: Option<usize>,
     /// Rising lengths at which the jobs after this one leave its prompt.
     pub branches: Vec<usize>,
+    /// Whether it takes nothing from the jobs before it.
+    pub starts_afresh: bool,
     /// What the text under the grammar is made to start with.
     pub lead: Vec<Token>,
 }
@@ -80,6 +83,7 @@ impl<Key> Submission<Key> {
             arrives_s: 0.0,
             kept: None,
             branches: Vec::new(),
+            starts_afresh: false,
             lead: Vec::new(),
         }
     }

@@ -27,13 +27,13 @@ impl PendingFeed {
     }
 
     pub fn feed(&self) -> Option<Feed<'_>> {
-        let (tokens, wants_logits) = (&self.unfed[..self.taken], self.wants_logits());
-        (self.taken > 0).then_some(Feed {
-            sequence: self.sequence,
-            position: self.position,
+        let tokens = &self.unfed[..self.taken];
+        (self.taken > 0).then_some(Feed::new(
+            self.sequence,
+            self.position,
             tokens,
-            wants_logits,
-        })
+            self.wants_logits(),
+        ))
     }
 
     pub fn advance(&mut self) {

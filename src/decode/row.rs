@@ -58,10 +58,8 @@ impl<'a> Row<'a> {
             let bits = self.bits(group * GROUP / LANES + index);
             if bits != 0 {
                 for lane in 0..LANES {
-                    lanes[lane] = with(
-                        lanes[lane],
-                        if bits & 1 << lane != 0 { block[lane] } else { f32::NEG_INFINITY },
-                    );
+                    let logit = if bits & 1 << lane != 0 { block[lane] } else { f32::NEG_INFINITY };
+                    lanes[lane] = with(lanes[lane], logit);
                 }
             }
         };
@@ -98,7 +96,7 @@ impl<'a> Row<'a> {
 
     /// Each group's weight, where that of the highest logit is 1.
     pub fn weights(self, highest: f32, coolness: f32) -> impl Iterator<Item = f64> {
-        let add = move |sum, logit: f32| sum + exp((logit - highest) * coolness);
+        let add = move |sum, logit: f32| sum + weight(logit - highest, coolness);
         self.groups().map(move |group| self.fold(group, 0.0, add).into_iter().map(f64::from).sum())
     }
 
@@ -110,33 +108,40 @@ impl<'a> Row<'a> {
         let highest = self.logits[best];
         let weights: Vec<f64> = self.weights(highest, coolness).collect();
         let mut left = random.random::<f64>() * weights.iter().sum::<f64>();
-        let mut ends_in = |weight: f64| {
-            left < weight || {
-                left -= weight;
+        let mut ends_in = |share: f64| {
+            left < share || {
+                left -= share;
                 false
             }
         };
         let group = weights.into_iter().position(&mut ends_in);
         let token = group.and_then(|group| {
-            self.allowed(group).find(|(_, logit)| ends_in(exp((logit - highest) * coolness).into()))
+            self.allowed(group).find(|(_, logit)| ends_in(weight(logit - highest, coolness).into()))
         });
         // Rounding can leave a millionth of the weight to nobody.
         Some(token.map_or(best, |(token, _)| token))
     }
 }
 
-/// `x.exp()` for `x` up to 0, to a few parts in a million. The library's is a call for each number.
+/// `(below * coolness).exp()` for `below` up to 0, to a few parts in a million. The library's is a
+/// call for each number.
 #[inline(always)]
-fn exp(x: f32) -> f32 {
-    /// Adding this leaves the nearest whole number in the low bits.
-    const ROUNDER: f32 = 12_582_912.0;
-    let rounded = x * std::f32::consts::LOG2_E + ROUNDER;
-    let rest = x - (rounded - ROUNDER) * std::f32::consts::LN_2;
-    let series = [120.0, 24.0, 6.0, 2.0, 1.0, 1.0]
-        .into_iter()
-        .fold(1.0 / 720.0, |sum, factorial: f32| sum * rest + factorial.recip());
-    let power_of_two = f32::from_bits(rounded.to_bits().wrapping_add(127) << 23);
-    if x > -80.0 { series * power_of_two } else { 0.0 }
+fn weight(below: f32, coolness: f32) -> f32 {
+    /// Adding this leaves the nearest whole number in the low bits, as a float's exponent.
+    const ROUNDER: f32 = 12_582_912.0 + 127.0;
+    /// 2 to the power of a number within a half of 0, with the least relative error.
+    const SERIES: [f32; 4] = [0.009_582_853, 0.055_906_426, 0.240_240_99, 0.693_124_2];
+    // Without the instruction, `mul_add` is a call too.
+    let is_fused = cfg!(any(target_feature = "fma", target_arch = "aarch64"));
+    let mul_add = |a: f32, b: f32, c: f32| if is_fused { a.mul_add(b, c) } else { a * b + c };
+    let power = below * (coolness * std::f32::consts::LOG2_E).min(f32::MAX);
+    // This lowest one has an exponent of 0, and so no weight at all.
+    let power = if power > -127.0 { power } else { -127.0 };
+    let rounded = power + ROUNDER;
+    let rest = power - (rounded - ROUNDER);
+    let series =
+        SERIES[1..].iter().chain(&[1.0]).fold(SERIES[0], |sum, next| mul_add(sum, rest, *next));
+    series * f32::from_bits(rounded.to_bits() << 23)
 }
 
 #[cfg(test)]

@@ -22,11 +22,10 @@ impl Scheduler {
         let Limits { parallel, step_tokens, .. } = engine.limits();
         for (index, tokens) in prefix.chunks(step_tokens).enumerate() {
             let position = index * step_tokens;
-            engine.step(&[Feed { sequence: PREFIX, position, tokens, wants_logits: false }])?;
+            engine.step(&[Feed::new(PREFIX, position, tokens, false)])?;
         }
         let sequences = 1..=parallel.min(step_tokens);
-        let feed =
-            |sequence| Feed { sequence, position: prefix.len(), tokens: &[0], wants_logits: true };
+        let feed = |sequence| Feed::new(sequence, prefix.len(), &[0], true);
         sequences.clone().for_each(|sequence| engine.copy_sequence(PREFIX, sequence));
         engine.step(&sequences.clone().map(feed).collect::<Vec<_>>())?;
         sequences.into_iter().try_for_each(|sequence| engine.drop_sequence(sequence))?;

@@ -106,7 +106,7 @@ proptest! {
         };
         let firsts: Vec<_> = (0..conversations.len()).filter_map(|number| turn(10 * number, &PREFIX)).collect();
         let mut asked: std::collections::HashMap<_, _> = firsts.iter().map(|job| (job.key, (job.prompt.clone(), job.kept))).collect();
-        let limits = Limits { equal_feeds, ..Limits::new(1 + 2 * parallel, parallel, step_tokens) };
+        let limits = Limits { equal_feeds, copies_within_step: !equal_feeds, ..Limits::new(1 + 2 * parallel, parallel, step_tokens) };
         let mut scheduler = Scheduler::new(Box::new(Hashing::new(limits)), PREFIX.to_vec()).unwrap();
         scheduler.converse(&std::time::Instant::now(), &form, firsts.into_iter(), |output| {
             let prompt = asked[&output.key].0.clone();
@@ -126,13 +126,13 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(400))]
 
     #[test]
     fn the_tree_changes_no_answer_and_reads_each_start_once(
         mut owns in prop::collection::vec((prop::collection::vec(0..2u32, 1..7), 1..4u32), 1..14),
-        (parallel, step_tokens, room, cost) in (1..5usize, 1..12usize, 0..8usize, 0..3usize),
-        (writes, is_as_planned) in (any::<bool>(), prop::bool::weighted(0.7)),
+        (parallel, step_tokens, room, cost) in (1..5usize, 1..24usize, 0..8usize, 0..3usize),
+        (writes, is_as_planned, copies_within_step) in (any::<bool>(), prop::bool::weighted(0.7), any::<bool>()),
     ) {
         let form = form(writes.then_some(r"[ab]{1,3}\."), 1.0);
         owns.sort_by_key(|(own, _)| [&own[..], &[9]].concat());
@@ -147,7 +147,7 @@ proptest! {
         if !is_as_planned {
             jobs.sort_by_key(|job| job.key % 3);
         }
-        let limits = Limits { branches: room, ..Limits::new(parallel + 2 + room, parallel, step_tokens) };
+        let limits = Limits { branches: room, copies_within_step, ..Limits::new(parallel + 2 + room, parallel, step_tokens) };
         let warm = run(limits, &PREFIX, &form, jobs);
         let cold = (0..prompts.len()).flat_map(|key| run(Limits::new(3, 1, 99), &[], &form, vec![job_of(key)]));
         prop_assert!(warm.iter().map(|output| output.answer.clone()).eq(cold.map(|output| output.answer)));

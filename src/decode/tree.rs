@@ -13,6 +13,11 @@ pub fn shared_start(earlier: &[Token], prompt: &[Token]) -> usize {
     earlier.iter().zip(own).take_while(|(one, other)| one == other).count()
 }
 
+/// In tokens: what it may cost to end a step early and copy a sequence.
+pub fn branch_cost(on_gpu: bool) -> usize {
+    if on_gpu { 64 } else { 12 }
+}
+
 /// For prompts of which each shares so many tokens with the one before: the lengths at which a copy
 /// of each saves later ones more than `cost` tokens. All share the first `base` anyway.
 pub fn branches(shared: &[usize], base: usize, cost: usize) -> Vec<Vec<usize>> {
@@ -61,11 +66,6 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Whether a copy that the prompt could start from is yet to be made.
-    pub fn is_awaited_by(&self, prompt: &[Token]) -> bool {
-        self.planned.front().is_some_and(|length| *length <= shared_start(&self.latest, prompt))
-    }
-
     /// Makes it the latest. Returns the sequences that are no start of it.
     pub fn turn_to(&mut self, prompt: &[Token]) -> Vec<Sequence> {
         let shared = shared_start(&self.latest, prompt);

@@ -160,15 +160,26 @@ pub struct Limits {
     /// How many of the sequences are for the starts that prompts share.
     pub branches: usize,
     pub step_tokens: usize,
-
+    /// A step with so many prompt tokens takes no further prompt.
+    pub enough_tokens: usize,
     /// Whether answers must be fed equally many tokens, or else cost the engine a pass each.
     pub equal_feeds: bool,
+    /// Whether a feed may have copies, and a sequence several feeds in a step.
+    pub copies_within_step: bool,
 }
 
 impl Limits {
     /// For an engine that asks nothing more of its steps.
     pub const fn new(sequences: usize, parallel: usize, step_tokens: usize) -> Self {
-        Self { sequences, parallel, branches: 0, step_tokens, equal_feeds: false }
+        Self {
+            sequences,
+            parallel,
+            branches: 0,
+            step_tokens,
+            enough_tokens: step_tokens,
+            equal_feeds: false,
+            copies_within_step: false,
+        }
     }
 }
 
@@ -179,6 +190,19 @@ pub struct Feed<'a> {
     pub position: usize,
     pub tokens: &'a [Token],
     pub wants_logits: bool,
+    /// Sequences that hold the same so far, and get these tokens too.
+    pub copies: &'a [Sequence],
+}
+
+impl<'a> Feed<'a> {
+    pub fn new(
+        sequence: Sequence,
+        position: usize,
+        tokens: &'a [Token],
+        wants_logits: bool,
+    ) -> Self {
+        Self { sequence, position, tokens, wants_logits, copies: &[] }
+    }
 }
 
 /// Sequences are only ever extended, copied whole and dropped whole: recurrent and sliding-window

@@ -69,15 +69,18 @@ impl Engine for Hashing {
 
     fn step(&mut self, feeds: &[Feed]) -> Result<Vec<&[f32]>> {
         let tokens: usize = feeds.iter().map(|feed| feed.tokens.len()).sum();
+        let sequences = HashSet::<_>::from_iter(feeds.iter().map(|feed| feed.sequence)).len();
         assert!(
-            (1..=self.limits.step_tokens).contains(&tokens) && feeds.len() <= self.limits.parallel
+            (1..=self.limits.step_tokens).contains(&tokens) && sequences <= self.limits.parallel
         );
-        assert_eq!(
-            feeds.iter().map(|feed| feed.sequence).collect::<HashSet<_>>().len(),
-            feeds.len()
-        );
+        let is_plain = sequences == feeds.len() && feeds.iter().all(|feed| feed.copies.is_empty());
+        assert!(is_plain || self.limits.copies_within_step);
         self.rows.clear();
         for feed in feeds {
+            for copy in feed.copies {
+                assert_eq!(self.histories[*copy], self.histories[feed.sequence]);
+                self.histories[*copy].extend(feed.tokens);
+            }
             let history = &mut self.histories[feed.sequence];
             assert_eq!(history.len(), feed.position);
             history.extend(feed.tokens);

@@ -26,11 +26,10 @@ pub struct Launched {
     pub demand: Demand,
 }
 
-/// What the questions ask of an engine.
+/// A worker that has counted the tokens of some questions.
 pub struct Counted {
     worker: Worker,
     pub loaded: Loaded,
-    pub demand: Demand,
     /// `None` for one that will get an error, and so needs no room.
     pub sizes: Vec<Option<Size>>,
 }
@@ -47,7 +46,7 @@ pub fn launch(
     worker.call(&Instruction::CheckDevices).with_context(|| cannot_run(setup))?;
     let (counted, mut plan) = Plan::new(setup, (worker, loaded), texts, pending)?;
     plan.classes.iter_mut().for_each(|class| class.demand.parallel = parallel);
-    let mut launched = Counted { demand: plan.classes[0].demand, ..counted }.start(setup, seal)?;
+    let mut launched = counted.start(setup, plan.classes[0].demand, seal)?;
     let began = std::time::Instant::now();
     match launched.worker.call(&Instruction::Probe).with_context(|| cannot_run(setup))? {
         Event::Probed(answers) => launched.segment.probes = answers,
@@ -63,14 +62,12 @@ pub fn measure(
     questions: impl Iterator<Item = Result<Question>>,
     answers: usize,
 ) -> Result<Counted> {
-    let mut demand = setup.demand(loaded.shared_tokens);
-    demand.own_tokens = demand.own_tokens.max(loaded.probe_cells);
     let mut sizes = Vec::new();
     let mut progress = Progress::of_items("Counting tokens", "answers", 0, answers);
     for question in questions {
         let question = question?;
         let repeats = question.repeats.len();
-        demand.streams += demand.streams_for(repeats);
+
         let size = match worker.call(&Instruction::Measure(question)) {
             Ok(Event::Measured(size)) => size,
             Ok(other) => bail!("the worker sent {other:?} out of turn"),
@@ -80,16 +77,16 @@ pub fn measure(
                 Some(Size { own_tokens: 0, shared_tokens: 0 })
             }
         };
-        demand.own_tokens = demand.own_tokens.max(size.map_or(0, |size| size.own_tokens));
+
         sizes.push(size);
         progress.advance(repeats as u64);
     }
-    Ok(Counted { worker, loaded, demand, sizes })
+    Ok(Counted { worker, loaded, sizes })
 }
 
 impl Counted {
-    pub fn start(self, setup: &Setup, seal: &Seal) -> Result<Launched> {
-        let Self { mut worker, loaded, mut demand, .. } = self;
+    pub fn start(self, setup: &Setup, mut demand: Demand, seal: &Seal) -> Result<Launched> {
+        let Self { mut worker, loaded, .. } = self;
         let (segment, placement) =
             start(&mut worker, setup, &demand, seal.clone().and(loaded.seal), loaded.load_s)?;
         demand.parallel = Some(placement.parallel);

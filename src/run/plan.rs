@@ -11,9 +11,6 @@ use super::{
 };
 use crate::{decode::tree, engine::Demand, task::Question};
 
-/// In tokens: what it costs to end a step early and copy a sequence.
-const BRANCH_COST_ON_CPU: usize = 12;
-const BRANCH_COST_ON_GPU: usize = 64;
 /// A class takes another start of the engine, so shorter findings than this get none of their own.
 const SHORTEST_LIMIT: usize = 2048;
 const CLASS_GROWTH: usize = 4;
@@ -42,77 +39,95 @@ impl Plan {
         pending: &dyn Fn(&str) -> Vec<u32>,
     ) -> Result<(Counted, Self)> {
         let settings = &setup.settings;
-        let answers_once = settings.temperature == 0.0 && !settings.cold_repeats;
-        let (mut asked, mut twins, mut answers) =
-            (Vec::<usize>::new(), HashMap::<_, Vec<_>>::new(), 0);
-        for (place, entry) in texts.entries.iter().enumerate() {
-            let (repeats, last) =
-                (pending(&entry.id), asked.last().map(|last| &texts.entries[*last]));
-            match last.filter(|last| {
-                answers_once && last.text == entry.text && pending(&last.id) == repeats
-            }) {
-                _ if repeats.is_empty() => {}
-                Some(last) => twins.entry(last.id.clone()).or_default().push(entry.id.clone()),
-                None => {
-                    answers += repeats.len();
-                    asked.push(place);
-                }
-            }
-        }
+        let (asked, twins) =
+            distinct(texts, pending, settings.temperature == 0.0 && !settings.cold_repeats);
         let repeats = |place: usize| pending(&texts.entries[place].id);
+        let answers = asked.iter().map(|place| repeats(*place).len()).sum();
         let questions = asked.iter().map(|place| texts.question(*place, repeats(*place)));
         let counted = measure(setup, loaded, questions, answers)?;
 
-        let mut lengths =
-            Vec::from_iter(counted.sizes.iter().flatten().map(|size| size.own_tokens));
-        lengths.sort_unstable();
-        let first_limit = lengths
-            .get(lengths.len().saturating_sub(1) / 2)
-            .map_or(0, |median| 2 * median)
-            .max(SHORTEST_LIMIT);
-        let class_of = |size: &Option<Size>| {
-            let limits =
-                std::iter::successors(Some(first_limit), |limit| Some(CLASS_GROWTH * limit));
-            limits.take_while(|limit| size.is_some_and(|size| size.own_tokens > *limit)).count()
-        };
-        let count = counted.sizes.iter().map(class_of).max().unwrap_or(0) + 1;
-        let mut classes = Vec::new();
-        for number in 0..count {
-            let mut demand = setup.demand(counted.demand.shared_tokens);
-            let (mut places, mut shared, mut refused, mut least) =
-                (Vec::new(), Vec::new(), Vec::new(), 0);
-            for (place, size) in asked.iter().zip(&counted.sizes) {
-                least = size.map_or(least, |size| size.shared_tokens.min(least));
-                match size.filter(|_| class_of(size) == number) {
-                    Some(size) => {
-                        demand.own_tokens = demand.own_tokens.max(size.own_tokens);
-                        demand.streams += demand.streams_for(repeats(*place).len());
-                        places.push(*place);
-                        shared.push(std::mem::replace(&mut least, usize::MAX));
-                    }
-                    None => refused.extend((size.is_none() && number == 0).then_some(*place)),
+        let numbers = class_numbers(&counted.sizes);
+        let class = |number| {
+            let mut class = Class::new(setup.demand(counted.loaded.shared_tokens));
+            // Two of a class share what all between them share.
+            let mut shared = 0;
+            for ((place, size), own) in asked.iter().zip(&counted.sizes).zip(&numbers) {
+                let Some(size) = size else { continue };
+                shared = size.shared_tokens.min(shared);
+                if *own == number {
+                    class.add(
+                        *place,
+                        size.own_tokens,
+                        std::mem::replace(&mut shared, usize::MAX),
+                        repeats(*place).len(),
+                    );
                 }
             }
-            // They get their errors at once.
-            shared.splice(..0, refused.iter().map(|_| 0));
-            places.splice(..0, refused);
-            demand.branches = tree::most_kept(
-                &shared,
-                &tree::branches(&shared, demand.shared_tokens, BRANCH_COST_ON_CPU),
-            );
-            classes.extend((number == 0 || !places.is_empty()).then_some(Class {
-                demand,
-                places,
-                shared,
-            }));
-        }
-        // The test findings are answered in the first.
-        classes[0].demand.own_tokens = classes[0].demand.own_tokens.max(counted.loaded.probe_cells);
+            class.demand.branches = tree::most_kept(&class.shared, &class.branches(false));
+            class
+        };
+        let mut classes =
+            Vec::from_iter((0..=numbers.iter().copied().max().unwrap_or(0)).map(class));
+        // The first also answers the test findings, and gives those that cannot be asked their errors.
+        let first = &mut classes[0];
+        first.demand.own_tokens = first.demand.own_tokens.max(counted.loaded.probe_cells);
+        let refused = asked.iter().zip(&counted.sizes).filter(|(_, size)| size.is_none());
+        first.shared.splice(..0, refused.clone().map(|_| 0));
+        first.places.splice(..0, refused.map(|(place, _)| *place));
+        classes.extract_if(1.., |class| class.places.is_empty()).for_each(drop);
         Ok((counted, Self { classes, twins }))
     }
 }
 
+/// The places to ask, and their twins.
+fn distinct(
+    texts: &Texts,
+    pending: &dyn Fn(&str) -> Vec<u32>,
+    answers_once: bool,
+) -> (Vec<usize>, HashMap<String, Vec<String>>) {
+    let (mut asked, mut twins) = (Vec::<usize>::new(), HashMap::<_, Vec<_>>::new());
+    for (place, entry) in texts.entries.iter().enumerate() {
+        let (repeats, last) = (pending(&entry.id), asked.last().map(|last| &texts.entries[*last]));
+        match last
+            .filter(|last| answers_once && last.text == entry.text && pending(&last.id) == repeats)
+        {
+            _ if repeats.is_empty() => {}
+            Some(last) => twins.entry(last.id.clone()).or_default().push(entry.id.clone()),
+            None => asked.push(place),
+        }
+    }
+    (asked, twins)
+}
+
+fn class_numbers(sizes: &[Option<Size>]) -> Vec<usize> {
+    let mut lengths = Vec::from_iter(sizes.iter().flatten().map(|size| size.own_tokens));
+    lengths.sort_unstable();
+    let median = lengths.get(lengths.len().saturating_sub(1) / 2).copied().unwrap_or(0);
+    let limits = std::iter::successors(Some(SHORTEST_LIMIT.max(2 * median)), |limit| {
+        Some(CLASS_GROWTH * limit)
+    });
+    let number = |size: &Option<Size>| {
+        limits.clone().take_while(|limit| size.is_some_and(|size| size.own_tokens > *limit)).count()
+    };
+    sizes.iter().map(number).collect()
+}
+
 impl Class {
+    fn new(demand: Demand) -> Self {
+        Self { demand, places: Vec::new(), shared: Vec::new() }
+    }
+
+    fn add(&mut self, place: usize, own_tokens: usize, shared: usize, repeats: usize) {
+        self.demand.own_tokens = self.demand.own_tokens.max(own_tokens);
+        self.demand.streams += self.demand.streams_for(repeats);
+        self.places.push(place);
+        self.shared.push(shared);
+    }
+
+    fn branches(&self, on_gpu: bool) -> Vec<Vec<usize>> {
+        tree::branches(&self.shared, self.demand.shared_tokens, tree::branch_cost(on_gpu))
+    }
+
     /// In order, each with the places at which later ones leave it.
     pub fn questions<'a>(
         &'a self,
@@ -120,9 +135,7 @@ impl Class {
         on_gpu: bool,
         pending: impl Fn(&str) -> Vec<u32> + 'a,
     ) -> impl Iterator<Item = Result<Question>> {
-        let cost = if on_gpu { BRANCH_COST_ON_GPU } else { BRANCH_COST_ON_CPU };
-        let branches = tree::branches(&self.shared, self.demand.shared_tokens, cost);
-        asking(texts, self.places.iter().copied().zip(branches), pending)
+        asking(texts, self.places.iter().copied().zip(self.branches(on_gpu)), pending)
     }
 
     /// In an order that the seed decides, and sharing nothing.

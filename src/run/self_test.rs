@@ -5,12 +5,14 @@ use serde::Serialize;
 
 use super::{
     Request,
-    launch::{load, measure},
+    launch::load,
     obtain,
+    plan::Plan,
+    texts::Texts,
     worker::{Event, Instruction, Setup},
 };
 use crate::{
-    engine::{Device, Hardware, Kind},
+    engine::{Demand, Device, Hardware, Kind},
     machine::Seal,
     record::{CacheType, Placement, Settings},
     task::Question,
@@ -74,12 +76,16 @@ fn rate(
     questions: &[Question],
     step_tokens: Option<usize>,
 ) -> Result<(Vec<f64>, Placement)> {
-    let mut measured =
-        measure(setup, load(setup)?, questions.iter().cloned().map(Ok), questions.len())?;
-    if step_tokens.is_some() {
-        (measured.demand.step_tokens, measured.demand.parallel) = (step_tokens, Some(1));
-    }
-    let mut launched = measured.start(setup, seal)?;
+    let texts = Texts::of(questions.iter().cloned().map(Ok))?;
+    let (counted, plan) = Plan::new(setup, load(setup)?, &texts, &|_| vec![1])?;
+    let longest = plan.classes.last().expect("there is a class").demand;
+    let demand = Demand {
+        step_tokens,
+        parallel: step_tokens.map(|_| 1),
+        streams: questions.len(),
+        ..longest
+    };
+    let mut launched = counted.start(setup, demand, seal)?;
     for request in questions.iter().cloned().map(Instruction::Ask).chain([Instruction::Drain]) {
         launched.worker.send(&request);
     }

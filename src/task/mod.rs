@@ -36,7 +36,7 @@ pub fn version(task: &TaskSettings, template: &str) -> u32 {
 }
 
 /// A task, made ready for one model.
-pub trait Solver: Any {
+pub trait Solver: Any + Send + Sync {
     /// The tokens that every prompt starts with.
     fn prefix(&self) -> &[Token];
 
@@ -45,6 +45,9 @@ pub trait Solver: Any {
     /// The cache cells that a question and its answer may need beside the prefix, and the tokens
     /// that others could share. `None` for one that will get an error.
     fn cells(&self, question: &Question) -> Option<(usize, Vec<Token>)>;
+
+    /// Does what needs no engine, ahead of `answer` and on another thread.
+    fn prepare(&self, _: &mut Question) {}
 
     /// Reports a record for every repeat of every question.
     fn answer(

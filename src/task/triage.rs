@@ -71,11 +71,21 @@ pub struct Question {
     pub repeats: Vec<u32>,
     /// The lengths of its prompt that later questions share.
     pub branches: Vec<usize>,
+    #[serde(skip)]
+    pub prepared: Option<FittedPrompt>,
 }
+
+type FittedPrompt = (Vec<Token>, Option<Truncation>);
 
 impl Question {
     pub fn new(id: impl Into<String>, evidence: impl Into<String>, repeats: Vec<u32>) -> Self {
-        Self { id: id.into(), evidence: evidence.into(), repeats, branches: Vec::new() }
+        Self {
+            id: id.into(),
+            evidence: evidence.into(),
+            repeats,
+            branches: Vec::new(),
+            prepared: None,
+        }
     }
 
     pub(super) fn refuse(&self, failure: &Failure, report: impl Fn(Record)) {
@@ -190,7 +200,8 @@ impl Triage {
     }
 
     pub fn job(&self, question: &Question) -> Result<Submission<FindingKey>, Failure> {
-        let (prompt, truncated) = self.fitted_prompt(&question.evidence)?;
+        let (prompt, truncated) =
+            question.prepared.clone().map_or_else(|| self.fitted_prompt(&question.evidence), Ok)?;
         let repeats = question
             .repeats
             .iter()
@@ -266,7 +277,7 @@ impl Triage {
         tokens.map_err(|error| Failure::new(FailureKind::Prompt, error.to_string()))
     }
 
-    fn fitted_prompt(&self, evidence: &str) -> Result<(Vec<Token>, Option<Truncation>), Failure> {
+    fn fitted_prompt(&self, evidence: &str) -> Result<FittedPrompt, Failure> {
         // Text beyond this cannot fit, and need not be tokenized to tell.
         let most_bytes = self.prompt_room.saturating_mul(self.longest_piece);
         let size = if evidence.len() > most_bytes {
@@ -368,6 +379,10 @@ impl Solver for Triage {
 
     fn cells(&self, question: &Question) -> Option<(usize, Vec<Token>)> {
         self.job(question).ok().map(|job| (self.own_tokens(&job.prompt), job.prompt))
+    }
+
+    fn prepare(&self, question: &mut Question) {
+        question.prepared = self.fitted_prompt(&question.evidence).ok();
     }
 
     fn answer(

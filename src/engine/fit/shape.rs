@@ -28,7 +28,7 @@ impl Shape {
             (true, false) => (16, &[2048, 512]),
             // In a unified cache, each token pays for passing over the other sequences' cells.
             (false, true) => (if demand.forks { 8 } else { 4 }, &[512]),
-            (false, false) => ((256 / demand.own_tokens.max(1)).clamp(1, 4), &[512]),
+            (false, false) => (16, &[512]),
         };
         let most = demand.parallel.unwrap_or(best).min(demand.streams).max(1);
         let least = if demand.parallel.is_some() { most } else { 1 };
@@ -40,13 +40,17 @@ impl Shape {
     }
 
     pub fn new(demand: &Demand, on_gpu: bool, parallel: usize, step_tokens: usize) -> Self {
-        let (limits, unified) = (demand.limits(parallel, step_tokens), !on_gpu);
+        let (mut limits, unified) = (demand.limits(parallel, step_tokens), !on_gpu);
+        if unified {
+            // Short steps waste the attention kernel's tiles, and long ones pass over others' cells.
+            limits.enough_tokens = limits.step_tokens.div_ceil(2);
+        }
+        // A conversation shares its cells with its answer, and a branch with the latest prompt.
+        let of_each = (limits.parallel + usize::from(demand.forks)) * demand.own_tokens;
         let cells = match unified {
-            // A conversation shares its cells with its answer, and a branch with the latest prompt.
-            true => {
-                demand.shared_tokens
-                    + (limits.parallel + usize::from(demand.forks)) * demand.own_tokens
-            }
+            true if demand.decodes => demand.shared_tokens + of_each,
+            // Only the latest prompt outlasts a step.
+            true => demand.shared_tokens + of_each.min(demand.own_tokens + limits.step_tokens),
             false => limits.sequences * demand.context().next_multiple_of(PADDING),
         };
         // llama.cpp shrinks a batch to the cache, and then aborts on one of the size asked for.

@@ -40,6 +40,7 @@ impl Context {
             let is_recurrent = sys::llama_model_is_recurrent(model.pointer())
                 || sys::llama_model_is_hybrid(model.pointer());
             limits.equal_feeds = !shape.unified || is_recurrent;
+            limits.copies_within_step = !limits.equal_feeds;
             Some(Self {
                 pointer,
                 model,
@@ -63,12 +64,7 @@ impl Context {
         }
         let sequences = || feeds.iter().map(|feed| feed.sequence);
         let between = sequences().min().unwrap_or(0)..sequences().max().unwrap_or(0);
-        let filler = |sequence| Feed {
-            sequence,
-            position: 0,
-            tokens: &FILLING[..length],
-            wants_logits: false,
-        };
+        let filler = |sequence| Feed::new(sequence, 0, &FILLING[..length], false);
         let room = (self.limits.step_tokens / length).saturating_sub(feeds.len());
         between.filter(|sequence| self.is_empty[*sequence]).take(room).map(filler).collect()
     }
@@ -90,23 +86,28 @@ impl Drop for Context {
 struct TokenBatch {
     tokens: Vec<sys::llama_token>,
     positions: Vec<sys::llama_pos>,
-    sequences: Vec<sys::llama_seq_id>,
+    /// For each feed, its sequence and then its copies.
+    sequences: Vec<Vec<sys::llama_seq_id>>,
+    /// For each token, its feed's place among those.
+    owners: Vec<usize>,
     wants_logits: Vec<i8>,
     /// For each feed, the index of its last token.
     ends: Vec<i32>,
 }
 
 impl TokenBatch {
-    fn of(feeds: &[Feed], fillers: &[Feed]) -> Self {
+    fn of(feeds: &[Feed], fillers: &[Feed], limits: &Limits) -> Self {
         let mut batch = Self { ends: vec![0; feeds.len() + fillers.len()], ..Self::default() };
         // With a cache for each sequence, only rising sequence numbers are computed together.
         let mut order: Vec<_> = feeds.iter().chain(fillers).enumerate().collect();
-        order.sort_by_key(|(_, feed)| feed.sequence);
-        for (index, feed) in order {
+        order.sort_by_key(|(_, feed)| limits.equal_feeds.then_some(feed.sequence));
+        for (owner, (index, feed)) in order.into_iter().enumerate() {
+            let sequences = std::iter::once(&feed.sequence).chain(feed.copies);
+            batch.sequences.push(sequences.map(|sequence| *sequence as _).collect());
             for (offset, token) in feed.tokens.iter().enumerate() {
                 batch.tokens.push(*token as _);
                 batch.positions.push((feed.position + offset) as _);
-                batch.sequences.push(feed.sequence as _);
+                batch.owners.push(owner);
                 batch
                     .wants_logits
                     .push(i8::from(feed.wants_logits && offset + 1 == feed.tokens.len()));
@@ -126,10 +127,12 @@ impl Engine for Context {
         let context = self.pointer.as_ptr();
         feeds.iter().for_each(|feed| self.is_empty[feed.sequence] = false);
         let fillers = self.fillers(feeds);
-        let mut batch = TokenBatch::of(feeds, &fillers);
-        let mut sequence_counts = vec![1; batch.tokens.len()];
-        let mut sequence_lists: Vec<_> =
-            batch.sequences.iter_mut().map(std::ptr::from_mut).collect();
+        let mut batch = TokenBatch::of(feeds, &fillers, &self.limits);
+        let lists = Vec::from_iter(
+            batch.sequences.iter_mut().map(|list| (list.len() as i32, list.as_mut_ptr())),
+        );
+        let (mut sequence_counts, mut sequence_lists): (Vec<_>, Vec<_>) =
+            batch.owners.iter().map(|owner| lists[*owner]).unzip();
         let raw = sys::llama_batch {
             n_tokens: batch.tokens.len() as i32,
             token: batch.tokens.as_mut_ptr(),

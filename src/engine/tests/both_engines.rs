@@ -65,9 +65,7 @@ fn every_architecture_converts_to_the_logits_of_transformers() {
         let gguf = folder(name).join("converted.gguf");
         Checkpoint::open(&folder(name)).unwrap().write(&gguf, Quantization::F32).unwrap();
         let mut engine = start(Kind::LlamaCpp, &gguf);
-        let rows = engine
-            .step(&[Feed { sequence: 0, position: 0, tokens: &tokens, wants_logits: true }])
-            .unwrap();
+        let rows = engine.step(&[Feed::new(0, 0, &tokens, true)]).unwrap();
         let expected: Vec<f32> = serde_json::from_value(reference["logits"][name].clone()).unwrap();
         let worst = rows[0]
             .iter()

@@ -4,7 +4,10 @@ use std::{
     any::Any,
     io::{self, BufRead},
     path::Path,
-    sync::mpsc::{self, Receiver},
+    sync::{
+        Arc,
+        mpsc::{self, Receiver},
+    },
     time::Instant,
 };
 
@@ -32,7 +35,7 @@ pub fn serve(seal: Seal) -> Result<()> {
             matrix.as_ref().map(Path::new),
         ),
         Instruction::Survey => engine::survey().map(|survey| tell(Event::Surveyed(survey))),
-        Instruction::Load(setup) => answer(&setup, seal, &requests),
+        Instruction::Load(setup) => answer(&setup, seal, requests),
         other => bail!("a worker cannot start with {other:?}"),
     };
     outcome.or_else(|error| {
@@ -67,10 +70,11 @@ fn quantize(from: &Path, to: &Path, quantization: &str, matrix: Option<&Path>) -
     Ok(())
 }
 
-fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Instruction>) -> Result<()> {
+fn answer(setup: &Setup, seal: Seal, requests: Receiver<Instruction>) -> Result<()> {
     let began = Instant::now();
     let tokenizer = setup.tokenizer()?;
     let (adds_bos, task) = (tokenizer.vocabulary().adds_bos, setup.solver(tokenizer)?);
+    let task: Arc<dyn Solver> = task.into();
     let any: &dyn Any = &*task;
     let triage = any.downcast_ref::<Triage>();
     tell(Event::Loaded(Loaded {
@@ -121,6 +125,7 @@ fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Instruction>) -> Result
         warmup_s: began.elapsed().as_secs_f64() - allocation_s,
     });
 
+    let requests = prepared(task.clone(), requests);
     // A round's clock starts with its first question, not while the worker idles.
     while let Ok(first) = requests.recv() {
         if let Instruction::Probe = first {
@@ -128,10 +133,24 @@ fn answer(setup: &Setup, seal: Seal, requests: &Receiver<Instruction>) -> Result
             tell(Event::Probed(answers.unwrap_or_default()));
             continue;
         }
-        answer_round(&*task, &mut scheduler, std::iter::once(first).chain(requests))?;
+        answer_round(&*task, &mut scheduler, std::iter::once(first).chain(&requests))?;
         tell(Event::Drained);
     }
     Ok(())
+}
+
+/// So that the engine does not wait for the tokenizer.
+fn prepared(task: Arc<dyn Solver>, requests: Receiver<Instruction>) -> Receiver<Instruction> {
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        for mut request in requests {
+            if let Instruction::Ask(question) = &mut request {
+                task.prepare(question);
+            }
+            sender.send(request).ok();
+        }
+    });
+    receiver
 }
 
 fn answer_round(

@@ -48,6 +48,7 @@ pub fn measure(
         None => order.questions,
     };
     let work = workload::Workload::new(triage, questions, setup.demand(triage.prefix.len()), note)?;
+    let work = if order.lengths.is_none() { work.sharing() } else { work };
     let (model, clock) = (setup.open()?, Instant::now());
     let rig = rig::Rig::start(&*model, &work, &clock, &meter)?;
     meter.restrict_to(&rig.placement.gpu_addresses);
@@ -69,7 +70,7 @@ pub fn time_one(
     let (mut position, mut next) = (0, 0);
     let mut feed = |engine: &mut dyn Engine, tokens: &[Token]| -> Result<Option<Token>> {
         let wants_logits = position + tokens.len() >= prompt.len();
-        let rows = engine.step(&[Feed { sequence: 0, position, tokens, wants_logits }])?;
+        let rows = engine.step(&[Feed::new(0, position, tokens, wants_logits)])?;
         position += tokens.len();
         Ok(rows.first().and_then(|row| argmax(row)).map(|token| token as Token))
     };

@@ -10,6 +10,7 @@ use crate::{
     engine::{Demand, Engine, Model},
     machine::{self, energy::Meter},
     record::{Placement, Record},
+    task::FindingKey,
 };
 
 pub struct Rig<'a> {
@@ -89,7 +90,7 @@ impl<'a> Rig<'a> {
         let mut engine = self.scheduler.take().expect("it is started").into_engine()?;
         let (mut tokens, mut seconds) = (0.0, 0.0);
         while tokens == 0.0 || self.clock.now() < until {
-            let prompt = self.job(self.floor_turn).prompt;
+            let prompt = self.work.job(self.floor_turn).prompt;
             self.floor_turn += 1;
             seconds += time_one(&mut *engine, self.clock, &prompt, 0)?.0;
             tokens += prompt.len() as f64;
@@ -98,23 +99,27 @@ impl<'a> Rig<'a> {
         self.warm_up(engine)
     }
 
-    fn job(&self, turn: usize) -> Submission<crate::task::FindingKey> {
-        self.work
-            .triage
-            .job(self.work.question(turn))
-            .expect("the workload has only findings that fit")
+    /// A finding for each time of arrival. None but the first is admitted after `until`.
+    pub fn round(&mut self, arrivals: impl Iterator<Item = f64>, until: f64) -> Result<Round> {
+        let (work, clock, turn) = (self.work, self.clock, self.turn);
+        let in_time =
+            arrivals.enumerate().take_while(|(index, _)| *index == 0 || clock.now() < until);
+        self.answer(
+            in_time.map(|(index, arrives_s)| Submission { arrives_s, ..work.job(turn + index) }),
+        )
     }
 
-    /// A finding for each time of arrival. None but the first is admitted after `until`.
-    ///
-    /// Every sequence is dropped when its answer ends, so a round profits from no earlier one.
-    pub fn round(&mut self, arrivals: impl Iterator<Item = f64>, until: f64) -> Result<Round> {
+    /// So many findings that are all there, and share their beginnings.
+    pub fn planned_round(&mut self, findings: usize) -> Result<Round> {
+        self.answer(
+            self.work.planned(self.turn..self.turn + findings, self.placement.gpu.is_some()),
+        )
+    }
+
+    /// Every sequence is dropped by the end, so a round profits from no earlier one.
+    fn answer(&mut self, jobs: impl Iterator<Item = Submission<FindingKey>>) -> Result<Round> {
         let mut scheduler = self.scheduler.take().expect("it is started");
         let (triage, mut records) = (self.work.triage, Vec::new());
-        let in_time =
-            arrivals.enumerate().take_while(|(index, _)| *index == 0 || self.clock.now() < until);
-        let jobs = in_time
-            .map(|(index, arrives_s)| Submission { arrives_s, ..self.job(self.turn + index) });
         machine::forget_peak_memory();
         let joules_before = self.meter.joules();
         scheduler.run_by(self.clock, &triage.form, jobs, |output| {
@@ -134,6 +139,6 @@ impl<'a> Rig<'a> {
             records.iter().any(|record| record.is_answer()),
             "no finding of a round got an answer: {first_error}"
         );
-        Ok(Round::new(&records, self.work.repeats(), joules, &self.placement))
+        Ok(Round::new(&records, self.work, joules, &self.placement))
     }
 }

@@ -1,5 +1,6 @@
 //! From rounds of answers to figures with their spreads.
 
+use super::workload::Workload;
 use crate::{
     machine::{self, energy::Meter},
     record::{
@@ -14,6 +15,8 @@ pub struct Round {
     /// Of the answers that have a verdict.
     answers: Vec<(Tokens, Timing)>,
     pub findings: f64,
+    /// What findings took from each other's prompts.
+    spared_tokens: f64,
     /// The active time, failed answers included; under an arrival rate, the time of the arrivals.
     pub seconds: f64,
     /// Whether findings arrived one by one, so that their time in the queue counts.
@@ -27,7 +30,7 @@ pub struct Round {
 impl Round {
     pub fn new(
         records: &[Record],
-        repeats: usize,
+        work: &Workload,
         joules: Option<f64>,
         placement: &Placement,
     ) -> Self {
@@ -35,7 +38,10 @@ impl Round {
         let answers: Vec<_> =
             answered.filter_map(|record| record.tokens.zip(record.timing)).collect();
         Self {
-            findings: answers.len() as f64 / repeats as f64,
+            findings: answers.len() as f64 / work.repeats() as f64,
+            spared_tokens: (answers.iter().filter(|(tokens, _)| tokens.prefilled > 0))
+                .map(|(tokens, _)| tokens.reused.saturating_sub(work.triage.prefix.len()) as f64)
+                .sum(),
             answers,
             seconds: records
                 .iter()
@@ -66,6 +72,7 @@ impl Round {
             answers: rounds.iter().flat_map(|round| round.answers.iter().copied()).collect(),
             findings: rounds.iter().map(|round| round.findings).sum(),
             seconds: rounds.iter().map(|round| round.seconds).sum(),
+            spared_tokens: rounds.iter().map(|round| round.spared_tokens).sum(),
             joules: rounds.iter().map(|round| round.joules).sum(),
             peak_memory: rounds.iter().filter_map(|round| round.peak_memory).max(),
             ..rounds[0]
@@ -74,6 +81,18 @@ impl Round {
 
     pub fn findings_per_s(&self) -> f64 {
         self.findings / self.seconds
+    }
+
+    /// The rate if every finding were read by itself.
+    pub fn unshared_findings_per_s(&self) -> f64 {
+        let spared_s =
+            self.rates().prefill_tokens_per_s.map_or(0.0, |rate| self.spared_tokens / rate);
+        self.findings / (self.seconds + spared_s)
+    }
+
+    /// Beyond the instructions.
+    pub fn tokens_per_finding(&self) -> f64 {
+        (self.prefilled() + self.spared_tokens) / self.findings
     }
 
     fn sum(&self, of: impl Fn(&Tokens, &Timing) -> f64) -> f64 {

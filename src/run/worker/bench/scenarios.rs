@@ -64,7 +64,8 @@ pub fn measure<'a>(
     let floor =
         figure(tokens / seconds, rig.floors.iter().map(|(tokens, seconds)| tokens / seconds));
     let scenario = |rounds: &[Round]| scenario(rounds, floor.value, rig.meter);
-    let backlog = scenario(&backlog);
+    let (timed_tokens, backlog) =
+        (Round::pooled(&backlog).tokens_per_finding(), scenario(&backlog));
     let live = live.map(|round| bracketed(scenario(&[round]), &live_trials, &backlog));
     let answers = rig.first_answers.values();
     let failed = answers
@@ -73,7 +74,7 @@ pub fn measure<'a>(
         .collect::<HashSet<_>>()
         .len()
         + rig.work.refused;
-    warnings.extend(doubts(&backlog, rig.work.mean_tokens, failed));
+    warnings.extend(doubts(&backlog, timed_tokens, rig.work.mean_tokens, failed));
     let rung = |round: &Round| Rung {
         parallel: round.parallel,
         findings_per_hour: 3600.0 * round.findings_per_s(),
@@ -111,8 +112,13 @@ fn bracketed(live: Scenario, trials: &[Trial], backlog: &Scenario) -> Scenario {
     Scenario { findings_per_hour: Figure { value, low: Some(value), high: Some(high) }, ..live }
 }
 
-fn doubts(backlog: &Scenario, mean_tokens: f64, failed: usize) -> impl Iterator<Item = String> {
-    let (rate, tokens) = (backlog.findings_per_hour, backlog.prefilled_tokens_per_finding);
+fn doubts(
+    backlog: &Scenario,
+    tokens: f64,
+    mean_tokens: f64,
+    failed: usize,
+) -> impl Iterator<Item = String> {
+    let rate = backlog.findings_per_hour;
     let spread = rate.low.zip(rate.high).map(|(low, high)| (high - low) / rate.value);
     [
         (failed > 0).then(|| format!("{} got an error, and no figure counts an error as an answer.", counted(failed, "finding"))),
@@ -219,7 +225,7 @@ impl Bench<'_> {
             }
             // A round of one wave spends too much of its time with a batch that is running empty.
             let waves = (waves / (ROUNDS - rounds.len())).max(2).min(waves.max(1));
-            rounds.push(self.all_at_once(waves * wave)?);
+            rounds.push(self.rig.planned_round(waves * wave)?);
             rate = Round::pooled(&rounds).findings_per_s();
             if self.rig.floors[0].1 < 3.0 * FLOOR_SHARE * self.terms.time_s {
                 self.floor()?;
@@ -230,7 +236,7 @@ impl Bench<'_> {
 
     /// Bisects the arrival rate. Every trial draws its arrivals from the same seed.
     fn live(&mut self, backlog: &Round, seed: u64) -> Result<(Vec<Trial>, Option<Round>)> {
-        let capacity = backlog.findings_per_s();
+        let capacity = backlog.unshared_findings_per_s();
         let count = (capacity * self.left_until(1.0) / (2 * ENOUGH_FOR_P95) as f64).clamp(3.0, 6.0)
             as usize;
         let (mut trials, mut best) = (Vec::new(), None);

@@ -47,7 +47,10 @@ impl Model for Virtual {
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)> {
         self.wait_until(self.now() + LOAD_S);
         let parallel = demand.parallel.unwrap();
-        let limits = Limits::new(parallel + 2, parallel, 1 << 20);
+        let limits = Limits {
+            branches: demand.branches,
+            ..Limits::new(parallel + 2 + demand.branches, parallel, 1 << 20)
+        };
         // It prefers 7, then a quote: so every answer has the same length.
         let mut row = vec![0.0; 257];
         (row[usize::from(b'7')], row[usize::from(b'"')], row[usize::from(b',')]) = (1.0, 2.0, 0.5);
@@ -96,8 +99,9 @@ fn triage(settings: &Settings) -> Triage {
 }
 
 fn questions(lengths: impl Iterator<Item = usize>) -> Vec<Question> {
-    let question =
-        |(id, length): (usize, _)| Question::new(id.to_string(), "x".repeat(length), vec![1]);
+    let question = |(id, length): (usize, _)| {
+        Question::new(id.to_string(), format!("{id:x<length$}"), vec![1])
+    };
     lengths.enumerate().map(question).collect()
 }
 
@@ -192,6 +196,28 @@ fn the_live_queue_waits_as_lindleys_recursion_says() {
             (verdict.value - wait).abs() < 1e-6 && (queue.value + service_s - wait).abs() < 1e-6
         );
     }
+}
+
+#[test]
+fn a_backlog_shares_within_a_lap_and_never_with_an_earlier_one() {
+    let (triage, model, meter) =
+        (triage(&task::settings(Mode::Verdict)), Virtual::default(), Meter::default());
+    let alike =
+        (0..5).map(|id| Question::new(id.to_string(), format!("{id:x>EVIDENCE$}"), vec![1]));
+    let work = Workload::new(&triage, alike.collect(), Demand::default(), &drop).unwrap().sharing();
+    let mut rig = Rig::start(&model, &work, &model, &meter).unwrap();
+    let prefilled =
+        |round| super::round::scenario(&[round], 1.0, &meter).prefilled_tokens_per_finding;
+    let expected = work.mean_tokens - 0.8 * (EVIDENCE - 1) as f64;
+    for findings in [5, 15] {
+        let round = rig.planned_round(findings).unwrap();
+        assert!((round.tokens_per_finding() - work.mean_tokens).abs() < 1e-6);
+        assert!((prefilled(round) - expected).abs() < 1e-6);
+    }
+    assert_eq!(
+        prefilled(rig.round([0.0; 5].into_iter(), f64::INFINITY).unwrap()),
+        work.mean_tokens
+    );
 }
 
 #[test]

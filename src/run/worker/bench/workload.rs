@@ -1,11 +1,14 @@
 //! The findings of a benchmark, in an order of which any stretch stands for the whole.
 
+use std::ops::Range;
+
 use anyhow::{Result, anyhow, bail, ensure};
 
 use crate::{
+    decode::{Submission, tree},
     engine::Demand,
     record::Failure,
-    task::{Question, Triage},
+    task::{FindingKey, Question, Solver, Triage},
 };
 
 pub struct Workload<'a> {
@@ -16,6 +19,8 @@ pub struct Workload<'a> {
     pub mean_tokens: f64,
     /// Findings that cannot be put to the model.
     pub refused: usize,
+    /// How many findings in a row may share their beginnings.
+    lap: usize,
 }
 
 impl<'a> Workload<'a> {
@@ -26,7 +31,9 @@ impl<'a> Workload<'a> {
         note: &dyn Fn(String),
     ) -> Result<Self> {
         let (mut sized, mut refused) = (Vec::new(), 0);
-        for question in questions {
+
+        for mut question in questions {
+            triage.prepare(&mut question);
             match triage.job(&question) {
                 Ok(job) => {
                     demand.own_tokens = demand.own_tokens.max(triage.own_tokens(&job.prompt));
@@ -50,12 +57,52 @@ impl<'a> Workload<'a> {
         let mut ordered: Vec<_> = turns.into_iter().zip(sized).collect();
         ordered.sort_by_key(|(turn, _)| *turn);
         let questions = ordered.into_iter().map(|(_, (_, question))| question).collect();
-        Ok(Self { triage, questions, demand, mean_tokens, refused })
+        Ok(Self { triage, questions, demand, mean_tokens, refused, lap: 1 })
+    }
+
+    /// For real findings. What those of a shape have in common is an effect of their lent text.
+    pub fn sharing(mut self) -> Self {
+        self.lap = self.questions.len();
+        let (_, shared) = self.sorted(0..self.lap);
+        self.demand.branches = tree::most_kept(&shared, &self.branches(&shared, false));
+        self
+    }
+
+    /// With how many tokens each shares with the one before.
+    fn sorted(&self, turns: Range<usize>) -> (Vec<Submission<FindingKey>>, Vec<usize>) {
+        let mut jobs = Vec::from_iter(turns.map(|turn| self.job(turn)));
+        jobs.sort_by(|one, other| one.prompt.cmp(&other.prompt));
+        let with_earlier =
+            jobs.array_windows().map(|[one, next]| tree::shared_start(&one.prompt, &next.prompt));
+        let shared = [0].into_iter().chain(with_earlier).collect();
+        (jobs, shared)
+    }
+
+    fn branches(&self, shared: &[usize], on_gpu: bool) -> Vec<Vec<usize>> {
+        tree::branches(shared, self.triage.prefix.len(), tree::branch_cost(on_gpu))
     }
 
     /// The order starts again at its end.
     pub fn question(&self, turn: usize) -> &Question {
         &self.questions[turn % self.questions.len()]
+    }
+
+    pub fn job(&self, turn: usize) -> Submission<FindingKey> {
+        self.triage.job(self.question(turn)).expect("the workload has only findings that fit")
+    }
+
+    /// As `run` would plan them if they were the whole suite. One lap takes nothing from another.
+    pub fn planned(
+        &self,
+        turns: Range<usize>,
+        on_gpu: bool,
+    ) -> impl Iterator<Item = Submission<FindingKey>> {
+        turns.clone().step_by(self.lap).flat_map(move |start| {
+            let (mut jobs, shared) = self.sorted(start..turns.end.min(start + self.lap));
+            let branches = self.branches(&shared, on_gpu);
+            jobs[0].starts_afresh = true;
+            jobs.into_iter().zip(branches).map(|(job, branches)| Submission { branches, ..job })
+        })
     }
 
     pub fn repeats(&self) -> usize {
