@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import itertools
 import json
 import math
 import os
@@ -122,7 +123,7 @@ class Contest:
         self, options: argparse.Namespace, server: Path, scratch: Path, findings: list[Any]
     ) -> None:
         self.options, self.server, self.scratch = options, server, scratch
-        self.weights = options.model
+        self.weights, self.llama_bench = options.model, server.with_name("llama-bench")
         if not Path(self.weights).is_file():
             self.weights = airgauge("models", "quantize", options.model, "--json")["file"]
         self.suite = Path(tempfile.mkdtemp(dir=scratch)) / "suite.jsonl"
@@ -175,11 +176,14 @@ class Contest:
         placement = lines((out / "segments.jsonl").read_text())[0]["placement"]
         identity = result["run"]["identity"]
         lengths: dict[str, list[int]] = {}
+        depths = 0.0
         for record in lines((out / "verdicts.jsonl").read_text()):
             tokens = record["tokens"]
             lengths.setdefault(record["id"], []).append(1 + tokens["sampled"] + tokens["forced"])
+            depths += tokens["prefilled"] * (tokens["reused"] + tokens["prefilled"] / 2)
         return {
             **result["speed"][0],
+            "mean_depth": round(depths / result["speed"][0]["tokens"]["prefilled"]),
             "lengths": lengths,
             "placement": placement,
             "identity": identity,
@@ -298,6 +302,7 @@ class Contest:
 
     def pair(self, row: Row) -> list[Any]:
         ours = self.ours([*OUR_FLAGS[row.work], "--layout", row.our_layout])
+        ours["against_ideal"] = self.against_ideal(ours) if row.is_sorted else {}
         subject = [ours["hardware"], ours["identity"]["weights_sha256"], row]
         flags = self.options.peer_flags or self.remembered(
             subject, lambda: self.best_flags(row, ours)
@@ -305,7 +310,7 @@ class Contest:
         return [ours, self.peer(row, flags, ours) | {"flags": flags}]
 
     def row(self, name: str, row: Row) -> dict[str, Any]:
-        options, pairs = self.options, []
+        options, pairs, ideals = self.options, [], []
         for number in range(1, options.rounds + 1):
             subject = [
                 options.build,
@@ -321,6 +326,7 @@ class Contest:
                 else self.pair(row)
             )
             pairs.append((ours["findings_per_hour"], peer["findings_per_hour"]))
+            ideals.append(ours["against_ideal"])
             say(
                 f"{name}, round {number}: {pairs[-1][0]:.0f} against {pairs[-1][1]:.0f} findings/hour"
             )
@@ -332,24 +338,37 @@ class Contest:
             "ratio": spread([one / other for one, other in pairs]),
             "target": row.targets[bool(ours["placement"]["gpu"])],
             "findings": len(ours["lengths"]),
+            **{name: spread([ideal[name] for ideal in ideals]) for name in ideals[0]},
             "hardware": ours["hardware"],
             "versions": {"ours": ours["identity"]["engine_build"], "peer": self.version},
             "ours": {**our_tokens, "findings_per_hour": [pair[0] for pair in pairs]},
             "peer": {**peer, "findings_per_hour": [pair[1] for pair in pairs]},
         }
 
-    def rates(self, llama_bench: Path) -> dict[str, Any]:
+    def bare_rate(self, ours: dict[str, Any], prompt: int, answer: int, depth: int) -> float:
+        placement = ours["placement"]
+        sizes = ["-p", prompt, "-n", answer, "-d", depth, "-ub", placement["step_tokens"]]
+        done = output_of(
+            self.llama_bench, *self.device_flags(placement), *sizes, "-r", 3, "-o", "json"
+        )
+        return float(json.loads(done.stdout)[0]["avg_ts"])
+
+    def against_ideal(self, ours: dict[str, Any]) -> dict[str, float]:
+        """Our tokens over those of a perfect tree, and our rate over that of full steps."""
+        prompts = self.prompts["lean"]
+        owns = sorted(prompt["token_ids"][prompt["shared_tokens"] :] for prompt in prompts)
+        shared = sum(len(os.path.commonprefix(pair)) for pair in itertools.pairwise(owns))
+        ratios = {"tokens_over_tree": ours["tokens"]["prefilled"] / (sum(map(len, owns)) - shared)}
+        if self.llama_bench.exists():
+            step = ours["placement"]["step_tokens"]
+            bare = self.bare_rate(ours, step, 0, max(ours["mean_depth"] - step // 2, 0))
+            ratios["prefill_over_llama_bench"] = ours["prefill_tokens_per_s"] / bare
+        return ratios
+
+    def rates(self) -> dict[str, Any]:
         """One stream's tokens a second, against `llama-bench` at the same depth."""
         prompts = self.prompts["json"]
         whole = round(statistics.mean(prompt["tokens"] for prompt in prompts))
-
-        def theirs(prompt: int, answer: int, depth: int) -> float:
-            placement = ours["placement"]
-            sizes = ["-p", prompt, "-n", answer, "-d", depth, "-ub", placement["step_tokens"]]
-            done = output_of(
-                llama_bench, *self.device_flags(placement), *sizes, "-r", 3, "-o", "json"
-            )
-            return float(json.loads(done.stdout)[0]["avg_ts"])
 
         pairs: dict[str, list[tuple[float, float]]] = {"floor": [], "prefill": [], "decode": []}
         for _ in range(self.options.rounds):
@@ -357,16 +376,22 @@ class Contest:
             own, shared = (
                 ours["tokens"][kind] // ours["answers"] for kind in ("prefilled", "reused")
             )
-            pairs["prefill"].append((ours["prefill_tokens_per_s"], theirs(own, 0, shared)))
+            pairs["prefill"].append(
+                (ours["prefill_tokens_per_s"], self.bare_rate(ours, own, 0, shared))
+            )
             pairs["decode"].append(
                 (
                     ours["decode_tokens_per_s"],
-                    theirs(0, ours["tokens"]["sampled"] // ours["answers"], shared + own),
+                    self.bare_rate(
+                        ours, 0, ours["tokens"]["sampled"] // ours["answers"], shared + own
+                    ),
                 )
             )
             flags = ["--model", self.weights, "--device", self.options.device, "--parallel", 1]
             floor = airgauge("bench", self.suite, *flags, "--time", 30, "--json")
-            pairs["floor"].append((floor["floor_tokens_per_s"]["value"], theirs(whole, 0, 0)))
+            pairs["floor"].append(
+                (floor["floor_tokens_per_s"]["value"], self.bare_rate(ours, whole, 0, 0))
+            )
         return {
             name: {"ratio": spread([one / other for one, other in values]), "tokens_per_s": values}
             for name, values in pairs.items()
@@ -396,11 +421,10 @@ def measure(options: argparse.Namespace, server: Path, scratch: Path) -> dict[st
             for name, row in STARTER_ROWS.items()
             if name in options.only
         }
-        llama_bench = server.with_name("llama-bench")
-        if "rates" in options.only and llama_bench.exists():
-            rates = contest.rates(llama_bench)
+        if "rates" in options.only and contest.llama_bench.exists():
+            rates = contest.rates()
         elif "rates" in options.only:
-            say(f"There is no {llama_bench}, so the rates are not compared")
+            say(f"There is no {contest.llama_bench}, so the rates are not compared")
 
     wanted = {name: row for name, row in REAL_ROWS.items() if name in options.only}
     suites = {str(suite): suite for suite in options.suite} or REAL_SETS
