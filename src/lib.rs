@@ -61,6 +61,8 @@ mod fuzzing;
 #[cfg(feature = "cli")]
 mod label;
 #[cfg(feature = "cli")]
+mod learn;
+#[cfg(feature = "cli")]
 mod model;
 #[cfg(feature = "cli")]
 mod policy;

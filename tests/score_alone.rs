@@ -97,7 +97,16 @@ fn a_stored_bundle_is_installed() {
 
 #[test]
 fn each_kind_of_run_opens_in_the_library_and_scores_as_the_command_does() {
-    for name in ["format-1", "vendor-format-1", "format-2", "vendor-format-2", "outside-format-2"] {
+    for name in [
+        "format-1",
+        "vendor-format-1",
+        "format-2",
+        "vendor-format-2",
+        "outside-format-2",
+        "words-format-2",
+        "head-format-2",
+        "cascade-format-2",
+    ] {
         let run = airgauge::Run::open(stored(name)).unwrap();
         let scores = airgauge::score::triage(run.labels(), &run.answers(), &Default::default());
         let summary = airgauge(&["score", &stored(name), "--json"]);
@@ -107,6 +116,21 @@ fn each_kind_of_run_opens_in_the_library_and_scores_as_the_command_does() {
         );
         assert_eq!(summary["run"]["model"]["name"], run.model());
     }
+}
+
+#[test]
+fn stored_words_answer_with_no_engine() {
+    let (folder, words) = (tempfile::tempdir().unwrap(), stored("words-format-2"));
+    let (suite, out) = (folder.path().join("new.jsonl"), folder.path().join("out"));
+    std::fs::write(
+        &suite,
+        r#"{"id": "n", "label": "FP", "evidence": {"rule": "a", "command": "copy backup"}}"#,
+    )
+    .unwrap();
+    let [suite, out] = [&suite, &out].map(|path| path.to_str().unwrap());
+    let summary =
+        airgauge(&["run", suite, "--learned", &words, "--allow-unsealed", "--out", out, "--json"]);
+    assert_eq!(summary["confusion"]["FP"]["FP"], 1);
 }
 
 #[test]

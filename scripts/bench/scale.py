@@ -63,7 +63,8 @@ class Study:
         verdicts = self.out / "verdicts.jsonl"
         return verdicts.stat().st_size if verdicts.exists() else 0
 
-    def start(self, command: list[str | Path]) -> subprocess.Popen[bytes]:
+    @staticmethod
+    def start(command: list[str | Path]) -> subprocess.Popen[bytes]:
         silent = subprocess.DEVNULL
         return subprocess.Popen(["airgauge", *command], stdout=silent, stderr=silent)
 
@@ -125,6 +126,28 @@ def large_runs(folder: Path, findings: int) -> bool:
     return is_whole and peak_mb <= growth.MOST_MB and seconds / tenth_s <= growth.MOST_GROWTH
 
 
+def learning(folder: Path, findings: int) -> bool:
+    """Each finding is its own case, with 80 of 30,000 words, of which its label sways a few."""
+    draw, suite = random.Random(1), folder / "wordy.jsonl"
+    words = ["".join(draw.choices("ghijklmnopqrstuvwxyz", k=7)) for _ in range(30_000)]
+    with suite.open("w") as file:
+        for number in range(findings):
+            telling = draw.choices(words[50 * (number % 3) :][:150], k=5)
+            text = " ".join(telling + draw.choices(words, k=75))
+            evidence = {"rule": words[draw.randrange(200)], "log": text}
+            label = ["TP", "Inc", "FP"][number % 3]
+            print(json.dumps({"id": f"f{number}", "label": label, "evidence": evidence}), file=file)
+    figures = []
+    for command in (["learn"], ["run", "--learned", str(folder / "learn")]):
+        began, out = time.monotonic(), folder / command[0]
+        process = Study.start([*command, suite, "--out", out])
+        _, status, usage = os.wait4(process.pid, 0)
+        figures.append((time.monotonic() - began, usage.ru_maxrss / 1000, status))
+        print(f"{command[0]} with words: {figures[-1][0]:.1f} s, {figures[-1][1]:.0f} MB")
+    (learn_s, learn_mb, learned), (run_s, _, ran) = figures
+    return learned == ran == 0 and learn_s <= 120 and learn_mb <= 1000 and findings / run_s >= 5000
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench-scale", description=__doc__)
     parser.add_argument("--findings", type=int, default=100_000)
@@ -137,6 +160,7 @@ def main() -> int:
         (folder / "prompt.txt").write_text("Triage this.")
         growth.call(f"models convert {folder}/model --out {folder}/model.gguf")
         met = growth.measure(folder, arguments.findings, folder / "model.gguf")
+        met &= learning(folder, arguments.findings)
         met &= arguments.no_runs or large_runs(folder, arguments.findings)
     print("Every target is met." if met else "A target is missed.")
     return 0 if met else 1

@@ -20,6 +20,8 @@ pub struct Board {
     pub runs: Vec<Entry>,
     /// For each profile, overall and then in each tier that has a run.
     pub leaders: Vec<Leader>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cascade: Option<super::cascade::Cascade>,
 }
 
 #[derive(Serialize)]
@@ -76,7 +78,7 @@ impl Board {
             leaders: leaders
                 .map(|(index, profile, tier)| leader(&runs, index, profile, tier))
                 .collect(),
-
+            cascade: None,
             runs,
         }
     }

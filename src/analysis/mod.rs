@@ -4,6 +4,7 @@ pub mod audit;
 pub mod audit_series;
 pub mod baseline;
 mod board;
+pub mod cascade;
 mod entry;
 mod gates;
 pub mod machines;

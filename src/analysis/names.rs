@@ -23,6 +23,7 @@ fn how_asked(entry: &Entry) -> Vec<String> {
     let word = |(facet, value): (Facet, String)| match facet {
         Facet::Prompt => entry.facts().prompt.clone(),
         Facet::Engine => Some(value),
+        Facet::ClassWords | Facet::HoldOut if value == "none" => None,
         _ => facet.is_setting().then(|| format!("{}={value}", facet.key())),
     };
     entry.identity().facets().into_iter().filter_map(word).collect()

@@ -7,6 +7,7 @@ use super::{
     Board, Entry,
     audit::AuditSummary,
     baseline::{AgainstBaseline, Margins},
+    cascade::Cascade,
     machines::Machines,
     names,
 };
@@ -75,8 +76,11 @@ impl Study {
             }
         }
 
-        let boards =
-            groups.into_iter().map(|group| Board::new(group, &criteria.profiles)).collect();
+        let board = |group| {
+            let board = Board::new(group, &criteria.profiles);
+            Ok(Board { cascade: Cascade::among(&board.runs, options)?, ..board })
+        };
+        let boards = groups.into_iter().map(board).collect::<Result<_>>()?;
         Ok(Self {
             boards,
             damage: Vec::new(),

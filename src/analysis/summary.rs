@@ -74,6 +74,8 @@ impl Summary {
 
     pub fn of_run(run: &StoredRun, options: Options, prices: Prices) -> Result<Self> {
         run.ensure_triage()?;
+        let untaught = run.without_taught();
+        let run = untaught.as_ref().unwrap_or(run);
         let (speed, facts, labels) = (run.speeds(prices), RunFacts::of(run), &run.suite.labels);
         let options = Options { repeats: facts.identity.repeats(), ..options };
         let answers = match labels.iter().any(|label| label.class.is_some()) {
@@ -145,6 +147,7 @@ impl Summary {
             input_warnings: Vec::from_iter((input_warnings > 0).then_some(warned)),
             unread: Vec::from_iter(has_unread_input.then(|| "so its publication says".to_owned())),
             damaged: Vec::new(),
+            learning: None,
             shard,
             reasons_cut,
             thoughts_cut,

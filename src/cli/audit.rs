@@ -94,8 +94,11 @@ impl Auditing {
                 .is_some_and(|triage| triage.mode == Mode::Full && triage.layout == Layout::Json)
                 && !request.truncate
                 && request.policy.is_none()
+                && request.learned.is_none()
+                && request.after.is_none()
+                && request.settings.class_words.is_none()
                 && suite.is_plain(),
-            "an audit takes no --mode verdict, --layout, --truncate or --policy, and none of the flags that read, choose or label findings"
+            "an audit takes no --mode verdict, --layout, --class-words, --truncate, --learned, --after or --policy, and none of the flags that read, choose or label findings"
         );
         let paths = suite.paths.clone();
         let defaults = &mut request.defaults;
@@ -117,6 +120,10 @@ impl Auditing {
         if defaults.chosen.remove("prompt").is_some() {
             let name =
                 defaults.choose("audit_prompt", None, Prompt::name_for(strategy).to_owned())?;
+            ensure!(
+                request.prompt.name == Prompt::TRIAGE,
+                "an audit takes no --site-facts; put them in its --prompt"
+            );
             request.prompt = Prompt::named(&name)?;
         }
         // One size for all models, so that they are shown parts alike and a large context costs no memory.

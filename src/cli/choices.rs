@@ -7,6 +7,7 @@ use crate::{
     machine::Tier,
     record::{CacheType, Layout, Mode, Strategy},
     report::export::{Format, Rows},
+    score::HoldOut,
 };
 
 macro_rules! choices {
@@ -37,6 +38,12 @@ choices!(Mode {
 choices!(Layout {
     Json => word("json", "The evidence as it is, in compact JSON"),
     Lean => word("lean", "Flat lines with nothing said twice, and what is constant for a rule first"),
+});
+
+choices!(HoldOut {
+    Case => word("case", "A burst, or the same finding on another host or day"),
+    Rule => word("rule", "The rule that fired"),
+    Time => word("time", "Each period is answered from the earlier ones"),
 });
 
 choices!(Strategy {

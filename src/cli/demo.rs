@@ -1,4 +1,7 @@
-use std::{path::PathBuf, process::Command};
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use anyhow::{Result, ensure};
 
@@ -10,14 +13,16 @@ use crate::{
     import::Selection,
     machine::Seal,
     model::{Places, Spec, Store, catalog},
-    record::{Mode, Prices, Segment, Settings},
+    record::{Mode, Prices, Segment, Settings, StoredRun},
+    render::{Page, row},
     report::{Printable, export::Export},
-    run::Job,
-    run::Request,
-    score::Criteria,
-    score::Options,
+    run::{
+        Job, Request,
+        teach::{Teaching, teach},
+    },
+    score::{Criteria, HoldOut, Key, Options},
     task,
-    text::bytes,
+    text::{bytes, decimal},
 };
 
 const SMOKE_MODEL: &str = "smollm2-135m";
@@ -43,18 +48,20 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let now = jiff::Timestamp::now().strftime("demo-%Y%m%d-%H%M%S").to_string();
     let out = arguments.out.unwrap_or_else(|| store.home.join("runs").join(now));
     let settings = Settings { limit: arguments.limit, ..task::settings(Mode::Full) };
-    let request = Request::new(Selection::of("demo".as_ref()), model, settings);
+    let request = Request::new(Selection::of("demo".as_ref()), Some(model), settings);
     let run = Job { request: &request, out: Some(&out), seen: None, annotates: false, seal: &seal }
         .carry_out()?
         .run;
     let summary = Summary::of_run(&run, Options::default(), Prices::default())?;
-    let advice = run.segments.last().map(next_step).unwrap_or_default();
+    let words = learn_words(&out.join("words"), &seal)?;
+    let advice =
+        what_labels_teach(&words)? + &run.segments.last().map(next_step).unwrap_or_default();
     arguments.output.print(&summary.to_json(), || format!("{}\n{advice}", summary.to_text()))?;
     if arguments.output.json {
         eprint!("{advice}");
     }
     let study = Study::new(
-        vec![(run, Prices::default())],
+        vec![(run, Prices::default()), (words, Prices::default())],
         &[],
         Machines::new(Vec::new(), None),
         Criteria::default(),
@@ -65,6 +72,30 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     export.save(&study, &page)?;
     eprintln!("Open the report in a browser: {}", page.display());
     Ok(Outcome::success_if(summary.complete))
+}
+
+fn learn_words(out: &Path, seal: &Seal) -> Result<StoredRun> {
+    let request =
+        Request::new(Selection::of("starter".as_ref()), None, task::settings(Mode::Verdict));
+    teach(&request, &Teaching { hold_out: HoldOut::Case, reserve: 0.0, layer: None }, out, seal)?;
+    StoredRun::read(out)
+}
+
+fn what_labels_teach(words: &StoredRun) -> Result<String> {
+    let (scores, mut page) = (words.scored(Options::default())?.scores, Page::default());
+    let of_baseline = |name| scores.baselines.get(name).and_then(|own| own[Key::BalancedOts.key()]);
+    page.paragraph(&format!(
+        "That model was asked cold. Labels can teach more, with no model at all. On the {} findings of `starter`, which \
+         are synthetic and model-labelled, and not those above, balanced OTS is:",
+        scores.counts.labelled
+    ));
+    page.facts(&[
+        row!["Sending everything to review", decimal(of_baseline("always-inc"))],
+        row!["History: what the rule's other cases were labelled", decimal(of_baseline("history"))],
+        row!["Words, learned from the other cases", decimal(scores.metric(Key::BalancedOts).value)],
+    ]);
+    page.paragraph("Try your own labelled alerts with `airgauge learn FILE --out runs/words`.");
+    Ok(page.into_text() + "\n")
 }
 
 /// In a child process, so that the one which reads findings never opens a connection.

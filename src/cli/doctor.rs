@@ -41,8 +41,11 @@ pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
     let test = arguments.self_test.then(|| {
         let cache_type = cache_type(arguments.cache_type, hardware.engine)?;
         let settings = Settings { limit: Some(8), cache_type, ..task::settings(Mode::Verdict) };
-        let request =
-            Request::new(Selection::of("demo".as_ref()), Spec::parse(&arguments.model)?, settings);
+        let request = Request::new(
+            Selection::of("demo".as_ref()),
+            Some(Spec::parse(&arguments.model)?),
+            settings,
+        );
         self_test::run(&Request { hardware, ..request }, seal)
     });
     let tested = test.as_ref().and_then(|test| test.as_ref().ok());

@@ -65,7 +65,7 @@ pub fn execute(arguments: Arguments, output: Output) -> Result<()> {
     let any_model = Spec::parse(&catalog::entries()[0].name)?;
     let request = arguments.asking.into_request(
         Selection::of(&arguments.suite),
-        any_model,
+        Some(any_model),
         Defaults::default(),
     )?;
     let request = arguments.running.apply_to(request)?;

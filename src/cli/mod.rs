@@ -16,6 +16,7 @@ mod hardware;
 mod import;
 mod inputs;
 mod label;
+mod learn;
 mod manual;
 mod merge;
 mod models;
@@ -55,10 +56,12 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Pull a small model if it is absent, then run, score and report the bundled suite
+    /// Pull a small model if it is absent, and set it beside what labels alone can teach
     Demo(demo::Arguments),
     /// Have a model triage findings or audit code, and score it
     Run(run::Arguments),
+    /// Learn verdicts from your analysts' labels, and score them on findings that did not teach
+    Learn(learn::Arguments),
     /// Score a run, or verdicts or audits that were made elsewhere
     Score(score::Arguments),
     /// Measure how many findings this machine clears, how soon, and at what cost
@@ -143,6 +146,7 @@ fn dispatch(command: Command) -> Result<Outcome> {
     let seal = Seal::apply();
     match command {
         Command::Run(arguments) => run::execute(arguments, &seal),
+        Command::Learn(arguments) => learn::execute(arguments, &seal),
         Command::Score(arguments) => score::execute(arguments),
         Command::Bench(arguments) => bench::execute(arguments, &seal),
         Command::Compare(arguments) => compare::execute(arguments),

@@ -2,7 +2,12 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{
-    Outcome, audit::Auditing, findings::Findings, output::Lines, replies::Requests, work::Asking,
+    Outcome,
+    audit::Auditing,
+    findings::Findings,
+    output::{Lines, Output},
+    replies::Requests,
+    work::Asking,
 };
 use crate::{
     engine::Kind,
@@ -25,7 +30,7 @@ enum Format {
 }
 
 #[derive(clap::Args)]
-#[command(mut_args(|flag| match flag.get_id().as_str() { "template" | "thinking" | "context" | "truncate" => flag.requires("model"), _ => flag }))]
+#[command(mut_args(|flag| match flag.get_id().as_str() { "template" | "thinking" | "context" | "truncate" => flag.requires("model"), "paths" => flag.required(false).required_unless_present("instructions"), _ => flag }))]
 pub struct Arguments {
     /// What each line is
     #[arg(long, value_enum, default_value_t = Format::Messages)]
@@ -33,6 +38,9 @@ pub struct Arguments {
     /// Add the text in this model's own format, and count its tokens. In a batch, the vendor's name for a model
     #[arg(long)]
     model: Option<String>,
+    /// Print only the instructions, as a file to edit and give to --prompt
+    #[arg(long, conflicts_with_all = ["model", "format"])]
+    instructions: bool,
     /// Add the token ids
     #[arg(long, requires = "model")]
     token_ids: bool,
@@ -60,6 +68,11 @@ pub struct Arguments {
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let (asking, suite) = (arguments.asking, arguments.findings.into_selection(arguments.seed));
+    if arguments.instructions {
+        let prompt =
+            asking.instructions(asking.layout.unwrap_or_default(), &mut Defaults::default())?;
+        return Output { json: false }.print(&(), || prompt.text + "\n").map(|()| Outcome::Success);
+    }
     ensure!(
         !arguments.auditing.is_meant(&suite.paths)
             || (arguments.model.is_some()
@@ -70,7 +83,11 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     if arguments.format == Format::OpenaiBatch {
         ensure!(
             !(asking.needs_local_model() || arguments.token_ids || arguments.shape),
-            "a batch takes no --mode, --layout, --template, --thinking, --context, --truncate, --token-ids or --shape"
+            "a batch takes no --mode, --layout, --class-words, --template, --thinking, --context, --truncate, --token-ids or --shape"
+        );
+        ensure!(
+            !asking.has_site_facts(),
+            "a batch takes no --site-facts; save `airgauge prompts --instructions --site-facts FILE`, and give that to --prompt"
         );
         let model =
             arguments.model.context("give --model, with the vendor's name for the model")?;
@@ -83,7 +100,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let mut lines = Lines::new();
     let Some(model) = arguments.model else {
         let layout = asking.layout.unwrap_or_default();
-        let prompt = Prompt::chosen(asking.prompt.as_deref(), layout, &mut Defaults::default())?;
+        let prompt = asking.instructions(layout, &mut Defaults::default())?;
         let is_whole = preview::for_each_question(&suite, asking.limit, layout, |question| {
             Ok(lines.print(
                 &json!({"id": question.id, "messages": prompt.messages(&question.evidence)}),
@@ -92,9 +109,10 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         return lines.finish().map(|()| Outcome::success_if(is_whole));
     };
 
-    let mut request = arguments
-        .auditing
-        .apply_to(asking.into_request(suite, Spec::parse(&model)?, Defaults::default())?, None)?;
+    let mut request = arguments.auditing.apply_to(
+        asking.into_request(suite, Some(Spec::parse(&model)?), Defaults::default())?,
+        None,
+    )?;
     request.hardware.engine = arguments.engine;
     let (mut own_tokens, mut refused) = (Vec::new(), 0);
     let mut shared_tokens = 0;
@@ -122,7 +140,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     })?;
     if arguments.shape && !own_tokens.is_empty() {
         lines.print(&SuiteShape::new(
-            catalog::find(&request.model.name, None)
+            catalog::find(&request.model()?.name, None)
                 .map_or("own model", |entry| &entry.name)
                 .to_owned(),
             shared_tokens,

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{
@@ -13,15 +13,15 @@ use crate::{
     analysis::Summary,
     machine::Seal,
     policy::Policy,
-    record::{Defaults, Prices, Shard, Status, StoredRun, Task},
-    run::{Done, Job, Request, Subject},
+    record::{Answerer, Defaults, Learned, Prices, Shard, Status, StoredRun, Task, Unsure},
+    run::{Done, FirstStage, Job, Request, Subject},
     score::Options,
 };
 
 const DEFAULT_COLD_REPEATS: u32 = 3;
 
 #[derive(clap::Args)]
-#[command(mut_arg("model", |model| model.required(false).required_unless_present("policy")))]
+#[command(mut_arg("model", |model| model.required(false).required_unless_present_any(["policy", "learned"])))]
 pub struct Arguments {
     /// The run directory. The same command resumes an unfinished run there [default: runs/DATE]
     #[arg(long, value_name = "DIR")]
@@ -32,6 +32,15 @@ pub struct Arguments {
     /// Close, review or escalate each finding by a policy of `airgauge calibrate`, in DIR/decisions.jsonl. It brings its model, settings and way of reading
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Answer with what `airgauge learn` left in this folder, instead of asking a model
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["after", "shard", "cold_repeats"])]
+    learned: Option<PathBuf>,
+    /// Keep the answers of this run of the same findings, and ask the model only where it is unsure
+    #[arg(long, value_name = "RUN", conflicts_with = "cold_repeats")]
+    after: Option<PathBuf>,
+    /// That is where its P(FP) lies between these, such as 0.1,0.9, or it never saw the rule
+    #[arg(long, value_name = "LOW,HIGH", requires = "after")]
+    unsure: Option<Unsure>,
     /// Skip what earlier runs with this file decided, and finish what a killed one had read
     #[arg(long, value_name = "FILE", conflicts_with = "shard")]
     seen: Option<PathBuf>,
@@ -81,12 +90,38 @@ impl Arguments {
         let policy = self.policy.as_deref().map(Policy::read).transpose()?;
         let defaults =
             self.out.as_deref().map(Defaults::in_folder).transpose()?.unwrap_or_default();
-        let request = match &policy {
-            Some(policy) => self.work.into_request_under(policy, defaults)?,
-            None => self.work.into_request(defaults)?,
+        let pinned = policy.as_ref().and_then(|policy| policy.inputs.as_ref()?.learned.clone());
+        let request = match (self.learned.or(pinned), &policy) {
+            (Some(path), policy) => {
+                let has_others = self.after.is_some() || self.cold_repeats.is_some();
+                ensure!(
+                    !has_others,
+                    "the policy is for what was learned, and takes no --after or --cold-repeats"
+                );
+                self.work.into_request_for(Learned::read(&path)?, policy.as_ref(), defaults)?
+            }
+            (None, Some(policy)) => self.work.into_request_under(policy, defaults)?,
+            (None, None) => self.work.into_request(defaults)?,
         };
+        let calibrated = policy.as_ref().and_then(|policy| match policy.identity.answerer {
+            Answerer::Cascade { unsure, .. } => Some(unsure),
+            _ => None,
+        });
+        ensure!(
+            calibrated.is_none() || self.after.is_some(),
+            "the policy is for a cascade; run its first stage on these findings, and give that run to --after"
+        );
+        let first_stage = |run: PathBuf| {
+            FirstStage::read(
+                &run,
+                self.unsure
+                    .or(calibrated)
+                    .context("--after needs --unsure LOW,HIGH, such as 0.1,0.9")?,
+            )
+        };
+        let after = self.after.map(first_stage).transpose()?;
         let mut request =
-            Request { policy, shard: self.shard, keeps_going: self.keep_going, ..request };
+            Request { policy, after, shard: self.shard, keeps_going: self.keep_going, ..request };
         if let Some(passes) = self.cold_repeats {
             let repeats = Some(request.settings.repeats).filter(|repeats| *repeats > 1);
             ensure!(

@@ -13,11 +13,11 @@ use crate::{
     model::{Spec, template},
     policy::Policy,
     record::{
-        CacheType, Defaults, Inputs, Layout, Local, Mode, Named, Settings, TaskSettings,
+        CacheType, Defaults, Inputs, Layout, Learned, Local, Mode, Named, Settings, TaskSettings,
         TriageSettings,
     },
     run::{Request, Subject},
-    suite::Dedupe,
+    suite::{Class, Dedupe, Recipe},
     task::{self, Prompt},
 };
 
@@ -63,6 +63,12 @@ pub struct Asking {
     /// Instructions to use instead of the bundled triage-v1
     #[arg(long, value_name = "FILE")]
     pub prompt: Option<PathBuf>,
+    /// Facts about your site, such as its admin tools and scanners, to add to the instructions
+    #[arg(long, value_name = "FILE")]
+    site_facts: Option<PathBuf>,
+    /// What the model is to call TP, Inc and FP, such as malicious,unclear,benign
+    #[arg(long, value_name = "TP,INC,FP", value_parser = class_words)]
+    class_words: Option<[String; 3]>,
     /// A Jinja chat template to use instead of the model's own
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
@@ -105,6 +111,20 @@ pub fn temperature(text: &str) -> Result<f64, &'static str> {
     number.map(f64::abs).ok_or("give a number from 0 to 10")
 }
 
+fn class_words(text: &str) -> Result<[String; 3], &'static str> {
+    let is_plain = |word: &String| {
+        (1..=24).contains(&word.chars().count())
+            && word.chars().all(|letter| letter.is_alphabetic() || " -_".contains(letter))
+    };
+    let words =
+        <[String; 3]>::try_from(Vec::from_iter(text.split(',').map(|word| word.trim().to_owned())))
+            .ok();
+    let words = words.filter(|all @ [tp, inc, fp]| {
+        all.iter().all(is_plain) && tp != inc && inc != fp && tp != fp
+    });
+    words.ok_or("give three different words of up to 24 letters, for TP, Inc and FP in that order, such as malicious,unclear,benign")
+}
+
 #[derive(Clone, Copy)]
 enum Thinking {
     On,
@@ -141,16 +161,32 @@ impl Asking {
     pub fn needs_local_model(&self) -> bool {
         self.mode == Some(Mode::Verdict)
             || self.layout == Some(Layout::Lean)
+            || self.class_words().is_some()
             || self.template.is_some()
             || self.thinking.is_some()
             || self.context.is_some()
             || self.truncate
     }
 
+    fn class_words(&self) -> Option<&[String; 3]> {
+        self.class_words.as_ref().filter(|words| **words != Class::ALL.map(Class::name))
+    }
+
+    pub fn instructions(&self, layout: Layout, defaults: &mut Defaults) -> Result<Prompt> {
+        let prompt = Prompt::chosen(self.prompt.as_deref(), layout, defaults)?;
+        let prompt =
+            self.site_facts.iter().try_fold(prompt, |prompt, facts| prompt.with_facts(facts))?;
+        Ok(self.class_words().into_iter().fold(prompt, Prompt::with_class_words))
+    }
+
+    pub fn has_site_facts(&self) -> bool {
+        self.site_facts.is_some()
+    }
+
     pub fn into_request(
         self,
         suite: Selection,
-        model: Spec,
+        model: Option<Spec>,
         mut defaults: Defaults,
     ) -> Result<Request> {
         let thinking = match self.thinking {
@@ -166,12 +202,13 @@ impl Asking {
             task: triage.unwrap_or(today.task),
             limit: self.limit,
             thinking,
+            class_words: self.class_words().cloned(),
             max_answer_tokens: defaults.choose("reason_tokens", None, today.max_answer_tokens)?,
             template_date: defaults.choose("template_date", None, today.template_date)?,
             ..today
         };
         Ok(Request {
-            prompt: Prompt::chosen(self.prompt.as_deref(), layout, &mut defaults)?,
+            prompt: self.instructions(layout, &mut defaults)?,
             template: self.template.as_deref().map(template::read).transpose()?,
             truncate: self.truncate,
             context: self.context,
@@ -199,8 +236,8 @@ impl Running {
 
 impl Work {
     /// Whatever is not given is as the policy was made.
-    pub fn into_request_under(mut self, policy: &Policy, defaults: Defaults) -> Result<Request> {
-        let Some(Local { engine, settings, .. }) = policy.identity.local() else {
+    pub fn into_request_under(self, policy: &Policy, defaults: Defaults) -> Result<Request> {
+        let Some(local) = policy.identity.local() else {
             bail!(
                 "the policy was made for {}; apply it with `airgauge score RUN --policy`",
                 policy.identity.answerer.noun()
@@ -210,6 +247,62 @@ impl Work {
             .inputs
             .clone()
             .unwrap_or(Inputs { model: policy.model.clone(), ..Inputs::default() });
+        let request = self.into_request_like(local, inputs, policy.prompt.as_ref(), defaults)?;
+        reading_like(request, policy.evidence.recipe.clone(), true)
+    }
+
+    pub fn into_request_for(
+        self,
+        learned: Learned,
+        policy: Option<&Policy>,
+        defaults: Defaults,
+    ) -> Result<Request> {
+        let Asking { mode, layout, prompt, site_facts, thinking, .. } = &self.asking;
+        let are_given = [
+            mode.is_some(),
+            layout.is_some(),
+            prompt.is_some(),
+            site_facts.is_some(),
+            thinking.is_some(),
+            self.asking.class_words.is_some(),
+            self.temperature.is_some(),
+            self.running.repeats.is_some(),
+        ];
+        ensure!(
+            !are_given.contains(&true),
+            "what was learned asks no model, so it takes no --mode, --layout, --prompt, --site-facts, --class-words, \
+             --thinking, --temperature or --repeats"
+        );
+        let request = match &learned.knowledge.head {
+            Some(head) => self.into_request_like(
+                &head.reader,
+                head.inputs.clone(),
+                Some(&head.prompt),
+                defaults,
+            )?,
+            None => {
+                ensure!(
+                    self.model.is_none(),
+                    "{} holds words, which need no --model",
+                    learned.path.display()
+                );
+                self.into_request(defaults)?
+            }
+        };
+        let recipe = policy
+            .and_then(|policy| policy.evidence.recipe.clone())
+            .or(learned.knowledge.recipe.clone());
+        reading_like(Request { learned: Some(learned), ..request }, recipe, policy.is_some())
+    }
+
+    /// Whatever is not given is as it was for that model.
+    fn into_request_like(
+        mut self,
+        Local { engine, settings, .. }: &Local,
+        inputs: Inputs,
+        prompt: Option<&Named>,
+        defaults: Defaults,
+    ) -> Result<Request> {
         let (asking, running, triage) = (&mut self.asking, &mut self.running, settings.triage());
         if self.model.is_none() {
             (self.model, self.imatrix) = (Some(inputs.model), self.imatrix.or(inputs.imatrix));
@@ -227,7 +320,8 @@ impl Work {
         if running.hardware.engine == engine {
             running.cache_type.get_or_insert(settings.cache_type);
         }
-        let own_prompt = policy.prompt.as_ref().filter(|_| asking.prompt.is_none());
+        let own_prompt = prompt.filter(|_| asking.prompt.is_none() && asking.site_facts.is_none());
+        asking.class_words = asking.class_words.take().or(settings.class_words.clone());
 
         let mut request = self.into_request(defaults)?;
         let Settings { cold_repeats, max_answer_tokens, template_date, .. } = settings.clone();
@@ -238,25 +332,14 @@ impl Work {
             inputs.prompt.map(|text| Prompt::new(name, &text)).or_else(|| Prompt::named(name).ok())
         });
         request.prompt = prompt.unwrap_or(request.prompt);
-        if let Subject::Findings(selection) = &mut request.subject {
-            selection.dedupe = selection.dedupe.and(Some(Dedupe::SameText));
-            policy
-                .evidence
-                .recipe
-                .clone()
-                .map(|recipe| selection.import.follow(recipe))
-                .transpose()?;
-        }
         Ok(request)
     }
 
     pub fn into_request(self, mut defaults: Defaults) -> Result<Request> {
         let temperature = defaults.choose("temperature", self.temperature, 0.0)?;
         let seed = defaults.choose("seed", self.seed, 0)?;
-        let model = Spec {
-            imatrix: self.imatrix,
-            ..chosen_model(&self.model.unwrap_or_default(), &mut defaults)?
-        };
+        let model = self.model.map(|model| chosen_model(&model, &mut defaults)).transpose()?;
+        let model = model.map(|model| Spec { imatrix: self.imatrix, ..model });
         let request =
             self.asking.into_request(self.findings.into_selection(seed), model, defaults)?;
         let request = self.running.apply_to(request)?;
@@ -267,6 +350,17 @@ impl Work {
             ..request
         })
     }
+}
+
+/// The findings are read as those of the recipe were. A policy closes nothing on an answer to another text.
+fn reading_like(mut request: Request, recipe: Option<Recipe>, closes: bool) -> Result<Request> {
+    if let Subject::Findings(selection) = &mut request.subject {
+        if closes {
+            selection.dedupe = selection.dedupe.and(Some(Dedupe::SameText));
+        }
+        recipe.map(|recipe| selection.import.follow(recipe)).transpose()?;
+    }
+    Ok(request)
 }
 
 /// A catalog's name with no quantization means the one that the run began with.

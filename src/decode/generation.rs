@@ -13,6 +13,7 @@ enum Stage<'a> {
     /// The grammar's state is large, so a repeat that waits for a sequence has none yet.
     Chosen,
     Writing(Box<Writer<'a>>),
+    State(Vec<f32>),
     Failed(String),
 }
 
@@ -29,7 +30,7 @@ pub struct Generation<'a> {
 impl<'a> Generation<'a> {
     /// One for each repeat of a prompt, having read its last logits.
     pub fn begin(form: &'a Form, repeats: &[Repeat], logits: &[f32]) -> Vec<Self> {
-        let odds = form.thought.is_none().then(|| form.odds(logits));
+        let odds = (form.thought.is_none() && !form.options.is_empty()).then(|| form.odds(logits));
         let begin = |repeat: &Repeat| {
             let mut generation = Self {
                 form,
@@ -42,6 +43,7 @@ impl<'a> Generation<'a> {
             };
             match &odds {
                 Some(odds) => generation.choose(odds.clone()),
+                None if form.options.is_empty() => generation.stage = Stage::State(logits.to_vec()),
                 None => generation.read(logits),
             }
             generation
@@ -63,7 +65,9 @@ impl<'a> Generation<'a> {
             Stage::Writing(writer) => writer
                 .write(logits, self.form.temperature, &mut self.random)
                 .map(|tokens| self.unfed.extend(tokens)),
-            Stage::Chosen | Stage::Failed(_) => unreachable!("they ask for no logits"),
+            Stage::Chosen | Stage::State(_) | Stage::Failed(_) => {
+                unreachable!("they ask for no logits")
+            }
         };
         self.fail_on(outcome);
     }
@@ -111,7 +115,7 @@ impl<'a> Generation<'a> {
     }
 
     pub fn has_chosen(&self) -> bool {
-        self.choice.is_some()
+        self.choice.is_some() || matches!(self.stage, Stage::State(_))
     }
 
     pub fn is_done(&self) -> bool {
@@ -119,27 +123,22 @@ impl<'a> Generation<'a> {
             Stage::Thinking(_) | Stage::Choosing => false,
             Stage::Chosen => self.form.grammar.is_none(),
             Stage::Writing(writer) => writer.is_done(),
-            Stage::Failed(_) => true,
+            Stage::State(_) | Stage::Failed(_) => true,
         }
     }
 
     /// The answer of one that is done. What it generated is added to `tokens`.
     pub fn finish(self, tokens: &mut Tokens) -> Result<Completion, String> {
-        if let Stage::Failed(cause) = self.stage {
-            return Err(cause);
+        match self.stage {
+            Stage::Failed(cause) => return Err(cause),
+            Stage::State(state) => return Ok(Completion { state, ..Completion::default() }),
+            _ => {}
         }
         let (choice, odds) = self.choice.expect("it is done");
         tokens.thinking = self.thought.len();
         tokens.forced = self.form.thought.as_ref().map_or(0, |thought| thought.bridge.len());
         let (thought, thought_cut) = (self.thought, self.thought_cut);
-        let mut answer = Completion {
-            thought,
-            thought_cut,
-            choice,
-            odds,
-            text: Vec::new(),
-            closed_early: false,
-        };
+        let mut answer = Completion { thought, thought_cut, choice, odds, ..Completion::default() };
         if let Stage::Writing(writer) = self.stage {
             tokens.sampled = writer.sampled;
             tokens.forced += self.form.options[choice].len() - 1 + writer.forced();

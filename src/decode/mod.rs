@@ -25,7 +25,7 @@ pub use clock::Clock;
 pub use grammar::{AtLimit, Grammar};
 pub use host_share::{HostShare, host_share};
 pub use pulse::on_progress;
-pub use sampling::{Odds, argmax};
+pub use sampling::{NOT_FINITE, Odds, argmax};
 pub use scheduler::Scheduler;
 pub use thought::Thought;
 
@@ -39,6 +39,7 @@ pub struct Form {
     /// With none, the choice is read from the prompt's last logits.
     pub thought: Option<Thought>,
     /// Each option's tokens. They differ in the first, which is the one that the model chooses.
+    /// With none, the engine gives states in place of logits, and those are the answer.
     pub options: Vec<Vec<Token>>,
     /// What follows the option. With none, the answer ends at the choice.
     pub grammar: Option<Grammar>,
@@ -103,7 +104,7 @@ pub struct Output<Key> {
     pub timing: Timing,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Completion {
     pub thought: Vec<Token>,
     /// The thought reached its budget and was closed there.
@@ -115,4 +116,6 @@ pub struct Completion {
     pub text: Vec<u8>,
     /// The text reached its limit and was closed there.
     pub closed_early: bool,
+    /// Where the form has no options.
+    pub state: Vec<f32>,
 }

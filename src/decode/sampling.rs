@@ -4,10 +4,10 @@ use rand::Rng;
 use super::row::Row;
 use crate::engine::Token;
 
-const NOT_FINITE: &str = "the model's output is not a number; its weights may be corrupt";
+pub const NOT_FINITE: &str = "the model's output is not a number; its weights may be corrupt";
 
 /// How the model rates a few options, at temperature 1.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Odds {
     logits: Vec<f32>,
     /// Renormalised over the options.

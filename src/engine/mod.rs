@@ -128,6 +128,30 @@ pub struct Demand {
     pub cache_type: CacheType,
     /// The most tokens in one step. The engine chooses unless this is set.
     pub step_tokens: Option<usize>,
+    pub state_layers: StateLayers,
+}
+
+/// With any, the engine stops after the last of them. In place of logits it gives the model's state
+/// after each, averaged over a sequence's tokens beyond the shared ones.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct StateLayers([usize; 4]);
+
+impl StateLayers {
+    pub fn one(layer: usize) -> Self {
+        Self([layer, 0, 0, 0])
+    }
+
+    /// From three eighths to three quarters of the way, in a model of so many layers.
+    pub fn middle_of(layers: usize) -> Self {
+        Self([3, 4, 5, 6].map(|eighths| layers * eighths / 8))
+    }
+
+    /// Each is the number of layers that the state has passed.
+    pub fn all(&self) -> Vec<usize> {
+        let mut layers = Vec::from_iter(self.0.into_iter().filter(|layer| *layer > 0));
+        layers.dedup();
+        layers
+    }
 }
 
 impl Demand {
@@ -184,6 +208,7 @@ impl Limits {
 }
 
 /// Tokens to append to one sequence.
+#[derive(Clone, Copy)]
 pub struct Feed<'a> {
     pub sequence: Sequence,
     /// How many tokens the sequence has already.

@@ -18,6 +18,8 @@ use crate::{
 
 /// `name` is the publisher's own for the model.
 pub fn triaged(run: &StoredRun, name: Option<&str>) -> Result<Triaged> {
+    let untaught = run.without_taught();
+    let run = untaught.as_ref().unwrap_or(run);
     let scored = run.scored(Options::default())?;
     let (extremes, scores) = (scored.extremes(), scored.scores);
     let by_key = |metrics: &BTreeMap<&str, Option<f64>>| {

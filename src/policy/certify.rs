@@ -1,5 +1,7 @@
 //! The threshold that a labelled run certifies.
 
+use std::collections::HashSet;
+
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
@@ -20,6 +22,8 @@ pub struct Calibrated {
     pub merged_threats: usize,
     /// No policy closes these.
     pub without_rule: usize,
+    /// Labelled findings that had a say in the answers, or share a case with one that had.
+    pub exposed: usize,
     #[serde(flatten)]
     pub calibration: Calibration,
 }
@@ -81,9 +85,28 @@ impl Grounds {
         self.labels.into_iter().zip(self.cases.assign().intrusions).map(with_case).collect()
     }
 
-    pub(super) fn calibrate(self, chances: Vec<FpChance>, promise: Promise) -> Calibration {
-        let findings = Vec::from_iter(chances.into_iter().zip(self.drawn_for.iter().copied()));
-        Calibration::new(&self.into_labels(), &findings, promise)
+    /// A finding with no chance cannot certify, and so neither can its case. Those are counted, where labelled.
+    pub(super) fn calibrate(
+        self,
+        chances: Vec<Option<FpChance>>,
+        promise: Promise,
+    ) -> (Calibration, usize) {
+        let drawn_for = self.drawn_for.clone();
+        let all =
+            Vec::from_iter(self.into_labels().into_iter().zip(chances.into_iter().zip(drawn_for)));
+        let barred = all.iter().filter(|(_, (chance, _))| chance.is_none());
+        let barred: HashSet<String> = barred.filter_map(|(label, _)| label.case.clone()).collect();
+        let (mut labels, mut findings, mut exposed) = (Vec::new(), Vec::new(), 0);
+        for (label, (chance, drawn_for)) in all {
+            match chance.filter(|_| label.case.as_ref().is_none_or(|case| !barred.contains(case))) {
+                Some(chance) => {
+                    labels.push(label);
+                    findings.push((chance, drawn_for));
+                }
+                None => exposed += usize::from(label.class.is_some()),
+            }
+        }
+        (Calibration::new(&labels, &findings, promise), exposed)
     }
 
     /// `None` where nothing is labelled.
@@ -91,9 +114,9 @@ impl Grounds {
         let count = |class| self.labels.iter().filter(|label| label.class == class).count();
         let (threats, unlabelled) = (count(Some(Class::Tp)), count(None));
         let (promise, obstacle) = (Promise::default(), self.ensure_times().err());
-        let none_missed = vec![FpChance::Barred; self.labels.len()];
+        let none_missed = vec![Some(FpChance::Barred); self.labels.len()];
         let best =
-            (unlabelled < self.labels.len()).then(|| self.calibrate(none_missed, promise))?;
+            (unlabelled < self.labels.len()).then(|| self.calibrate(none_missed, promise).0)?;
         Some(Prospect {
             threats,
             threat_cases: best.threats,
@@ -126,23 +149,38 @@ impl Calibrated {
                 && finding.originals().any(|each| !each.has_same_text);
             merged_threats += usize::from(is_merged && finding.label.class.is_some());
             without_rule += usize::from(judgement.bar == Some(Why::NoRule));
-            chances.push(match (judgement.p_fp, judgement.bar) {
+            let chance = match (judgement.p_fp, judgement.bar) {
                 (Some(_), Some(Why::NoRule | Why::UnseenEvidence)) => FpChance::Barred,
                 _ if is_merged => FpChance::Failed,
                 (None, _) => FpChance::Failed,
                 (Some(_), Some(_)) => FpChance::Barred,
                 (Some(chance), None) => FpChance::Chance(chance),
-            });
+            };
+            chances.push(
+                records[place]
+                    .iter()
+                    .flatten()
+                    .all(|record| record.can_certify())
+                    .then_some(chance),
+            );
             grounds.add(&finding);
         })?;
         grounds.ensure_times()?;
+        let (calibration, exposed) = grounds.calibrate(chances, promise);
+        ensure!(
+            exposed == 0 || exposed < labelled,
+            "each of its labelled findings had a say in what answered, by teaching it or in a cascade's \
+             thresholds, so none can certify it. Keep cases back with `airgauge learn --reserve SHARE`, or \
+             label a run of new findings"
+        );
         Ok(Self {
             model: run.manifest.model.name().to_owned(),
             path: run.path.display().to_string(),
             labels_sha256: run.suite.labels_sha256.clone(),
             merged_threats,
             without_rule,
-            calibration: grounds.calibrate(chances, promise),
+            exposed,
+            calibration,
         })
     }
 

@@ -10,7 +10,7 @@ use super::{Certificate, DECISIONS, POLICY, Policy, limits::Share};
 use crate::{
     digest,
     machine::files,
-    record::{Record, StoredRun, Verdict},
+    record::{Exposure, Record, StoredRun, Verdict},
     suite::{Class, Finding, Original, Probabilities},
 };
 
@@ -50,6 +50,8 @@ pub(super) struct Judgement<'a> {
     /// What keeps it open at any threshold.
     pub bar: Option<Why>,
     pub is_escalated: bool,
+    /// Whether it is of other weights than those that a policy is for.
+    pub is_out_of_fold: bool,
     /// The repeat that speaks most against closing.
     gravest: Option<&'a Record>,
 }
@@ -75,6 +77,7 @@ impl<'a> Judgement<'a> {
             gravest: answers().copied().min_by_key(|record| urgency(record)),
             p_fp: chances.reduce(|one, other| Some(one?.min(other?))).flatten(),
             bar: bars.into_iter().find_map(|(holds, why)| holds.then_some(why)),
+            is_out_of_fold: answers().any(|record| record.exposure == Some(Exposure::OutOfFold)),
             is_escalated: verdicts().any(|verdict| verdict.class == Class::Tp),
         }
     }

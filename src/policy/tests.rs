@@ -63,7 +63,13 @@ fn study(seed: u64, inc_power: f64, hidden: Hidden) -> Option<f64> {
             1.0 - f64::from(step) / 2000.0,
         );
     }
-    Some(grounds.calibrate(chances, Promise::default()).certified?.threshold)
+    Some(
+        grounds
+            .calibrate(chances.into_iter().map(Some).collect(), Promise::default())
+            .0
+            .certified?
+            .threshold,
+    )
 }
 
 /// The share of the studies that certify a threshold which misses over 5%, and that certify any.

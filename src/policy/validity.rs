@@ -79,14 +79,18 @@ impl Policy {
         let (mut grounds, mut fates) = (Grounds::default(), Vec::new());
         self.judge(run, |finding, judgement, why| {
             // A case is known by its labelled and its escalated findings, and a night has many others.
-            if finding.label.class.is_some() || judgement.is_escalated {
+            if !judgement.is_out_of_fold
+                && (finding.label.class.is_some() || judgement.is_escalated)
+            {
                 grounds.add(&finding);
                 fates.push(why == Why::AtThreshold);
             }
         })?;
         let labels = grounds.into_labels();
         let mut closed = 0;
-        self.judge(run, |_, _, why| closed += usize::from(why == Why::AtThreshold))?;
+        self.judge(run, |_, judgement, why| {
+            closed += usize::from(why == Why::AtThreshold && !judgement.is_out_of_fold)
+        })?;
         let checked = labels
             .iter()
             .zip(&fates)

@@ -31,6 +31,19 @@ impl Energy {
             idle_watts: meter.idle_watts(),
         })
     }
+
+    /// For a finding that went through an earlier stage as well.
+    pub fn after(self, earlier: &Self) -> Self {
+        let covers = match earlier.covers == self.covers {
+            true => self.covers,
+            false => format!("{}, and the first stage's {}", self.covers, earlier.covers),
+        };
+        Self {
+            joules_per_finding: self.joules_per_finding + earlier.joules_per_finding,
+            covers,
+            ..self
+        }
+    }
 }
 
 /// What the user knows of a machine. All amounts are in one currency, of the user's choice.

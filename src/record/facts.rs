@@ -29,6 +29,8 @@ pub struct RunFacts {
     pub reasons_cut: usize,
     pub thoughts_cut: usize,
     pub mean_outside_mass: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub learning: Option<super::Learning>,
 }
 
 impl RunFacts {
@@ -50,6 +52,7 @@ impl RunFacts {
             unread: manifest.unread.clone(),
             damaged: run.damaged.clone(),
             shard: manifest.shard,
+            learning: manifest.learning.clone(),
             prompt: manifest.prompt.clone().map(|prompt| prompt.name),
             identity: manifest.identity.clone(),
             labels_sha256: run.suite.labels_sha256.clone(),

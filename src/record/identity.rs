@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, fmt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{AuditSettings, Settings, Task, TaskSettings, TriageSettings};
-use crate::digest;
+use super::{AuditSettings, Settings, Task, TaskSettings, TriageSettings, Unsure};
+use crate::{digest, score::HoldOut};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
@@ -36,6 +36,22 @@ pub enum Answerer {
         verdicts_sha256: String,
         repeats: u32,
     },
+    /// What `learn` made of a site's labels.
+    Learned {
+        learned_sha256: String,
+        /// In the run that `learn` wrote, whose answers are mostly those of its folds.
+        hold_out: Option<HoldOut>,
+        /// The model whose states a head is given. With none, it goes by words.
+        reader: Option<Box<Local>>,
+    },
+    /// An earlier run's answers, and a model's where those were unsure.
+    Cascade {
+        /// Of what answered in that run, and of what it said.
+        first_sha256: String,
+        verdicts_sha256: String,
+        unsure: Unsure,
+        then: Box<Local>,
+    },
 }
 
 /// A model that airgauge ran itself.
@@ -62,6 +78,8 @@ pub enum Facet {
     Answerer,
     Model,
     Verdicts,
+    Learned,
+    FirstStage,
     Weights,
     Prompt,
     Template,
@@ -87,6 +105,9 @@ pub enum Facet {
     Thinking,
     CacheType,
     TemplateDate,
+    ClassWords,
+    HoldOut,
+    Unsure,
 }
 
 impl Facet {
@@ -106,6 +127,8 @@ impl Facet {
 impl fmt::Display for Facet {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Learned => formatter.write_str("what was learned"),
+            Self::FirstStage => formatter.write_str("the first stage"),
             Self::Template => formatter.write_str("the chat template"),
             Self::FieldOrder => formatter.write_str("the order of the fields"),
             Self::Findings => formatter.write_str("the suite's findings"),
@@ -150,13 +173,21 @@ impl Answerer {
             Self::Local(_) => "a local model",
             Self::Vendor { .. } => "a vendor's model",
             Self::Outside { .. } => "a file of verdicts",
+            Self::Learned { reader: None, .. } => "learned words",
+            Self::Learned { .. } => "a learned head",
+            Self::Cascade { .. } => "a cascade",
         }
     }
 }
 
 impl Identity {
+    /// The model that airgauge ran for it, if any.
     pub fn local(&self) -> Option<&Local> {
-        if let Answerer::Local(local) = &self.answerer { Some(local) } else { None }
+        match &self.answerer {
+            Answerer::Local(local) | Answerer::Cascade { then: local, .. } => Some(local),
+            Answerer::Learned { reader, .. } => reader.as_deref(),
+            Answerer::Vendor { .. } | Answerer::Outside { .. } => None,
+        }
     }
 
     pub fn settings(&self) -> Option<&Settings> {
@@ -172,7 +203,10 @@ impl Identity {
 
     pub fn repeats(&self) -> u32 {
         match &self.answerer {
-            Answerer::Local(local) => local.settings.repeats,
+            Answerer::Local(local) | Answerer::Cascade { then: local, .. } => {
+                local.settings.repeats
+            }
+            Answerer::Learned { .. } => 1,
             Answerer::Vendor { repeats, .. } | Answerer::Outside { repeats, .. } => *repeats,
         }
     }
@@ -185,7 +219,7 @@ impl Identity {
     /// The same with another name for the model, where the name is all that is known of it.
     pub fn renamed(mut self, name: &str) -> Self {
         match &mut self.answerer {
-            Answerer::Local(_) => {}
+            Answerer::Local(_) | Answerer::Learned { .. } | Answerer::Cascade { .. } => {}
             Answerer::Vendor { model, .. } | Answerer::Outside { model, .. } => {
                 name.clone_into(model)
             }
@@ -213,32 +247,41 @@ impl Identity {
                 note!(Model: model, Prompt: prompt_sha256, TaskVersion: task_version);
                 note!(Repeats: repeats, Temperature: temperature);
             }
-            Answerer::Local(local) => {
-                let Local {
-                    weights_sha256, prompt_sha256, template_sha256, engine, engine_build,
-                    task_version, settings, field_order_sha256,
-                } = &**local;
-                if let Some(sha256) = field_order_sha256 {
-                    note!(FieldOrder: sha256);
+            Answerer::Learned { learned_sha256, hold_out, reader: _ } => {
+                note!(Learned: learned_sha256, HoldOut: hold_out);
+            }
+            Answerer::Cascade { first_sha256, verdicts_sha256, unsure, then: _ } => {
+                note!(FirstStage: first_sha256, Verdicts: verdicts_sha256);
+                note!(Unsure: unsure.to_string());
+            }
+            Answerer::Local(_) => {}
+        }
+        if let Some(local) = self.local() {
+            let Local {
+                weights_sha256, prompt_sha256, template_sha256, engine, engine_build,
+                task_version, settings, field_order_sha256,
+            } = local;
+            if let Some(sha256) = field_order_sha256 {
+                note!(FieldOrder: sha256);
+            }
+            note!(Weights: weights_sha256, Prompt: prompt_sha256, Template: template_sha256);
+            note!(Engine: engine, EngineBuild: engine_build, TaskVersion: task_version);
+            let Settings {
+                task, repeats, cold_repeats, temperature, seed, limit, max_answer_tokens,
+                thinking, cache_type, template_date, class_words,
+            } = settings;
+            note!(Repeats: repeats, ColdRepeats: cold_repeats, Temperature: temperature);
+            note!(Seed: seed, Limit: limit, MaxAnswerTokens: max_answer_tokens);
+            note!(Thinking: thinking, CacheType: cache_type, TemplateDate: template_date);
+            note!(ClassWords: class_words.as_ref().map(|words| words.join(",")));
+            match task {
+                TaskSettings::Triage(TriageSettings { mode, layout, truncate_to }) => {
+                    note!(Task: "triage", Mode: mode, Layout: layout, TruncateTo: truncate_to);
                 }
-                note!(Weights: weights_sha256, Prompt: prompt_sha256, Template: template_sha256);
-                note!(Engine: engine, EngineBuild: engine_build, TaskVersion: task_version);
-                let Settings {
-                    task, repeats, cold_repeats, temperature, seed, limit, max_answer_tokens,
-                    thinking, cache_type, template_date,
-                } = settings;
-                note!(Repeats: repeats, ColdRepeats: cold_repeats, Temperature: temperature);
-                note!(Seed: seed, Limit: limit, MaxAnswerTokens: max_answer_tokens);
-                note!(Thinking: thinking, CacheType: cache_type, TemplateDate: template_date);
-                match task {
-                    TaskSettings::Triage(TriageSettings { mode, layout, truncate_to }) => {
-                        note!(Task: "triage", Mode: mode, Layout: layout, TruncateTo: truncate_to);
-                    }
-                    TaskSettings::Audit { audit } => {
-                        let AuditSettings { strategy, context, max_turns, shows_sast } = audit;
-                        note!(Task: "audit", Strategy: strategy, Context: context);
-                        note!(MaxTurns: max_turns, ShowsSast: shows_sast);
-                    }
+                TaskSettings::Audit { audit } => {
+                    let AuditSettings { strategy, context, max_turns, shows_sast } = audit;
+                    note!(Task: "audit", Strategy: strategy, Context: context);
+                    note!(MaxTurns: max_turns, ShowsSast: shows_sast);
                 }
             }
         }

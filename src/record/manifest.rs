@@ -43,6 +43,9 @@ pub struct Manifest {
     pub shard: Option<super::Shard>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<super::Share>,
+    /// In a run that `learn` wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learning: Option<super::Learning>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +71,9 @@ pub struct Inputs {
     /// For the lean layout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field_order: Option<crate::suite::FieldOrder>,
+    /// The file of what was learned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub learned: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,6 +103,7 @@ impl Manifest {
             labels: Vec::new(),
             shard: None,
             share: None,
+            learning: None,
         }
     }
 

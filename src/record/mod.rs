@@ -11,6 +11,9 @@ mod facts;
 mod folders;
 mod identity;
 mod journal;
+#[cfg(feature = "cli")]
+mod learned;
+mod learning;
 mod manifest;
 #[cfg(feature = "cli")]
 mod merge;
@@ -39,6 +42,7 @@ pub use cost::{Cost, Energy, Prices, TokenPrices};
 pub use defaults::Defaults;
 pub use facts::RunFacts;
 pub use identity::{Answerer, Change, Facet, Identity, Local};
+pub use learning::{CurvePoint, Exposure, Learning, Unsure};
 pub use manifest::{Inputs, MAX_REPEATS, Manifest, Status};
 pub use model::{Model, ModelSummary, Named};
 pub use public::Run;
@@ -57,6 +61,7 @@ pub use stored::StoredRun;
 pub use verdict::{Record, Timing, Tokens, Truncation, Turn};
 #[cfg(feature = "cli")]
 pub use {
+    learned::{Head, Knowledge, Learned},
     merge::merge,
     writer::{Destination, RunWriter},
 };
@@ -66,4 +71,5 @@ const SUITE: &str = "suite.jsonl";
 const SEGMENTS: &str = "segments.jsonl";
 const VERDICTS: &str = "verdicts.jsonl";
 const REPORTS: &str = "reports.jsonl";
+const LEARNED: &str = "learned.json";
 pub const LOCK: &str = "writer.lock";

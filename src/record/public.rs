@@ -18,11 +18,13 @@ use crate::suite::{Answer, Label};
 pub struct Run(StoredRun);
 
 impl Run {
-    /// Checks the run's digests. An audit is refused, since it has no verdicts.
+    /// Checks the run's digests. An audit is refused, since it has no verdicts. Labelled findings
+    /// that taught the weights which answered them are left out.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Box<dyn Error + Send + Sync>> {
         let read = StoredRun::read(folder.as_ref());
         let run = read.and_then(|run| run.ensure_triage().map(|()| run));
-        run.map(Self).map_err(|error| format!("{error:#}").into())
+        run.map(|run| Self(run.without_taught().unwrap_or(run)))
+            .map_err(|error| format!("{error:#}").into())
     }
 
     /// The name of whatever answered.

@@ -72,8 +72,10 @@ impl RunSuite {
              labels with `airgauge score RUN --labels FILE`",
             labels_path.display()
         );
-        let with_case = |(label, case): (&Label, _)| Label { case, ..label.clone() };
-        suite.labels = suite.stated.iter().zip(cases.assign().cases).map(with_case).collect();
+        let rules = suite.rules.iter().map(|rule| (!rule.is_empty()).then(|| digest::lot(0, rule)));
+        let whole = |((label, case), rule): ((&Label, _), _)| Label { case, rule, ..label.clone() };
+        suite.labels =
+            suite.stated.iter().zip(cases.assign().cases).zip(rules).map(whole).collect();
         let (digests, file) = (original.digests, Some(folder.join(SUITE)));
         Ok(Self { labels_sha256: labels_digest(&suite.stated), digests, file, ..suite })
     }

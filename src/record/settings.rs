@@ -34,6 +34,9 @@ pub struct Settings {
     pub cache_type: CacheType,
     /// The day that a chat template is told it is.
     pub template_date: String,
+    /// What the model is to call TP, Inc and FP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub class_words: Option<[String; 3]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

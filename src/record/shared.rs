@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use super::{RunSuite, StoredRun, labels_digest};
 use crate::{
     suite::{Label, case::Groups},
-    text::excerpt,
+    text::{counted, excerpt},
 };
 
 /// It changes them in memory only. An error stays an error, so no run gains by failing.
@@ -22,7 +22,9 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
         let (places, records) = (run.suite.places(), run.records_of(&model.suite.labels));
         for (ours, label) in model.suite.labels.iter().enumerate() {
             let digests = |theirs| run.suite.digests.get(theirs).zip(model.suite.digests.get(ours));
-            is_shared[ours] &= records[ours].iter().all(Option::is_some)
+            is_shared[ours] &= records[ours]
+                .iter()
+                .all(|record| record.is_some_and(|record| !record.was_taught()))
                 && digests(places[label.id.as_str()]).is_none_or(|(one, other)| one == other);
         }
     }
@@ -45,7 +47,12 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
     let whole = runs.iter().map(|run| &run.suite).find(|suite| suite.labels.len() == kept.len());
     let suite = match whole.filter(|suite| suite.file.is_some() == model.suite.file.is_some()) {
         Some(suite) => suite.clone(),
-        None => Arc::new(narrowed(&model.suite, &kept)),
+        // What is left of a sample is no longer a random draw, and its weights stand for nothing.
+        None => Arc::new(narrowed(&model.suite, &kept, |label| Label {
+            weight: None,
+            drawn_at_random: false,
+            ..label
+        })),
     };
     let ids: HashSet<&str> = suite.labels.iter().map(|label| label.id.as_str()).collect();
     for run in runs {
@@ -63,15 +70,41 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
     Ok(())
 }
 
-/// What is left of a sample is no longer a random draw, and its weights stand for nothing.
-fn narrowed(suite: &RunSuite, kept: &[usize]) -> RunSuite {
+impl StoredRun {
+    /// The run as it is scored, where some of its labelled findings taught the weights that answered them.
+    pub fn without_taught(&self) -> Option<Self> {
+        let taught = self.records.iter().filter(|record| record.was_taught() && record.is_answer());
+        let taught: HashSet<&str> = taught.map(|record| &*record.id).collect();
+        let labels = &self.suite.labels;
+        let is_kept =
+            |place: &usize| labels[*place].class.is_none() || !taught.contains(&*labels[*place].id);
+        let kept = Vec::from_iter((0..labels.len()).filter(is_kept));
+        if kept.len() == labels.len() {
+            return None;
+        }
+        let (suite, mut manifest) =
+            (narrowed(&self.suite, &kept, |label| label), self.manifest.clone());
+        manifest.identity.suite_sha256 = suite.sha256();
+        manifest.input_warnings.push(format!(
+            "Left out of every score: {} that the weights had learned from, or that are of the same cases.",
+            counted(labels.len() - kept.len(), "labelled finding")
+        ));
+        let places = suite.places();
+        let (records, mut set_aside): (_, Vec<_>) =
+            self.records.iter().cloned().partition(|record| places.contains_key(&*record.id));
+        set_aside.extend(self.set_aside.iter().cloned());
+        let (path, segments, damaged) =
+            (self.path.clone(), self.segments.clone(), self.damaged.clone());
+        Some(Self { path, manifest, suite: Arc::new(suite), records, set_aside, segments, damaged })
+    }
+}
+
+fn narrowed(suite: &RunSuite, kept: &[usize], change: fn(Label) -> Label) -> RunSuite {
     fn pick<T: Clone>(all: &[T], kept: &[usize]) -> Vec<T> {
         kept.iter().filter_map(|place| all.get(*place).cloned()).collect()
     }
-    let [labels, stated] = [&suite.labels, &suite.stated].map(|labels| {
-        let undrawn = |label| Label { weight: None, drawn_at_random: false, ..label };
-        Vec::from_iter(pick(labels, kept).into_iter().map(undrawn))
-    });
+    let [labels, stated] = [&suite.labels, &suite.stated]
+        .map(|labels| Vec::from_iter(pick(labels, kept).into_iter().map(change)));
     RunSuite {
         labels_sha256: labels_digest(&stated),
         labels,
@@ -102,9 +135,15 @@ pub fn share_cases<'a>(runs: impl Iterator<Item = &'a mut StoredRun>) {
             label.case.iter().for_each(|case| groups.link(places[&*label.id], case.clone()));
         }
         let cases = groups.names(places.len());
+        let mut rules = vec![None; places.len()];
+        for label in runs.iter().flat_map(|run| &run.suite.labels) {
+            let rule = &mut rules[places[&*label.id]];
+            *rule = label.rule.max(*rule);
+        }
         for run in runs {
             for label in &mut Arc::make_mut(&mut run.suite).labels {
-                label.case.clone_from(&cases[places[&*label.id]]);
+                let place = places[&*label.id];
+                (label.case, label.rule) = (cases[place].clone(), rules[place]);
             }
         }
     }

@@ -112,8 +112,9 @@ impl StoredRun {
 
     /// Whether the path is, or would be taken for, a file that a run keeps.
     pub fn owns(path: &Path) -> bool {
-        const NAMES: [&str; 8] = [
+        const NAMES: [&str; 9] = [
             MANIFEST,
+            super::LEARNED,
             super::LOCK,
             "audit.json",
             "policy.json",
@@ -149,6 +150,9 @@ impl StoredRun {
 
     pub fn scored(&self, options: Options) -> Result<Scored> {
         self.ensure_triage()?;
+        if let Some(untaught) = self.without_taught() {
+            return untaught.scored(options);
+        }
         let answers: Vec<_> = self.records.iter().map(Record::bare_answer).collect();
         let options = Options { repeats: self.manifest.identity.repeats(), ..options };
         Ok(Scored::new(&self.suite.labels, &answers, &options)?)

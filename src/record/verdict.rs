@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CutOff, Failure, Outcome, Verdict};
+use super::{CutOff, Exposure, Failure, Outcome, Verdict};
 use crate::{
     project::Report,
     suite::{Answer, Class, Probabilities},
@@ -25,6 +25,14 @@ pub struct Record {
     pub truncated: Option<Truncation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub transcript: Option<Vec<Turn>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exposure: Option<Exposure>,
+    /// What answered had learned from no finding of this rule.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unseen_rule: bool,
+    /// On the way from the worker to a head, which makes the verdict. No run holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub state: Option<Vec<f32>>,
     pub tokens: Option<Tokens>,
     pub timing: Option<Timing>,
     /// The line of `segments.jsonl` that says where this was computed.
@@ -64,6 +72,9 @@ impl Record {
             thinking_cut: false,
             truncated: None,
             transcript: None,
+            exposure: None,
+            unseen_rule: false,
+            state: None,
             tokens: None,
             timing: None,
             segment: 0,

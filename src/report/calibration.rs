@@ -86,6 +86,7 @@ impl Calibrated {
             None => "No threshold closes any finding.".to_owned(),
         };
         let remedies = [
+            (self.exposed, "labelled finding had a say in what answered, and is left out"),
             (
                 self.merged_threats,
                 "threat was merged with findings of another text, and counts as missed: run again without --dedupe",

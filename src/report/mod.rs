@@ -8,6 +8,7 @@ pub mod export;
 mod gates;
 mod in_force;
 pub mod intake;
+pub mod learning;
 mod machines;
 mod notes;
 mod policy;

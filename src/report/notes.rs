@@ -101,6 +101,7 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
     );
     notes.extend((!notes.is_empty()).then(|| super::intake::ACCEPTING.to_owned()));
     notes.extend(run.input_warnings.iter().chain(&run.damaged).cloned());
+    notes.extend(run.learning.iter().flat_map(|learning| learning.notes()));
     notes.extend(run.shard.map(|shard| {
         format!("This is only the shard {shard}; `airgauge merge` joins it to the others.")
     }));

@@ -6,11 +6,11 @@ use crate::{
     text::{counted, decimal, interval},
 };
 
-pub fn write(page: &mut Page, scores: &Scores) {
+pub fn write(page: &mut Page, subject: &str, scores: &Scores) {
     let Some(comparison) = &scores.against_baseline else {
         return page.paragraph("No labelled finding has a valid answer, so there are no scores.");
     };
-    page.paragraph(&in_words("The model", comparison, scores.counts.failed > 0));
+    page.paragraph(&in_words(subject, comparison, scores.counts.failed > 0));
     scores.injection.iter().for_each(|injection| page.paragraph(&flips_in_words(injection)));
     write_metrics(page, scores);
     write_unweighted(page, scores);
@@ -64,16 +64,17 @@ fn write_metrics(page: &mut Page, scores: &Scores) {
         "Quality over {findings} in {cases}{repeats}{weights} (percent; priority errors in points)"
     ));
     let mut rows = vec![row!["", "model", "95% interval"]];
-    rows[0].extend(scores.ranked_baselines().keys().map(ToString::to_string));
+    // Five do not fit a terminal, and the first, `always-fp`, says the least.
+    let baselines =
+        || scores.ranked_baselines().iter().skip(scores.ranked_baselines().len().saturating_sub(4));
+    rows[0].extend(baselines().map(|(name, _)| name.to_string()));
     for key in Key::ALL {
         let estimate = scores.metric(key).ranked();
         if estimate.value.is_none() && key.needs() == Needs::Probabilities {
             continue;
         }
         let mut row = row![key.name(), value(key, estimate.value), range(key, estimate)];
-        row.extend(
-            scores.ranked_baselines().values().map(|baseline| value(key, baseline[key.key()])),
-        );
+        row.extend(baselines().map(|(_, baseline)| value(key, baseline[key.key()])));
         rows.push(row);
     }
     page.table("<>>>>>>", &rows);

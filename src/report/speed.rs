@@ -48,6 +48,7 @@ pub fn write(page: &mut Page, speed: &Speed) {
         row!["Prefill", prefill.unwrap_or_else(unmeasured)],
         row!["Decode", decode.or(nothing_decoded).unwrap_or_else(unmeasured)],
     ];
+
     if speed.thinking_s > 0.0 {
         let thinking = format!(
             "{} more tokens, in {:.1} s of the active time",
@@ -61,6 +62,10 @@ pub fn write(page: &mut Page, speed: &Speed) {
         row!["Queue time", spread(speed.queue_s)],
         row!["Peak memory", memory],
     ]);
+    // Learned words have no tokens, and keep nobody waiting.
+    if tokens.prompt == 0 {
+        rows.drain(1..rows.len() - 1);
+    }
     page.facts(&rows);
     write_energy_and_cost(page, speed.energy.as_ref(), speed.cost.as_ref());
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{Printable, quality, queue, repeats, speed};
-use crate::{analysis::Summary, render::Page, text::counted};
+use crate::{analysis::Summary, record::Answerer, render::Page, text::counted};
 
 impl Printable for Summary {
     fn to_text(&self) -> String {
@@ -15,15 +15,20 @@ impl Printable for Summary {
         match &self.review_queue {
             Some(queued) if queued.is_empty() => page.paragraph("There are no findings to triage."),
             Some(queued) => queue::write(&mut page, queued),
-            None => quality::write(&mut page, &self.scores),
+            None => quality::write(&mut page, self.subject(), &self.scores),
         }
+        let learning = self.run.as_ref().and_then(|run| run.learning.as_ref());
+        learning.iter().for_each(|learning| learning.write(&mut page));
         if let Some(repeatability) = &self.repeatability {
             repeats::write(&mut page, repeatability, self.run.as_ref().map(|run| &run.identity));
         }
         for kind in &self.speed {
             speed::write(&mut page, kind);
         }
-        page.list("Notes", &self.notes());
+        let (mut notes, said) =
+            (self.notes(), learning.map(|learning| learning.notes()).unwrap_or_default());
+        notes.retain(|note| !said.contains(note));
+        page.list("Notes", &notes);
         self.policy.iter().for_each(|policy| policy.write(&mut page));
         self.gates.iter().for_each(|gates| gates.write(&mut page));
         page.into_text()
@@ -41,6 +46,14 @@ impl Printable for Summary {
 }
 
 impl Summary {
+    fn subject(&self) -> &'static str {
+        match self.run.as_ref().map(|run| &run.identity.answerer) {
+            Some(Answerer::Learned { .. }) => "What was learned",
+            Some(Answerer::Cascade { .. }) => "The cascade",
+            _ => "The model",
+        }
+    }
+
     fn headline(&self) -> String {
         let counts = &self.scores.counts;
         let expected = counted(counts.answered + counts.failed, "answer");

@@ -36,7 +36,7 @@ pub fn run(
 ) -> Result<Benchmark> {
     request.hardware.engine.build()?;
     let spool = request.spool()?;
-    let weights = obtain(&request.model, request.hardware.engine)?;
+    let weights = obtain(request.model()?, request.hardware.engine)?;
     let setup = request.setup(&weights)?;
     let mut identity = setup.identity(&weights, &spool.sha256, spool.order.as_ref())?;
     let lengths = shape.map(|shape| shape.own_tokens.clone());

@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use super::{
     Request, Spool, Stopped, Subject,
     alerts::{self, Night},
+    learned,
     seen::{Pending, Seen},
     single,
     worker::Setup,
@@ -49,7 +50,9 @@ impl Done {
 
 impl Job<'_> {
     pub fn carry_out(&self) -> Result<Done> {
-        self.request.hardware.engine.build()?;
+        if self.request.model.is_some() {
+            self.request.hardware.engine.build()?;
+        }
         if !self.seal.sealed {
             eprintln!(
                 "warning: the network is not sealed, and the run will say so: {}",
@@ -59,7 +62,8 @@ impl Job<'_> {
         match (&self.request.subject, self.seen) {
             (Subject::Projects(_), seen) => {
                 ensure!(seen.is_none(), "--seen is for triage, and not for audits");
-                let run = self.answer(self.request.prepare()?, self.out, None)?;
+                let (spool, weights, setup) = self.request.prepare()?;
+                let run = self.answer(spool, Some((weights, setup)), self.out, None)?;
                 Ok(Done { run, applied: None, earlier_are_sound: true })
             }
             (Subject::Findings(selection), None) => {
@@ -136,8 +140,7 @@ impl Job<'_> {
         out: Option<&Path>,
         pending: Option<&mut Pending>,
     ) -> Result<Done> {
-        let (weights, setup) = self.request.load()?;
-        let run = self.answer((spool, weights, setup), out, pending)?;
+        let run = self.answer(spool, None, out, pending)?;
         let policy =
             self.request.policy.clone().filter(|_| run.manifest.status != Status::Interrupted);
         let Some(mut policy) = policy else {
@@ -158,12 +161,13 @@ impl Job<'_> {
 
     fn answer(
         &self,
-        prepared: (Spool, Weights, Setup),
+        spool: Spool,
+        loaded: Option<(Weights, Setup)>,
         out: Option<&Path>,
         pending: Option<&mut Pending>,
     ) -> Result<StoredRun> {
         // Two nights with no findings have one identity, and are still two nights.
-        let (mut folder, resumes) = (PathBuf::new(), !prepared.0.labels.is_empty());
+        let (mut folder, resumes) = (PathBuf::new(), !spool.labels.is_empty());
         let choose = |identity: &Identity| {
             let (shard, began_in) =
                 (self.request.shard, pending.as_ref().and_then(|pending| pending.run()));
@@ -176,7 +180,14 @@ impl Job<'_> {
             pending.map(|pending| pending.begins_in(&folder)).transpose()?;
             Ok(destination)
         };
-        match single::run(self.request, prepared, choose, self.seal)? {
+        let status = match &self.request.learned {
+            Some(learned) => learned::run(self.request, learned, spool, choose, self.seal)?,
+            None => {
+                let (weights, setup) = loaded.map_or_else(|| self.request.load(), Ok)?;
+                single::run(self.request, (spool, weights, setup), choose, self.seal)?
+            }
+        };
+        match status {
             Status::Interrupted => {
                 eprintln!("Interrupted. The same command resumes {}", folder.display())
             }

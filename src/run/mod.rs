@@ -2,9 +2,11 @@
 
 mod alerts;
 pub mod bench;
+mod cascade;
 pub mod fitting;
 mod job;
 mod launch;
+mod learned;
 mod obtain;
 mod plan;
 pub mod preview;
@@ -15,12 +17,16 @@ mod seen;
 pub mod self_test;
 mod single;
 mod spool;
+mod state_store;
+mod states;
 mod supervisor;
 pub mod sweep;
+pub mod teach;
 mod texts;
 pub mod worker;
 pub mod yardstick;
 
+pub use cascade::FirstStage;
 pub use job::{Done, Job};
 pub use launch::survey;
 pub use obtain::{Present, derive, locate, obtain, present};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Present, obtain, projects, spool::Spool, worker::Setup};
+use super::{FirstStage, Present, obtain, projects, spool::Spool, worker::Setup};
 use crate::{
     engine::{Hardware, Kind},
     import::Selection,
@@ -13,7 +13,9 @@ use crate::{
     policy::Policy,
     project::AuditSuite,
     read::Error,
-    record::{Defaults, Facet, Inputs, Layout, Manifest, Prices, Settings, Shard, TaskSettings},
+    record::{
+        Defaults, Facet, Inputs, Layout, Learned, Manifest, Prices, Settings, Shard, TaskSettings,
+    },
     suite::Finding,
     task::Prompt,
 };
@@ -29,7 +31,11 @@ pub enum Subject {
 
 pub struct Request {
     pub subject: Subject,
-    pub model: Spec,
+    /// Learned words need none.
+    pub model: Option<Spec>,
+    /// With this, the model is not asked: a head reads its states.
+    pub learned: Option<Learned>,
+    pub after: Option<FirstStage>,
     pub prompt: Prompt,
     /// Replaces the model's own chat template.
     pub template: Option<String>,
@@ -49,11 +55,13 @@ pub struct Request {
 }
 
 impl Request {
-    pub fn new(suite: Selection, model: Spec, settings: Settings) -> Self {
+    pub fn new(suite: Selection, model: Option<Spec>, settings: Settings) -> Self {
         let (prompt, hardware) = (Prompt::bundled(), Hardware::default());
         Self {
             subject: Subject::Findings(Box::new(suite)),
             model,
+            learned: None,
+            after: None,
             prompt,
             template: None,
             settings,
@@ -68,6 +76,10 @@ impl Request {
             keeps_going: false,
             shard: None,
         }
+    }
+
+    pub fn model(&self) -> Result<&Spec> {
+        self.model.as_ref().context("this needs --model")
     }
 
     pub(super) fn setup(&self, weights: &Weights) -> Result<Setup> {
@@ -91,11 +103,14 @@ impl Request {
             prompt,
             settings,
             context,
+            state_layers: Default::default(),
         })
     }
 
     pub(super) fn inputs(&self) -> Inputs {
-        let Spec { name, source, quantization, imatrix } = &self.model;
+        let Some(spec @ Spec { name, source, quantization, imatrix }) = &self.model else {
+            return Inputs::default();
+        };
         let absolute = |path: &PathBuf| std::path::absolute(path).unwrap_or(path.clone());
         let model = match source {
             Source::Gguf(path) | Source::Safetensors(path) => absolute(path).display().to_string(),
@@ -103,7 +118,7 @@ impl Request {
         };
         // Candle takes unquantized weights unless it is told otherwise.
         let quantization = match self.hardware.engine {
-            Kind::LlamaCpp => self.model.quantization_or_default(),
+            Kind::LlamaCpp => spec.quantization_or_default(),
             Kind::Candle => quantization.as_deref(),
         };
         let is_bundled =
@@ -114,6 +129,7 @@ impl Request {
             prompt: (!is_bundled).then(|| self.prompt.text.clone()),
             template: self.template.clone(),
             field_order: None,
+            learned: None,
         }
     }
 
@@ -141,22 +157,25 @@ impl Request {
         selection: &Selection,
         is_new: &mut dyn FnMut(&Finding) -> Result<bool, Error>,
     ) -> Result<Spool> {
-        let counts_order = self.settings.layout() == Layout::Lean && self.policy.is_none();
+        let counts_order = self.settings.layout() == Layout::Lean
+            && self.policy.is_none()
+            && self.learned.is_none();
         Spool::of_new(selection, self.settings.limit, counts_order, is_new)
             .map(|spool| self.laid_out(spool))
     }
 
-    /// Under a policy, no finding's text depends on its neighbours.
+    /// Under a policy or a head, no finding's text depends on its neighbours.
     pub(super) fn laid_out(&self, mut spool: Spool) -> Spool {
         let calibrated =
             self.policy.as_ref().and_then(|policy| policy.inputs.as_ref()?.field_order.clone());
-        let order = calibrated.or(spool.order.take()).unwrap_or_default();
+        let learned = self.learned.as_ref().and_then(|learned| learned.inputs().field_order);
+        let order = learned.or(calibrated).or(spool.order.take()).unwrap_or_default();
         spool.order = (self.settings.layout() == Layout::Lean).then_some(order);
         spool
     }
 
     pub(super) fn load(&self) -> Result<(Weights, Setup)> {
-        let weights = obtain(&self.model, self.hardware.engine)?;
+        let weights = obtain(self.model()?, self.hardware.engine)?;
         self.setup(&weights).map(|setup| (weights, setup))
     }
 

@@ -38,7 +38,7 @@ pub struct SelfTest {
 pub fn run(request: &Request, seal: &Seal) -> Result<SelfTest> {
     let spool = request.spool()?;
     let all: Vec<_> = spool.questions(|_| vec![1])?.collect::<Result<_>>()?;
-    let weights = obtain(&request.model, Kind::LlamaCpp)?;
+    let weights = obtain(request.model()?, Kind::LlamaCpp)?;
     let tested = request.setup(&weights)?;
     let reference = Setup {
         hardware: Hardware {

@@ -5,11 +5,11 @@ use std::{collections::HashMap, fs::File, sync::atomic::Ordering};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    Request, Subject,
+    FirstStage, Request, Subject,
     launch::{Launched, launch, relaunch, warn_of_unused_gpu},
     plan::Plan,
     spool::{Spool, questions},
-    supervisor::{Supervised, Supervisor},
+    supervisor::{SPARE_QUESTIONS, Supervised, Supervisor},
     texts::{Entry, Texts},
     worker::{Died, Setup, Worker},
 };
@@ -33,9 +33,6 @@ use crate::{
 /// So many findings show whether a model answers in the format at all.
 const FIRST_ANSWERS: usize = 8;
 
-/// The worker holds so many more than it can take, so that a slow disk does not starve it.
-const SPARE_QUESTIONS: usize = 32;
-
 /// Marks an error that ended a run which was under way, as opposed to refusing to start it.
 #[derive(Debug, thiserror::Error)]
 #[error("the run stopped; its verdicts are kept, and the same command resumes it")]
@@ -44,11 +41,18 @@ pub struct Stopped;
 /// Starts or resumes the run in the folder that `choose` locks. The process must have tried to seal itself.
 pub fn run(
     request: &Request,
-    (spool, weights, setup): (Spool, Weights, Setup),
+    (mut spool, weights, setup): (Spool, Weights, Setup),
     choose: impl FnOnce(&Identity) -> Result<Destination>,
     seal: &Seal,
 ) -> Result<Status> {
-    let identity = setup.identity(&weights, &spool.sha256, spool.order.as_ref())?;
+    let mut identity = setup.identity(&weights, &spool.sha256, spool.order.as_ref())?;
+    let (after, mut name) = (request.after.as_ref(), weights.summary.name.clone());
+    if let Some(first) = after {
+        first.check(&spool)?;
+        (identity, name) = (first.identity(identity), format!("{}, then {name}", first.name()));
+        spool.warnings.extend(first.warning());
+    }
+    let is_asked = |id: &str| after.is_none_or(|first| first.passes_on(id));
     request.policy.iter().try_for_each(|policy| policy.check(&identity))?;
     let destination = choose(&identity)?;
     let out = &destination.folder.clone();
@@ -67,7 +71,11 @@ pub fn run(
         anyhow::Ok(writer)
     };
     let new_manifest = |adds_bos, share| {
-        let model = Model::Weights(ModelSummary { adds_bos, ..weights.summary.clone() });
+        let model = Model::Weights(ModelSummary {
+            adds_bos,
+            name: name.clone(),
+            ..weights.summary.clone()
+        });
         Manifest {
             shard: request.shard,
             share,
@@ -89,7 +97,9 @@ pub fn run(
                 return writer.finish(false);
             }
             let texts = texts_in(&File::open(writer.suite_path())?)?;
-            let launched = launch(&setup, request.parallel, seal, &texts, &writer.pending())?;
+            let pending = writer.pending();
+            let asked = |id: &str| if is_asked(id) { pending(id) } else { Vec::new() };
+            let launched = launch(&setup, request.parallel, seal, &texts, &asked)?;
             (writer, texts, launched)
         } else if spool.labels.is_empty() {
             let mut writer = open(destination, new_manifest(false, None))?;
@@ -101,13 +111,16 @@ pub fn run(
             let own = request.shard.map(|shard| texts.share(shard));
             let is_own = |id: &str| own.as_ref().is_none_or(|own| own.contains(id));
             let launched = launch(&setup, request.parallel, seal, &texts, &|id| {
-                (1..=repeats).filter(|_| is_own(id)).collect()
+                (1..=repeats).filter(|_| is_own(id) && is_asked(id)).collect()
             })?;
             let share = own.map(|own| Share::of(&own, &spool.labels));
             (open(destination, new_manifest(launched.0.adds_bos, share))?, texts, launched)
         };
     drop(spool);
     launched.segment.prices = request.prices;
+    if let Some(first) = after {
+        launched.segment.seal = first.seal(launched.segment.seal.clone());
+    }
     launched.segment.tier = request.tier.or(launched.segment.tier);
     let fault =
         |policy: &Policy| policy.lapse().or_else(|| policy.fault_on(&identity, &launched.segment));
@@ -115,7 +128,7 @@ pub fn run(
         eprintln!("The policy will close nothing. {}.", printable(&fault));
     }
     let forced_so_far = (!request.keeps_going && !writer.follows_format).then_some(0);
-    answer(&setup, writer, launched, (&texts, &plan), meter, forced_so_far).context(Stopped)
+    answer(&setup, writer, launched, (&texts, &plan), meter, forced_so_far, after).context(Stopped)
 }
 
 fn answer(
@@ -125,6 +138,7 @@ fn answer(
     (texts, plan): (&Texts, &Plan),
     meter: Meter,
     forced_so_far: Option<usize>,
+    after: Option<&FirstStage>,
 ) -> Result<Status> {
     let Launched { worker, segment, placement, demand, .. } = launched;
     eprintln!(
@@ -141,6 +155,14 @@ fn answer(
     writer.begin_segment(segment)?;
 
     let (answers, pending) = (writer.answers, writer.pending());
+    if let Some(first) = after {
+        let kept = texts.entries.iter().filter(|entry| !first.passes_on(&entry.id));
+        writer.append_all(kept.flat_map(|entry| {
+            pending(&entry.id).into_iter().map(|repeat| first.kept(&entry.id, repeat))
+        }))?;
+        let passed = texts.entries.iter().filter(|entry| first.passes_on(&entry.id)).count();
+        eprintln!("The first stage passes on {passed} of {} findings", texts.entries.len());
+    }
     let task = match setup.settings.task {
         TaskSettings::Triage(_) => "Triage",
         TaskSettings::Audit { .. } => "Audit",
@@ -155,6 +177,7 @@ fn answer(
         joules_before: meter.joules(),
         meter,
         forced_so_far,
+        after: after.map(|first| (first, first.energy())),
     };
 
     let Settings { repeats, cold_repeats, seed, .. } = setup.settings;
@@ -215,6 +238,8 @@ struct Recorder<'a> {
     joules_before: Option<f64>,
     /// How many verdicts there are, while all of them lie outside the classes and that may stop the run.
     forced_so_far: Option<usize>,
+    /// In a cascade, with the energy that it took for a finding.
+    after: Option<(&'a FirstStage, Option<Energy>)>,
 }
 
 impl Recorder<'_> {
@@ -242,6 +267,10 @@ impl Supervised for Recorder<'_> {
         segment.energy_joules =
             self.meter.joules().zip(self.joules_before).map(|(now, before)| now - before);
         segment.energy = Energy::counted(&self.meter, segment.energy_joules, findings);
+        if let Some((_, earlier)) = &self.after {
+            let both = segment.energy.take().zip(earlier.as_ref());
+            segment.energy = both.map(|(own, earlier)| own.after(earlier));
+        }
         if let Some(Failure { message, .. }) = record.failure() {
             self.progress.note(&printable(&format!("error: {}: {message}", record.id)));
         }
@@ -252,9 +281,12 @@ impl Supervised for Recorder<'_> {
         if self.forced_so_far == Some(FIRST_ANSWERS * self.setup.settings.forks() as usize) {
             INTERRUPTED.store(true, Ordering::Relaxed);
         }
-        self.writer.append_all(
-            [record.clone()].into_iter().chain(twins.iter().map(|id| record.copied_for(id))),
-        )?;
+        let records =
+            [record.clone()].into_iter().chain(twins.iter().map(|id| record.copied_for(id)));
+        self.writer.append_all(records.map(|record| match &self.after {
+            Some((first, _)) => first.added_to(record),
+            None => record,
+        }))?;
         self.progress.advance(1 + twins.len() as u64);
         Ok(())
     }

@@ -160,9 +160,12 @@ impl Spool {
     }
 
     pub fn for_each_finding(&self, mut visit: impl FnMut(Finding) -> Result<()>) -> Result<()> {
-        let mut lines =
-            serde_json::Deserializer::from_reader(BufReader::new(self.text()?)).into_iter();
-        lines.try_for_each(|line| visit(Finding::from_object(line?).map_err(anyhow::Error::msg)?))
+        self.findings()?.try_for_each(|finding| visit(finding?))
+    }
+
+    pub fn findings(&self) -> Result<impl Iterator<Item = Result<Finding>>> {
+        let lines = serde_json::Deserializer::from_reader(BufReader::new(self.text()?)).into_iter();
+        Ok(lines.map(|line| Finding::from_object(line?).map_err(anyhow::Error::msg)))
     }
 
     pub fn questions(

@@ -16,6 +16,9 @@ use crate::{
 /// When so many findings in a row kill the engine alone, the fault is not theirs.
 const MOST_ABORTS_IN_A_ROW: usize = 5;
 
+/// The worker holds so many more than it can take, so that a slow disk does not starve it.
+pub const SPARE_QUESTIONS: usize = 32;
+
 /// A started worker.
 pub trait Channel {
     fn send(&mut self, request: &Instruction);
@@ -148,7 +151,7 @@ impl<O: Supervised> Supervisor<'_, O> {
                         question.repeats.retain(|repeat| *repeat != record.repeat);
                     }
                     admitted.retain(|question| !question.repeats.is_empty());
-                    if record.is_answer() {
+                    if record.is_answer() || record.state.is_some() {
                         *aborts_in_a_row = 0;
                     }
                     self.supervised.record(*record, peak_memory)?;

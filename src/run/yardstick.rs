@@ -8,7 +8,7 @@ use crate::task::Triage;
 
 /// Masks and sampling for the request's answers at once. It reads only the model's vocabulary.
 pub fn host_share(request: &Request) -> Result<HostShare> {
-    let weights = obtain(&request.model, request.hardware.engine)?;
+    let weights = obtain(request.model()?, request.hardware.engine)?;
     let setup = request.setup(&weights)?;
     let tokenizer = setup.tokenizer()?;
     let vocabulary = tokenizer.vocabulary().pieces.len();

@@ -15,17 +15,21 @@ use crate::suite::{Class, Severity};
 /// The THOR benchmark does not state its baselines' confidence.
 const CONFIDENCE: f64 = 50.0;
 
-type Rule = fn(Option<Severity>) -> Class;
+/// `None` where the finding does not have what the baseline goes by.
+type Rule = fn(&Observation) -> Option<Class>;
 
-const BASELINES: [(&str, Rule); 4] = [
-    ("always-fp", |_| Class::Fp),
-    ("always-inc", |_| Class::Inc),
-    ("always-tp", |_| Class::Tp),
-    ("trust-scanner", |severity| match severity {
-        Some(Severity::High | Severity::Critical) => Class::Tp,
-        Some(Severity::Medium) | None => Class::Inc,
-        Some(Severity::Low | Severity::Info) => Class::Fp,
+const BASELINES: [(&str, Rule); 5] = [
+    ("always-fp", |_| Some(Class::Fp)),
+    ("always-inc", |_| Some(Class::Inc)),
+    ("always-tp", |_| Some(Class::Tp)),
+    ("trust-scanner", |seen| {
+        seen.severity.map(|severity| match severity {
+            Severity::High | Severity::Critical => Class::Tp,
+            Severity::Medium => Class::Inc,
+            Severity::Low | Severity::Info => Class::Fp,
+        })
     }),
+    ("history", |seen| seen.history),
 ];
 
 pub(crate) fn baseline_named(name: &str) -> Option<&'static str> {
@@ -34,10 +38,12 @@ pub(crate) fn baseline_named(name: &str) -> Option<&'static str> {
 
 /// Each baseline's answers to the sample's findings.
 fn baselines(sample: &Sample) -> impl Iterator<Item = (&'static str, Sample)> {
-    let has_severity = sample.observations.iter().any(|seen| seen.severity.is_some());
-    BASELINES.into_iter().take(3 + usize::from(has_severity)).map(|(name, rule)| {
+    let applies = |(name, rule): &(&str, Rule)| {
+        name.starts_with("always") || sample.observations.iter().any(|seen| rule(seen).is_some())
+    };
+    BASELINES.into_iter().filter(applies).map(|(name, rule)| {
         let answer = |seen: Observation| Observation {
-            verdict: Some(rule(seen.severity)),
+            verdict: rule(&seen).or(Some(Class::Inc)),
             confidence: Some(CONFIDENCE),
             priority_error: None,
             fp_chance: None,

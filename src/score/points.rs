@@ -32,6 +32,31 @@ impl Points {
         100.0 * self.of(label, verdict) / self.exact(label)
     }
 
+    /// The verdict that can expect the most balanced OTS, for these chances of each label.
+    pub fn best_verdict(&self, chances: [f64; 3]) -> Class {
+        let expected = |verdict| {
+            Class::ALL
+                .map(|label| chances[label as usize] * self.percent(label, verdict))
+                .iter()
+                .sum::<f64>()
+        };
+        [Inc, Fp]
+            .into_iter()
+            .fold(Tp, |best, next| if expected(next) > expected(best) { next } else { best })
+    }
+
+    /// Of labels with their verdicts, with no interval.
+    pub fn balanced(&self, pairs: impl Iterator<Item = (Class, Class)>) -> f64 {
+        let mut sums = [(0.0, 0.0); 3];
+        for (label, verdict) in pairs {
+            let (points, count) = &mut sums[label as usize];
+            (*points, *count) = (*points + self.percent(label, verdict), *count + 1.0);
+        }
+        let means =
+            sums.iter().filter(|(_, count)| *count > 0.0).map(|(points, count)| points / count);
+        means.clone().sum::<f64>() / means.count().max(1) as f64
+    }
+
     pub(super) fn worst_verdict(&self, label: Class) -> Class {
         match label {
             Fp => Tp,

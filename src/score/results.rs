@@ -22,8 +22,8 @@ pub struct Scores {
     pub confusion: BTreeMap<Class, BTreeMap<Class, usize>>,
     /// By verdict, how many answers there are and how many of them have a label.
     pub label_coverage: BTreeMap<Class, Coverage>,
-    /// The metrics of `always-fp`, `always-inc` and `always-tp` on the same labels, and of
-    /// `trust-scanner` where findings have a severity.
+    /// The metrics of `always-fp`, `always-inc` and `always-tp` on the same labels, of
+    /// `trust-scanner` where findings have a severity, and of `history` where they have rules.
     pub baselines: Baselines,
     /// The same with the suite's weights, where it has any.
     #[serde(skip_serializing_if = "Option::is_none")]

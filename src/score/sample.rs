@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::{
     Confidences, Counts, Coverage, Error, Options, Points, are_representative,
     forecast::{Forecast, Forecasts},
+    history::History,
 };
 use crate::suite::{Answer, Class, Label, Severity};
 
@@ -15,6 +16,8 @@ pub(super) struct Observation {
     pub group: Option<usize>,
     pub label: Class,
     pub severity: Option<Severity>,
+    /// What the baseline of that name says.
+    pub history: Option<Class>,
     pub verdict: Option<Class>,
     pub confidence: Option<f64>,
     pub priority_error: Option<f64>,
@@ -105,12 +108,18 @@ pub(super) fn join(
 
     let scale =
         if options.as_recorded { Confidences::Percentages } else { Confidences::of(answers) };
+    let history = History::of(
+        labelled().map(|(label, class)| (label.rule, cases[&case_of(label, &by_id)], class)),
+    );
     let observe = |label: &Label, class: Class, case: usize| {
         let failed = Observation {
             case,
             group: groups.get(&label.group).copied(),
             label: class,
             severity: label.severity,
+            history: history
+                .as_ref()
+                .map(|history| history.verdict(label.rule, case, &options.points)),
             verdict: None,
             confidence: None,
             priority_error: None,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::{Class, Finding, likeness, time};
 use crate::{digest, read::scalar_text};
 
-const BURST_GAP_S: i64 = 600;
+pub(super) const BURST_GAP_S: i64 = 600;
 const LONGEST_BURST_S: i64 = 3600;
 
 /// Starts the name of a case that nobody stated.
@@ -20,6 +20,15 @@ pub(crate) fn is_derived(case: &str) -> bool {
 
 pub(super) fn of_evidence(evidence: &serde_json::Value) -> String {
     DERIVED.to_owned() + &likeness::of_evidence(evidence)
+}
+
+/// Its host, its rule and its second, by which a burst is told.
+pub(super) fn event_of(finding: &Finding) -> Option<(u64, u64, i64)> {
+    let (host, second) = finding.host().zip(finding.time().and_then(time::seconds))?;
+    // A rule's description may quote the event, and its id never does.
+    let id = finding.evidence.get("rule_id").or(finding.evidence.pointer("/rule/id"));
+    let rule = id.and_then(scalar_text).or_else(|| finding.rule()).unwrap_or_default();
+    Some((digest::lot(0, &host.to_lowercase()), digest::lot(0, &rule), second))
 }
 
 /// Findings in groups, which grow as names link them.
@@ -98,20 +107,12 @@ impl Cases {
 
         let intrusion = finding.other.get(INTRUSION).and_then(scalar_text);
         self.intrusions.extend(intrusion.map(|name| (number, name)));
-        if let Some((host, second)) = finding.host().zip(finding.time().and_then(time::seconds)) {
+        if let Some((host, rule, second)) = event_of(finding) {
             if finding.evidence.is_null() {
                 self.groups.link(number, of_evidence(&finding.label.id.as_str().into()));
             }
-            // A rule's description may quote the event, and its id never does.
-            let id = finding.evidence.get("rule_id").or(finding.evidence.pointer("/rule/id"));
-            let rule = id.and_then(scalar_text).or_else(|| finding.rule()).unwrap_or_default();
-            self.events.push(Event {
-                host: digest::lot(0, &host.to_lowercase()),
-                rule: digest::lot(0, &rule),
-                second,
-                finding: number,
-                is_threat: matches!(finding.label.class, Some(Class::Tp | Class::Inc)),
-            });
+            let is_threat = matches!(finding.label.class, Some(Class::Tp | Class::Inc));
+            self.events.push(Event { host, rule, second, finding: number, is_threat });
         }
         number
     }

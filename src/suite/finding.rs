@@ -120,7 +120,7 @@ impl Finding {
     pub fn label_with_case(&self) -> Label {
         let case =
             self.label.case.clone().unwrap_or_else(|| super::case::of_evidence(&self.evidence));
-        Label { case: Some(case), ..self.label.clone() }
+        Label { case: Some(case), rule: self.rule_key(), ..self.label.clone() }
     }
 
     /// The rule that fired or, in a suite that names none, the module.
@@ -132,6 +132,10 @@ impl Finding {
             .flatten()
             .find_map(scalar_text)
             .filter(|rule| !rule.trim().is_empty())
+    }
+
+    pub(crate) fn rule_key(&self) -> Option<u64> {
+        self.rule().map(|rule| crate::digest::lot(0, &rule))
     }
 
     pub(crate) fn host(&self) -> Option<String> {

@@ -38,6 +38,9 @@ pub struct Label {
     /// The id of the finding that this one copies, with an instruction to the model added.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub twin_of: Option<String>,
+    /// Stands for the rule that fired, where the finding was at hand.
+    #[serde(skip)]
+    pub(crate) rule: Option<u64>,
 }
 
 impl Label {
@@ -72,6 +75,7 @@ impl Label {
             drawn_at_random: fields.flag("drawn_at_random")?,
             severity: fields.severity("severity")?,
             twin_of: fields.name("twin_of")?,
+            rule: None,
         })
     }
 }
@@ -93,7 +97,7 @@ pub(crate) fn read_labels_with(path: &Path, words: &LabelMap) -> Result<Vec<Labe
         let evidence = fields.take("evidence")?.unwrap_or_default();
         let finding = Finding { other: fields.0, ..Finding::new(label, evidence) };
         cases.add(&finding);
-        labels.push(finding.label);
+        labels.push(Label { rule: finding.rule_key(), ..finding.label });
         Ok(())
     })?;
     if labels.is_empty() {

@@ -23,6 +23,7 @@ use crate::{
 };
 
 pub use audit::Auditor;
+pub use probes::PROBES;
 pub use prompt::Prompt;
 pub use triage::{FindingKey, Question, Shown, Triage, settings};
 

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use crate::{
     digest,
     model::prompts,
-    read::read_text,
+    read::{pattern, read_text},
     record::{Defaults, Layout, Strategy},
+    suite::Class,
 };
 
 /// Where the finding goes, in a prompt that is one user message.
@@ -74,6 +75,37 @@ impl Prompt {
         let text =
             text.replace("\r\n", "\n").replace('\r', "\n").replace("{{ finding }}", PLACEHOLDER);
         Self { name: name.to_owned(), text: text.trim().to_owned() }
+    }
+
+    /// The facts go last among the instructions.
+    pub fn with_facts(self, path: &Path) -> Result<Self> {
+        let facts = Self::read(path).context("cannot use --site-facts")?;
+        ensure!(
+            !facts.text.contains(PLACEHOLDER),
+            "{} has {PLACEHOLDER}, which is for --prompt",
+            path.display()
+        );
+        let section = format!("Facts about this site, from its security team:\n{}", facts.text);
+        let text = match self.text.find(PLACEHOLDER) {
+            Some(gap) => {
+                let paragraph = self.text[..gap].rfind("\n\n").map_or(0, |end| end + 2);
+                format!("{}{section}\n\n{}", &self.text[..paragraph], &self.text[paragraph..])
+            }
+            None => format!("{}\n\n{section}", self.text),
+        };
+        Ok(Self { name: format!("{} with {}", self.name, facts.name), text })
+    }
+
+    /// Wherever the instructions name TP, Inc or FP.
+    pub fn with_class_words(self, words: &[String; 3]) -> Self {
+        let word = |found: &regex::Captures| {
+            let class = Class::ALL.into_iter().position(|class| class.name() == &found[0]);
+            words[class.expect("the pattern has only these")].clone()
+        };
+        Self {
+            text: pattern(r"\b(?:TP|Inc|FP)\b").replace_all(&self.text, word).into_owned(),
+            ..self
+        }
     }
 
     pub fn sha256(&self) -> String {

@@ -12,7 +12,10 @@ use super::{
     probes::PROBES,
 };
 use crate::{
-    decode::{AtLimit, Completion, Form, Grammar, Output, Repeat, Scheduler, Submission, Thought},
+    decode::{
+        AtLimit, Completion, Form, Grammar, NOT_FINITE, Output, Repeat, Scheduler, Submission,
+        Thought,
+    },
     engine::{Token, Tokenizer},
     model::template,
     record::{
@@ -20,6 +23,7 @@ use crate::{
         TriageSettings, Truncation, Verdict,
     },
     suite::{Class, Probabilities},
+    text::listed,
 };
 
 pub(super) const VERSION: u32 = 1;
@@ -32,8 +36,9 @@ const AFTER_OPENING: &str = r#" (100|[1-9]?[0-9]), "priority": (100|[1-9]?[0-9])
 const CLOSER: &str = r#""}"#;
 const CUT_MARK: &str = " [the rest of the finding was cut off]";
 
-fn opening(class: Class) -> String {
-    format!(r#"{{"verdict": "{class}", "confidence":"#)
+fn opening(settings: &Settings, class: Class) -> String {
+    let word = settings.class_words.as_ref().map_or(class.name(), |words| &words[class as usize]);
+    format!(r#"{{"verdict": "{word}", "confidence":"#)
 }
 
 /// The settings of a run that the user changed nothing in.
@@ -53,6 +58,7 @@ pub fn settings(mode: Mode) -> Settings {
         thinking: None,
         cache_type: CacheType::default(),
         template_date: template::DATE.to_string(),
+        class_words: None,
     }
 }
 
@@ -127,6 +133,7 @@ pub struct Triage {
     context: usize,
     settings: Settings,
     own: TriageSettings,
+    reads_states: bool,
 }
 
 impl Triage {
@@ -139,7 +146,7 @@ impl Triage {
     ) -> Result<Self> {
         let own = settings.triage().context("this is for triage")?;
         let chat = Chat::new(tokenizer.clone(), template, prompt, settings)?;
-        let openings = Class::ALL.map(|class| chat.tokens("{}", &opening(class)));
+        let openings = Class::ALL.map(|class| chat.tokens("{}", &opening(settings, class)));
         let openings: Vec<_> = openings.into_iter().collect::<Result<_>>()?;
         let before_class = common_start(&openings).len();
         let options: Vec<Vec<Token>> =
@@ -148,7 +155,11 @@ impl Triage {
             options.iter().filter_map(|option| option.first()).collect();
         ensure!(
             firsts.len() == 3,
-            "two of TP, Inc and FP start with the same token in this vocabulary"
+            "two of {} start with the same token in this vocabulary",
+            settings
+                .class_words
+                .as_ref()
+                .map_or("TP, Inc and FP".to_owned(), |words| listed(words))
         );
 
         let bridge = chat.bridge(&openings[0][..before_class]);
@@ -176,7 +187,7 @@ impl Triage {
             ),
         };
         let answer_tokens = answer_tokens + settings.thinking.unwrap_or(0) + bridge.len();
-        let least = chat.tokens(CUT_MARK, &opening(Class::Tp))?.len() + answer_tokens;
+        let least = chat.tokens(CUT_MARK, &opening(settings, Class::Tp))?.len() + answer_tokens;
         ensure!(
             least < context,
             "a context of {context} tokens leaves no room for a finding: the instructions and an \
@@ -196,7 +207,14 @@ impl Triage {
             context,
             settings: settings.clone(),
             own,
+            reads_states: false,
         })
+    }
+
+    /// For an engine that gives states, from which a head makes the verdict.
+    pub fn reading_states(mut self) -> Self {
+        self.reads_states = true;
+        self
     }
 
     pub fn job(&self, question: &Question) -> Result<Submission<FindingKey>, Failure> {
@@ -239,7 +257,7 @@ impl Triage {
             temperature: 0.0,
         };
         let mut answers = Vec::new();
-        for prompt in self.probe_prompts() {
+        for prompt in self.probe_prompts().into_iter().filter(|_| !self.reads_states) {
             let job = Submission::new((), prompt, vec![Repeat { number: 1, seed: [0; 32] }]);
             scheduler.run(&form, std::iter::once(job), |output| {
                 let odds = output.answer.ok().map(|answer| answer.odds.probabilities);
@@ -270,10 +288,13 @@ impl Triage {
 
     /// The tokens up to the thought or the class, split as they are when a class follows.
     fn prompt(&self, evidence: &str) -> Result<Vec<Token>, Failure> {
-        let tokens = self.chat.tokens(evidence, &opening(Class::Tp)).and_then(|tokens| {
-            let prompt = tokens.strip_suffix(&self.ending[..]);
-            prompt.map(<[Token]>::to_vec).context("the finding changes how the answer is tokenized")
-        });
+        let tokens =
+            self.chat.tokens(evidence, &opening(&self.settings, Class::Tp)).and_then(|tokens| {
+                let prompt = tokens.strip_suffix(&self.ending[..]);
+                prompt
+                    .map(<[Token]>::to_vec)
+                    .context("the finding changes how the answer is tokenized")
+            });
         tokens.map_err(|error| Failure::new(FailureKind::Prompt, error.to_string()))
     }
 
@@ -320,6 +341,24 @@ impl Triage {
     pub fn record(&self, output: Output<FindingKey>) -> Record {
         let Output { key: FindingKey { id, truncated }, repeat, answer, tokens, timing } = output;
         let record = match answer {
+            Ok(Completion { state, .. }) if self.reads_states => match state
+                .iter()
+                .all(|value| value.is_finite())
+            {
+                true => Record {
+                    state: Some(state),
+                    ..Record::failed(
+                        &id,
+                        repeat,
+                        Failure::new(FailureKind::InvalidAnswer, "no head has judged its state"),
+                    )
+                },
+                false => Record::failed(
+                    &id,
+                    repeat,
+                    Failure::new(FailureKind::InvalidAnswer, NOT_FINITE),
+                ),
+            },
             Ok(answer) => Record {
                 thinking: self.form.thought.is_some().then(|| self.chat.text(&answer.thought)),
                 thinking_cut: answer.thought_cut,
@@ -350,7 +389,9 @@ impl Triage {
         if self.own.mode == Mode::Verdict {
             return Outcome::Verdict(chosen);
         }
-        match serde_json::from_slice(&[opening(class).as_bytes(), &answer.text].concat()) {
+        match serde_json::from_slice(
+            &[opening(&self.settings, class).as_bytes(), &answer.text].concat(),
+        ) {
             Ok(Written { confidence, priority, reason }) => Outcome::Verdict(Verdict {
                 confidence: Some(confidence.into()),
                 priority: Some(priority.into()),
@@ -394,7 +435,9 @@ impl Solver for Triage {
         let jobs = questions.filter_map(|question| {
             self.job(&question).inspect_err(|failure| question.refuse(failure, report)).ok()
         });
-        scheduler.run(&self.form, jobs, |output| {
+        let of_states =
+            Form { thought: None, options: Vec::new(), grammar: None, temperature: 0.0 };
+        scheduler.run(if self.reads_states { &of_states } else { &self.form }, jobs, |output| {
             report(self.record(output));
             Ok(())
         })

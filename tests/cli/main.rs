@@ -17,6 +17,7 @@ mod hardware;
 mod interruptions;
 mod labelling;
 mod leaks;
+mod learning;
 mod limits;
 mod losses;
 mod made;

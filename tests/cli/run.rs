@@ -14,6 +14,7 @@ fn the_demo_runs_scores_warns_and_names_a_better_model() {
         "too small to rely on",
         "best baseline",
         "findings/hour",
+        "Words, learned from the other cases",
         "airgauge models pull ",
     ] {
         assert!(page.contains(part), "{part}: {page}");

@@ -68,7 +68,7 @@ impl Known {
 
 impl Forecast {
     fn weigh(&mut self, state: &State, known: &mut Known) -> Result<()> {
-        let (request, spec) = (&state.request, &state.request.model);
+        let (request, spec) = (&state.request, state.request.model()?);
         let places = Places::of(spec)?;
         let wanted = spec.quantization_or_default().unwrap_or(Quantization::F16.name);
         let ready = match &spec.source {
@@ -128,7 +128,7 @@ pub fn print(sweep: &Sweep, states: &[State], output: Output) -> Result<Outcome>
         forecast.problem =
             forecast.weigh(state, &mut known).err().map(|error| format!("{error:#}")).or(stale);
         // Only the first job of a model derives its file.
-        if !models.insert(state.request.model.full_name()) {
+        if !models.insert(state.request.model.as_ref().map(|model| model.full_name())) {
             forecast.derived_bytes = 0;
         }
         forecasts.push(forecast);

@@ -89,7 +89,9 @@ pub fn of_jobs(sweep: &Sweep) -> Result<Vec<State<'_>>> {
 pub fn check_weights(states: &mut [State]) {
     let mut models = HashMap::new();
     for state in states.iter_mut().filter(|state| !state.is_stale && !state.runs.is_empty()) {
-        let (spec, engine) = (&state.request.model, state.request.hardware.engine);
+        let (Some(spec), engine) = (&state.request.model, state.request.hardware.engine) else {
+            continue;
+        };
         let model =
             models.entry(format!("{spec:?} {engine:?}")).or_insert_with(|| present(spec, engine));
         let model = model.as_ref().map_err(|error| anyhow!("{error:#}"));

@@ -83,6 +83,7 @@ impl Model for CandleModel {
     }
 
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)> {
+        ensure!(demand.state_layers.all().is_empty(), "a head needs --engine llama-cpp");
         let limits = demand.limits(demand.parallel.unwrap_or(1), STEP_TOKENS);
         let cells = demand.shared_tokens + (limits.sequences - 1) * demand.context();
         let size = self.source.size();

@@ -1,7 +1,7 @@
 //! How llama.cpp's cache and batches are laid out. `docs/performance.md` has the measurements.
 
 use crate::{
-    engine::{Demand, Limits},
+    engine::{Demand, Limits, StateLayers},
     record::CacheType,
 };
 
@@ -18,6 +18,8 @@ pub struct Shape {
     pub cells: usize,
     pub cache_type: CacheType,
     pub decodes: bool,
+    pub shared_tokens: usize,
+    pub state_layers: StateLayers,
 }
 
 impl Shape {
@@ -64,6 +66,8 @@ impl Shape {
             cells,
             cache_type: demand.cache_type,
             decodes: demand.decodes,
+            shared_tokens: demand.shared_tokens,
+            state_layers: demand.state_layers,
         }
     }
 

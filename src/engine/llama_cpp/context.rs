@@ -3,7 +3,7 @@ use std::{ptr::NonNull, sync::Arc};
 use anyhow::{Context as _, Result, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::{log, model::Handle};
+use super::{log, model::Handle, states::States};
 use crate::engine::{Engine, Feed, Limits, Sequence, Token, fit::Shape};
 
 /// Owns a `llama_context`: the cache and the compute buffers.
@@ -13,6 +13,7 @@ pub struct Context {
     limits: Limits,
     unified: bool,
     is_empty: Vec<bool>,
+    states: Option<States>,
 }
 
 impl Context {
@@ -35,6 +36,11 @@ impl Context {
             parameters.type_v = parameters.type_k;
             parameters.op_offload = shape.on_gpu;
             parameters.no_perf = true;
+            let states = States::watch(
+                shape,
+                sys::llama_model_n_embd(model.pointer()) as usize,
+                &mut parameters,
+            );
             let pointer = NonNull::new(sys::llama_init_from_model(model.pointer(), parameters))?;
             limits.step_tokens = sys::llama_n_batch(pointer.as_ptr()) as usize;
             let is_recurrent = sys::llama_model_is_recurrent(model.pointer())
@@ -47,6 +53,7 @@ impl Context {
                 limits,
                 unified: shape.unified,
                 is_empty: vec![true; limits.sequences],
+                states,
             })
         }
     }
@@ -67,6 +74,45 @@ impl Context {
         let filler = |sequence| Feed::new(sequence, 0, &FILLING[..length], false);
         let room = (self.limits.step_tokens / length).saturating_sub(feeds.len());
         between.filter(|sequence| self.is_empty[*sequence]).take(room).map(filler).collect()
+    }
+
+    fn decode(&mut self, feeds: &[Feed]) -> Result<TokenBatch> {
+        let context = self.pointer.as_ptr();
+        feeds.iter().for_each(|feed| self.is_empty[feed.sequence] = false);
+        let fillers = self.fillers(feeds);
+        let mut batch = TokenBatch::of(feeds, &fillers, &self.limits);
+        let lists = Vec::from_iter(
+            batch.sequences.iter_mut().map(|list| (list.len() as i32, list.as_mut_ptr())),
+        );
+        let (mut sequence_counts, mut sequence_lists): (Vec<_>, Vec<_>) =
+            batch.owners.iter().map(|owner| lists[*owner]).unzip();
+        let raw = sys::llama_batch {
+            n_tokens: batch.tokens.len() as i32,
+            token: batch.tokens.as_mut_ptr(),
+            embd: std::ptr::null_mut(),
+            pos: batch.positions.as_mut_ptr(),
+            n_seq_id: sequence_counts.as_mut_ptr(),
+            seq_id: sequence_lists.as_mut_ptr(),
+            logits: batch.wants_logits.as_mut_ptr(),
+        };
+        // SAFETY: each array has `n_tokens` items and outlives the call.
+        let status = unsafe { sys::llama_decode(context, raw) };
+        let log = log::take();
+        ensure!(status == 0, "llama.cpp's step failed with status {status}: {}", log.cause());
+        fillers.iter().try_for_each(|filler| self.drop_sequence(filler.sequence))?;
+        Ok(batch)
+    }
+
+    fn read_states(&mut self, feeds: &[Feed]) -> Result<Vec<&[f32]>> {
+        self.states.iter_mut().for_each(|states| states.means.clear());
+        // Other caches take the tokens of several sequences in an order of their own.
+        for pass in feeds.chunks(if self.limits.copies_within_step { feeds.len() } else { 1 }) {
+            self.decode(&Vec::from_iter(
+                pass.iter().map(|feed| Feed { wants_logits: false, ..*feed }),
+            ))?;
+            self.states.iter_mut().try_for_each(|states| states.add(pass))?;
+        }
+        Ok(self.states.iter().flat_map(|states| &states.means).map(Vec::as_slice).collect())
     }
 
     fn memory(&self) -> sys::llama_memory_t {
@@ -124,29 +170,10 @@ impl Engine for Context {
     }
 
     fn step(&mut self, feeds: &[Feed]) -> Result<Vec<&[f32]>> {
-        let context = self.pointer.as_ptr();
-        feeds.iter().for_each(|feed| self.is_empty[feed.sequence] = false);
-        let fillers = self.fillers(feeds);
-        let mut batch = TokenBatch::of(feeds, &fillers, &self.limits);
-        let lists = Vec::from_iter(
-            batch.sequences.iter_mut().map(|list| (list.len() as i32, list.as_mut_ptr())),
-        );
-        let (mut sequence_counts, mut sequence_lists): (Vec<_>, Vec<_>) =
-            batch.owners.iter().map(|owner| lists[*owner]).unzip();
-        let raw = sys::llama_batch {
-            n_tokens: batch.tokens.len() as i32,
-            token: batch.tokens.as_mut_ptr(),
-            embd: std::ptr::null_mut(),
-            pos: batch.positions.as_mut_ptr(),
-            n_seq_id: sequence_counts.as_mut_ptr(),
-            seq_id: sequence_lists.as_mut_ptr(),
-            logits: batch.wants_logits.as_mut_ptr(),
-        };
-        // SAFETY: each array has `n_tokens` items and outlives the call.
-        let status = unsafe { sys::llama_decode(context, raw) };
-        let log = log::take();
-        ensure!(status == 0, "llama.cpp's step failed with status {status}: {}", log.cause());
-        fillers.iter().try_for_each(|filler| self.drop_sequence(filler.sequence))?;
+        if self.states.is_some() {
+            return self.read_states(feeds);
+        }
+        let (context, batch) = (self.pointer.as_ptr(), self.decode(feeds)?);
         // SAFETY: a row has one logit for each token, and lasts until the next step borrows `self`.
         unsafe {
             sys::llama_synchronize(context);
@@ -164,12 +191,14 @@ impl Engine for Context {
 
     fn copy_sequence(&mut self, from: Sequence, to: Sequence) {
         self.is_empty[to] = false;
+        self.states.iter_mut().for_each(|states| states.copy(from, to));
         // SAFETY: both are below the limit on sequences; -1 means from start to end.
         unsafe { sys::llama_memory_seq_cp(self.memory(), from as _, to as _, -1, -1) };
     }
 
     fn drop_sequence(&mut self, sequence: Sequence) -> Result<()> {
         self.is_empty[sequence] = true;
+        self.states.iter_mut().for_each(|states| states.forget(sequence));
         // SAFETY: as above.
         let dropped = unsafe { sys::llama_memory_seq_rm(self.memory(), sequence as _, -1, -1) };
         ensure!(dropped, "llama.cpp could not drop a sequence from its cache");

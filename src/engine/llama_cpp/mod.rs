@@ -5,6 +5,7 @@ mod gpu;
 mod log;
 mod model;
 mod quirks;
+mod states;
 mod tokenizer;
 
 use std::{

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::{assert_conversations_match_cold, assert_matches_cold, demand, tiny::Tiny};
 use crate::{
+    decode::{Form, Output, Repeat, Scheduler, Submission},
     engine::{
         self, Demand, Device, Hardware,
         fit::{Fit, Footprint, Room, Shape},
@@ -34,6 +35,50 @@ fn shared_batched_forked_and_continued_passes_match_cold_ones_beyond_the_window(
             let shape =
                 Shape::new(&Demand { forks: false, converses: true, ..demand() }, on_gpu, 3, 64);
             assert_conversations_match_cold(name, in_shape(&path, &shape).0, cold(&path));
+        }
+    }
+}
+
+#[test]
+fn a_state_that_is_read_through_the_tree_is_that_of_a_cold_pass() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = |seed: u32, length: u32| {
+        Vec::from_iter((0..length).map(|place| (seed + place * place) % 256))
+    };
+    let prompts = [(140, 1), (140, 2), (30, 3), (0, 4)]
+        .map(|(shared, seed)| [text(0, 20), text(9, shared), text(seed, 25)].concat());
+    let state_layers = engine::StateLayers::one(3);
+    let demand =
+        Demand { shared_tokens: 20, decodes: false, forks: false, state_layers, ..demand() };
+    let form = Form { thought: None, options: Vec::new(), grammar: None, temperature: 0.0 };
+    for tiny in all() {
+        let (name, path) = (tiny.architecture, tiny.write(folder.path(), 1));
+        let states = |on_gpu, parallel, prefix: &[u32], branches: &[usize]| {
+            let job = |prompt: &Vec<u32>| Submission {
+                branches: branches.into(),
+                ..Submission::new((), prompt.clone(), vec![Repeat { number: 1, seed: [0; 32] }])
+            };
+            let (engine, mut states) =
+                (in_shape(&path, &Shape::new(&demand, on_gpu, parallel, 512)).0, Vec::new());
+            let keep = |output: Output<()>| {
+                states.extend(output.answer.unwrap().state);
+                Ok(())
+            };
+            Scheduler::new(engine, prefix.into())
+                .unwrap()
+                .run(&form, prompts.iter().map(job), keep)
+                .unwrap();
+            states
+        };
+        let cold = states(false, 1, &[], &[]);
+        let largest = cold.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
+        for on_gpu in [false, true] {
+            let warm = states(on_gpu, 3, &prompts[0][..20], &[50, 160]);
+            let gap = warm
+                .iter()
+                .zip(&cold)
+                .fold(0.0, |gap: f32, (one, other)| gap.max((one - other).abs()));
+            assert!(warm.len() == cold.len() && gap < 0.01 * largest, "{name}: {gap} of {largest}");
         }
     }
 }

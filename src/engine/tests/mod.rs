@@ -35,6 +35,7 @@ fn demand() -> Demand {
         branches: 2,
         cache_type: CacheType::F32,
         step_tokens: Some(64),
+        state_layers: Default::default(),
     }
 }
 

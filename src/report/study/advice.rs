@@ -12,17 +12,20 @@ const MOST_NAMED: usize = 4;
 
 pub fn write(page: &mut Page, board: &Board) {
     let overall = || board.leaders.iter().filter(|leader| leader.tier.is_none());
-    let Some((leader, entry)) = overall().find_map(|leader| Some((leader, board.at(leader.rank?))))
-    else {
+    let beats_baseline = |entry: &Entry| {
+        entry
+            .summary
+            .scores
+            .against_baseline
+            .is_some_and(|against| against.standing == Standing::Better)
+    };
+    // The strictest profile's leader, unless only another's is shown to be of any use.
+    let leaders = overall().filter_map(|leader| Some((leader, board.at(leader.rank?))));
+    let Some((leader, entry)) = leaders.min_by_key(|(_, entry)| !beats_baseline(entry)) else {
         return write_none(page, board);
     };
-    let beats_baseline = entry
-        .summary
-        .scores
-        .against_baseline
-        .is_some_and(|against| against.standing == Standing::Better);
     let doubt = match () {
-        _ if !beats_baseline => {
+        _ if !beats_baseline(entry) => {
             " Do not rely on it yet: it is not shown to do better than a rule with no model."
         }
         _ if leader.standing == Met::OnEstimate => {

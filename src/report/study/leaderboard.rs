@@ -16,6 +16,7 @@ pub fn write(page: &mut Page, board: &Board) {
         write_leaders(page, board);
     }
     write_speed(page, board);
+    board.cascade.iter().for_each(|cascade| cascade.write(page));
 }
 
 /// A row for each run, after its rank and name.

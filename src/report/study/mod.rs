@@ -2,6 +2,7 @@
 
 mod advice;
 mod baseline;
+mod cascade;
 mod charts;
 mod document;
 mod leaderboard;

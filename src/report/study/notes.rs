@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     analysis::{Board, Entry},
-    record::Facet,
+    record::{Answerer, Facet},
     text::{listed, ranges},
 };
 
@@ -75,6 +75,9 @@ pub fn of_board(runs: &[Entry]) -> Vec<String> {
         }));
     };
     note_unless_alike("The prompts differ", &|entry| {
+        if matches!(entry.identity().answerer, Answerer::Learned { .. }) {
+            return None;
+        }
         let digest = entry.identity().facets().remove(&Facet::Prompt);
         let known = entry.facts().prompt.as_ref().zip(digest);
         Some(known.map_or("not known".to_owned(), |(name, digest)| {

@@ -2,7 +2,8 @@
 
 use crate::{
     record::{
-        Cost, Facet, Local, Mode, ModelSummary, RunFacts, Settings, StoredRun, Task, TaskSettings,
+        Answerer, Cost, Facet, Local, Mode, ModelSummary, RunFacts, Settings, StoredRun, Task,
+        TaskSettings,
     },
     render::{Page, row},
     text::bytes,
@@ -55,22 +56,36 @@ pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option
         Task::Audit => rows.push(row!["Code as shown", asked]),
     }
     let prompt = facts.prompt.as_ref().zip(facets.get(&Facet::Prompt));
-    rows.push(row![
-        "Prompt",
-        prompt.map_or("not known".to_owned(), |(name, digest)| format!("{name}, {digest}"))
-    ]);
-    match identity.local().zip(facts.model.weights()) {
-        Some((local, model)) => rows.extend(of_local(local, model)),
-        None => {
-            let known =
-                facets.iter().filter(|(facet, _)| facet.is_setting() || **facet == Facet::Verdicts);
-            let known = known.map(|(facet, value)| format!(", {} {value}", facet.key()));
-            rows.push(row![
-                "Answered by",
-                identity.answerer.noun().to_owned() + &String::from_iter(known)
-            ]);
-        }
+    if !matches!(identity.answerer, Answerer::Learned { .. }) {
+        rows.push(row![
+            "Prompt",
+            prompt.map_or("not known".to_owned(), |(name, digest)| format!("{name}, {digest}"))
+        ]);
     }
+    if !matches!(identity.answerer, Answerer::Local(_)) {
+        let is_own = |facet: Facet| match identity.local() {
+            Some(_) => {
+                matches!(facet, Facet::HoldOut | Facet::Unsure)
+                    || (facet == Facet::Weights && facts.model.weights().is_none())
+            }
+            None => facet.is_setting(),
+        };
+        let known = facets.iter().filter(|(facet, _)| {
+            is_own(**facet) || matches!(facet, Facet::Verdicts | Facet::Learned | Facet::FirstStage)
+        });
+        let known = known.map(|(facet, value)| format!(", {} {value}", facet.key()));
+        rows.push(row![
+            "Answered by",
+            identity.answerer.noun().to_owned() + &String::from_iter(known)
+        ]);
+    }
+    rows.extend(
+        identity
+            .local()
+            .zip(facts.model.weights())
+            .into_iter()
+            .flat_map(|(local, model)| of_local(local, model)),
+    );
     for segment in run.iter().flat_map(|run| &run.segments).filter(|segment| segment.answers > 0) {
         let seal = if segment.seal.sealed { "sealed" } else { "NOT sealed" };
         let text = format!(
@@ -111,6 +126,9 @@ fn of_local(local: &Local, model: &ModelSummary) -> Vec<Vec<String>> {
         format!("seed {}", settings.seed),
         format!("{:?} cache", settings.cache_type),
     ];
+    how.extend(
+        settings.class_words.iter().map(|words| format!("classes called {}", words.join("/"))),
+    );
     let order = local.field_order_sha256.iter();
     how.extend(order.map(|order| format!("lean layout with the field order {order}")));
     how.extend(settings.cold_repeats.then(|| format!("{} cold passes", settings.repeats)));

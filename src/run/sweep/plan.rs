@@ -17,8 +17,8 @@ const MAX_TASKS: usize = 100_000;
 /// Of the names and values that make one job, where there are the most jobs. Each has a copy.
 const MAX_JOB_KIB: usize = 8;
 
-/// The sweep gives these itself.
-const RESERVED: [&str; 5] = ["out", "shard", "model", "prompt", "json"];
+/// The sweep gives these itself, or asks models alone.
+const RESERVED: [&str; 7] = ["out", "shard", "model", "prompt", "json", "learned", "after"];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     digest,
-    engine::{self, Demand, Hardware, Model, Tokenizer},
+    engine::{self, Demand, Hardware, Model, StateLayers, Tokenizer},
     model::Weights,
     record::{Answerer, Identity, Local, Settings, TaskSettings},
     suite::FieldOrder,
@@ -22,6 +22,7 @@ pub struct Setup {
     pub prompt: Prompt,
     pub settings: Settings,
     pub context: usize,
+    pub state_layers: StateLayers,
 }
 
 impl Setup {
@@ -37,7 +38,12 @@ impl Setup {
         let Self { template, prompt, settings, context, .. } = self;
         Ok(match settings.task {
             TaskSettings::Triage(_) => {
-                Box::new(Triage::new(tokenizer, template, prompt, settings, *context)?)
+                let triage = Triage::new(tokenizer, template, prompt, settings, *context)?;
+                Box::new(if self.state_layers.all().is_empty() {
+                    triage
+                } else {
+                    triage.reading_states()
+                })
             }
             TaskSettings::Audit { .. } => {
                 Box::new(Auditor::new(tokenizer, template, prompt, settings)?)
@@ -56,6 +62,7 @@ impl Setup {
             converses: self.settings.converses(),
             cache_type: self.settings.cache_type,
             step_tokens: self.hardware.step_tokens,
+            state_layers: self.state_layers,
             ..Demand::default()
         }
     }

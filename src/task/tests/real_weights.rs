@@ -55,6 +55,38 @@ fn triage(engine: Kind, path: &Path, prompt: &Prompt, settings: &Settings) -> Tr
     Triage::new(tokenizer, template, prompt, settings, 1024).unwrap()
 }
 
+/// Made by `scripts/reference/make_learning.py`.
+#[test]
+fn the_states_that_a_head_reads_are_those_of_transformers() {
+    #[derive(Deserialize)]
+    struct States {
+        tokens: Vec<Token>,
+        shared_tokens: usize,
+        means: Vec<Vec<f32>>,
+    }
+    let reference: Value =
+        serde_json::from_str(include_str!("../../../fixtures/reference/learning.json")).unwrap();
+    let States { tokens, shared_tokens, means } =
+        States::deserialize(&reference["states"]).unwrap();
+    let demand = Demand {
+        shared_tokens,
+        own_tokens: 64,
+        state_layers: engine::StateLayers::middle_of(30),
+        ..Demand::default()
+    };
+    let mut engine = load(Kind::LlamaCpp, &WEIGHTS.path).start(&demand).unwrap().0;
+    engine.step(&[engine::Feed::new(0, 0, &tokens[..9], false)]).unwrap();
+    let read = engine.step(&[engine::Feed::new(0, 9, &tokens[9..], true)]).unwrap()[0];
+    assert_eq!(read.len(), 4 * 576);
+    for (ours, theirs) in read.chunks(576).zip(means) {
+        let length =
+            |values: Vec<f32>| values.iter().map(|value| value * value).sum::<f32>().sqrt();
+        let gap = length(ours.iter().zip(&theirs).map(|(one, other)| one - other).collect())
+            / length(theirs);
+        assert!(gap < 0.01, "{gap}");
+    }
+}
+
 fn every_way() -> [(Kind, &'static Path); 3] {
     [(Kind::LlamaCpp, &WEIGHTS.path), (Kind::Candle, &CHECKPOINT), (Kind::Candle, &WEIGHTS.path)]
 }

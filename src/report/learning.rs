@@ -1,0 +1,116 @@
+//! What `learn` prints, and what is said wherever its run is scored.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::{Printable, estimate::with_interval};
+use crate::{
+    analysis::Summary,
+    learn::Weighty,
+    record::{CurvePoint, Learning},
+    render::{Page, row},
+    score::{HoldOut, Key},
+    text::{clipped, counted, decimal, listed},
+};
+
+/// In points of balanced OTS: less than this, from doubling the labels, is within their noise.
+const LEAST_GAIN: f64 = 2.0;
+const WORD_WIDTH: usize = 18;
+const FIELD_WIDTH: usize = 38;
+
+pub struct Lesson {
+    pub summary: Summary,
+    /// A head has none.
+    pub weighty: Option<Weighty>,
+}
+
+impl Learning {
+    pub(super) fn notes(&self) -> Vec<String> {
+        let how = match self.hold_out {
+            HoldOut::Case => "weights that never saw its case",
+            HoldOut::Rule => "weights that never saw its rule",
+            HoldOut::Time => "weights that learned from earlier findings only",
+        };
+        let reserved = (self.reserved > 0)
+            .then(|| format!(", and {} more are kept back to certify it", self.reserved));
+        let mut notes = vec![format!(
+            "It learned from {}{}. Each scored answer is of {how}, in {}.",
+            counted(self.taught, "labelled finding"),
+            reserved.unwrap_or_default(),
+            counted(self.folds, "fold")
+        )];
+        notes.push(match &self.unseen_rules {
+            Some(metrics) => {
+                let figure = |key| metrics.get(&key).map_or("-".to_owned(), |own| with_interval(*own));
+                format!(
+                    "On rules that it never saw, its balanced OTS is {}, and its critical misses are {} percent.",
+                    figure(Key::BalancedOts),
+                    figure(Key::CriticalMissRate)
+                )
+            }
+            None => "The findings have fewer than two rules, so nothing shows how it does on a new one.".to_owned(),
+        });
+        notes.extend((self.folds_without_threat > 0).then(|| format!(
+            "In {} of those folds, the findings that taught or those that were scored hold no threat, so the score says little of threats.",
+            self.folds_without_threat
+        )));
+        notes
+    }
+
+    fn curve_in_words(&self) -> Option<String> {
+        let [.., half, all] = &self.curve[..] else { return None };
+        let point = |point: &CurvePoint| {
+            format!("{} with {}", decimal(Some(point.balanced_ots)), counted(point.labels, "label"))
+        };
+        Some(format!(
+            "Balanced OTS is {}. {}",
+            listed(&Vec::from_iter(self.curve.iter().map(point))),
+            match all.balanced_ots - half.balanced_ots >= LEAST_GAIN {
+                true => "It is still rising, so more labels would probably help.",
+                false =>
+                    "The last doubling gained little, so more labels of the same kind may not help.",
+            }
+        ))
+    }
+
+    pub(super) fn write(&self, page: &mut Page) {
+        let layer = self.layer.map(|layer| {
+            format!("The head reads the model's state after {}.", counted(layer, "layer"))
+        });
+        page.paragraph(&Vec::from_iter(self.notes().into_iter().chain(layer)).join(" "));
+        self.curve_in_words().iter().for_each(|curve| page.paragraph(curve));
+    }
+}
+
+impl Printable for Lesson {
+    fn to_text(&self) -> String {
+        let mut page = Page::default();
+        if let Some(Weighty { words_for_fp, words_against_fp, fields }) = &self.weighty {
+            let columns =
+                [(words_for_fp, WORD_WIDTH), (words_against_fp, WORD_WIDTH), (fields, FIELD_WIDTH)];
+            let cell = |(column, width): (&Vec<(String, f64)>, usize), place: usize| match column
+                .get(place)
+            {
+                Some((name, share)) => row![clipped(name, width), decimal(Some(*share))],
+                None => row!["", ""],
+            };
+            let mut rows =
+                vec![row!["Words for closing", "%", "Words against", "%", "Fields", "%"]];
+            let most = columns.iter().map(|(column, _)| column.len()).max().unwrap_or(0);
+            rows.extend((0..most).map(|place| columns.map(|column| cell(column, place)).concat()));
+            page.caption("What it goes by, as shares of all the weight");
+            page.table("<><><>", &rows);
+            page.paragraph(
+                "Look for a shortcut, such as a test tool's name or a lab's host, that real threats would not have. \
+                 --drop-field keeps a field from it.",
+            );
+        }
+        [self.summary.to_text(), page.into_text()].join("\n").trim_end().to_owned() + "\n"
+    }
+
+    fn to_json(&self) -> impl Serialize {
+        let mut all = json!(self.summary.to_json());
+        all["goes_by"] = json!(self.weighty);
+        all
+    }
+}

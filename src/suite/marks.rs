@@ -1,0 +1,40 @@
+//! What a finding is known again by, in another file: its id, its text, its stated case and its burst.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Finding,
+    case::{BURST_GAP_S, event_of, is_derived, of_evidence},
+};
+use crate::digest::lot;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Marks {
+    names: BTreeSet<u64>,
+    events: BTreeSet<(u64, u64, i64)>,
+}
+
+impl Marks {
+    fn names(finding: &Finding) -> impl Iterator<Item = u64> {
+        let stated = finding.label.case.as_deref().filter(|case| !is_derived(case));
+        let ids = finding.originals().map(|each| lot(0, each.id));
+        ids.chain([lot(1, &of_evidence(&finding.evidence))]).chain(stated.map(|case| lot(2, case)))
+    }
+
+    pub fn add(&mut self, finding: &Finding) {
+        self.names.extend(Self::names(finding));
+        self.events.extend(event_of(finding));
+    }
+
+    pub fn know(&self, finding: &Finding) -> bool {
+        let is_in_burst = |(host, rule, second): (u64, u64, i64)| {
+            let [from, to] =
+                [-BURST_GAP_S, BURST_GAP_S].map(|gap| (host, rule, second.saturating_add(gap)));
+            self.events.range(from..=to).next().is_some()
+        };
+        event_of(finding).is_some_and(is_in_burst)
+            || Self::names(finding).any(|name| self.names.contains(&name))
+    }
+}
