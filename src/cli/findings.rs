@@ -1,6 +1,7 @@
 //! The flags that say which findings a command works on.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -11,7 +12,7 @@ use crate::{
         Description, Fields, ImportOptions, JoinOptions, Levels, Selection, open_importer,
         parse_levels,
     },
-    suite::{self, Dedupe, Draw, Label, LabelMap, Severity},
+    suite::{self, Dedupe, Draw, Label, LabelMap, Severity, case::Cases},
 };
 
 #[derive(clap::Args)]
@@ -132,7 +133,30 @@ impl Labels {
         labels.iter_mut().for_each(|label| {
             label.drawn_at_random |= self.drawn_at_random && label.class.is_some()
         });
+        if file.is_file() && labels.iter().all(|label| label.rule.is_none() && label.case.is_none())
+        {
+            self.add_what_alerts_tell(file, &mut labels);
+        }
         Ok(labels)
+    }
+
+    /// An export holds whole alerts beside its labels. Without their rules and bursts, a score would flatter.
+    fn add_what_alerts_tell(&self, file: &Path, labels: &mut [Label]) {
+        let mut export = Selection { is_as_stored: true, ..Selection::of(file) };
+        export.import.label_map = self.words();
+        let (mut cases, mut alerts) = (Cases::default(), HashMap::new());
+        let read = export.for_each(|finding| {
+            let told = finding.rule_key().map(|rule| (rule, cases.add(&finding)));
+            alerts.extend(told.map(|told| (finding.label.id, told)));
+            Ok(())
+        });
+        // Most files of labels are no export, and so cannot be read as one.
+        let Ok(cases) = read.map(|_| cases.assign().cases) else { return };
+        for label in labels {
+            if let Some((rule, place)) = alerts.get(&label.id) {
+                (label.rule, label.case) = (Some(*rule), cases[*place].clone());
+            }
+        }
     }
 
     pub fn join(&self, file: PathBuf) -> JoinOptions {

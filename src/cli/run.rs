@@ -14,7 +14,7 @@ use crate::{
     machine::Seal,
     policy::Policy,
     record::{Answerer, Defaults, Learned, Prices, Shard, Status, StoredRun, Task, Unsure},
-    run::{Done, FirstStage, Job, Request, Subject},
+    run::{After, Done, Job, Request, Subject},
     score::Options,
 };
 
@@ -111,15 +111,9 @@ impl Arguments {
             calibrated.is_none() || self.after.is_some(),
             "the policy is for a cascade; run its first stage on these findings, and give that run to --after"
         );
-        let first_stage = |run: PathBuf| {
-            FirstStage::read(
-                &run,
-                self.unsure
-                    .or(calibrated)
-                    .context("--after needs --unsure LOW,HIGH, such as 0.1,0.9")?,
-            )
-        };
-        let after = self.after.map(first_stage).transpose()?;
+        let unsure =
+            self.unsure.or(calibrated).context("--after needs --unsure LOW,HIGH, such as 0.1,0.9");
+        let after = self.after.map(|run| unsure.map(|unsure| After { run, unsure })).transpose()?;
         let mut request =
             Request { policy, after, shard: self.shard, keeps_going: self.keep_going, ..request };
         if let Some(passes) = self.cold_repeats {

@@ -1,6 +1,6 @@
 //! The first stage of a cascade: an earlier run, which keeps from the model what it is sure of.
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -12,68 +12,61 @@ use crate::{
     record::{
         Answerer, Energy, Exposure, Facet, Identity, Prices, Record, StoredRun, Timing, Unsure,
     },
+    suite::Finding,
     text::excerpt,
 };
+
+/// What `--after` and `--unsure` name.
+pub struct After {
+    pub run: PathBuf,
+    pub unsure: Unsure,
+}
 
 pub struct FirstStage {
     run: StoredRun,
     unsure: Unsure,
-    /// By id, each with what it brings to the cascade's answer.
+    /// By id, for each of the cascade's findings.
     records: HashMap<String, Record>,
 }
 
 impl FirstStage {
-    pub fn read(folder: &Path, unsure: Unsure) -> Result<Self> {
-        let (run, name) = (StoredRun::read(folder)?, folder.display());
-        run.ensure_triage()?;
-        ensure!(
-            run.manifest.identity.repeats() == 1,
-            "{name} has repeats, and a first stage gives one answer for each finding"
-        );
-        ensure!(
-            run.has_probabilities() || run.suite.labels.is_empty(),
-            "{name} has no class probabilities, so nothing says where it is unsure"
-        );
-        let exposed = |(label, records): (&crate::suite::Label, Vec<Option<&Record>>)| {
-            let record = records[0]?;
-            // Whoever saw the label could choose the thresholds by it.
-            let exposure = record.exposure.or(label.class.map(|_| Exposure::Thresholds));
-            Some((label.id.clone(), Record { exposure, ..record.clone() }))
-        };
-        let records = run
-            .suite
-            .labels
-            .iter()
-            .zip(run.records_of(&run.suite.labels))
-            .filter_map(exposed)
-            .collect();
-
-        Ok(Self { run, unsure, records })
-    }
-
     /// It must have tried every finding, with the same evidence.
-    pub(super) fn check(&self, spool: &Spool) -> Result<()> {
-        let mut digests = HashMap::new();
-        self.run.for_each_finding(|_, finding| {
-            _ = digests.insert(finding.label.id, digest::of_json(finding.evidence))
-        })?;
-        let check = |finding: crate::suite::Finding| {
-            let id = excerpt(&finding.label.id);
-            let theirs = digests
-                .get(&finding.label.id)
-                .filter(|_| self.records.contains_key(&finding.label.id));
-            let theirs = theirs.with_context(|| {
-                format!("it has not tried {id:?}; run it on these findings first")
-            })?;
+    pub(super) fn read(after: &After, spool: &Spool) -> Result<Self> {
+        let read = || {
+            let run = StoredRun::read(&after.run)?;
+            run.ensure_triage()?;
             ensure!(
-                *theirs == digest::of_json(finding.evidence),
-                "it was shown other evidence for {id:?}; read the findings with the same flags"
+                run.manifest.identity.repeats() == 1,
+                "it has repeats, and a first stage gives one answer for each finding"
             );
-            Ok(())
+            ensure!(
+                run.has_probabilities() || spool.labels.is_empty(),
+                "it has no class probabilities, so nothing says where it is unsure"
+            );
+            let mut known = HashMap::new();
+            run.for_each_finding(|_, Finding { label, evidence, .. }| {
+                known.insert(label.id, (digest::of_json(evidence), label.class));
+            })?;
+            let (tried, mut records) = (run.records_of(&spool.labels), HashMap::new());
+            for (finding, tried) in spool.findings()?.zip(tried) {
+                let Finding { label, evidence, .. } = finding?;
+                let id = excerpt(&label.id);
+                let (record, (shown, class)) =
+                    tried[0].zip(known.get(&label.id)).with_context(|| {
+                        format!("it has not tried {id:?}; run it on these findings first")
+                    })?;
+                ensure!(
+                    *shown == digest::of_json(evidence),
+                    "it was shown other evidence for {id:?}; read the findings with the same flags"
+                );
+                // Whoever knew the label could choose the thresholds by it.
+                let exposure =
+                    record.exposure.or(label.class.or(*class).map(|_| Exposure::Thresholds));
+                records.insert(label.id, Record { exposure, ..record.clone() });
+            }
+            Ok(Self { run, unsure: after.unsure, records })
         };
-        spool
-            .for_each_finding(check)
-            .with_context(|| format!("cannot go on from {}", self.run.path.display()))
+        read().with_context(|| format!("cannot go on from {}", after.run.display()))
     }
 
     /// `identity` is that of the model alone.

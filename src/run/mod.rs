@@ -26,7 +26,7 @@ mod texts;
 pub mod worker;
 pub mod yardstick;
 
-pub use cascade::FirstStage;
+pub use cascade::After;
 pub use job::{Done, Job};
 pub use launch::survey;
 pub use obtain::{Present, derive, locate, obtain, present};

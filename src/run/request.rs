@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{FirstStage, Present, obtain, projects, spool::Spool, worker::Setup};
+use super::{After, Present, obtain, projects, spool::Spool, worker::Setup};
 use crate::{
     engine::{Hardware, Kind},
     import::Selection,
@@ -35,7 +35,7 @@ pub struct Request {
     pub model: Option<Spec>,
     /// With this, the model is not asked: a head reads its states.
     pub learned: Option<Learned>,
-    pub after: Option<FirstStage>,
+    pub after: Option<After>,
     pub prompt: Prompt,
     /// Replaces the model's own chat template.
     pub template: Option<String>,

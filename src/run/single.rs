@@ -5,7 +5,8 @@ use std::{collections::HashMap, fs::File, sync::atomic::Ordering};
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    FirstStage, Request, Subject,
+    Request, Subject,
+    cascade::FirstStage,
     launch::{Launched, launch, relaunch, warn_of_unused_gpu},
     plan::Plan,
     spool::{Spool, questions},
@@ -46,9 +47,10 @@ pub fn run(
     seal: &Seal,
 ) -> Result<Status> {
     let mut identity = setup.identity(&weights, &spool.sha256, spool.order.as_ref())?;
-    let (after, mut name) = (request.after.as_ref(), weights.summary.name.clone());
+    let first_stage =
+        request.after.as_ref().map(|after| FirstStage::read(after, &spool)).transpose()?;
+    let (after, mut name) = (first_stage.as_ref(), weights.summary.name.clone());
     if let Some(first) = after {
-        first.check(&spool)?;
         (identity, name) = (first.identity(identity), format!("{}, then {name}", first.name()));
         spool.warnings.extend(first.warning());
     }

@@ -145,6 +145,8 @@ fn seven_hosted_models_have_their_published_counts_on_real_alerts() {
     let study =
         desk.call(&format!("compare {files} --labels data/alerts.jsonl --json")).exits(0).json();
     let runs = study["boards"][0]["runs"].as_array().unwrap();
+    let winners = runs.iter().filter(|run| run["against_baseline"]["standing"] == "better");
+    assert_eq!((winners.count(), &runs[0]["against_baseline"]["baseline"]), (1, &json!("history")));
     for (name, caught, escalated) in published {
         let run = runs.iter().find(|run| run["name"] == format!("verdicts-{name}")).unwrap();
         assert_eq!(
