@@ -205,13 +205,17 @@ impl Model {
 
     /// For each of its columns, how far it moves the finding towards FP. The classes' weights add up to 0.
     pub(super) fn pulls_to_fp(&self, example: &Example) -> Vec<(u32, f64)> {
-        let pull = |(slot, value): (u32, f32)| {
+        self.pulls_of(&self.row(example))
+    }
+
+    fn pulls_of(&self, row: &Row) -> Vec<(u32, f64)> {
+        let pull = |&(slot, value): &(u32, f32)| {
             (
                 self.columns[slot as usize],
                 f64::from(value) * self.weights[slot as usize][Class::Fp as usize],
             )
         };
-        self.row(example).into_iter().map(pull).collect()
+        row.iter().map(pull).collect()
     }
 
     /// `words` names the columns, where they are words.
@@ -226,7 +230,7 @@ impl Model {
         }
         let reason = match self.is_of_words {
             _ if row.is_empty() => "Nothing that was learned applies to this finding.".to_owned(),
-            true => self.deciding_words(example, verdict, words),
+            true => self.deciding_words(&row, verdict, words),
             false => self.nearest(&row),
         };
         Answer {
@@ -237,9 +241,9 @@ impl Model {
         }
     }
 
-    fn deciding_words(&self, example: &Example, verdict: Class, words: &[String]) -> String {
+    fn deciding_words(&self, row: &Row, verdict: Class, words: &[String]) -> String {
         let (sign, side) = if verdict == Class::Fp { (1.0, "for") } else { (-1.0, "against") };
-        let mut pulls = self.pulls_to_fp(example);
+        let mut pulls = self.pulls_of(row);
         pulls.retain(|(_, pull)| sign * pull > 0.0);
         pulls.sort_by(|one, other| other.1.abs().total_cmp(&one.1.abs()));
         let named = pulls

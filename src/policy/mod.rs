@@ -219,8 +219,7 @@ impl Policy {
 
     /// Refuses a run whose probabilities mean something else.
     pub fn check(&self, run: &Identity) -> Result<()> {
-        let mut ignoring = vec![Facet::Findings, Facet::Verdicts, Facet::Seed, Facet::Limit];
-        ignoring.push(Facet::HoldOut);
+        let mut ignoring = Facet::OF_ONE_RUN.to_vec();
         // The test findings judge another engine, and Candle has no choice of cache.
         ignoring.extend([Facet::Engine, Facet::EngineBuild]);
         let changes = self.identity.changes_to(run, &[]);

@@ -111,6 +111,10 @@ pub enum Facet {
 }
 
 impl Facet {
+    /// Those in which two runs of one answerer may differ.
+    pub const OF_ONE_RUN: [Self; 5] =
+        [Self::Findings, Self::Verdicts, Self::Seed, Self::Limit, Self::HoldOut];
+
     pub fn key(self) -> String {
         plain(json!(self))
     }

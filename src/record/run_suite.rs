@@ -72,7 +72,7 @@ impl RunSuite {
              labels with `airgauge score RUN --labels FILE`",
             labels_path.display()
         );
-        let rules = suite.rules.iter().map(|rule| (!rule.is_empty()).then(|| digest::lot(0, rule)));
+        let rules = suite.rules.iter().map(|rule| Finding::key_of_rule(rule));
         let whole = |((label, case), rule): ((&Label, _), _)| Label { case, rule, ..label.clone() };
         suite.labels =
             suite.stated.iter().zip(cases.assign().cases).zip(rules).map(whole).collect();

@@ -73,15 +73,8 @@ impl FirstStage {
     pub(super) fn identity(&self, identity: Identity) -> Identity {
         let Answerer::Local(then) = identity.answerer else { return identity };
         let mut facets = self.run.manifest.identity.facets();
-        let of_one_run = [
-            Facet::Findings,
-            Facet::Verdicts,
-            Facet::Seed,
-            Facet::Limit,
-            Facet::HoldOut,
-            Facet::EngineBuild,
-        ];
-        facets.retain(|facet, _| !of_one_run.contains(facet));
+        facets
+            .retain(|facet, _| !Facet::OF_ONE_RUN.contains(facet) && *facet != Facet::EngineBuild);
         let said =
             self.records.values().map(|record| digest::of_json(json!([record.id, record.outcome])));
         let (first_sha256, verdicts_sha256) =

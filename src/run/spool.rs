@@ -164,8 +164,7 @@ impl Spool {
     }
 
     pub fn findings(&self) -> Result<impl Iterator<Item = Result<Finding>>> {
-        let lines = serde_json::Deserializer::from_reader(BufReader::new(self.text()?)).into_iter();
-        Ok(lines.map(|line| Finding::from_object(line?).map_err(anyhow::Error::msg)))
+        Ok(findings(self.text()?))
     }
 
     pub fn questions(
@@ -187,15 +186,25 @@ pub fn questions(
     order: Option<&FieldOrder>,
     pending: impl Fn(&str) -> Vec<u32>,
 ) -> impl Iterator<Item = Result<Question>> {
-    let lines = serde_json::Deserializer::from_reader(BufReader::new(copy)).into_iter();
-    let question = move |line: serde_json::Result<_>| {
-        let finding = Finding::from_object(line?).map_err(anyhow::Error::msg)?;
-        let text =
-            || order.map_or_else(|| finding.evidence.to_string(), |order| order.text_of(&finding));
+    let question = move |finding: Result<Finding>| {
+        let finding = finding?;
         let repeats = pending(&finding.label.id);
-        anyhow::Ok((!repeats.is_empty()).then(|| Question::new(&finding.label.id, text(), repeats)))
+        anyhow::Ok(
+            (!repeats.is_empty())
+                .then(|| Question::new(&finding.label.id, shown(&finding, order), repeats)),
+        )
     };
-    lines.filter_map(move |line| {
-        question(line).context("cannot read the run's copy of the suite").transpose()
+    findings(copy).filter_map(move |finding| {
+        question(finding).context("cannot read the run's copy of the suite").transpose()
     })
+}
+
+fn findings(copy: impl Read) -> impl Iterator<Item = Result<Finding>> {
+    let lines = serde_json::Deserializer::from_reader(BufReader::new(copy)).into_iter();
+    lines.map(|line| Finding::from_object(line?).map_err(anyhow::Error::msg))
+}
+
+/// In the lean layout where there is an order, and else as JSON.
+pub(super) fn shown(finding: &Finding, order: Option<&FieldOrder>) -> String {
+    order.map_or_else(|| finding.evidence.to_string(), |order| order.text_of(finding))
 }

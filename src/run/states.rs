@@ -8,6 +8,7 @@ use super::{
     Spool,
     launch::{Launched, launch, relaunch, warn_of_unused_gpu},
     plan::Plan,
+    spool::shown,
     supervisor::{SPARE_QUESTIONS, Supervised, Supervisor},
     texts::Texts,
     worker::{Died, Setup, Worker},
@@ -42,10 +43,7 @@ pub fn texts(spool: &Spool, kept_fields: &[String]) -> Result<Texts> {
         // Masking must not change the rule, by which the order of the fields is found.
         finding.other.extend(finding.rule().map(|rule| ("rule".to_owned(), rule.into())));
         finding.evidence = masked(&finding.evidence, kept_fields);
-        let text = spool
-            .order
-            .as_ref()
-            .map_or_else(|| finding.evidence.to_string(), |order| order.text_of(&finding));
+        let text = shown(&finding, spool.order.as_ref());
         Ok(Question::new(finding.label.id, text, vec![1]))
     };
     Texts::of(spool.findings()?.map(question))?.sorted()

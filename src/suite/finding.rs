@@ -135,7 +135,11 @@ impl Finding {
     }
 
     pub(crate) fn rule_key(&self) -> Option<u64> {
-        self.rule().map(|rule| crate::digest::lot(0, &rule))
+        Self::key_of_rule(&self.rule()?)
+    }
+
+    pub(crate) fn key_of_rule(rule: &str) -> Option<u64> {
+        (!rule.is_empty()).then(|| crate::digest::lot(0, rule))
     }
 
     pub(crate) fn host(&self) -> Option<String> {
