@@ -131,6 +131,23 @@ pub fn listed(items: &[impl AsRef<str>]) -> String {
     }
 }
 
+/// The first few, and how many more there are.
+pub fn some_of(items: &[String]) -> String {
+    const FEW: usize = 5;
+    match items.len().checked_sub(FEW + 1) {
+        Some(more @ 1..) => format!("{} and {} more", items[..FEW].join(", "), more + 1),
+        _ => listed(items),
+    }
+}
+
+/// Such as `40 minutes`.
+pub fn duration(seconds: f64) -> String {
+    let units = [(86_400.0, "day"), (3600.0, "hour"), (60.0, "minute")];
+    let (length, unit) =
+        units.into_iter().find(|(length, _)| seconds >= 2.0 * length).unwrap_or((1.0, "second"));
+    counted((seconds / length).round().max(1.0) as usize, unit)
+}
+
 /// The start of a value that may be of any length, to quote in a message.
 pub fn excerpt(text: &str) -> String {
     match text.char_indices().nth(60) {

@@ -1,19 +1,20 @@
 //! Audits of the same projects, side by side.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use serde::{Serialize, Serializer};
 
 use super::{
+    audit_baseline::{AuditGate, Baseline, Count, Since},
     audit_series::{AuditRunFacts, AuditSeries, Track},
     names::namesakes,
 };
 use crate::{
-    project::{Reference, Scan},
+    project::Reference,
     record::{Prices, audit::AuditRun},
     score::{
-        Estimate,
+        Estimate, Gated, Requirement,
         audit::{self, Both, Effort, Judgements, Recurring, Scores},
     },
 };
@@ -22,8 +23,9 @@ use crate::{
 pub struct AuditSummary {
     pub suite: String,
     pub projects: usize,
-    /// Whether no audit failed or is missing. One that was cut off is complete.
+    /// Whether all the code could be read, and no audit failed, is missing or was cut off.
     pub complete: bool,
+    pub gates: Vec<AuditGate>,
     pub reference: Option<Known>,
     /// By F1 by location, the best first.
     #[serde(serialize_with = "by_name")]
@@ -73,8 +75,21 @@ pub struct Config {
     #[serde(flatten)]
     pub effort: Effort,
     pub run: Option<AuditRunFacts>,
+    /// How many distinct reports are in a file or line that the model was not shown.
+    pub invented: usize,
+    /// What gates count.
+    #[serde(flatten)]
+    pub counts: BTreeMap<&'static str, usize>,
+    pub since: Option<Since>,
     /// The most frequent first.
     pub reports: Vec<Recurring>,
+}
+
+impl Config {
+    pub fn is_complete(&self) -> bool {
+        self.effort.failed + self.effort.cut_off == 0
+            && self.run.iter().all(|run| run.gaps.is_empty())
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -138,14 +153,10 @@ impl AuditSet {
             );
         }
         self.all_series.push(AuditSeries::of_run(&run, prices));
-        let is_new = |scan: &&Scan| {
-            self.runs.iter().all(|earlier| {
-                earlier.facts.sast.as_ref().is_none_or(|known| known.reports != scan.reports)
-            })
-        };
-        if let Some(scan) = run.facts.sast.as_ref().filter(is_new) {
-            self.all_series.push(AuditSeries::of_scan(scan, &run.facts.projects));
-            self.input_notes.extend(scan.notes.clone());
+        let is_new = self.runs.iter().all(|earlier| earlier.facts.sast != run.facts.sast);
+        if is_new {
+            self.all_series.extend(AuditSeries::of_scans(&run.facts.sast, &run.facts.projects));
+            self.input_notes.extend(run.facts.sast.iter().flat_map(|scan| scan.notes.clone()));
         }
         self.runs.push(run);
         Ok(())
@@ -153,7 +164,7 @@ impl AuditSet {
 }
 
 impl AuditSummary {
-    pub fn new(set: AuditSet, seed: u64) -> Self {
+    pub fn new(set: AuditSet, baseline: Option<&Baseline>, seed: u64) -> Self {
         let AuditSet { suite, mut all_series, mut reference, judgements, mut input_notes, runs } =
             set;
         let mut added_flaws = 0;
@@ -167,29 +178,44 @@ impl AuditSummary {
             .iter()
             .flat_map(|series| &series.audits)
             .map(|audit| audit.task.clone())
+            .chain(runs.iter().flat_map(|run| run.facts.projects.clone()))
             .collect();
         let scanners: Vec<_> =
             all_series.iter().filter(|series| series.track == Track::Sast).collect();
         let scanner_names = scanners.iter().map(|scanner| scanner.name.clone()).collect();
         let scanner =
             scanners.first().map(|scanner| audit::within_scope(&scanner.audits, &judgements));
-        let config = |AuditSeries { name, track, audits, run }| {
+        let config = |series: AuditSeries| {
+            let mut reports = series.reports(reference.as_ref(), &judgements);
+            let is_its_run = |run: &&AuditRun| {
+                series
+                    .run
+                    .as_ref()
+                    .is_none_or(|own| own.path == run.stored.path.display().to_string())
+            };
+            let of_run = runs.iter().find(is_its_run);
+            for each in reports.iter_mut().filter(|each| !each.report.invented) {
+                let Some(code) = of_run.and_then(|run| run.code.get(&each.task)) else { continue };
+                (each.fingerprint, each.code) =
+                    (Some(code.fingerprint(&each.report)), code.around(&each.report.place));
+            }
+            let since = baseline
+                .zip(of_run)
+                .map(|(baseline, run)| baseline.since(run, &series, &mut reports));
+            let AuditSeries { name, track, audits, run } = series;
             let scanner = scanner.as_deref().filter(|_| track != Track::Sast);
             let scores = reference.as_ref().map(|reference| {
                 Scores::new(&audit::within_scope(&audits, &judgements), scanner, reference)
             });
             let effort = Effort::of(&audits);
-            let own_reports = run.iter().flat_map(|run: &AuditRunFacts| run.own_reports.clone());
-            let mut reports = Vec::from_iter(
-                own_reports
-                    .map(|(task, report)| Recurring::certain(task, report, effort.repetitions)),
-            );
-            reports.extend(audit::recurring(&audits, reference.as_ref(), &judgements));
             Config {
                 f1_interval: scores.as_ref().map(|scores| Both {
                     by_type: scores.figures.by_type.f1(seed),
                     by_location: scores.figures.by_location.f1(seed),
                 }),
+                invented: reports.iter().filter(|each| each.report.invented).count(),
+                counts: Count::all_of(&reports, effort.repetitions),
+                since,
                 effort,
                 reports,
                 rank: 0,
@@ -203,7 +229,8 @@ impl AuditSummary {
         let mut configs: Vec<Config> = all_series.into_iter().map(config).collect();
         rank(&mut configs, seed);
         Self {
-            complete: configs.iter().all(|config| config.effort.failed == 0),
+            complete: configs.iter().all(Config::is_complete),
+            gates: Vec::new(),
             totals: reference.as_ref().map(|_| Totals::of(&configs)),
             reference: reference.as_ref().map(|reference| {
                 let decoys = reference.flaws.iter().filter(|flaw| flaw.decoy).count();
@@ -220,6 +247,27 @@ impl AuditSummary {
             configs,
             runs,
         }
+    }
+
+    /// On the models' reports or, where there are none but a scanner's, on those.
+    pub fn require(&mut self, requirements: &[Requirement<Count>]) {
+        let has_model = self.configs.iter().any(|config| config.track != Track::Sast);
+        for config in self.configs.iter().filter(|config| !has_model || config.track != Track::Sast)
+        {
+            self.gates.extend(requirements.iter().map(|requirement| {
+                let count = config.counts[requirement.key.spelling()];
+                AuditGate {
+                    config: config.name.clone(),
+                    requirement: *requirement,
+                    count,
+                    passed: requirement.holds(count as f64),
+                }
+            }));
+        }
+    }
+
+    pub fn is_success(&self) -> bool {
+        self.complete && self.gates.iter().all(|gate| gate.passed)
     }
 }
 

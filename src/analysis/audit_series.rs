@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use crate::{
     machine::Tier,
-    project::{Audit, Report, Scan},
+    project::{Audit, LeftOut, Reference, Report, Scan},
     record::{CutOff, Prices, Rates, RunFacts, Settings, Speed, Tokens, audit::AuditRun},
-    score::audit::completed,
+    score::audit::{Judgements, Recurring, completed, recurring, united},
 };
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -37,6 +37,14 @@ pub struct AuditRunFacts {
     pub facts: RunFacts,
     /// Of parts and conversations.
     pub cut_off: BTreeMap<CutOff, usize>,
+    /// Each part with an answer that failed or was cut off, and its files.
+    pub unfinished_parts: BTreeMap<String, Vec<String>>,
+    /// What may be code, and could not be read.
+    pub gaps: Vec<LeftOut>,
+    /// By project, the files that an agent did not read.
+    pub never_opened: BTreeMap<String, Vec<String>>,
+    /// By project, the commit since which its change was audited.
+    pub changes_since: BTreeMap<String, String>,
     pub speed: Vec<Pace>,
     /// What airgauge found without the model, with its project.
     #[serde(skip)]
@@ -99,13 +107,39 @@ impl AuditSeries {
                     .filter_map(|file| Some((file.project.clone(), file.as_report()?)))
                     .collect(),
                 cut_off,
+                unfinished_parts: run.unfinished_parts(),
+                never_opened: run.never_opened.clone(),
+                gaps: run.facts.left_out.iter().filter(|each| each.is_gap).cloned().collect(),
+                changes_since: run.facts.bases.clone(),
                 speed: stored.speeds(prices).into_iter().map(pace).collect(),
             }),
         }
     }
 
-    pub fn of_scan(scan: &Scan, tasks: &[String]) -> Self {
-        Self { name: scan.tool.clone(), track: Track::Sast, audits: scan.audits(tasks), run: None }
+    /// One for each tool and, before them, one of all together if there are several.
+    pub fn of_scans(scans: &[Scan], tasks: &[String]) -> Vec<Self> {
+        let of = |name, audits| Self { name, track: Track::Sast, audits, run: None };
+        let each =
+            Vec::from_iter(scans.iter().map(|scan| of(scan.tool.clone(), scan.audits(tasks))));
+        let together =
+            each.iter().map(|one| one.audits.clone()).reduce(|all, more| united(&more, &all));
+        let names = Vec::from_iter(scans.iter().map(|scan| scan.tool.as_str()));
+        let together =
+            together.filter(|_| scans.len() > 1).map(|audits| of(names.join(" with "), audits));
+        together.into_iter().chain(each).collect()
+    }
+
+    /// Each distinct one, and first those that airgauge made by itself.
+    pub fn reports(
+        &self,
+        reference: Option<&Reference>,
+        judgements: &Judgements,
+    ) -> Vec<Recurring> {
+        let repetitions =
+            self.audits.iter().map(|audit| audit.repetition as usize).max().unwrap_or(1);
+        let own = self.run.iter().flat_map(|run| run.own_reports.clone());
+        let own = own.map(|(task, report)| Recurring::certain(task, report, repetitions));
+        own.chain(recurring(&self.audits, reference, judgements)).collect()
     }
 
     /// One that took no tokens is a scanner.

@@ -1,6 +1,7 @@
 //! What runs and benchmarks show, alone and side by side. This is data; `report` has the words.
 
 pub mod audit;
+pub mod audit_baseline;
 pub mod audit_series;
 pub mod baseline;
 mod board;

@@ -106,10 +106,6 @@ impl Study {
 
     /// Sets every other run against the one with this path or, if none has it, this name.
     pub fn measure_damage(&mut self, baseline: &str, margins: &Margins) -> Result<()> {
-        ensure!(
-            self.audits.is_empty(),
-            "--baseline is for triage runs; audits are compared without it"
-        );
         if let [one, other, ..] = &self.boards[..] {
             bail!(
                 "--baseline needs runs of the same findings and labels, and {} has other {} than {}; \

@@ -8,15 +8,18 @@ use super::work::up_to;
 use crate::{
     analysis::{
         audit::{AuditSet, AuditSummary},
+        audit_baseline::Baseline,
         audit_series::AuditSeries,
     },
-    import::{ProjectSelection, read_reference, read_scan},
-    project::{self, Target, Targets, flaw_type, read_audits},
+    import::{ProjectSelection, read_reference, read_scans},
+    project::{self, Choice, Reference, Target, Targets, flaw_type, read_audits},
+    read::Input,
     record::{
-        AuditSettings, Layout, Mode, Prices, Settings, StoredRun, Strategy, TaskSettings,
+        AuditSettings, Layout, Mode, Prices, Settings, StoredRun, Strategy, Task, TaskSettings,
         audit::AuditRun,
     },
     run::{Request, Subject},
+    score::audit,
     task::Prompt,
 };
 
@@ -27,9 +30,9 @@ pub struct Truth {
     /// The known flaws: a list as JSON Lines or CSV, a findings.json of VulnBench, or SARIF
     #[arg(long, value_name = "FILE")]
     reference: Option<PathBuf>,
-    /// A SAST tool's SARIF, to score beside the model and together with it
+    /// A SAST tool's SARIF, to score beside the model and together with it; give it once for each file
     #[arg(long, value_name = "FILE")]
-    sast: Option<PathBuf>,
+    sast: Vec<PathBuf>,
     /// The type of a scanner's rules whose names contain RULE, where they give no CWE
     #[arg(long, value_name = "RULE=TYPE,...", value_delimiter = ',', value_parser = rule_type)]
     rule_type: Vec<(String, &'static str)>,
@@ -53,6 +56,15 @@ pub struct Auditing {
     /// Audit the code in each folder given [default for audit-starter and VulnBench: pack]
     #[arg(long, value_enum)]
     strategy: Option<Strategy>,
+    /// Audit only what changed since the branch left this one, such as origin/main
+    #[arg(long, value_name = "BASE")]
+    diff: Option<String>,
+    /// Audit only the files that match, such as 'src/**' or '*.py'; give it once for each glob
+    #[arg(long, value_name = "GLOB")]
+    include: Vec<String>,
+    /// Leave out the files that match, such as tests; give it once for each glob
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
     /// Take only these of the suite's projects
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     project: Vec<String>,
@@ -72,6 +84,8 @@ pub struct Auditing {
 impl Auditing {
     pub fn is_meant(&self, paths: &[PathBuf]) -> bool {
         self.strategy.is_some()
+            || self.diff.is_some()
+            || self.include.len() + self.exclude.len() > 0
             || self.truth.is_given()
             || paths.iter().any(|path| project::is_suite(path))
     }
@@ -107,6 +121,11 @@ impl Auditing {
             strategy == Strategy::Agent || max_turns.is_none(),
             "--max-turns is for --strategy agent"
         );
+        ensure!(
+            strategy == Strategy::Pack || self.diff.is_none(),
+            "--diff shows the model the changed functions, so it takes no --strategy agent"
+        );
+        let bundled = if self.diff.is_some() { Prompt::CHANGE } else { Prompt::name_for(strategy) };
         let Truth { reference, sast, rule_type: rule_types } = self.truth;
         let choice = ProjectSelection {
             paths,
@@ -115,11 +134,16 @@ impl Auditing {
             reference,
             sast,
             rule_types,
-            hidden: Vec::from_iter(out.map(Path::to_owned)),
+            choice: Choice {
+                include: self.include,
+                exclude: self.exclude,
+                diff: self.diff,
+                hidden: Vec::from_iter(out.map(Path::to_owned)),
+                stands_alone: false,
+            },
         };
         if defaults.chosen.remove("prompt").is_some() {
-            let name =
-                defaults.choose("audit_prompt", None, Prompt::name_for(strategy).to_owned())?;
+            let name = defaults.choose("audit_prompt", None, bundled.to_owned())?;
             ensure!(
                 request.prompt.name == Prompt::TRIAGE,
                 "an audit takes no --site-facts; put them in its --prompt"
@@ -159,30 +183,38 @@ impl Truth {
     pub fn summarise(
         &self,
         runs: Vec<(StoredRun, Prices)>,
+        baseline: Option<&Path>,
         seed: u64,
     ) -> Result<Vec<AuditSummary>> {
+        let baseline = baseline.map(open_baseline).transpose()?;
         let open = |(stored, prices)| {
             let mut run = AuditRun::new(stored)?;
-            let targets = self.targets(if self.is_given() { run.targets()? } else { Vec::new() });
-            if let Some(file) = &self.reference {
+            let targets = self.targets(run.targets());
+            let reference = self.reference.as_ref().map(|file| {
                 let reference = read_reference(file, &targets)?.narrowed_to(&run.facts.projects);
-                run.facts.reference =
-                    Some(reference.map_err(|cause| anyhow!("{}: {cause}", file.display()))?);
-            }
-            if let Some(file) = &self.sast {
-                run.facts.sast = Some(read_scan(file, &targets)?);
+                reference.map_err(|cause| anyhow!("{}: {cause}", file.display()))
+            });
+            run.score_against(reference.transpose()?, read_scans(&self.sast, &targets)?);
+            if let Some(baseline) = &baseline {
+                ensure!(
+                    baseline.shares_a_project_with(&run),
+                    "the baseline has none of the projects of {}",
+                    run.stored.path.display()
+                );
+                run.judgements.extend(baseline.judgements_for(&run));
             }
             Ok((run, prices))
         };
         let sets = AuditSet::of_runs(runs.into_iter().map(open).collect::<Result<_>>()?)?;
-        Ok(sets.into_iter().map(|set| AuditSummary::new(set, seed)).collect())
+        Ok(sets.into_iter().map(|set| AuditSummary::new(set, baseline.as_ref(), seed)).collect())
     }
 
-    /// Of audits that were made elsewhere.
+    /// Of audits that were made elsewhere, or of a tool's SARIF.
     pub fn summarise_file(&self, reports: &Path, seed: u64) -> Result<AuditSummary> {
-        let configs = read_audits(reports)?;
-        let mut tasks: Vec<String> =
-            configs.iter().flat_map(|(_, audits)| audits).map(|audit| audit.task.clone()).collect();
+        let is_scan = Reference::is_scan(&Input::open(reports)?)?;
+        let configs = if is_scan { Vec::new() } else { read_audits(reports)? };
+        let named = configs.iter().flat_map(|(_, audits)| audits).map(|audit| audit.task.clone());
+        let mut tasks = Vec::from_iter(named.chain(is_scan.then(|| "project".to_owned())));
         let targets = |tasks: &mut Vec<String>| {
             tasks.sort();
             tasks.dedup();
@@ -195,22 +227,34 @@ impl Truth {
             .as_ref()
             .map(|file| read_reference(file, &targets(&mut tasks)))
             .transpose()?;
-        tasks.extend(reference.iter().flat_map(|reference| reference.tasks.clone()));
-        let targets = targets(&mut tasks);
-        let scan = self.sast.as_ref().map(|file| read_scan(file, &targets)).transpose()?;
+        if let Some(reference) = &reference {
+            tasks.retain(|_| !is_scan);
+            tasks.extend(reference.tasks.clone());
+        }
+        let files = Vec::from_iter(
+            is_scan.then(|| reports.to_owned()).into_iter().chain(self.sast.clone()),
+        );
+        let scans = read_scans(&files, &targets(&mut tasks))?;
         let models =
             configs.into_iter().map(|(name, audits)| AuditSeries::of_audits(name, audits, &tasks));
+        let mut all_series =
+            Vec::from_iter(AuditSeries::of_scans(&scans, &tasks).into_iter().chain(models));
+        if let Some(reference) = &reference {
+            all_series.iter_mut().for_each(|series| audit::locate(&mut series.audits, reference));
+        }
         let set = AuditSet {
             suite: reports.file_name().unwrap_or_default().to_string_lossy().into_owned(),
-            all_series: scan
-                .iter()
-                .map(|scan| AuditSeries::of_scan(scan, &tasks))
-                .chain(models)
-                .collect(),
-            input_notes: scan.map(|scan| scan.notes).unwrap_or_default(),
+            input_notes: scans.into_iter().flat_map(|scan| scan.notes).collect(),
+            all_series,
             reference,
             ..AuditSet::default()
         };
-        Ok(AuditSummary::new(set, seed))
+        Ok(AuditSummary::new(set, None, seed))
     }
+}
+
+fn open_baseline(folder: &Path) -> Result<Baseline> {
+    let stored = StoredRun::read(folder)?;
+    ensure!(stored.manifest.task() == Task::Audit, "the baseline {} is no audit", folder.display());
+    Ok(Baseline::new(AuditRun::new(stored)?))
 }

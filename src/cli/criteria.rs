@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow};
 
 use crate::{
     read::read_text,
-    score::{Criteria, Options, Promise, Requirement},
+    score::{Criteria, Gated, Options, Promise, Requirement},
 };
 
 const MAX_MIB: u64 = 1;
@@ -36,11 +36,20 @@ impl Scoring {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Gates")]
 pub struct Gates {
-    /// Exit with 1 unless this holds, such as 'critical_miss_rate<=5'
+    /// Exit with 1 unless this holds, such as 'critical_miss_rate<=5' or, for an audit, 'new_reports<=0'
     #[arg(long, value_name = "CONDITION", value_delimiter = ',')]
-    pub require: Vec<Requirement>,
+    require: Vec<String>,
     #[command(flatten)]
     pub judging: Judging,
+}
+
+impl Gates {
+    pub fn requirements<K: Gated>(&self) -> Result<Vec<Requirement<K>>> {
+        self.require
+            .iter()
+            .map(|text| text.parse().map_err(|cause| anyhow!("--require: {cause}")))
+            .collect()
+    }
 }
 
 #[derive(clap::Args)]

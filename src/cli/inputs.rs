@@ -193,7 +193,19 @@ impl Inputs {
         });
         let (machines, seed) = (Machines::new(benchmarks, self.need.as_ref()), self.scoring.seed);
         let mut study = Study::new(triages, &publications, machines, criteria, seed)?;
-        study.audits = self.truth.summarise(audits, seed)?;
+        let (mut audits, earlier) = (
+            audits,
+            self.baseline.as_deref().filter(|path| StoredRun::task_in(path) == Some(Task::Audit)),
+        );
+        if let Some(earlier) = earlier {
+            audits.retain(|(run, _)| run.path != earlier);
+            ensure!(!audits.is_empty(), "give an audit to set against the baseline");
+            ensure!(
+                margins.max_drop.is_empty(),
+                "--max-drop is for triage; gate an audit with `airgauge score RUN --baseline OLD --require 'new_reports<=0'`"
+            );
+        }
+        study.audits = self.truth.summarise(audits, earlier, seed)?;
         study.audits.extend(
             self.reports.as_ref().map(|file| self.truth.summarise_file(file, seed)).transpose()?,
         );
@@ -201,7 +213,7 @@ impl Inputs {
             !self.truth.is_given() || !study.audits.is_empty(),
             "--reference and --sast are for audits, and none is given"
         );
-        if let Some(baseline) = &self.baseline {
+        if let Some(baseline) = self.baseline.as_ref().filter(|_| earlier.is_none()) {
             study.measure_damage(&baseline.display().to_string(), margins)?;
         }
         Ok(study)

@@ -96,7 +96,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         .transpose()?;
     let (draw, deck) = match &selection.paths[..] {
         [run] if audit.is_some() => {
-            let unmatched = label::reports::unmatched(&AuditRun::new(StoredRun::read(run)?)?)?;
+            let unmatched = label::reports::unmatched(&AuditRun::new(StoredRun::read(run)?)?);
             ensure!(!unmatched.is_empty(), "{} has no unmatched report", run.display());
             (None, Deck::of(unmatched, seed)?)
         }

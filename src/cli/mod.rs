@@ -55,6 +55,7 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
+#[expect(clippy::large_enum_variant, reason = "there is one")]
 enum Command {
     /// Pull a small model if it is absent, and set it beside what labels alone can teach
     Demo(demo::Arguments),

@@ -35,6 +35,9 @@ pub struct Arguments {
     /// State this policy as the one in force and, in SARIF, suppress what it closes [default: each run's own]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
+    /// Write this SARIF of the scanner's, with each result's verdict added
+    #[arg(long, value_name = "FILE")]
+    into: Option<PathBuf>,
     /// Leave out the text of the findings and the models' reasons
     #[arg(long)]
     no_evidence: bool,
@@ -49,9 +52,12 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { out, format, rows, no_evidence, risk, output, inputs, policy, force } =
+    let Arguments { out, format, rows, no_evidence, risk, output, inputs, policy, force, into } =
         arguments;
-    let format = format.map_or_else(|| by_ending(out.as_deref()), Ok)?;
+    let format = format
+        .or(into.as_ref().map(|_| Format::Sarif))
+        .map_or_else(|| by_ending(out.as_deref()), Ok)?;
+    ensure!(into.is_none() || format == Format::Sarif, "--into is for --format sarif");
     ensure!(rows.is_none() || format == Format::Csv, "--rows is for --format csv");
     ensure!(
         policy.is_none() || format != Format::Csv,
@@ -63,9 +69,11 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         rows: rows.unwrap_or(Rows::Findings),
         with_evidence: !no_evidence,
         promise: risk.among(1),
+        into: into.clone(),
     };
-    let claim =
-        |out| force.claim(out, Kind("report", Export::is_in), inputs.files().chain(&policy));
+    let claim = |out| {
+        force.claim(out, Kind("report", Export::is_in), inputs.files().chain(&policy).chain(&into))
+    };
     let file = out.as_deref().map(claim).transpose()?;
 
     let mut study = inputs.study(&inputs.margins())?;

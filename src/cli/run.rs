@@ -173,7 +173,7 @@ pub fn print_scores(run: StoredRun, prices: Prices, output: Output) -> Result<Ou
             output.show(&summary).map(|()| Outcome::success_if(summary.complete))
         }
         Task::Audit => super::score::print_audits(
-            &Truth::default().summarise(vec![(run, prices)], 0)?[0],
+            &Truth::default().summarise(vec![(run, prices)], None, 0)?[0],
             output,
         ),
     }

@@ -33,11 +33,14 @@ pub struct Arguments {
     /// Verdicts from elsewhere: JSON Lines with "id" and "verdict"
     #[arg(long, value_name = "FILE", requires = "labels", conflicts_with_all = ["join_on", "label_column", "rule_cwe", "PriceFlags"])]
     verdicts: Option<PathBuf>,
-    /// Audits from elsewhere: JSON Lines with "config", "task", "repetition" and "findings"
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["verdicts", "labels", "require", "criteria", "PriceFlags"])]
+    /// Audits from elsewhere: a tool's SARIF, or JSON Lines with "config", "task", "repetition" and "findings"
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["verdicts", "labels", "criteria", "PriceFlags"])]
     reports: Option<PathBuf>,
-    /// Score the run with --labels, and leave it as it is
-    #[arg(long, requires = "labels", requires = "run")]
+    /// The audit of an earlier commit, to tell what is new, known and fixed. Its judgements are saved in the run
+    #[arg(long, value_name = "RUN", requires = "run", help_heading = "Audits")]
+    baseline: Option<PathBuf>,
+    /// Score the run with --labels or --baseline, and leave it as it is
+    #[arg(long, requires = "run")]
     no_save: bool,
     /// Print, as JSON Lines, the answers for each original finding, merged duplicates included
     #[arg(long, requires = "run", conflicts_with_all = ["labels", "require"])]
@@ -63,26 +66,37 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let Arguments { run, verdicts, labels, scoring, output, gates, truth, .. } = arguments;
     let prices = Prices::from(arguments.prices);
     if let Some(reports) = &arguments.reports {
-        return print_audits(&truth.summarise_file(reports, scoring.seed)?, output);
+        let (requirements, mut summary) =
+            (gates.requirements()?, truth.summarise_file(reports, scoring.seed)?);
+        summary.require(&requirements);
+        return print_audits(&summary, output);
     }
     if let Some(folder) =
         run.as_ref().filter(|folder| StoredRun::task_in(folder) == Some(Task::Audit))
     {
-        let for_triage = labels.labels.is_some()
-            || arguments.per_finding
-            || arguments.policy.is_some()
-            || !gates.require.is_empty();
+        let for_triage =
+            labels.labels.is_some() || arguments.per_finding || arguments.policy.is_some();
         ensure!(
             !for_triage,
-            "{} is an audit; --labels, --per-finding, --policy and --require are for triage",
+            "{} is an audit; --labels, --per-finding and --policy are for triage",
             folder.display()
         );
-        return print_audits(
-            &truth.summarise(vec![(StoredRun::read(folder)?, prices)], scoring.seed)?[0],
-            output,
-        );
+        let (requirements, runs) =
+            (gates.requirements()?, vec![(StoredRun::read(folder)?, prices)]);
+        let mut summary =
+            truth.summarise(runs, arguments.baseline.as_deref(), scoring.seed)?.remove(0);
+        if !arguments.no_save {
+            summary.runs[0].save_judgements()?;
+        }
+        summary.require(&requirements);
+        return print_audits(&summary, output);
     }
     ensure!(!truth.is_given(), "--reference and --sast are for an audit's run, or for --reports");
+    ensure!(
+        arguments.baseline.is_none(),
+        "--baseline here is for audits; for triage, use `airgauge compare --baseline`"
+    );
+    let requirements = gates.requirements()?;
     let options = scoring.options()?;
     let mut policy = arguments.policy.as_deref().map(Policy::read).transpose()?;
     let mut summary = match (run, labels.labels.clone(), verdicts) {
@@ -113,13 +127,13 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         }
         _ => bail!("give a run directory, or --labels and --verdicts"),
     };
-    summary.require(&gates.require, gates.judging.is_on_bound())?;
+    summary.require(&requirements, gates.judging.is_on_bound())?;
     output.show(&summary)?;
     Ok(Outcome::success_if(summary.is_success()))
 }
 
 pub fn print_audits(summary: &AuditSummary, output: Output) -> Result<Outcome> {
-    output.show(summary).map(|()| Outcome::success_if(summary.complete))
+    output.show(summary).map(|()| Outcome::success_if(summary.is_success()))
 }
 
 fn print_decisions(applied: &Applied) -> Result<()> {

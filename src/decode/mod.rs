@@ -26,7 +26,7 @@ pub use grammar::{AtLimit, Grammar};
 pub use host_share::{HostShare, host_share};
 pub use pulse::on_progress;
 pub use sampling::{NOT_FINITE, Odds, argmax};
-pub use scheduler::Scheduler;
+pub use scheduler::{Pace, Scheduler};
 pub use thought::Thought;
 
 use crate::{

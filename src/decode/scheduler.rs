@@ -16,7 +16,42 @@ pub struct Scheduler {
     prefix: Vec<Token>,
 }
 
+/// What a short trial showed of the engine's speed.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Pace {
+    pub prefill_s_per_token: f64,
+    pub decode_s_per_token: f64,
+    /// How many tokens came before those that were timed.
+    pub depth: usize,
+}
+
 impl Scheduler {
+    /// Times ever longer steps of at most `room` tokens, until one is long enough to trust.
+    pub fn pace(&mut self, room: usize) -> Result<Pace> {
+        const ENOUGH_S: f64 = 0.3;
+        let (most, depth) = (room.min(self.engine.limits().step_tokens), self.prefix.len());
+        let mut time = |count: usize| {
+            self.engine.copy_sequence(PREFIX, 1);
+            let began = Instant::now();
+            self.engine.step(&[Feed::new(1, depth, &vec![0; count], true)])?;
+            let seconds = began.elapsed().as_secs_f64();
+            pulse::beat();
+            self.engine.drop_sequence(1).map(|()| seconds)
+        };
+        let (decode_s_per_token, mut count) = (time(1)?.min(time(1)?), most.min(32));
+        loop {
+            let seconds = time(count)?;
+            if seconds >= ENOUGH_S || count == most {
+                return Ok(Pace {
+                    prefill_s_per_token: seconds / count as f64,
+                    decode_s_per_token,
+                    depth,
+                });
+            }
+            count = most.min(4 * count);
+        }
+    }
+
     /// Computes the prefix, and warms up with one step of a full batch.
     pub fn new(mut engine: Box<dyn Engine>, prefix: Vec<Token>) -> Result<Self> {
         let Limits { parallel, step_tokens, .. } = engine.limits();

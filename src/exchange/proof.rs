@@ -226,7 +226,12 @@ fn verify_run(folder: &Path, key: Option<&PublicKey>) -> Result<Verified> {
         serde_json::from_slice(&read_bytes(&folder.join(SCORES), 1).context(SCORES)?)
             .context(SCORES)?;
     let [shown, recomputed] = figures(folder)?;
-    for (key, was) in signed {
+    // Format 1 matched an audit's reports by looser rules, so only its digests can be checked.
+    let is_rescored =
+        serde_json::from_slice::<Value>(&read_bytes(&folder.join("run.json"), MAX_MIB)?)?["format"]
+            == 1
+            && StoredRun::task_in(folder) == Some(Task::Audit);
+    for (key, was) in signed.into_iter().filter(|(key, _)| !is_rescored || key == "failed") {
         let now = recomputed.get(&key).copied().flatten();
         if was.is_some() != now.is_some()
             || was.zip(now).is_some_and(|(was, now)| (was - now).abs() > TOLERANCE)

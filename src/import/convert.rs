@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{
     ImportOptions,
-    code::{Place, SourceTree, Unseen, line_number},
+    code::{Place, Unseen, line_number},
     description::{Description, Files, RECORD},
     draft::{Body, Context, Draft, Piece, Raw, Reading},
     evidence,
@@ -13,6 +13,7 @@ use super::{
     identity,
     labels::{Labelled, Remark},
     list, paths,
+    source_tree::SourceTree,
     sources::WRAPPER,
     updates::Version,
     withhold::Withholding,
@@ -301,7 +302,8 @@ impl<'a> Converter<'a> {
                 }
             }
         };
-        let Draft { evidence: mut shown, severity, group, identity, unseen, .. } = draft;
+        let Draft { evidence: mut shown, severity, group, identity, unseen, sign, base, .. } =
+            draft;
         if !description.is_of_logs() {
             withholding.apply(&mut shown);
         }
@@ -324,6 +326,11 @@ impl<'a> Converter<'a> {
             let Some(found) = found else { continue };
             imported.paths[role as usize] = Some(found.path);
             found.give_to(&mut imported.finding, role, &description.levels)?;
+        }
+
+        imported.finding.label.fingerprint = sign.map(|sign| sign.fingerprint(&imported.finding));
+        if let Some(base) = base {
+            source["base"] = base.into();
         }
 
         let is_log_of_updates = !description.updated.is_empty() && !self.options.generic;
@@ -362,10 +369,10 @@ impl<'a> Converter<'a> {
             ..Place::default()
         };
         let place = self.source.filter(|_| !description.file.is_empty()).map(|_| place());
-        let mut code = Object::new();
-        let unseen = place.and_then(|place| place.describe(self.source, &mut code));
-        alert.extend(code.shift_remove_entry("code").filter(|(_, code)| !code.is_null()));
-        Draft { unseen, ..Draft::of(alert) }
+        let mut code = Draft::default();
+        place.into_iter().for_each(|place| place.describe(self.source, &mut code));
+        alert.extend(code.evidence.shift_remove_entry("code").filter(|(_, code)| !code.is_null()));
+        Draft { evidence: alert, ..code }
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::{any::Any, sync::Arc};
 
-use super::code::{SourceTree, Unseen};
+use super::{
+    code::{Sign, Unseen},
+    source_tree::SourceTree,
+};
 use crate::{
     read::{Error, Fault, Input, Object},
     suite::Severity,
@@ -96,6 +99,9 @@ pub struct Draft {
     /// What the id is made from, where that is not the record itself.
     pub identity: Option<Object>,
     pub unseen: Option<Unseen>,
+    pub sign: Option<Sign>,
+    /// The absolute folder in which the path of its file starts.
+    pub base: Option<String>,
 }
 
 impl Draft {

@@ -27,11 +27,13 @@ mod loki;
 mod outline;
 mod paths;
 mod pipeline;
+#[cfg(feature = "cli")]
 mod projects;
 mod sarif;
 mod selection;
 mod semgrep;
 mod silencing;
+mod source_tree;
 mod sources;
 mod suricata;
 mod thor;
@@ -62,7 +64,8 @@ pub use description::Description;
 pub use fields::{Coverage, Fields, Role};
 pub use join::{JoinOptions, JoinReport, Joiner};
 pub use levels::Levels;
-pub use projects::{ProjectSelection, read_reference, read_scan};
+#[cfg(feature = "cli")]
+pub use projects::{ProjectSelection, read_reference, read_scans};
 pub use selection::{Selected, Selection, read};
 pub use sources::{open as open_importer, parse_levels};
 

@@ -6,13 +6,13 @@ use rayon::prelude::*;
 
 use super::{
     ImportOptions, Intake, Used,
-    code::SourceTree,
     convert::{Converted, Converter, Imported},
     draft::{Body, Piece, Raw, Reading},
     fields::{Coverage, Role},
     format::{Format, SUITE},
     identity::Occurrences,
     labels::Remark,
+    source_tree::SourceTree,
     updates::{Row, Updates},
 };
 use crate::{

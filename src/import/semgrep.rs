@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    code::{Place, cwes_in, line_number},
+    code::{Place, Sign, cwes_in, line_number},
     draft::{Context, Draft, Emit, Piece, Reading},
     evidence::object,
 };
@@ -35,9 +35,12 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
         file: scalar_text(&result["path"]),
         first_line: line("start"),
         last_line: line("end"),
+        column: line_number(&result["start"]["col"]),
         snippet,
+        base: None,
     };
-    draft.unseen = place.describe(context.source, &mut draft.evidence);
+    draft.sign = extra["fingerprint"].as_str().and_then(Sign::of_scanner);
+    place.describe(context.source, &mut draft);
     draft.into()
 }
 

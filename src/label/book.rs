@@ -9,7 +9,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::{Deck, deck::Case};
+use super::{
+    Deck,
+    deck::{Case, Member},
+};
 use crate::{
     machine::files,
     read::{exists, read_text},
@@ -42,14 +45,21 @@ impl Book {
         let text =
             text.with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default();
         if !text.trim().is_empty() {
-            let saved = suite::read_labels_with(path, &words.map())?
-                .into_iter()
-                .filter(|label| label.class.is_some());
-            let saved: HashMap<_, _> =
-                saved.map(|label| (label.id, (label.class, label.priority))).collect();
-            for member in deck.cases.iter_mut().flat_map(|case| &mut case.findings) {
-                if let Some(saved) = saved.get(&member.label.id) {
-                    (member.label.class, member.label.priority) = *saved;
+            let mut saved = suite::read_labels_with(path, &words.map())?;
+            saved.retain(|label| label.class.is_some());
+            let by_id: HashMap<_, _> = saved.iter().map(|label| (&label.id, label)).collect();
+            let by_fingerprint: HashMap<_, _> = saved
+                .iter()
+                .filter_map(|label| Some((label.fingerprint.as_ref()?, label)))
+                .collect();
+            for Member { label, .. } in deck.cases.iter_mut().flat_map(|case| &mut case.findings) {
+                let same_place = by_id
+                    .get(&label.id)
+                    .filter(|saved| !label.is_another_flaw_than(saved.fingerprint.as_ref()));
+                if let Some(saved) =
+                    same_place.or_else(|| by_fingerprint.get(label.fingerprint.as_ref()?))
+                {
+                    (label.class, label.priority) = (saved.class, saved.priority);
                 }
             }
             for line in serde_json::Deserializer::from_str(&text).into_iter::<Value>() {
@@ -105,6 +115,7 @@ impl Book {
                 class,
                 priority: label.priority,
                 drawn_at_random,
+                fingerprint: label.fingerprint.clone(),
                 ..Label::default()
             };
             let mut line = json!(line);

@@ -6,6 +6,7 @@ pub fn text(name: &str) -> Option<&'static str> {
         "triage-lean-v1" => include_str!("../../prompts/triage-lean-v1.txt"),
         "audit-pack-v1" => include_str!("../../prompts/audit-pack-v1.txt"),
         "audit-agent-v1" => include_str!("../../prompts/audit-agent-v1.txt"),
+        "audit-diff-v1" => include_str!("../../prompts/audit-diff-v1.txt"),
         _ => return None,
     })
 }

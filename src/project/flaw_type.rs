@@ -1,32 +1,39 @@
-//! The types of flaw, as Snyk's VulnBench names them.
+//! The types of flaw, as Snyk's VulnBench names them, and the CWEs that they stand for.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::Report;
+use crate::read::pattern;
 
 pub const OTHER: &str = "other";
 
-/// Name, aliases, and the CWEs that scanners use. An alias that ends in `*` may also be hyphenated.
+/// Name, aliases, and the CWEs, the most fitting first. An alias that ends in `*` may also be hyphenated.
 #[rustfmt::skip]
 const TYPES: [(&str, &[&str], &[u64]); 24] = [
-    ("sql-injection", &["sqli"], &[89, 943]),
-    ("xss", &["cross-site scripting", "dom xss*", "dom based xss"], &[79, 80]),
-    ("path-traversal", &["directory traversal"], &[22, 23, 36, 73]),
-    ("command-injection", &["rce"], &[77, 78, 88]),
-    ("code-injection", &["eval injection"], &[94, 95]),
-    ("hardcoded-credentials", &["hardcoded secret", "hardcoded non-cryptographic secret*"], &[259, 321, 547, 798]),
-    ("idor", &["broken object level authorization"], &[566, 639]),
+    ("sql-injection", &["sqli"], &[89, 564, 943]),
+    ("xss", &["cross-site scripting", "dom xss*", "dom based xss"], &[79, 80, 83, 87]),
+    ("path-traversal", &["directory traversal"], &[22, 23, 35, 36, 73]),
+    ("command-injection", &["rce"], &[78, 77, 88]),
+    ("code-injection", &["eval injection"], &[94, 95, 96]),
+    ("hardcoded-credentials", &["hardcoded secret", "hardcoded non-cryptographic secret*"], &[798, 259, 321, 547]),
+    ("idor", &["broken object level authorization"], &[639, 566]),
     ("xxe", &["xml external entity"], &[611, 776]),
-    ("improper-type-validation", &["type confusion"], &[843, 1287]),
+    ("improper-type-validation", &["type confusion"], &[1287, 843]),
     ("ssrf", &["server-side request forgery", "server side request forgery"], &[918]),
     ("csrf", &["cross-site request forgery", "cross site request forgery"], &[352]),
     ("prototype-pollution", &["prototype pollution vulnerability"], &[1321]),
     ("information-exposure", &["information disclosure", "info leak", "sensitive data exposure",
         "insecure cookie", "missing secure cookie", "sensitive cookie with secure flag false*"], &[200, 209, 497, 532, 614, 1004]),
     ("allocation-of-resources-without-limits-or-throttling", &["allocation-of-resources-without-limits",
-        "missing rate limiting", "no rate limit", "resource exhaustion", "denial of service", "dos"], &[307, 400, 770]),
+        "missing rate limiting", "no rate limit", "resource exhaustion", "denial of service", "dos"], &[770, 307, 400]),
     ("redos", &["redospolynomial", "regular expression denial of service*",
-        "polynomial regular expression denial of service"], &[185, 730, 1333]),
+        "polynomial regular expression denial of service"], &[1333, 185, 730]),
     ("improper-code-sanitization", &["code injection through eval", "unsafe eval"], &[]),
     ("insecure-cryptography", &["insecure cipher", "weak cipher", "weak cryptography*",
-        "broken cryptographic algorithm", "risky cryptographic algorithm"], &[326, 327, 328, 330, 338, 916]),
-    ("insecure-transport", &["cleartext transmission*", "http to https*"], &[295, 319]),
+        "broken cryptographic algorithm", "risky cryptographic algorithm"], &[327, 326, 328, 330, 338, 916]),
+    ("insecure-transport", &["cleartext transmission*", "http to https*"], &[319, 295]),
     ("origin-validation-error", &["cors misconfiguration", "insecure cors", "permissive cors",
         "too permissive cors", "overly permissive cors"], &[346, 942]),
     ("open-redirect", &[], &[601]),
@@ -67,11 +74,67 @@ pub fn named(text: &str) -> Option<&'static str> {
     found.map(|(name, ..)| *name)
 }
 
-/// By the rule's name where that tells, or else by the first of its CWEs that does.
+/// Usual names of flaws that are none of the types, or a kind of one.
+#[rustfmt::skip]
+const OTHER_NAMES: [(&str, u64); 16] = [
+    ("ldap-injection", 90), ("xpath-injection", 643), ("nosql-injection", 943), ("log-injection", 117),
+    ("header-injection", 113), ("os-command-injection", 78), ("format-string", 134), ("buffer-overflow", 120),
+    ("integer-overflow", 190), ("use-after-free", 416), ("race-condition", 362), ("unrestricted-file-upload", 434),
+    ("missing-authentication", 306), ("missing-authorization", 862), ("session-fixation", 384), ("weak-randomness", 330),
+];
+
+static CWE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?:\bcwe[-_/: ]*|^)(\d{1,5})\b"));
+
+fn of_cwe(cwe: u64) -> Option<&'static str> {
+    TYPES.iter().find(|(.., known)| known.contains(&cwe)).map(|(name, ..)| *name)
+}
+
+/// The CWE that a type is written as, such as `CWE-89`, `89` or `ldap-injection`.
+pub fn cwe_in(text: &str) -> Option<u64> {
+    let name = text.trim().to_lowercase().replace([' ', '_'], "-");
+    let listed = OTHER_NAMES.iter().find(|(known, _)| *known == name).map(|(_, cwe)| *cwe);
+    listed.or_else(|| CWE.captures(text.trim())?[1].parse().ok())
+}
+
+/// The one that fits a type best.
+pub fn cwe_of(name: &str) -> Option<u64> {
+    TYPES.iter().find(|(known, ..)| *known == name)?.2.first().copied()
+}
+
+/// By its name where that tells, or else by the first of the CWEs that does.
+pub fn of(name: &str, cwes: &[u64]) -> Option<&'static str> {
+    named(name).or_else(|| cwes.iter().copied().find_map(of_cwe))
+}
+
 pub fn of_rule(rule: &str, cwes: &[u64]) -> Option<&'static str> {
     let last = rule.rsplit(['/', '.']).next().unwrap_or(rule);
-    let by_cwe =
-        |cwe: &u64| TYPES.iter().find(|(.., known)| known.contains(cwe)).map(|(name, ..)| *name);
-    let listed = RULES.iter().find(|(known, _)| *known == last).map(|(_, name)| *name);
-    listed.or_else(|| named(last)).or_else(|| cwes.iter().find_map(by_cwe))
+    RULES.iter().find(|(known, _)| *known == last).map(|(_, name)| *name).or_else(|| of(last, cwes))
+}
+
+/// A known flaw's type, which a reference may have written in any way.
+#[derive(Clone, Copy)]
+pub struct Kind {
+    name: Option<&'static str>,
+    cwe: Option<u64>,
+    /// A model has only the 24 names, so `other` is its word for any further type.
+    is_other: bool,
+}
+
+impl Kind {
+    pub fn of(written: &str) -> Self {
+        let cwe = cwe_in(written);
+        let name = of(written, cwe.as_slice());
+        let is_other = name.is_none() || (named(written).is_none() && !CWE.is_match(written));
+        Self { name, cwe, is_other }
+    }
+
+    pub fn takes(self, report: &Report) -> bool {
+        let is_its_cwe = |cwe: &u64| {
+            self.cwe == Some(*cwe) || (self.name.is_some() && of_cwe(*cwe) == self.name)
+        };
+        let names_another = self.cwe.is_some() && !report.cwe.is_empty();
+        self.name == Some(&report.kind)
+            || report.cwe.iter().any(is_its_cwe)
+            || (self.is_other && report.kind == OTHER && !names_another)
+    }
 }

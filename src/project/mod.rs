@@ -1,25 +1,39 @@
 //! The audit track: projects, what is known to be wrong in them, and what is reported.
 
+#[cfg(feature = "cli")]
+mod change;
 mod code;
+mod files;
 pub mod flaw_type;
+#[cfg(feature = "cli")]
+mod folder;
+#[cfg(feature = "cli")]
+mod git;
+mod noise;
 mod place;
 mod reference;
 mod report;
 mod scan;
 mod secrets;
+mod shown;
 pub mod starter;
+pub mod syntax;
 pub mod vulnbench;
 
 use std::path::Path;
 
 use crate::digest;
 
-pub use code::{Excerpt, LeftOut, Project, View, name_of};
-pub use place::{Nearby, Place, base_name, paths_agree};
+pub use code::{Excerpt, LeftOut, Mark, Project, Row, View, name_of, text_of};
+pub use files::{Files, Scope, Unfound, repository_of};
+#[cfg(feature = "cli")]
+pub use folder::Choice;
+pub use place::{Nearby, Place};
 pub use reference::{Flaw, Reference, Role};
 pub use report::{Audit, Report, Usage, read_audits};
 pub use scan::{Scan, Target, Targets};
 pub use secrets::is_secret;
+pub use shown::Shown;
 
 pub const STARTER: &str = "audit-starter";
 
@@ -27,7 +41,7 @@ pub struct AuditSuite {
     pub name: String,
     pub projects: Vec<Project>,
     pub reference: Option<Reference>,
-    pub sast: Option<Scan>,
+    pub sast: Vec<Scan>,
 }
 
 /// Whether this can only be meant for an audit.

@@ -4,6 +4,8 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeSet, HashMap};
 
+use super::Files;
+
 const LINES_APART: u64 = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -17,13 +19,20 @@ impl Place {
         Self { file: cleaned(&self.file), line: self.line }
     }
 
-    /// Both must be cleaned.
+    /// A path that means no one file stays as it is.
+    pub(crate) fn locate(&mut self, files: &Files) {
+        if let Ok(file) = files.find(&self.file) {
+            file.clone_into(&mut self.file);
+        }
+    }
+
+    /// Both must name their files in the same way.
     pub fn agrees_with(&self, other: &Self) -> bool {
         let is_near = self
             .line
             .zip(other.line)
             .is_some_and(|(ours, theirs)| ours.abs_diff(theirs) <= LINES_APART);
-        is_near && paths_agree(&self.file, &other.file)
+        is_near && self.file == other.file
     }
 }
 
@@ -56,31 +65,20 @@ pub fn cleaned(path: &str) -> String {
     characters.into_iter().collect()
 }
 
-pub fn paths_agree(one: &str, other: &str) -> bool {
-    let ends_with = |long: &str, short: &str| {
-        long.strip_suffix(short).is_some_and(|start| start.ends_with('/'))
-    };
-    one == other || ends_with(one, other) || ends_with(other, one)
-}
-
-pub fn base_name(file: &str) -> &str {
-    file.rsplit('/').next().unwrap_or(file)
-}
-
 /// Numbers by their cleaned places, so that those which may agree are found without trying all.
 #[derive(Default)]
 pub struct Nearby(HashMap<String, BTreeSet<(Option<i64>, usize)>>);
 
 impl Nearby {
     pub fn add(&mut self, place: &Place, number: usize) {
-        self.0.entry(base_name(&place.file).to_owned()).or_default().insert((place.line, number));
+        self.0.entry(place.file.clone()).or_default().insert((place.line, number));
     }
 
     /// A place with no line is near the others with none.
     pub fn of(&self, place: &Place) -> impl Iterator<Item = usize> {
         let [first, last] = [-1, 1]
             .map(|sign| place.line.map(|line| line.saturating_add(sign * LINES_APART as i64)));
-        let in_file = self.0.get(base_name(&place.file)).into_iter();
+        let in_file = self.0.get(&place.file).into_iter();
         in_file
             .flat_map(move |all| all.range((first, 0)..=(last, usize::MAX)))
             .map(|(_, number)| *number)

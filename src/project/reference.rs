@@ -1,15 +1,19 @@
 //! The flaws that projects are known to have.
 
-use std::{collections::HashSet, io::Read};
+use std::{
+    collections::{HashMap, HashSet},
+    io::Read,
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Place, Scan, Targets, flaw_type};
+use super::{Files, Place, Scan, Scope, Targets, Unfound, flaw_type};
 use crate::{
     digest,
-    read::{Error, Input},
+    read::{Error, Input, scalar_text},
     suite::{Fields, for_each_row},
+    text::counted,
 };
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -53,7 +57,7 @@ impl Reference {
     pub fn of_input(input: &Input, targets: &Targets) -> Result<Self, Error> {
         let path = &input.name;
         let (mut reference, mut ids) = (Self::default(), HashSet::new());
-        let mut tasks = HashSet::new();
+        let (mut tasks, mut outside) = (HashSet::new(), 0);
         let mut add = |number: usize, mut fields: Fields| {
             let task = match (fields.name("task")?, &targets.projects[..]) {
                 (Some(task), _) => task,
@@ -65,11 +69,16 @@ impl Reference {
             if tasks.insert(task.clone()) {
                 reference.tasks.push(task.clone());
             }
-            let Some(flaw) = Flaw::take_from(fields, task, number)? else { return Ok(()) };
+            let Some(mut flaw) = Flaw::take_from(fields, task, number)? else { return Ok(()) };
+            let scope =
+                targets.files_of(&flaw.task).map(|files| flaw.find_in(files)).transpose()?;
             if !ids.insert((flaw.task.clone(), flaw.id.clone())) {
                 return Err(format!("the id {:?} is there twice", flaw.id));
             }
-            reference.flaws.push(flaw);
+            match scope.flatten() {
+                Some(Scope::Outside) => outside += usize::from(!flaw.decoy),
+                _ => reference.flaws.push(flaw),
+            }
             Ok(())
         };
         if has_key(&input.head()?, "vulnerabilities") {
@@ -82,12 +91,37 @@ impl Reference {
                 reference.tasks.extend(targets.names());
             }
         } else {
-            for_each_row(input, &["type"], add)?;
+            let head = input.head()?.to_lowercase();
+            let column =
+                if head.contains("cwe") && !head.contains("type") { "cwe" } else { "type" };
+            for_each_row(input, &[column], add)?;
         }
         if reference.tasks.is_empty() {
             return Err(Error::in_file(path, "holds no records"));
         }
+        reference.note_outside(outside);
         Ok(reference)
+    }
+
+    pub(crate) fn note_outside(&mut self, flaws: usize) {
+        let note = format!(
+            "Not scored, since that code was not chosen for the audit: {}.",
+            counted(flaws, "known flaw")
+        );
+        self.notes.extend((flaws > 0).then_some(note));
+    }
+
+    /// For each task, the files that it names. They stand in for code that is not at hand.
+    pub(crate) fn files(&self) -> HashMap<&str, Files> {
+        let mut paths: HashMap<&str, Vec<_>> = HashMap::new();
+        for flaw in &self.flaws {
+            let places = flaw.related.iter().map(|(place, _)| place).chain([&flaw.place]);
+            paths
+                .entry(&flaw.task)
+                .or_default()
+                .extend(places.map(|place| (place.cleaned().file, Scope::Audited)));
+        }
+        paths.into_iter().map(|(task, paths)| (task, Files::new(task, paths))).collect()
     }
 
     /// Whether the file is a scanner's report, and no list of flaws.
@@ -104,7 +138,10 @@ impl Reference {
         let flaws = reports.zip(1..).map(|((task, report), number): (_, usize)| Flaw {
             task,
             id: format!("result-{number}"),
-            kind: report.kind,
+            kind: match report.cwe.first() {
+                Some(cwe) if report.kind == flaw_type::OTHER => format!("cwe-{cwe}"),
+                _ => report.kind,
+            },
             place: report.place,
             ..Flaw::default()
         });
@@ -162,10 +199,36 @@ fn take_place(fields: &mut Fields) -> Result<Place, String> {
 }
 
 impl Flaw {
+    pub(crate) fn places(&mut self) -> impl Iterator<Item = &mut Place> {
+        self.related.iter_mut().map(|(place, _)| place).chain([&mut self.place])
+    }
+
+    /// Gives each place its file's own path. One in no file could never be found, and would lower every score.
+    fn find_in(&mut self, files: &Files) -> Result<Option<Scope>, String> {
+        for place in self.places().filter(|place| !place.file.is_empty()) {
+            let found = files.find(&place.file).map_err(|unfound| match unfound {
+                Unfound::Missing => format!("the project has no file {:?}", place.file),
+                Unfound::Ambiguous => {
+                    format!(
+                        "{:?} fits several files; write it from the repository's root",
+                        place.file
+                    )
+                }
+            })?;
+            found.clone_into(&mut place.file);
+        }
+        Ok(files.scope(&self.place.file))
+    }
+
     /// `None` for a line that only names a task.
     fn take_from(mut fields: Fields, task: String, number: usize) -> Result<Option<Self>, String> {
         let (id, place) = (fields.name("id")?, take_place(&mut fields)?);
-        let Some(written) = fields.name("type")? else {
+        let (name, cwe) = (fields.name("type")?, fields.take("cwe")?);
+        let cwe = cwe.and_then(|cwe| flaw_type::cwe_in(&scalar_text(cwe.get(0).unwrap_or(&cwe))?));
+        let is_named =
+            name.as_deref().and_then(flaw_type::named).is_some_and(|name| name != flaw_type::OTHER);
+        let Some(written) = cwe.filter(|_| !is_named).map(|cwe| format!("cwe-{cwe}")).or(name)
+        else {
             return if id.is_none() && place == Place::default() {
                 Ok(None)
             } else {

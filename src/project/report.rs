@@ -6,10 +6,10 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Place, flaw_type};
+use super::{Files, Place, flaw_type};
 use crate::{
     digest,
-    read::{Error, for_each_record, pattern},
+    read::{Error, for_each_record, pattern, scalar_text},
     suite::Fields,
 };
 
@@ -35,6 +35,15 @@ pub struct Report {
     /// Other places that it involves, such as where the input enters.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related: Vec<Place>,
+    /// Where it names any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cwe: Vec<u64>,
+    /// Its place as it was written, if its file has another path.
+    #[serde(skip)]
+    pub(crate) written: Option<Place>,
+    /// The model was shown no such file or line.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub invented: bool,
 }
 
 impl Report {
@@ -42,7 +51,9 @@ impl Report {
     pub fn of_json(value: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let each = |key: &str| value[key].as_array().into_iter().flatten();
-        let kind = flaw_type::named(&text(&value["type"])).unwrap_or(flaw_type::OTHER);
+        let named = each("cwe").chain([&value["cwe"], &value["type"]]).filter_map(scalar_text);
+        let cwe = Vec::from_iter(named.filter_map(|text| flaw_type::cwe_in(&text)));
+        let kind = flaw_type::of(&text(&value["type"]), &cwe).unwrap_or(flaw_type::OTHER);
         let severity = text(&value["severity"]).to_lowercase();
         let related = each("filesRelated")
             .map(|place| (&place["file"], &place["line"]))
@@ -71,6 +82,8 @@ impl Report {
             related: related
                 .filter(|place| !place.file.is_empty() && place.line >= Some(1))
                 .collect(),
+            cwe,
+            ..Self::default()
         }
     }
 
@@ -85,10 +98,16 @@ impl Report {
 
     /// What a judgement of it is kept under.
     pub fn id_in(&self, task: &str) -> String {
-        format!(
-            "r-{}",
-            &digest::of_json(serde_json::json!([task, self.kind, self.place.cleaned()]))[..16]
-        )
+        let place = self.written.as_ref().unwrap_or(&self.place).cleaned();
+        format!("r-{}", &digest::of_json(serde_json::json!([task, self.kind, place]))[..16])
+    }
+
+    /// From 0 for low, or none given, to 3 for critical.
+    pub fn gravity(&self) -> usize {
+        ["medium", "high", "critical"]
+            .iter()
+            .position(|word| *word == self.severity)
+            .map_or(0, |place| place + 1)
     }
 }
 
@@ -145,6 +164,18 @@ impl Usage {
 }
 
 impl Audit {
+    /// Gives each report the path of the one file that it can mean.
+    pub(crate) fn locate(&mut self, files: &Files) {
+        for report in &mut self.findings {
+            report.written.get_or_insert_with(|| report.place.clone());
+            report
+                .related
+                .iter_mut()
+                .chain([&mut report.place])
+                .for_each(|place| place.locate(files));
+        }
+    }
+
     fn take_from(fields: &mut Fields) -> Result<Self, String> {
         let failed = fields.take("error")?.is_some_and(|error| error != false);
         let findings = match (fields.take("findings")?, fields.0.get("answer")) {

@@ -1,10 +1,10 @@
 //! A SAST tool's results, by project.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audit, Report, place::cleaned};
+use super::{Audit, Files, Report, Scope, Unfound, place::cleaned};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Scan {
@@ -24,7 +24,7 @@ pub struct Targets {
 pub struct Target {
     pub name: String,
     /// Where they are known.
-    pub files: Option<HashSet<String>>,
+    pub files: Option<Files>,
 }
 
 impl Targets {
@@ -32,32 +32,43 @@ impl Targets {
         self.projects.iter().map(|project| project.name.clone())
     }
 
-    /// The project of a scanner's path, and the path within it.
-    pub fn locate(&self, path: &str) -> Option<(&str, String)> {
-        let path = cleaned(path);
-        let parts: Vec<&str> = path.split('/').collect();
-        // A path goes on from its project's folder, or from VulnBench's `project` in that.
-        let within = |project: &Target, rest: &[&str]| {
-            let mut ways = [rest.strip_prefix(&["project"]), Some(rest)]
-                .into_iter()
-                .flatten()
-                .map(|rest| rest.join("/"));
-            ways.find(|file| project.files.as_ref().is_none_or(|files| files.contains(file)))
-        };
-        let by_name = (0..parts.len()).find_map(|at| {
-            let project = self.projects.iter().find(|project| project.name == parts[at])?;
-            Some((project.name.as_str(), within(project, &parts[at + 1..])?))
-        });
-        let [only] = &self.projects[..] else { return by_name };
-        // A scan in a container or a pipeline may have had the project under another name.
-        let is_absolute =
-            (path.starts_with('/') || parts[0].ends_with(':')) && !parts.contains(&"node_modules");
-        let mut starts = 0..if is_absolute { parts.len() } else { 1 };
-        let anywhere = starts
-            .find_map(|start| within(only, &parts[start..]))
-            .map(|file| (only.name.as_str(), file));
-        let is_own = only.files.as_ref().is_some_and(|files| files.contains(&path));
-        if is_own { anywhere } else { by_name.or(anywhere) }
+    /// Of a project that was read.
+    pub fn files_of(&self, task: &str) -> Option<&Files> {
+        let project = self.projects.iter().find(|project| project.name == task)?;
+        project.files.as_ref().filter(|files| !files.is_empty())
+    }
+
+    /// The project and the audited file of a scanner's path, which starts in `base` if that is known.
+    pub fn locate(&self, base: Option<&str>, path: &str) -> Result<(&str, String), Unfound> {
+        let whole = cleaned(&base.map_or(path.to_owned(), |base| format!("{base}/{path}")));
+        let parts = Vec::from_iter(whole.split('/'));
+        let mut outcome = Err(Unfound::Missing);
+        for Target { name, files } in &self.projects {
+            let after_name =
+                parts.iter().position(|part| part == name).map(|at| parts[at + 1..].join("/"));
+            // Among folders that share no repository, only its name tells a project's files from another's.
+            let is_alone = self.projects.len() == 1;
+            let found = match (files, after_name) {
+                (Some(files), _) if is_alone || !files.folder.is_empty() => {
+                    files.find_from(base, path).map(String::from)
+                }
+                (Some(files), Some(rest)) => files.find(&rest).map(String::from),
+                (None, Some(rest)) if !is_alone => Ok(rest),
+                (None, _) if is_alone => Ok(cleaned(path)),
+                _ => continue,
+            };
+            let is_audited = |file: &str| {
+                files.as_ref().is_none_or(|files| files.scope(file) == Some(Scope::Audited))
+            };
+            outcome = match found {
+                Ok(file) if !is_audited(&file) => outcome,
+                Ok(_) if outcome.is_ok() => return Err(Unfound::Ambiguous),
+                Ok(file) => Ok((name.as_str(), file)),
+                Err(Unfound::Ambiguous) => outcome.or(Err(Unfound::Ambiguous)),
+                Err(Unfound::Missing) => outcome,
+            };
+        }
+        outcome
     }
 }
 

@@ -1,6 +1,6 @@
 //! Files that hold nothing but credentials. They are named, and never copied.
 
-use std::{fs::File, io::Read, path::Path, process::Command, sync::LazyLock};
+use std::{fs::File, io::Read, path::Path, sync::LazyLock};
 
 use regex::Regex;
 
@@ -41,14 +41,4 @@ pub fn is_secret(path: &Path) -> bool {
     (NAME.is_match(&name) && !HARMLESS_NAME.is_match(&name) && !is_script)
         || (name == ".npmrc" && (head.contains("_auth") || head.contains("_password")))
         || KEY.is_match(&head)
-}
-
-/// `None` where Git is absent, or refuses the repository.
-pub fn is_tracked(path: &Path) -> Option<bool> {
-    // A repository's own settings can name a program for Git to start.
-    let flags = ["-c", "core.fsmonitor=false", "--literal-pathspecs", "ls-files", "--"];
-    let mut git = Command::new("git");
-    let listed =
-        git.current_dir(path.parent()?).args(flags).arg(path.file_name()?).output().ok()?;
-    listed.status.success().then_some(!listed.stdout.is_empty())
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use include_dir::{Dir, include_dir};
 
-use super::{Project, Reference, STARTER, Targets};
+use super::{Excerpt, Files, Project, Reference, STARTER, Scope, Targets, text_of};
 use crate::read::{Error, Input};
 
 pub const REFERENCE: &str = include_str!("../../fixtures/audit-starter/reference.jsonl");
@@ -22,11 +22,13 @@ pub fn project(name: String, root: &Dir<'static>) -> Project {
         for file in folder.files() {
             let path: Vec<_> =
                 file.path().iter().skip(1).map(|part| part.to_string_lossy()).collect();
-            project.add(path.join("/"), &String::from_utf8_lossy(file.contents()));
+            project.files.push(Excerpt::whole(path.join("/"), text_of(file.contents())));
         }
     }
     // The order in which a folder on the disk is read.
     project.files.sort_by(|one, other| Path::new(&one.path).cmp(Path::new(&other.path)));
+    let paths = project.files.iter().map(|file| (file.path.clone(), Scope::Audited));
+    project.tree = Files::new(&project.name, paths);
     project
 }
 

@@ -1,17 +1,24 @@
 //! What an audit's run directory has beyond a triage's.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::Path,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{Prices, Record, StoredRun, Tokens};
+use super::{Prices, REPORTS, Record, StoredRun, Tokens, journal, migrate};
 use crate::{
     machine::files,
-    project::{Audit, AuditSuite, LeftOut, Reference, Scan, Target, Usage, View},
-    read::read_json_text,
+    project::{
+        Audit, AuditSuite, Files, LeftOut, Reference, Scan, Scope, Shown, Target, Usage, View,
+    },
+    read::{read_json_text, read_text},
     score::audit::{Judgements, merged},
     suite::{self, Words},
+    text::printable,
 };
 
 const FACTS: &str = "audit.json";
@@ -24,7 +31,11 @@ pub struct Facts {
     pub projects: Vec<String>,
     pub left_out: Vec<LeftOut>,
     pub reference: Option<Reference>,
-    pub sast: Option<Scan>,
+    pub sast: Vec<Scan>,
+    /// By project, every file that a path may mean.
+    trees: BTreeMap<String, Files>,
+    /// By project, the commit since which its change was audited.
+    pub bases: BTreeMap<String, String>,
 }
 
 impl Facts {
@@ -32,13 +43,23 @@ impl Facts {
     pub fn save(suite: &AuditSuite, folder: &Path) -> Result<()> {
         let earlier = folder.join(FACTS).exists().then(|| Self::read(folder)).transpose()?;
         let (reference, sast) =
-            earlier.map_or((None, None), |earlier| (earlier.reference, earlier.sast));
+            earlier.map_or((None, Vec::new()), |earlier| (earlier.reference, earlier.sast));
         let facts = Self {
             code_sha256: suite.code_sha256(),
             projects: suite.projects.iter().map(|project| project.name.clone()).collect(),
             left_out: suite.projects.iter().flat_map(|project| project.left_out.clone()).collect(),
             reference: suite.reference.clone().or(reference),
-            sast: suite.sast.clone().or(sast),
+            sast: if suite.sast.is_empty() { sast } else { suite.sast.clone() },
+            trees: suite
+                .projects
+                .iter()
+                .map(|project| (project.name.clone(), project.tree.clone()))
+                .collect(),
+            bases: suite
+                .projects
+                .iter()
+                .filter_map(|project| Some((project.name.clone(), project.base.clone()?)))
+                .collect(),
         };
         files::replace_with_json(&folder.join(FACTS), &facts)
     }
@@ -49,7 +70,11 @@ impl Facts {
 
     fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FACTS);
-        let read = || anyhow::Ok(serde_json::from_str(&read_json_text(&path, 128)?)?);
+        let read = || {
+            let mut facts = serde_json::from_str(&read_json_text(&path, 512)?)?;
+            migrate::audit_facts(&mut facts);
+            anyhow::Ok(serde_json::from_value(facts)?)
+        };
         read().with_context(|| format!("cannot read {}", path.display()))
     }
 }
@@ -58,17 +83,111 @@ pub struct AuditRun {
     pub stored: StoredRun,
     pub facts: Facts,
     pub judgements: Judgements,
+    /// By project.
+    pub code: BTreeMap<String, Shown>,
+    pub never_opened: BTreeMap<String, Vec<String>>,
+    /// By part.
+    files_of_parts: BTreeMap<String, Vec<String>>,
+}
+
+fn read_judgements(path: &Path) -> Result<Judgements> {
+    let has_any = path.metadata().is_ok_and(|file| file.len() > 0);
+    let labels =
+        if has_any { suite::read_labels_with(path, &Words::AUDIT.map())? } else { Vec::new() };
+    Ok(labels.into_iter().filter_map(|label| Some((label.id, label.class?))).collect())
 }
 
 impl AuditRun {
     pub fn new(stored: StoredRun) -> Result<Self> {
-        let path = stored.path.join(JUDGEMENTS);
-        let has_any = path.metadata().is_ok_and(|file| file.len() > 0);
-        let labels =
-            if has_any { suite::read_labels_with(&path, &Words::AUDIT.map())? } else { Vec::new() };
-        let judgements =
-            labels.into_iter().filter_map(|label| Some((label.id, label.class?))).collect();
-        Ok(Self { facts: Facts::read(&stored.path)?, judgements, stored })
+        let judgements = read_judgements(&stored.path.join(JUDGEMENTS))?;
+        let mut facts = Facts::read(&stored.path)?;
+        let mut code =
+            BTreeMap::from_iter(facts.projects.iter().map(|name| (name.clone(), Shown::default())));
+        let (mut files_of_parts, mut outcome) = (BTreeMap::new(), Ok(()));
+        stored.for_each_finding(|_, part| match serde_json::from_value::<View>(part.evidence) {
+            Ok(view) => {
+                let mut files = Vec::from_iter(view.files.iter().map(|file| file.path.clone()));
+                files.dedup();
+                files_of_parts.insert(part.label.id.clone(), files);
+                code.entry(part.label.group.unwrap_or(part.label.id)).or_default().add(view)
+            }
+            Err(error) => outcome = Err(error),
+        })?;
+        outcome.context("the run's copy of the code is damaged")?;
+        for (name, shown) in &code {
+            let left_out = facts.left_out.iter().filter(|each| each.project == *name);
+            let left_out = left_out.map(|each| (each.path.clone(), Scope::LeftOut));
+            let audited = shown.paths().map(|path| (path.clone(), Scope::Audited));
+            facts
+                .trees
+                .entry(name.clone())
+                .or_insert_with(|| Files::new(name, left_out.chain(audited)));
+        }
+        let reference = facts.reference.take();
+        let scans = std::mem::take(&mut facts.sast);
+        let mut run = Self {
+            never_opened: never_opened(&stored, &code)?,
+            facts,
+            judgements,
+            code,
+            files_of_parts,
+            stored,
+        };
+        run.score_against(reference, scans);
+        Ok(run)
+    }
+
+    /// Of a change, only what lies in the lines that were shown counts.
+    pub fn score_against(&mut self, mut reference: Option<Reference>, mut scans: Vec<Scan>) {
+        let Facts { trees, bases, .. } = &self.facts;
+        let counts = |task: &String, place: &_| {
+            !bases.contains_key(task) || self.code.get(task).is_some_and(|code| code.has(place))
+        };
+        if let Some(reference) = &mut reference {
+            for flaw in &mut reference.flaws {
+                let Some(files) = trees.get(&flaw.task) else { continue };
+                flaw.places().for_each(|place| place.locate(files));
+            }
+            let outside = reference.flaws.extract_if(.., |flaw| !counts(&flaw.task, &flaw.place));
+            let outside = outside.filter(|flaw| !flaw.decoy).count();
+            reference.note_outside(outside);
+        }
+        for (task, reports) in scans.iter_mut().flat_map(|scan| &mut scan.reports) {
+            reports.retain(|report| counts(task, &report.place));
+        }
+        self.facts.reference = reference.or(self.facts.reference.take());
+        if !scans.is_empty() {
+            self.facts.sast = scans;
+        }
+    }
+
+    /// Adds those that its file lacks, unless the run is signed or is being labelled.
+    pub fn save_judgements(&self) -> Result<()> {
+        let path = self.stored.path.join(JUDGEMENTS);
+        let saved = read_judgements(&path)?;
+        let more =
+            BTreeMap::from_iter(self.judgements.iter().filter(|(id, _)| !saved.contains_key(*id)));
+        if more.is_empty() || files::ensure_unsigned(&path).is_err() {
+            return Ok(());
+        }
+        let lock = files::private().write(true).open(path.with_added_extension("lock"));
+        let lock =
+            lock.with_context(|| format!("cannot write {}; see --no-save", path.display()))?;
+        ensure!(files::try_lock(&lock)?, "`airgauge label` is writing {}", path.display());
+        let earlier = if path.exists() { read_text(&path, 256)? } else { String::new() };
+        files::replace(&path, |file| {
+            earlier.lines().try_for_each(|line| writeln!(file, "{line}"))?;
+            more.iter().try_for_each(|(id, judged)| {
+                files::write_line(
+                    &mut *file,
+                    &json!({"id": id, "label": Words::AUDIT.name(**judged)}),
+                )
+            })
+        })
+    }
+
+    pub fn tree(&self, task: &str) -> Option<&Files> {
+        self.facts.trees.get(task)
     }
 
     /// One for each project and repeat. It has failed if any of its parts has.
@@ -115,19 +234,28 @@ impl AuditRun {
                     .push(record);
             }
         }
+        let audited: BTreeMap<&str, Files> =
+            self.facts.trees.iter().map(|(task, files)| (&**task, files.only_audited())).collect();
+        let located = |task: &str, reports: &[_]| {
+            let mut audit = Audit { findings: reports.to_vec(), ..Audit::default() };
+            self.code[task].locate(&mut audit, &audited[task]);
+            audit.findings
+        };
         let audit = |((task, repetition), parts): ((&str, u32), Vec<Option<&Record>>)| {
-            let lists: Vec<_> =
-                parts.iter().filter_map(|record| record.as_ref()?.reports()).collect();
+            let lists: Vec<_> = parts
+                .iter()
+                .filter_map(|record| Some(located(task, record.as_ref()?.reports()?)))
+                .collect();
             let failed = lists.len() < parts.len();
             Audit {
                 task: task.to_owned(),
                 repetition,
                 failed,
                 // Parts overlap, so two may report one flaw.
-                findings: if let [only] = lists[..] {
-                    only.to_vec()
+                findings: if let [only] = &lists[..] {
+                    only.clone()
                 } else {
-                    merged(lists.into_iter(), 1)
+                    merged(lists.iter().map(Vec::as_slice), 1)
                 },
                 cut_off: parts.iter().flatten().any(|record| record.cut_off().is_some()),
                 usage: Usage::from_fn(|amount| {
@@ -138,32 +266,56 @@ impl AuditRun {
         parts.into_iter().map(audit).collect()
     }
 
-    /// The SAST tool's results, as audits.
+    /// The SAST tools' results, as audits.
     pub fn scanned(&self) -> Vec<Audit> {
         self.facts.sast.iter().flat_map(|scan| scan.audits(&self.facts.projects)).collect()
     }
 
-    /// What the model was shown of each project.
-    pub fn code(&self) -> Result<BTreeMap<String, View>> {
-        let (mut projects, mut outcome): (BTreeMap<String, View>, _) = (BTreeMap::new(), Ok(()));
-        self.stored.for_each_finding(|_, part| {
-            match serde_json::from_value::<View>(part.evidence) {
-                Ok(view) => projects
-                    .entry(part.label.group.unwrap_or(part.label.id))
-                    .or_default()
-                    .files
-                    .extend(view.files),
-                Err(error) => outcome = Err(error),
-            }
-        })?;
-        outcome.map(|()| projects).context("the run's copy of the code is damaged")
+    pub fn targets(&self) -> Vec<Target> {
+        let target = |(name, files): (&String, &Files)| Target {
+            name: name.clone(),
+            files: Some(files.clone()),
+        };
+        self.facts.trees.iter().map(target).collect()
     }
 
-    pub fn targets(&self) -> Result<Vec<Target>> {
-        let target = |(name, view): (String, View)| Target {
-            name,
-            files: Some(view.files.into_iter().map(|file| file.path).collect()),
+    /// Each part that has an answer which failed or was cut off, with its files.
+    pub fn unfinished_parts(&self) -> BTreeMap<String, Vec<String>> {
+        let records = self.stored.records_of(&self.stored.suite.labels);
+        let is_unfinished = |record: &Option<&Record>| {
+            record.is_none_or(|record| record.reports().is_none() || record.cut_off().is_some())
         };
-        Ok(self.code()?.into_iter().map(target).collect())
+        let parts = self
+            .stored
+            .suite
+            .labels
+            .iter()
+            .zip(records)
+            .filter(|(_, records)| records.iter().any(is_unfinished));
+        parts.map(|(part, _)| (part.id.clone(), self.files_of_parts[&part.id].clone())).collect()
     }
+}
+
+/// By project, the files that an agent read in none of its conversations.
+fn never_opened(
+    stored: &StoredRun,
+    code: &BTreeMap<String, Shown>,
+) -> Result<BTreeMap<String, Vec<String>>> {
+    let mut opened: BTreeMap<String, HashSet<String>> = BTreeMap::new();
+    // A run is read without its transcripts.
+    journal::read(&stored.path.join(REPORTS), |record: Record| {
+        if let (Some(turns), Some((task, _))) = (&record.transcript, record.id.rsplit_once('#')) {
+            let headers =
+                turns.iter().filter_map(|turn| turn.told.lines().next()?.strip_prefix("=== "));
+            let paths =
+                headers.filter_map(|header| Some(header.rsplit_once(" (lines ")?.0.to_owned()));
+            opened.entry(task.to_owned()).or_default().extend(paths);
+        }
+        Ok(())
+    })?;
+    let of_task = |(task, opened): (String, HashSet<String>)| {
+        let paths = code.get(&task)?.paths().filter(|path| !opened.contains(&printable(path)));
+        Some((task, Vec::from_iter(paths.cloned()))).filter(|(_, paths)| !paths.is_empty())
+    };
+    Ok(opened.into_iter().filter_map(of_task).collect())
 }

@@ -57,6 +57,14 @@ fn policy(policy: &mut Value) {
     }
 }
 
+/// `audit.json`. Format 1 had one scan at most, and no list of a project's files.
+pub(super) fn audit_facts(facts: &mut Value) {
+    fill(facts, json!({"trees": {}, "bases": {}}));
+    if let Some(scan) = facts.get_mut("sast").filter(|scan| !scan.is_array()) {
+        *scan = Value::from_iter(Some(scan.take()).filter(Value::is_object));
+    }
+}
+
 /// A line of `segments.jsonl`.
 pub(super) fn segment(segment: &mut Value) {
     let [gpu, processor] =

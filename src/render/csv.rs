@@ -164,9 +164,14 @@ pub fn write_reports(study: &Study, with_evidence: bool, out: &mut dyn Write) ->
         "repetitions",
         "standing",
         "description",
+        "baseline",
+        "fingerprint",
     ];
-    let columns = header.len() - usize::from(!with_evidence);
-    sheet.write_record(&header[..columns])?;
+    let is_kept = header.map(|name| with_evidence || name != "description");
+    let kept = |cells: Vec<String>| {
+        cells.into_iter().zip(is_kept).filter_map(|(cell, is_kept)| is_kept.then_some(cell))
+    };
+    sheet.write_record(kept(header.map(String::from).into()))?;
     for config in study.audits.iter().flat_map(|audits| &audits.configs) {
         for each in &config.reports {
             let Report { kind, place, severity, description, .. } = &each.report;
@@ -180,9 +185,11 @@ pub fn write_reports(study: &Study, with_evidence: bool, out: &mut dyn Write) ->
                 each.recurrence,
                 config.effort.repetitions,
                 as_text(&each.standing()),
-                as_text(description)
+                as_text(description),
+                each.novelty(),
+                each.fingerprint.as_deref().unwrap_or_default()
             ];
-            sheet.write_record(&row[..columns])?;
+            sheet.write_record(kept(row))?;
         }
     }
     Ok(sheet.flush()?)

@@ -58,7 +58,7 @@ impl Page {
                     .collect::<String>()
                     .trim_end()
                     .to_owned(),
-                Block::Charts(_) => continue,
+                Block::Charts(_) | Block::Code(..) => continue,
             };
             out += if goes_on { "\n" } else { "\n\n" };
         }

@@ -17,6 +17,8 @@ pub enum Block {
     Table(Table),
     /// Side by side, where there is room.
     Cards(Vec<Page>),
+    /// Only HTML shows it, folded away under its title.
+    Code(String, Vec<String>),
     /// Only HTML draws them.
     Charts(Vec<Chart>),
 }
@@ -96,6 +98,10 @@ impl Page {
             has_header,
             heat,
         }));
+    }
+
+    pub fn code(&mut self, title: &str, lines: &[String]) {
+        self.0.push(Block::Code(title.to_owned(), lines.to_vec()));
     }
 
     pub fn cards(&mut self, cards: impl IntoIterator<Item = Page>) {

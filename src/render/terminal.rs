@@ -31,7 +31,7 @@ fn write(out: &mut String, page: Page) {
             Block::Labelled(label, text) => labelled(out, &label, &text),
             Block::Table(table) => write_table(out, &table),
             Block::Cards(cards) => cards.into_iter().for_each(|card| write(out, card)),
-            Block::Charts(_) => {}
+            Block::Charts(_) | Block::Code(..) => {}
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
@@ -38,6 +38,8 @@ pub struct Export {
     pub promise: Promise,
     /// The policy in force, instead of each run's own.
     pub policy: Option<Policy>,
+    /// A scanner's SARIF, to which the verdicts are added.
+    pub into: Option<PathBuf>,
 }
 
 impl Export {
@@ -49,6 +51,7 @@ impl Export {
             with_evidence: true,
             promise: Promise::default(),
             policy: None,
+            into: None,
         }
     }
 
@@ -61,6 +64,7 @@ impl Export {
         (head.starts_with("<!doctype html>") && is_titled("<title>"))
             || (head.starts_with("# ") && is_titled("# "))
             || (head.starts_with(r#"{"version":"2.1.0""#) && head.contains(r#""name":"airgauge""#))
+            || head.contains(r#""airgauge":{"verdict":"#) && head.contains(r#""runs":["#)
             || csv::starts_ours(&head)
     }
 
@@ -135,6 +139,9 @@ impl Export {
             }
             Format::Csv if self.rows == Rows::Runs => csv::write_runs(study, out)?,
             Format::Csv => csv::write_findings(study, self.with_evidence, out)?,
+            Format::Sarif if let Some(file) = &self.into => {
+                sarif::write_into(file, study, self.policy.as_ref(), self.with_evidence, out)?
+            }
             Format::Sarif => sarif::write(study, self.policy.as_ref(), self.with_evidence, out)?,
         }
         Ok(())

@@ -188,7 +188,7 @@ pub fn warnings(selected: &Selected) -> Vec<String> {
         }
         if file.without_code > 0 {
             of_file.push(format!(
-                "--source has no such file or line for {}",
+                "--source has no such file or line, or several files that fit, for {}",
                 counted(file.without_code, "finding")
             ));
         }

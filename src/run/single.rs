@@ -9,6 +9,7 @@ use super::{
     cascade::FirstStage,
     launch::{Launched, launch, relaunch, warn_of_unused_gpu},
     plan::Plan,
+    projects,
     spool::{Spool, questions},
     supervisor::{SPARE_QUESTIONS, Supervised, Supervisor},
     texts::{Entry, Texts},
@@ -118,7 +119,11 @@ pub fn run(
             let share = own.map(|own| Share::of(&own, &spool.labels));
             (open(destination, new_manifest(launched.0.adds_bos, share))?, texts, launched)
         };
-    drop(spool);
+    let pending = writer.pending();
+    let parts =
+        Vec::from_iter(spool.lengths.iter().map(|(id, tokens)| (*tokens, pending(id).len())));
+    projects::say_time(&setup, &mut launched, &parts)?;
+    drop((spool, pending));
     launched.segment.prices = request.prices;
     if let Some(first) = after {
         launched.segment.seal = first.seal(launched.segment.seal.clone());

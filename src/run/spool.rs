@@ -27,6 +27,8 @@ pub struct Spool {
     pub unread: Vec<String>,
     /// With one, the findings are shown in the lean layout.
     pub order: Option<FieldOrder>,
+    /// Of an audit: each part's id, and about its tokens.
+    pub lengths: Vec<(String, usize)>,
 }
 
 impl Spool {
@@ -86,6 +88,7 @@ impl Spool {
             labels,
             warnings: intake::warnings(&selected),
             unread: intake::unread(&selected),
+            lengths: Vec::new(),
             order: tally.map(Tally::finish).transpose().map_err(no_room)?,
         })
     }
@@ -105,6 +108,7 @@ impl Spool {
             warnings,
             unread,
             order: None,
+            lengths: Vec::new(),
         };
         let mut contents = SuiteContents::default();
         spool.for_each_finding(|finding| {
@@ -146,7 +150,12 @@ impl Spool {
             warnings,
             unread: Vec::new(),
             order: None,
+            lengths: Vec::new(),
         })
+    }
+
+    pub fn with_lengths(self, lengths: Vec<(String, usize)>) -> Self {
+        Self { lengths, ..self }
     }
 
     /// Of a run of these findings that starts now.

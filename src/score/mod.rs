@@ -62,6 +62,8 @@ pub(crate) use points::Points;
 pub(crate) use queue::review_queue;
 pub(crate) use readings::Extremes;
 pub(crate) use repeats::Repeatability;
-pub(crate) use requirement::{Check, Met, Requirement, are_representative, ensure_representative};
+pub(crate) use requirement::{
+    Check, Gated, Met, Requirement, are_representative, ensure_representative,
+};
 pub(crate) use statistics::{mix_shift, quantile, quantile_interval};
 pub(crate) use triage::Scored;

@@ -8,12 +8,23 @@ use super::{Extremes, Key, statistics::ROUNDING};
 use crate::suite::Label;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub(crate) struct Requirement {
-    pub key: Key,
+#[serde(try_from = "String", into = "String", bound = "K: Gated")]
+pub(crate) struct Requirement<K: Gated = Key> {
+    pub key: K,
     is_ceiling: bool,
     or_equal: bool,
     pub limit: f64,
+}
+
+/// What a requirement can be set on.
+pub(crate) trait Gated: Copy + TryFrom<String, Error = String> {
+    fn spelling(self) -> &'static str;
+}
+
+impl Gated for Key {
+    fn spelling(self) -> &'static str {
+        self.key()
+    }
 }
 
 /// From worst to best.
@@ -46,6 +57,13 @@ impl Met {
     }
 }
 
+impl<K: Gated> Requirement<K> {
+    pub fn holds(self, value: f64) -> bool {
+        let room = if self.is_ceiling { self.limit - value } else { value - self.limit };
+        room > if self.or_equal { -ROUNDING } else { ROUNDING }
+    }
+}
+
 impl Requirement {
     pub fn check(self, metrics: &BTreeMap<Key, Extremes>) -> Check {
         let metric = metrics.get(&self.key).copied().unwrap_or_default();
@@ -54,10 +72,7 @@ impl Requirement {
         } else {
             (metric.least, metric.lower_bound)
         };
-        let holds = |value: f64| {
-            let room = if self.is_ceiling { self.limit - value } else { value - self.limit };
-            room > if self.or_equal { -ROUNDING } else { ROUNDING }
-        };
+        let holds = |value| self.holds(value);
         let standing = match (estimate.is_some_and(holds), bound.is_some_and(holds)) {
             (true, true) => Met::OnBound,
             (true, false) => Met::OnEstimate,
@@ -73,7 +88,7 @@ pub(crate) fn are_representative(labels: &[Label], findings: usize) -> bool {
     labelled().count() == findings || labelled().all(|label| label.drawn_at_random)
 }
 
-impl FromStr for Requirement {
+impl<K: Gated> FromStr for Requirement<K> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -85,7 +100,7 @@ impl FromStr for Requirement {
         let limit =
             rest.strip_prefix('=').unwrap_or(rest).trim().trim_end_matches('%').trim().parse();
         Ok(Self {
-            key: Key::try_from(key.to_owned())?,
+            key: K::try_from(key.to_owned())?,
             is_ceiling: plain[key.len()..].starts_with('<'),
             or_equal: rest.starts_with('='),
             limit: limit.ok().filter(|limit: &f64| limit.is_finite()).ok_or_else(form)?,
@@ -93,15 +108,15 @@ impl FromStr for Requirement {
     }
 }
 
-impl fmt::Display for Requirement {
+impl<K: Gated> fmt::Display for Requirement<K> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (side, equal) =
             (if self.is_ceiling { "<" } else { ">" }, if self.or_equal { "=" } else { "" });
-        write!(formatter, "{}{side}{equal}{}", self.key.key(), self.limit)
+        write!(formatter, "{}{side}{equal}{}", self.key.spelling(), self.limit)
     }
 }
 
-impl TryFrom<String> for Requirement {
+impl<K: Gated> TryFrom<String> for Requirement<K> {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
@@ -109,8 +124,8 @@ impl TryFrom<String> for Requirement {
     }
 }
 
-impl From<Requirement> for String {
-    fn from(requirement: Requirement) -> Self {
+impl<K: Gated> From<Requirement<K>> for String {
+    fn from(requirement: Requirement<K>) -> Self {
         requirement.to_string()
     }
 }

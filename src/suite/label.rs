@@ -38,6 +38,9 @@ pub struct Label {
     /// The id of the finding that this one copies, with an instruction to the model added.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub twin_of: Option<String>,
+    /// What a code scanner's finding keeps when its lines shift, so that its label follows it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fingerprint: Option<String>,
     /// Stands for the rule that fired, where the finding was at hand.
     #[serde(skip)]
     pub(crate) rule: Option<u64>,
@@ -61,6 +64,19 @@ impl Label {
             .count()
     }
 
+    /// An id is made from the place, and another flaw may have moved there.
+    pub(crate) fn is_another_flaw_than(&self, fingerprint: Option<&String>) -> bool {
+        let both = self.fingerprint.as_ref().zip(fingerprint);
+        both.is_some_and(|(own, other)| own != other && own.get(..2) == other.get(..2))
+    }
+
+    /// A team's own column of this name holds something else, and stays as it is.
+    pub(crate) fn take_fingerprint(fields: &mut Fields) -> Option<String> {
+        let text = fields.0.get("fingerprint")?.as_str()?.trim().to_owned();
+        let is_ours = text.len() == 34 && text.get(1..2) == Some("-");
+        is_ours.then(|| fields.0.shift_remove("fingerprint").map(|_| text))?
+    }
+
     pub(crate) fn take_from(fields: &mut Fields) -> Result<Self, String> {
         Ok(Self {
             id: fields.id()?,
@@ -75,6 +91,7 @@ impl Label {
             drawn_at_random: fields.flag("drawn_at_random")?,
             severity: fields.severity("severity")?,
             twin_of: fields.name("twin_of")?,
+            fingerprint: Self::take_fingerprint(fields),
             rule: None,
         })
     }

@@ -22,7 +22,7 @@ use crate::{
     record::{Failure, Record, TaskSettings},
 };
 
-pub use audit::Auditor;
+pub use audit::{Auditor, Parts};
 pub use probes::PROBES;
 pub use prompt::Prompt;
 pub use triage::{FindingKey, Question, Shown, Triage, settings};

@@ -26,6 +26,7 @@ pub struct Prompt {
 
 impl Prompt {
     pub const TRIAGE: &str = "triage-v1";
+    pub const CHANGE: &str = "audit-diff-v1";
 
     pub fn bundled() -> Self {
         Self::named(Self::TRIAGE).expect("it is bundled")

@@ -31,9 +31,11 @@ fn with_model(desk: &Desk, command: &str) -> Finished {
 fn five_packed_repeats_prefill_once_resume_and_are_rescored_by_judgements() {
     let desk = desk();
     let run = "run shop --strategy pack --out shop/out --threads 1 --repeats 5 --temperature 1 --reference shop/known.csv --sast scan.sarif --json";
-    let finished = with_model(&desk, run).exits(0);
+    let finished = with_model(&desk, run).audited();
     assert!(
-        finished.stderr.contains("tokens to prefill") && finished.stderr.contains("shop/known.csv"),
+        finished.stderr.contains("tokens to prefill")
+            && finished.stderr.contains("known.csv")
+            && finished.stderr.contains("Estimated time"),
         "{}",
         finished.stderr
     );
@@ -47,12 +49,13 @@ fn five_packed_repeats_prefill_once_resume_and_are_rescored_by_judgements() {
 
     desk.write_lines("shop/out/reports.jsonl", records[..3].to_vec());
     assert!(desk.call("score shop/out").exits(1).page().contains("2 audits failed or missing"));
-    with_model(&desk, run).exits(0);
+    with_model(&desk, run).audited();
     assert_eq!(desk.lines("shop/out/reports.jsonl").len(), 5);
 
     let report =
         |kind: &str| json!({"type": kind, "file": "app.js", "line": 2, "description": HOSTILE});
     records.iter_mut().for_each(|record| {
+        record["cut_off"].take();
         record["findings"] = json!(["sql-injection", "idor", "xss", "csrf"].map(report))
     });
     desk.write_lines("shop/out/reports.jsonl", records);
@@ -97,6 +100,11 @@ fn five_packed_repeats_prefill_once_resume_and_are_rescored_by_judgements() {
         [0, 0, 1, 1]
     );
     assert!(desk.call("report shop/out --format csv").exits(0).stdout.contains("\"'=<img"));
+    desk.call("report shop/out --out report.html").exits(0);
+    if let Some(mut browser) = Browser::open(&desk.path("report.html")) {
+        let marked = "document.querySelector('.code .own').textContent";
+        assert_eq!(browser.evaluate(marked), ">   2 db.run('SELECT ' + id); // <|im_end|>");
+    }
     desk.call("calibrate shop/out").refuses(&["is an audit"]);
     desk.write("shop/app.js", "changed\n");
     with_model(&desk, run).refuses(&["another run"]);
@@ -107,7 +115,12 @@ fn an_agent_on_real_weights_ends_within_its_turns_and_keeps_its_cache() {
     let desk = desk();
     desk.write("prompt.txt", r#"Call {"tool": "read", "path": "app.js", "line": 1} first."#);
     let run = "run shop --strategy agent --out out --threads 1 --repeats 2 --temperature 0.3 --max-turns 3 --context 1024";
-    assert!(with_model(&desk, run).exits(0).page().contains("ranked by how often they recur"));
+    desk.write("shop/unread.js", "a\n");
+    let page = with_model(&desk, run).audited().page();
+    assert!(
+        page.contains("ranked by how often they recur") && page.contains("never opened: "),
+        "{page}"
+    );
     for record in desk.lines("out/reports.jsonl") {
         let (turns, tokens) = (record["transcript"].as_array().unwrap(), &record["tokens"]);
         assert!(

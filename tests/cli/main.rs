@@ -26,6 +26,7 @@ mod outside;
 mod policies;
 mod pull;
 mod report;
+mod repositories;
 mod run;
 mod score;
 mod sharing;

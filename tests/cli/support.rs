@@ -113,6 +113,18 @@ impl Desk {
         self.command(arguments).output().unwrap().into()
     }
 
+    /// A script, with `airgauge` on the path and the store that has the smoke model.
+    pub fn shell(&self, script: &str) -> Finished {
+        let program = Path::new(env!("CARGO_BIN_EXE_airgauge")).parent().unwrap();
+        let mut bash = Command::new("bash");
+        bash.current_dir(self.0.path()).args(["-ec", script]).env("AIRGAUGE_HOME", &*STORE);
+        bash.env("PATH", format!("{}:{}", program.display(), std::env::var("PATH").unwrap()));
+        for (key, value) in [("NAME", "test"), ("EMAIL", "test@example.com")] {
+            bash.env(format!("GIT_AUTHOR_{key}"), value).env(format!("GIT_COMMITTER_{key}"), value);
+        }
+        bash.env("GIT_CONFIG_GLOBAL", "/dev/null").env("MODEL", MODEL).output().unwrap().into()
+    }
+
     /// With the store that has the smoke model.
     pub fn call_with_store(&self, arguments: &str) -> Finished {
         self.command(arguments).env("AIRGAUGE_HOME", &*STORE).output().unwrap().into()
@@ -186,6 +198,15 @@ impl Finished {
             self.stderr
         );
         self
+    }
+
+    /// Of an audit by the smoke model, whose answers may be cut off.
+    #[track_caller]
+    pub fn audited(self) -> Self {
+        let is_incomplete = self.stdout.contains("INCOMPLETE")
+            || self.stdout.replace(' ', "").contains(r#""complete":false"#);
+        assert!(!self.stderr.contains("error: "), "{}", self.stderr);
+        self.exits(i32::from(is_incomplete))
     }
 
     #[track_caller]

@@ -20,6 +20,9 @@ const GRAMMAR_BYTES_PER_TOKEN: u64 = 520;
 /// A driver's context, kernels and scratch space, which no buffer of llama.cpp's shows.
 const DRIVER_BYTES: u64 = 256 << 20;
 
+/// A multiplication in attention takes about so many times one in the weights, measured on a processor.
+const ATTENTION_COST: f64 = 2.0;
+
 /// Far above any model, and low enough that no sum below can overflow.
 const MAX_LAYERS: u64 = 4096;
 const MAX_NUMBER: u64 = 1 << 16;
@@ -59,6 +62,8 @@ struct Layer {
     window: Option<usize>,
     /// The bytes of a recurrent layer's state for one sequence.
     state: u64,
+    /// The multiplications for each token that a token attends to.
+    attention: u64,
 }
 
 pub struct Footprint {
@@ -72,6 +77,8 @@ pub struct Footprint {
     metadata: u64,
     /// The floats that are alive for each token in the widest part of a step.
     activations: u64,
+    /// The multiplications for each token in the layers' weights.
+    products: u64,
 }
 
 impl Footprint {
@@ -100,7 +107,9 @@ impl Footprint {
         // Layers that predict further tokens come last, and are not loaded.
         let loaded = count.saturating_sub(settings.one("nextn_predict_layers").unwrap_or(0));
         let mut layers = vec![Layer::default(); loaded as usize];
-        let (mut input, mut output) = (0, 0);
+        let (mut input, mut output, mut products) = (0, 0, 0u64);
+        let [used, experts] =
+            ["expert_used_count", "expert_count"].map(|key| settings.one(key).unwrap_or(1).max(1));
         for tensor in tensors {
             let in_block = tensor.name.strip_prefix("blk.").and_then(|rest| rest.split_once('.'));
             let Some((index, part)) = in_block else {
@@ -117,6 +126,12 @@ impl Footprint {
             };
             *if part.contains("exps") { &mut layer.experts } else { &mut layer.weights } +=
                 tensor.bytes;
+            let elements = tensor.shape.iter().copied().fold(1, u64::saturating_mul);
+            products = products.saturating_add(if part.contains("exps") {
+                (elements / experts).saturating_mul(used)
+            } else {
+                elements
+            });
             if part == "ssm_conv1d.weight" {
                 layer.state = settings.state_bytes();
             }
@@ -128,6 +143,10 @@ impl Footprint {
             if layer.state == 0 || named(&format!("blk.{index}.attn_output.weight")).is_some() {
                 layer.window = settings.window(index);
                 layer.cached = settings.cached(index, layer.window.is_some());
+                let [heads, shared] = ["attention.head_count", "attention.head_count_kv"]
+                    .map(|key| settings.at(key, index));
+                layer.attention =
+                    layer.cached * heads.unwrap_or(0) / shared.or(heads).unwrap_or(1).max(1);
             }
         }
         Ok(Self {
@@ -138,12 +157,22 @@ impl Footprint {
             vocabulary: embeddings.shape.get(1).map_or(0, |size| (*size).min(1 << 24)),
             metadata: header.metadata_end,
             activations: settings.activations(),
+            products,
         })
     }
 
     /// As `--gpu-layers` counts them.
     pub fn layers(&self) -> usize {
         self.layers.len() + 1
+    }
+
+    /// How many times a token costs what a first one does, when so many come before it.
+    pub fn slowdown(&self, depth: f64) -> f64 {
+        let attended =
+            |layer: &Layer| layer.window.map_or(depth, |window| depth.min(window as f64));
+        let attention: f64 =
+            self.layers.iter().map(|layer| layer.attention as f64 * attended(layer)).sum();
+        1.0 + ATTENTION_COST * attention / self.products.max(1) as f64
     }
 
     pub fn has_experts(&self) -> bool {

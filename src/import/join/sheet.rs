@@ -9,7 +9,7 @@ use crate::{
         cell::{as_name, unguarded},
         scalar_text,
     },
-    suite::{Finding, Original, for_each_row},
+    suite::{Finding, Label, Original, for_each_row},
     text::excerpt,
 };
 
@@ -27,6 +27,8 @@ pub(super) fn read(input: &Input, options: &JoinOptions) -> Result<Layout, Error
     let mut priorities_in_words = 0;
 
     let (mut rows, mut index) = (Vec::new(), HashMap::<Vec<String>, Vec<usize>>::new());
+    let (mut fingerprints, mut by_fingerprint) =
+        (HashMap::new(), HashMap::<String, Vec<usize>>::new());
     let needed: Vec<&str> = columns.iter().chain([&label_column]).map(String::as_str).collect();
     let (mut records, mut absent) = (0, needed.clone());
     for_each_row(input, &needed, |line, mut row| {
@@ -44,6 +46,10 @@ pub(super) fn read(input: &Input, options: &JoinOptions) -> Result<Layout, Error
         // Where tickets are joined on other fields, even a number is their own rank.
         priorities_in_words += usize::from(is_by_id && row.forget_priority_in_words());
         let priority = if is_by_id { row.percent("priority")? } else { None };
+        if let Some(fingerprint) = Label::take_fingerprint(&mut row).filter(|_| is_by_id) {
+            by_fingerprint.entry(fingerprint.clone()).or_default().push(rows.len());
+            fingerprints.insert(rows.len(), fingerprint);
+        }
         let mut repeats = None;
         if cells.iter().any(|cell| !cell.trim().is_empty()) {
             let key = cells.iter().map(|cell| match (is_by_id, is_table) {
@@ -91,7 +97,11 @@ pub(super) fn read(input: &Input, options: &JoinOptions) -> Result<Layout, Error
             let exported = || is_table.then(|| known(unguarded(&as_name(each.id))))?;
             known(each.id).or_else(exported).or_else(|| known(each.alert_id()))
         };
-        finding.originals().filter_map(of_original).flatten().copied().collect()
+        let mut rows =
+            Vec::from_iter(finding.originals().filter_map(of_original).flatten().copied());
+        let Some(own) = &finding.label.fingerprint else { return rows };
+        rows.retain(|row| !finding.label.is_another_flaw_than(fingerprints.get(row)));
+        if rows.is_empty() { by_fingerprint.get(own).cloned().unwrap_or_default() } else { rows }
     };
     Ok(Layout { priorities_in_words, ..Layout::new("a table", rows, matcher, false) })
 }

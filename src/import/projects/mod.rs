@@ -11,12 +11,13 @@ use include_dir::Dir;
 
 use crate::{
     project::{
-        AuditSuite, Project, STARTER, Target, Targets, is_suite, name_of, starter, vulnbench,
+        AuditSuite, Choice, Files, Project, STARTER, Target, Targets, is_suite, name_of, starter,
+        vulnbench,
     },
     read::Error,
 };
 
-pub use scan::{read_reference, read_scan};
+pub use scan::{read_reference, read_scans};
 
 /// What to audit, and what to score it against.
 #[derive(Default)]
@@ -27,10 +28,9 @@ pub struct ProjectSelection {
     pub only: Vec<String>,
     pub limit: Option<usize>,
     pub reference: Option<PathBuf>,
-    pub sast: Option<PathBuf>,
+    pub sast: Vec<PathBuf>,
     pub rule_types: Vec<(String, &'static str)>,
-    /// More files and folders that no model may see.
-    pub hidden: Vec<PathBuf>,
+    pub choice: Choice,
 }
 
 enum Source {
@@ -78,7 +78,7 @@ impl ProjectSelection {
     }
 
     pub fn open(&self) -> Result<AuditSuite, Error> {
-        let hidden = self.hidden.iter().chain(&self.reference).chain(&self.sast);
+        let hidden = self.choice.hidden.iter().chain(&self.reference).chain(&self.sast);
         let hidden: Vec<_> = hidden.filter_map(|path| path.canonicalize().ok()).collect();
         let mut sources = self.sources()?;
         let all: Vec<String> = sources.iter().map(|(name, _)| name.clone()).collect();
@@ -87,31 +87,47 @@ impl ProjectSelection {
 
         let (mut projects, mut own_references) = (Vec::new(), Vec::new());
         for (name, source) in sources {
-            let alone = Targets {
-                projects: vec![Target { name: name.clone(), files: None }],
+            let alone = |project: &Project| Targets {
+                projects: vec![Target {
+                    name: project.name.clone(),
+                    files: Some(project.tree.clone()),
+                }],
                 ..Targets::default()
             };
+            let Choice { include, exclude, diff, .. } = &self.choice;
+            let is_narrowed = diff.is_some() || include.len() + exclude.len() > 0;
+            if is_narrowed && !matches!(source, Source::Folder { reference: None, .. }) {
+                let cause = "--diff, --include and --exclude are for your own folders; --project chooses among a suite's";
+                return Err(Error::in_file(&self.paths[0], cause));
+            }
             let (project, reference) = match source {
                 Source::Bundled(folder) => {
-                    (starter::project(name, folder), Some(starter::reference(&alone)?))
+                    let project = starter::project(name, folder);
+                    let reference = starter::reference(&alone(&project))?;
+                    (project, Some(reference))
                 }
-                Source::Folder { code, reference } => (
-                    Project::read(name, &code, &hidden)?,
-                    reference.map(|file| read_reference(&file, &alone)).transpose()?,
-                ),
+                Source::Folder { code, reference } => {
+                    let choice = Choice {
+                        hidden: hidden.clone(),
+                        stands_alone: reference.is_some(),
+                        ..self.choice.clone()
+                    };
+                    let project = Project::read(name, &code, &choice)?;
+                    let reference = reference
+                        .map(|file| read_reference(&file, &alone(&project)))
+                        .transpose()?;
+                    (project, reference)
+                }
             };
             projects.push(project);
             own_references.push(reference);
         }
         // Those that are not audited stay targets, so that their results pass for no other project's.
         let files_of = |name: &String| {
-            let files = projects
-                .iter()
-                .filter(|project| project.name == *name)
-                .flat_map(|project| &project.files);
+            let own = projects.iter().find(|project| project.name == *name);
             Target {
                 name: name.clone(),
-                files: Some(files.map(|file| file.path.clone()).collect()),
+                files: Some(own.map_or_else(Files::default, |own| own.tree.clone())),
             }
         };
         let targets = Targets {
@@ -136,7 +152,7 @@ impl ProjectSelection {
             reference: reference.map_err(|cause| {
                 Error::in_file(self.reference.as_ref().unwrap_or(&self.paths[0]), cause)
             })?,
-            sast: self.sast.as_ref().map(|file| read_scan(file, &targets)).transpose()?,
+            sast: read_scans(&self.sast, &targets)?,
             projects,
         })
     }

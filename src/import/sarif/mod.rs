@@ -2,6 +2,7 @@
 
 mod result;
 mod run;
+mod signs;
 
 use std::sync::Arc;
 

@@ -5,13 +5,14 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
-use super::run::{Rule, Run};
+use super::run::{Rule, Run, cwes_among};
 use crate::{
     import::{
-        code::{Place, SourceTree, Unseen, cwes_in, line_number},
+        code::{Place, Unseen, cwes_of_properties, line_number},
         draft::{Context, Draft, Reading},
         evidence::object,
         silencing::without_silencing,
+        source_tree::SourceTree,
     },
     read::{Object, pattern, scalar_text},
 };
@@ -51,10 +52,15 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
         let start = text[..text.floor_char_boundary(40)].trim().trim_end_matches('.');
         ![&message, &id].into_iter().flatten().any(|known| known.contains(start))
     };
-    let cwes = rule
-        .map(|rule| rule.cwes.clone())
-        .filter(|cwes| !cwes.is_empty())
-        .unwrap_or_else(|| cwes_in(&result["properties"]["tags"]));
+    // A result's own are the more exact, where one rule covers several.
+    let own = [
+        cwes_of_properties(&result["properties"]),
+        cwes_among(result["taxa"].as_array().into_iter().flatten()),
+    ];
+    let mut cwes = Vec::new();
+    for cwe in own.concat().into_iter().chain(rule.into_iter().flat_map(|rule| rule.cwes.clone())) {
+        cwes.extend((!cwes.contains(&cwe)).then_some(cwe));
+    }
 
     let location = &result["locations"][0];
     let place = place(location, run);
@@ -80,10 +86,12 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
         identity: Some(object(identity)),
         severity: level.parse().ok(),
         rule: id,
+        sign: run.signs.of_scanner(result),
         ..Draft::default()
     };
     let file = place.file.clone();
-    draft.unseen = place.describe(context.source, &mut draft.evidence);
+    place.describe(context.source, &mut draft);
+    draft.sign = draft.sign.or_else(|| run.signs.of_snippet(result));
 
     let flows = result["codeFlows"].as_array().map_or(&[][..], Vec::as_slice);
     let (name, locations): (_, Vec<&Value>) = match flows
@@ -135,8 +143,11 @@ fn place(location: &Value, run: &Run) -> Place {
     let snippet = ["contextRegion", "region"]
         .into_iter()
         .find_map(|region| scalar_text(&physical[region]["snippet"]["text"]));
+    let (file, base) = run.path(&physical["artifactLocation"]).unzip();
     Place {
-        file: run.path(&physical["artifactLocation"]),
+        file,
+        base: base.flatten(),
+        column: line("startColumn"),
         first_line: line("startLine"),
         last_line: line("endLine"),
         snippet,
@@ -164,9 +175,8 @@ fn steps(
     }
     let describe = |(place, said): (Place, Option<&str>)| {
         let read = source
-            .zip(place.file.as_ref())
-            .zip(place.first_line)
-            .map(|((source, file), line)| source.line(file, line));
+            .filter(|_| place.file.is_some() && place.first_line.is_some())
+            .map(|source| source.line(&place));
         unseen = unseen.or((read == Some(None)).then_some(Unseen::MissingStep));
         let code = read
             .flatten()

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use super::signs::Signs;
 use crate::{
-    import::code::cwes_in,
+    import::code::cwes_of_properties,
     read::{Cursor, Fault, scalar_text},
     text::excerpt,
 };
@@ -38,6 +39,7 @@ pub struct Run {
     artifacts: Vec<(Option<String>, Option<String>)>,
     bases: Value,
     pub failure: Option<String>,
+    pub signs: Signs,
 }
 
 #[derive(Default)]
@@ -87,6 +89,9 @@ impl Run {
                 let bases = cursor.parsed()?;
                 limited(cursor, longest([&bases]), MAX_PATH_KIB).map(|_| self.bases = bases)
             }
+            "results" => cursor
+                .items(|cursor| cursor.value().map(|(_, result)| self.signs.add(&result)))
+                .map(drop),
             "invocations" => cursor.items(|cursor| self.read_invocation(cursor)).map(drop),
             _ => cursor.skip(),
         })
@@ -142,8 +147,8 @@ impl Run {
         }))
     }
 
-    /// An artifact's path from the root of the scan, as far as the report says where that is.
-    pub fn path(&self, location: &Value) -> Option<String> {
+    /// An artifact's path from the root of the scan, and that root where the report gives it.
+    pub fn path(&self, location: &Value) -> Option<(String, Option<String>)> {
         let listed =
             location["index"].as_u64().and_then(|index| self.artifacts.get(index as usize));
         let (mut uri, mut base) = match location["uri"].as_str() {
@@ -163,12 +168,28 @@ impl Run {
             (uri, base) =
                 (format!("{}/{uri}", prefix.trim_end_matches('/')), parent["uriBaseId"].as_str());
         }
-        Some(
-            percent_decode_str(uri.strip_prefix("file://").unwrap_or(&uri))
+        let decoded = |uri: &str| {
+            percent_decode_str(uri.strip_prefix("file://").unwrap_or(uri))
                 .decode_utf8_lossy()
-                .into_owned(),
-        )
+                .into_owned()
+        };
+        let (path, root) =
+            (decoded(&uri), base.and_then(|name| self.bases.get(name)?["uri"].as_str()));
+        let is_relative = !path.starts_with('/') && !path.contains(':');
+        Some((path, root.filter(|_| is_relative).map(decoded).filter(|root| root != "/")))
     }
+}
+
+/// Of references to a taxonomy.
+pub fn cwes_among<'a>(references: impl Iterator<Item = &'a Value>) -> Vec<u32> {
+    let is_cwe = |reference: &&Value| {
+        reference["toolComponent"]["name"]
+            .as_str()
+            .is_some_and(|name| name.eq_ignore_ascii_case("cwe"))
+    };
+    let number =
+        |reference: &Value| scalar_text(&reference["id"])?.trim_start_matches("CWE-").parse().ok();
+    references.filter(is_cwe).filter_map(number).take(50).collect()
 }
 
 impl Component {
@@ -217,16 +238,14 @@ impl Rule {
 
     fn of(rule: &Value) -> Self {
         let properties = &rule["properties"];
-        let mut cwes = cwes_in(&serde_json::json!([properties["tags"], properties["cwe"]]));
+        let mut cwes = cwes_of_properties(properties);
         let targets = rule["relationships"]
             .as_array()
             .into_iter()
             .flatten()
             .map(|relation| &relation["target"]);
-        for target in targets.filter(|target| target["toolComponent"]["name"] == "CWE") {
-            let number = scalar_text(&target["id"])
-                .and_then(|id| id.trim_start_matches("CWE-").parse::<u32>().ok());
-            cwes.extend(number.filter(|number| !cwes.contains(number)));
+        for number in cwes_among(targets) {
+            cwes.extend((!cwes.contains(&number)).then_some(number));
         }
         let descriptions =
             [&rule["shortDescription"]["text"], &rule["fullDescription"]["text"], &rule["name"]];

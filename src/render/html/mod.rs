@@ -66,6 +66,7 @@ fn blocks(page: Page) -> Value {
                 Vec::from_iter(heat.iter().map(|row| Vec::from_iter(row.iter().map(shade))));
             context! { alignment, rows, has_header, shades }
         }
+        Block::Code(title, code) => context! { title, code },
         Block::Cards(cards) => {
             context! { cards => Value::from_iter(cards.into_iter().map(blocks)) }
         }

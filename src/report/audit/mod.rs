@@ -2,6 +2,7 @@
 
 mod charts;
 mod notes;
+mod reports;
 mod tables;
 
 use serde::Serialize;

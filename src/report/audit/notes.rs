@@ -7,11 +7,10 @@ use crate::{
         audit::{AuditSummary, Basis, Config},
         audit_series::AuditRunFacts,
     },
-    project::flaw_type,
     record::CutOff,
     report::notes,
     suite::Class,
-    text::counted,
+    text::{counted, some_of},
 };
 
 impl AuditSummary {
@@ -44,11 +43,6 @@ fn of_reference(Basis { reference, judgements, added_flaws, tasks, .. }: &Basis)
             (!items.is_empty()).then(|| format!("{start}: {}.", Vec::from_iter(items).join(", "))),
         );
     };
-    let kinds = reference.flaws.iter().map(|flaw| flaw.kind.as_str());
-    note_any(
-        "The reference has types that are not known, and that no report matches by type",
-        kinds.filter(|kind| flaw_type::named(kind).is_none()).collect(),
-    );
     let listed = BTreeSet::from_iter(&reference.tasks);
     let unlisted = tasks.iter().filter(|task| !listed.contains(task));
     note_any(
@@ -78,8 +72,12 @@ impl Config {
                 counted(unplaced, "report")
             )
         });
+        let invented = (self.invented > 0).then(|| {
+            format!("{} named a file or line that the model was not shown. Each counts as a wrong report, and is not exported to SARIF.", counted(self.invented, "report"))
+        });
         let of_run = self.run.iter().flat_map(AuditRunFacts::notes);
-        let notes: Vec<_> = failed.into_iter().chain(unplaced).chain(of_run).collect();
+        let notes: Vec<_> =
+            failed.into_iter().chain(unplaced).chain(invented).chain(of_run).collect();
         Vec::from_iter((!notes.is_empty()).then(|| format!("{}: {}", self.name, notes.join(" "))))
     }
 }
@@ -100,6 +98,21 @@ impl AuditRunFacts {
             .model
             .is_smoke_test()
             .then(|| "The model is a smoke test, too small to rely on.".to_owned());
-        smoke.into_iter().chain(cut).chain(notes::of_run(&self.facts)).collect()
+        let unfinished = self
+            .unfinished_parts
+            .iter()
+            .map(|(part, files)| format!("{part} ({})", some_of(files)));
+        let gaps = self.gaps.iter().map(|gap| format!("{} ({})", gap.path, gap.why));
+        let unopened = self.never_opened.values().flatten().cloned();
+        let lists = [
+            ("Not audited to the end", Vec::from_iter(unfinished)),
+            ("Not audited", gaps.collect()),
+            ("The agent never opened", unopened.collect()),
+        ];
+        let lists = lists
+            .into_iter()
+            .filter(|(_, list)| !list.is_empty())
+            .map(|(start, list)| format!("{start}: {}.", some_of(&list)));
+        smoke.into_iter().chain(cut).chain(lists).chain(notes::of_run(&self.facts)).collect()
     }
 }

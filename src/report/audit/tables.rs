@@ -31,7 +31,28 @@ impl AuditSummary {
     }
 
     pub fn write_advice(&self, page: &mut Page) {
-        let state = if self.complete { "" } else { " It is INCOMPLETE." };
+        if self
+            .configs
+            .iter()
+            .all(|config| config.effort.audits == 0 || config.track == Track::Sast)
+            && self.runs.iter().any(|run| !run.facts.bases.is_empty())
+        {
+            page.paragraph(&format!(
+                "The change to {} touches no code that is audited.",
+                self.suite
+            ));
+        } else {
+            self.write_verdict(page);
+        }
+        self.write_news(page);
+    }
+
+    fn write_verdict(&self, page: &mut Page) {
+        let state = if self.complete {
+            ""
+        } else {
+            " It is INCOMPLETE: the notes say what was not audited."
+        };
         let mut models = self.scored().filter(|(config, _)| config.track != Track::Sast);
         let (Some(known), Some((best, scores))) =
             (&self.reference, models.next().or(self.scored().next()))
@@ -333,44 +354,6 @@ impl AuditSummary {
             if !names.is_empty() {
                 page.caption(&format!("{title} (by type / by location)"));
                 page.heatmap(&rows, heat.collect());
-            }
-        }
-    }
-
-    pub fn write_reports(&self, page: &mut Page, most: usize, with_evidence: bool) {
-        for config in &self.configs {
-            let mut rows = vec![row!["In", "Project", "Type", "Place", "Standing", "Description"]];
-            rows.extend(config.reports.iter().take(most).map(|each| {
-                row![
-                    format!("{} of {}", each.recurrence, config.effort.repetitions),
-                    each.task,
-                    each.report.kind,
-                    each.report.place,
-                    each.standing(),
-                    each.report.description
-                ]
-            }));
-            for row in &mut rows {
-                row.truncate(if with_evidence { 6 } else { 5 });
-                if self.reference.is_none()
-                    && config.reports.iter().all(|each| each.judged.is_none())
-                {
-                    row.remove(4);
-                }
-            }
-            page.caption(&format!(
-                "{}: {}",
-                config.name,
-                counted(config.reports.len(), "distinct report")
-            ));
-            if rows.len() > 1 {
-                page.table("><", &rows);
-            }
-            if config.reports.len() > most {
-                page.bullet(&format!(
-                    "{} more are in --json, and in `airgauge report --format csv`.",
-                    config.reports.len() - most
-                ));
             }
         }
     }

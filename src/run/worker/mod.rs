@@ -13,12 +13,13 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    decode::Pace,
     engine::{Demand, Survey},
     machine::Seal,
     project::View,
     record::{Placement, Record, benchmark::Measurements},
     suite::Probabilities,
-    task::{Question, Shown},
+    task::{Parts, Question, Shown},
 };
 use bench::Order;
 
@@ -30,7 +31,7 @@ pub use setup::Setup;
 pub const COMMAND: &str = "worker";
 
 /// `Quantize` or `Survey` alone; or `Load`, which reads only the vocabulary, any of `CheckDevices`,
-/// `Split`, `Show` and `Measure`, then `Bench`, or `Start`, perhaps `Probe`, and rounds of
+/// `Split`, `Show` and `Measure`, then `Bench`, or `Start`, perhaps `Probe` and `Pace`, and rounds of
 /// `Ask`s and `Drain`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Instruction {
@@ -49,6 +50,8 @@ pub enum Instruction {
     Bench(Order),
     Start(Demand),
     Probe,
+    /// Times a little work of at most so many tokens.
+    Pace(usize),
     Ask(Question),
     /// No more questions follow in this round.
     Drain,
@@ -75,14 +78,14 @@ pub enum Event {
     Loaded(Loaded),
     /// `None` for a finding that will get an error.
     Measured(Option<Size>),
-    /// Each part of a project, with about its tokens.
-    Split(Vec<(View, usize)>),
+    Split(Parts),
     Started {
         placement: Box<Placement>,
         allocation_s: f64,
         warmup_s: f64,
     },
     Probed(Vec<Probabilities>),
+    Paced(Pace),
     /// The oldest question that was not yet admitted is now in the engine's hands.
     Admitted,
     Answered {

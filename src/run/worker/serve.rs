@@ -133,6 +133,10 @@ fn answer(setup: &Setup, seal: Seal, requests: Receiver<Instruction>) -> Result<
             tell(Event::Probed(answers.unwrap_or_default()));
             continue;
         }
+        if let Instruction::Pace(room) = first {
+            tell(Event::Paced(scheduler.pace(room)?));
+            continue;
+        }
         answer_round(&*task, &mut scheduler, std::iter::once(first).chain(&requests))?;
         tell(Event::Drained);
     }

@@ -8,10 +8,7 @@ use super::{
     matching::{Known, Mode},
     merging::by_task,
 };
-use crate::{
-    project::{Audit, base_name},
-    score::tally::Mean,
-};
+use crate::{project::Audit, score::tally::Mean};
 
 /// In percent. Each is the mean over a task's repetitions, and then over the tasks.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -107,7 +104,7 @@ impl Figures {
                             .entry((
                                 &audit.task,
                                 &report.kind,
-                                base_name(&report.place.file),
+                                report.place.cleaned().file,
                                 report.place.line,
                             ))
                             .or_default()

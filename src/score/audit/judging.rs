@@ -16,7 +16,7 @@ use crate::{
 /// By `Report::id_in`. TP is real, FP is false, and Inc is out of scope.
 pub type Judgements = HashMap<String, Class>;
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Recurring {
     pub task: String,
     #[serde(flatten)]
@@ -31,25 +31,34 @@ pub struct Recurring {
     /// One for each way in which the repetitions placed it.
     #[serde(skip)]
     pub ids: BTreeSet<String>,
+    /// The same for it in any version of its file that has its line.
+    pub fingerprint: Option<String>,
+    /// Whether the baseline had it, where there is one.
+    pub known: Option<bool>,
+    /// The lines around it.
+    #[serde(skip)]
+    pub code: Vec<String>,
 }
 
 impl Recurring {
     /// One that no model made, and that no repetition can lack.
     pub fn certain(task: String, report: Report, recurrence: usize) -> Self {
-        Self {
-            task,
-            report,
-            recurrence,
-            flaw: None,
-            decoy: None,
-            judged: None,
-            ids: BTreeSet::new(),
-        }
+        Self { task, report, recurrence, ..Self::default() }
+    }
+
+    /// Whether a person decided that it needs no work.
+    pub fn is_dismissed(&self) -> bool {
+        self.judged.is_some_and(|judged| judged != Words::AUDIT.name(Class::Tp))
+    }
+
+    pub fn novelty(&self) -> &'static str {
+        self.known.map_or("", |known| if known { "known" } else { "new" })
     }
 
     pub fn standing(&self) -> String {
         match (&self.flaw, self.judged, &self.decoy) {
             _ if self.ids.is_empty() => "not scored".to_owned(),
+            _ if self.report.invented => "invented".to_owned(),
             (_, Some(judged), _) => format!("judged {judged}"),
             (Some(flaw), ..) => format!("matches {flaw}"),
             (.., Some(decoy)) => format!("decoy {decoy}"),
@@ -58,7 +67,7 @@ impl Recurring {
     }
 }
 
-/// The most frequent first, and of those the gravest.
+/// The most frequent first, and of those the gravest. The invented come last.
 pub fn recurring(
     audits: &[Audit],
     reference: Option<&Reference>,
@@ -88,16 +97,14 @@ pub fn recurring(
                         .min()
                         .map(|class| Words::AUDIT.name(class)),
                     ids,
+                    ..Recurring::default()
                 }
             },
         ));
     }
-    let gravity = |report: &Report| {
-        ["low", "medium", "high", "critical"]
-            .iter()
-            .position(|severity| *severity == report.severity)
-    };
-    all.sort_by_key(|each| std::cmp::Reverse((each.recurrence, gravity(&each.report))));
+    all.sort_by_key(|each| {
+        std::cmp::Reverse((!each.report.invented, each.recurrence, each.report.gravity()))
+    });
     all
 }
 
@@ -110,7 +117,8 @@ pub fn add_found_real<'a>(
     let (mut flaws, known) = (Vec::new(), Known::new(reference));
     for (task, audits) in by_task(audits.filter(|_| !judgements.is_empty())) {
         let is_new = |report: &&Report| {
-            judgements.get(&report.id_in(task)) == Some(&Class::Tp)
+            !report.invented
+                && judgements.get(&report.id_in(task)) == Some(&Class::Tp)
                 && known.of(task, false).at(report).is_none()
         };
         let real: Vec<Vec<Report>> = audits

@@ -1,6 +1,9 @@
 //! Which report claims which known flaw.
 
-use crate::project::{Flaw, Nearby, Place, Reference, Report, Role, flaw_type};
+use crate::project::{
+    Flaw, Nearby, Place, Reference, Report, Role,
+    flaw_type::{self, Kind},
+};
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -43,6 +46,7 @@ pub struct Flaws<'a> {
     pub all: Vec<&'a Flaw>,
     /// Each one's, cleaned.
     places: Vec<Place>,
+    kinds: Vec<Kind>,
     pub by_type: BTreeMap<&'a str, Vec<usize>>,
     nearby: Nearby,
 }
@@ -54,17 +58,26 @@ impl<'a> Flaws<'a> {
         }
         self.by_type.entry(&flaw.kind).or_default().push(self.all.len());
         self.places.push(flaw.place.cleaned());
+        self.kinds.push(Kind::of(&flaw.kind));
         self.all.push(flaw);
     }
 
     /// For each report, the index of the flaw that it claims: the best that is still free, and the first of equals.
     pub fn claims(&self, reports: &[Report], mode: Mode) -> Vec<Option<usize>> {
-        let (mut taken, mut taken_of_type) = (HashSet::new(), HashMap::new());
+        let (mut taken, mut taken_of_type) = (HashSet::new(), HashMap::<&str, usize>::new());
         let mut claim = |report: &Report| match mode {
             Mode::Type => {
-                let (kind, flaws) = self.by_type.get_key_value(report.kind.as_str())?;
-                let count: &mut usize = taken_of_type.entry(*kind).or_default();
-                flaws.get(std::mem::replace(count, *count + 1)).copied()
+                let fitting = self
+                    .by_type
+                    .iter()
+                    .filter(|(_, flaws)| !report.invented && self.kinds[flaws[0]].takes(report));
+                let free = fitting.filter_map(|(kind, flaws)| {
+                    Some((*flaws.get(*taken_of_type.get(kind).unwrap_or(&0))?, *kind))
+                });
+                let (index, kind) =
+                    free.min_by_key(|(index, kind)| (*kind != report.kind, *index))?;
+                *taken_of_type.entry(kind).or_default() += 1;
+                Some(index)
             }
             Mode::Location => {
                 let free =
@@ -101,14 +114,18 @@ impl<'a> Flaws<'a> {
             vec![report.place.cleaned()]
         };
         let fit = |index: usize| match self.all[index] {
-            flaw if flaw.related.is_empty() => (flaw.kind == report.kind
+            flaw if flaw.related.is_empty() => (self.kinds[index].takes(report)
                 && own.iter().any(|place| place.agrees_with(&self.places[index])))
             .then_some((false, 1, 1)),
-            flaw => source_to_sink(flaw, &reported).filter(|_| types_agree(flaw, report)),
+            flaw => source_to_sink(flaw, &reported)
+                .filter(|_| self.kinds[index].takes(report) || types_agree(flaw, report)),
         };
         let near: BTreeSet<usize> =
             own.iter().chain(&reported).flat_map(|place| self.nearby.of(place)).collect();
-        near.into_iter().filter_map(|index| Some((index, fit(index)?))).collect()
+        near.into_iter()
+            .filter(|_| !report.invented)
+            .filter_map(|index| Some((index, fit(index)?)))
+            .collect()
     }
 }
 

@@ -1,8 +1,8 @@
 //! Reports of several audits that speak of the same thing.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::project::{Audit, Nearby, Place, Report, paths_agree};
+use crate::project::{Audit, Nearby, Place, Report};
 
 /// The reports of one type at one place, each with the index of its list. No list has two.
 pub struct Cluster<'a> {
@@ -24,7 +24,7 @@ pub fn clusters<'a>(lists: impl Iterator<Item = &'a [Report]>) -> Vec<Cluster<'a
         .flat_map(|(list, reports)| reports.iter().map(move |report| (list, report)))
     {
         let place = report.place.cleaned();
-        let nearby = by_type.entry(&report.kind).or_default();
+        let nearby = by_type.entry((&report.kind, report.invented)).or_default();
         let candidates = Vec::from_iter(nearby.of(&place));
         let own = |index: &usize| clusters[*index].members.last().filter(|(from, _)| *from == list);
         if candidates.iter().filter_map(own).any(|(_, earlier)| earlier.place.cleaned() == place) {
@@ -32,7 +32,7 @@ pub fn clusters<'a>(lists: impl Iterator<Item = &'a [Report]>) -> Vec<Cluster<'a
         }
         let is_alike = |other: &Place| {
             other.agrees_with(&place)
-                || (other.line.or(place.line).is_none() && paths_agree(&other.file, &place.file))
+                || (other.line.or(place.line).is_none() && other.file == place.file)
         };
         let free = candidates
             .iter()
@@ -95,18 +95,18 @@ pub fn agreed(audits: &[Audit]) -> impl Iterator<Item = Vec<Audit>> {
     })
 }
 
-/// Each audit with what a scanner reports of its task. What both report counts once.
+/// Each audit with what a scanner reports of its task. What both report counts once. Neither loses
+/// its own duplicates, or adding nothing to one would change its score.
 pub fn united(audits: &[Audit], scanner: &[Audit]) -> Vec<Audit> {
     let scans = by_task(scanner.iter().filter(|scan| !scan.failed));
     let unite = |audit: &Audit| {
-        let scanned = scans.get(audit.task.as_str()).map(|scans| scans[0]);
-        Audit {
-            findings: merged(
-                scanned.into_iter().chain([audit]).map(|audit| &audit.findings[..]),
-                1,
-            ),
-            ..audit.clone()
-        }
+        let scanned = scans.get(audit.task.as_str()).map_or(&[][..], |scans| &scans[0].findings);
+        let shared = clusters([scanned, &audit.findings].into_iter());
+        let shared = shared.iter().filter_map(|cluster| cluster.members.get(1));
+        let shared: HashSet<_> = shared.map(|(_, report)| std::ptr::from_ref(*report)).collect();
+        let own =
+            audit.findings.iter().filter(|report| !shared.contains(&std::ptr::from_ref(*report)));
+        Audit { findings: scanned.iter().chain(own).cloned().collect(), ..audit.clone() }
     };
     audits.iter().map(unite).collect()
 }

@@ -19,7 +19,7 @@ use matching::{Known, Mode};
 
 pub use figures::{Figures, Headline};
 pub use judging::{Judgements, Recurring, add_found_real, recurring, within_scope};
-pub use merging::merged;
+pub use merging::{merged, united};
 
 /// Always side by side: matching by type alone is lenient.
 #[derive(Clone, Debug, Serialize)]
@@ -78,6 +78,14 @@ pub fn completed(mut audits: Vec<Audit>, tasks: &[String]) -> Vec<Audit> {
     }));
     audits.sort_by(|one, other| (&one.task, one.repetition).cmp(&(&other.task, other.repetition)));
     audits
+}
+
+/// Where the code is not at hand, a path is taken for the one file of the reference that it can mean.
+pub fn locate(audits: &mut [Audit], reference: &Reference) {
+    let files = reference.files();
+    for audit in audits {
+        files.get(audit.task.as_str()).into_iter().for_each(|files| audit.locate(files));
+    }
 }
 
 impl Effort {

@@ -55,7 +55,8 @@ fn vulnbench_scores_as_published() {
     let by_location = json!({"snyk-code": "93.3333", "opus-4-6-medium": "61.5253", "sonnet-4-6-medium": "51.7970", "opus-4-7-max": "53.5806"});
     let configs = read_audits(&folder.join("reports.jsonl")).unwrap();
     assert_eq!(configs.len(), 4);
-    for (name, audits) in configs {
+    for (name, mut audits) in configs {
+        locate(&mut audits, &reference);
         let scores = json!(Scores::new(&completed(audits, &reference.tasks), None, &reference));
         for (key, value) in expected[&name].as_object().unwrap() {
             assert!(
@@ -95,12 +96,10 @@ fn a_failed_or_missing_audit_has_an_f1_of_nothing_and_no_precision() {
 #[test]
 fn a_place_agrees_within_five_lines_however_its_path_is_written() {
     let claims = |file: &str, line| {
-        claims(
-            &[&flaw(10)],
-            &[Report { place: Place { file: file.to_owned(), line }, ..report(0) }],
-            Mode::Location,
-        )[0]
-        .is_some()
+        let mut given = audits(&[&[0]]);
+        given[0].findings[0].place = Place { file: file.to_owned(), line };
+        locate(&mut given, &reference(vec![flaw(10)]));
+        claims(&[&flaw(10)], &given[0].findings, Mode::Location)[0].is_some()
     };
     assert!(
         ["./app.js", "file:///a//project/app.js/", r"project\app%2Ejs"]
@@ -111,6 +110,7 @@ fn a_place_agrees_within_five_lines_however_its_path_is_written() {
         !claims("app.js", Some(16))
             && !claims("app.js", None)
             && !claims("myapp.js", Some(10))
+            && !claims("admin/app.js", Some(10))
             && !claims("App.js", Some(10))
             && !claims("%/app%2Ejs", Some(10))
     );
@@ -202,4 +202,47 @@ fn a_real_report_joins_the_reference_once_and_one_out_of_scope_is_not_scored() {
     assert_eq!(add_found_real(model.iter(), &mut known, &judgements), 1);
     assert_eq!(known.flaws[1].place.line, Some(40));
     assert_eq!(within_scope(&model, &judgements)[0].findings, [11, 40, 80].map(report));
+}
+
+#[test]
+fn types_match_by_their_cwe_and_an_invented_report_matches_nothing() {
+    let cases = [
+        ("CWE-89: SQL Injection", json!({"type": "sqli"}), true),
+        ("cwe-089", json!({"type": "other"}), false),
+        ("sql-injection", json!({"type": "CWE-564"}), true),
+        ("ldap injection", json!({"type": "other"}), true),
+        ("ldap-injection", json!({"cwe": [90]}), true),
+        ("ldap-injection", json!({"cwe": "CWE-117"}), false),
+        ("nosql-injection", json!({"type": "sql-injection"}), true),
+        ("coupon reuse", json!({"type": "other"}), true),
+        ("coupon reuse", json!({"type": "xss"}), false),
+    ];
+    for (kind, said, matches) in cases {
+        let known = Flaw { kind: kind.to_owned(), ..flaw(1) };
+        for (mode, invented) in [
+            (Mode::Type, false),
+            (Mode::Location, false),
+            (Mode::Type, true),
+            (Mode::Location, true),
+        ] {
+            let report = Report { place: at(1), invented, ..Report::of_json(&said) };
+            assert_eq!(
+                claims(&[&known], &[report], mode)[0].is_some(),
+                matches && !invented,
+                "{kind} {said}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_union_with_nothing_scores_as_before() {
+    let (known, some, none) = (reference(vec![flaw(10)]), audits(&[&[10, 10, 11]]), audits(&[&[]]));
+    let alone = Scores::new(&some, None, &known).figures.by_location.headline.f1;
+    for (model, scanner) in [(&some, &none), (&none, &some)] {
+        assert_eq!(
+            Scores::new(model, Some(scanner), &known).with_sast.unwrap().union.by_location.f1,
+            alone
+        );
+    }
 }

@@ -1,14 +1,14 @@
-//! Code as a model is shown it. Every line of a file comes after a number, so none can pass for a header.
+//! Code as a model is shown it. Every line of a file comes after a number or a mark, so none can pass for a header.
 
 use crate::{
-    project::{Excerpt, Report, View},
+    project::{Excerpt, Mark, Report, Row, View},
     text::{clipped, printable},
 };
 
 pub const SAST_INTRODUCTION: &str = "\nA static analysis tool reported these. Report those that you confirm, and add what it missed.\n";
 
 pub fn header(file: &Excerpt) -> String {
-    let last = file.first_line + file.numbered().count() - 1;
+    let last = file.first_line + file.numbered().count().saturating_sub(1);
     format!(
         "=== {} (lines {}-{last} of {}) ===\n",
         printable(&file.path),
@@ -17,8 +17,17 @@ pub fn header(file: &Excerpt) -> String {
     )
 }
 
+pub fn rows(rows: &[Row]) -> String {
+    let row = |Row { number, mark, text }: &Row| match mark {
+        Mark::Kept => format!("{number}|{text}\n"),
+        Mark::Added => format!("{number}+|{text}\n"),
+        Mark::Removed => format!("-|{text}\n"),
+    };
+    rows.iter().map(row).collect()
+}
+
 pub fn lines(file: &Excerpt) -> String {
-    file.numbered().map(|(number, line)| format!("{number}|{line}\n")).collect()
+    rows(&file.rows())
 }
 
 pub fn sast_line(report: &Report) -> String {

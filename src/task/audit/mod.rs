@@ -26,6 +26,8 @@ use crate::{
 };
 use agent::Conversation;
 
+pub use parts::Parts;
+
 pub(super) const VERSION: u32 = 1;
 
 /// Less code than this in a prompt is no use.
@@ -94,13 +96,14 @@ impl Auditor {
         })
     }
 
-    /// What the model is asked at once, each with about the tokens of its code or first message.
-    pub fn parts(&self, project: View) -> Vec<(View, usize)> {
+    /// What the model is asked at once. For an agent, the tokens are those of its first message.
+    pub fn parts(&self, project: View) -> Parts {
+        let parts = parts::split(&project, self.code_room, |text| self.chat.line_lengths(text));
         if self.audit.strategy == Strategy::Pack {
-            return parts::split(&project, self.code_room, |text| self.chat.line_lengths(text));
+            return parts;
         }
         let tokens = self.chat.line_lengths(&agent::first_message(&project)).iter().sum();
-        vec![(project, tokens)]
+        Parts { views: vec![(project, tokens)], ..parts }
     }
 
     fn first_prompt(&self, view: &View) -> Result<Vec<Token>, Failure> {

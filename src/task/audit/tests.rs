@@ -20,12 +20,7 @@ const FINDING: &str =
 const READ: &str = r#"{"tool": "read", "path": "a.js", "line": 1}"#;
 
 fn project(files: &[(&str, &str)]) -> View {
-    let file = |(path, text): &(&str, &str)| Excerpt {
-        path: (*path).to_owned(),
-        first_line: 1,
-        lines_in_file: text.lines().count(),
-        text: (*text).to_owned(),
-    };
+    let file = |(path, text): &(&str, &str)| Excerpt::whole((*path).to_owned(), (*text).to_owned());
     View { files: files.iter().map(file).collect(), sast: Vec::new() }
 }
 
@@ -227,6 +222,20 @@ fn the_released_prompts_change_only_under_a_new_version() {
     assert_eq!(digests, ["dd395ec51e1a", "22b739f50e3b"]);
 }
 
+#[test]
+fn a_line_that_is_longer_than_a_part_is_shown_whole_and_can_be_searched() {
+    let line = String::from_iter((0..3000).map(|number| format!("é{number};"))) + "eval(q)";
+    let code = project(&[("a.js", &format!("one\n{line}\nthree\n"))]);
+    let auditor = auditor(Bytes::default(), TEMPLATE, Strategy::Pack, 6000);
+    let parts = auditor.parts(code.clone()).views;
+    assert!(parts.len() > 3 && parts.iter().all(|(part, _)| auditor.first_prompt(part).is_ok()));
+    let shown = String::from_iter(parts.iter().map(|(part, _)| listing::whole(part)));
+    assert!(
+        line.split_inclusive(';').all(|piece| shown.contains(piece)) && shown.contains("3|three")
+    );
+    assert!(Call::Search { pattern: "eval".to_owned() }.result(&code).ends_with("eval(q)\n"));
+}
+
 proptest! {
     #![proptest_config(seeded(40))]
 
@@ -241,7 +250,7 @@ proptest! {
         let lines = |view: &View| -> Vec<_> {
             view.files.iter().flat_map(|file| file.numbered().map(|(number, line)| (file.path.clone(), number, line.len()))).collect()
         };
-        let parts: Vec<View> = auditor.parts(code.clone()).into_iter().map(|(part, _)| part).collect();
+        let parts: Vec<View> = auditor.parts(code.clone()).views.into_iter().map(|(part, _)| part).collect();
         prop_assert!(parts.iter().all(|part| auditor.first_prompt(part).is_ok()));
         prop_assert!(parts.windows(2).all(|pair| lines(&pair[0]).contains(&lines(&pair[1])[0])));
         prop_assert!(parts.iter().any(|part| part.sast == code.sast));

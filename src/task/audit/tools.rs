@@ -19,6 +19,7 @@ use crate::{
 /// Of a result, which is then about 1,500 tokens of code.
 const MAX_BYTES: usize = 4000;
 const MAX_LISTED: usize = 100;
+const FAR_ALONG: usize = 1000;
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize)]
@@ -113,14 +114,15 @@ fn search(project: &View, pattern: &str) -> Result<String, String> {
         .map_err(
             |_| "that pattern is not a regular expression, or is too costly; try a simpler one",
         )?;
-    let matches = |line: &str| {
-        automaton
-            .try_search_fwd(&Input::new(line).earliest(true))
-            .is_ok_and(|found| found.is_some())
+    let shown = |line: &str| {
+        let end = automaton.try_search_fwd(&Input::new(line).earliest(true)).ok()??.offset();
+        // Far along a line, it is the match that matters, and not the start.
+        let start = if end > FAR_ALONG { line.floor_char_boundary(end - 100) } else { 0 };
+        Some(clipped(line[start..].trim(), 200))
     };
     let found = project.files.iter().flat_map(|file| {
-        file.numbered().filter(|(_, line)| matches(line)).map(|(number, line)| {
-            format!("{}:{number}|{}", printable(&file.path), clipped(line.trim(), 200))
+        file.numbered().filter_map(|(number, line)| {
+            Some(format!("{}:{number}|{}", printable(&file.path), shown(line)?))
         })
     });
     Ok(Some(bounded(found))

@@ -1,24 +1,28 @@
 //! SARIF 2.1.0: a result for each of the scanner's findings, or for each distinct report of an audit.
 
-use std::{collections::BTreeSet, io::Write};
+mod audit;
+mod into;
+
+use std::{collections::BTreeMap, io::Write};
 
 use anyhow::Result;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::{
-    analysis::{Entry, Study, audit::Config},
+    analysis::{Entry, Study},
     policy::Policy,
-    project::{Place, Report},
     record::Record,
-    score::audit::Recurring,
-    suite::{Class, Finding, Words},
+    suite::{Class, Finding},
     text::printable,
 };
+
+pub use into::write_into;
 
 const IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 const CLOSED: &str = "Closed by a policy of airgauge. No person has checked it.";
+const FINGERPRINT: &str = "airgaugeFlaw/v1";
 const NO_RULE: &str = "finding";
 
 /// Result by result, since many runs of a large suite would not fit in memory as one value.
@@ -33,7 +37,16 @@ pub fn write(
         r#"{{"version":"2.1.0","$schema":"https://json.schemastore.org/sarif-2.1.0.json","runs":["#
     )?;
     for (index, entry) in study.entries().enumerate() {
-        let tool = tool(entry.detail()?.0.suite.rules.iter());
+        let mut rules = Rules::default();
+        entry.for_each_original(|_, _, finding, _| {
+            let cwes =
+                finding.evidence["cwe"].as_array().into_iter().flatten().filter_map(Value::as_u64);
+            let score =
+                finding.evidence["security_severity"].as_str().and_then(|text| text.parse().ok());
+            rules.add(&finding.rule().unwrap_or_default(), cwes, score);
+            Ok(())
+        })?;
+        let tool = rules.tool();
         let automation = json!({"id": format!("airgauge/{}/", printable(&entry.name))});
         let invocations = json!([{"executionSuccessful": entry.summary.complete}]);
         let properties = json!({"model": entry.model().name(), "identity": entry.identity()});
@@ -60,49 +73,53 @@ pub fn write(
         .flat_map(|audits| audits.configs.iter().map(move |config| (audits, config)));
     for (index, (audits, config)) in configs.enumerate() {
         let separator = if index + study.entries().count() > 0 { ",\n" } else { "" };
-        write!(out, "{separator}{}", audit_run(config, audits.projects > 1, with_evidence))?;
+        write!(out, "{separator}{}", audit::run(audits, config, with_evidence))?;
     }
     Ok(writeln!(out, "]}}")?)
 }
 
-fn tool<'a>(rules: impl Iterator<Item = &'a String>) -> Value {
-    let rules: BTreeSet<_> = rules.map(|rule| rule_id(rule)).collect();
-    let rules: Vec<_> = rules.iter().map(|rule| json!({"id": rule})).collect();
-    json!({"driver": {"name": "airgauge", "version": env!("CARGO_PKG_VERSION"), "rules": rules}})
+/// By id, each one's CWEs, and the highest score from 0 to 10 that a result of it has.
+#[derive(Default)]
+struct Rules(BTreeMap<String, (Vec<u64>, Option<f64>)>);
+
+impl Rules {
+    fn add(&mut self, rule: &str, cwes: impl IntoIterator<Item = u64>, score: Option<f64>) {
+        let (known, highest) = self.0.entry(rule_id(rule)).or_default();
+        cwes.into_iter().for_each(|cwe| known.extend((!known.contains(&cwe)).then_some(cwe)));
+        *highest = highest.iter().copied().chain(score).reduce(f64::max);
+    }
+
+    /// With the properties by which GitHub files and sorts alerts.
+    fn tool(self) -> Value {
+        let rule = |(id, (cwes, score)): (String, (Vec<u64>, Option<f64>))| {
+            let cwes = cwes.iter().take(9).map(|cwe| format!("external/cwe/cwe-{cwe:03}"));
+            let mut properties =
+                json!({"tags": Value::from_iter(["security".to_owned()].into_iter().chain(cwes))});
+            if let Some(score) = score {
+                properties["security-severity"] = format!("{score:.1}").into();
+            }
+            json!({"id": id, "shortDescription": {"text": id}, "properties": properties})
+        };
+        let rules = Value::from_iter(self.0.into_iter().map(rule));
+        json!({"driver": {"name": "airgauge", "version": env!("CARGO_PKG_VERSION"), "rules": rules}})
+    }
 }
 
-/// With several projects, each path starts with its project's name.
-fn audit_run(config: &Config, has_several: bool, with_evidence: bool) -> Value {
-    let result = |each: &Recurring| {
-        let Report { kind, place, severity, description, related, .. } = &each.report;
-        let at = |place: &Place| {
-            let file = place.cleaned().file;
-            let file = if has_several { format!("{}/{file}", each.task) } else { file };
-            location(&json!({"file": file, "line": place.line})).filter(|_| !place.file.is_empty())
-        };
-        let text = format!(
-            "{kind}, in {} of {} audits. {}",
-            each.recurrence,
-            config.effort.repetitions,
-            if with_evidence { description } else { "" }
-        );
-        let dismissed = each.judged.filter(|judged| *judged != Words::AUDIT.name(Class::Tp));
-        json!({
-         "ruleId": kind,
-         "level": match severity.as_str() { "critical" | "high" => "error", "low" => "note", _ => "warning" },
-         "message": {"text": as_plain_text(text.trim_end())},
-         "locations": [at(place).unwrap_or_else(|| nowhere(&each.task))],
-         "relatedLocations": related.iter().take(1).filter_map(at).collect::<Vec<_>>(),
-         "suppressions": Vec::from_iter(dismissed.map(|judged| json!({"kind": "external", "justification": format!("Judged {judged}.")}))),
-         "properties": {"task": each.task, "recurrence": each.recurrence, "standing": each.standing()},
-        })
+/// Of several repeats, that which counts.
+fn most_urgent<'a>(records: &[Option<&'a Record>]) -> Option<&'a Record> {
+    let urgency = |record: &Option<&Record>| {
+        [Some(Class::Tp), Some(Class::Inc), None, Some(Class::Fp)]
+            .iter()
+            .position(|verdict| *verdict == record.and_then(Record::class))
     };
+    records.iter().copied().min_by_key(urgency).flatten()
+}
+
+fn verdict_in(record: Option<&Record>) -> Value {
     json!({
-     "tool": tool(config.reports.iter().map(|each| &each.report.kind)),
-     "automationDetails": {"id": format!("airgauge/{}/", printable(&config.name))},
-     "invocations": [{"executionSuccessful": config.effort.failed == 0}],
-     "properties": {"cutOff": config.effort.cut_off},
-     "results": config.reports.iter().map(result).collect::<Vec<_>>(),
+     "verdict": record.and_then(Record::class),
+     "confidence": record.and_then(|record| record.verdict()?.confidence),
+     "priority": record.and_then(|record| Some(record.verdict()?.priority_as_json())),
     })
 }
 
@@ -118,13 +135,7 @@ fn result(
     records: &[Option<&Record>],
     with_evidence: bool,
 ) -> Value {
-    // The most urgent repeat counts.
-    let urgency = |record: &Option<&Record>| {
-        [Some(Class::Tp), Some(Class::Inc), None, Some(Class::Fp)]
-            .iter()
-            .position(|verdict| *verdict == record.and_then(Record::class))
-    };
-    let record = records.iter().copied().min_by_key(urgency).flatten();
+    let record = most_urgent(records);
     let verdict = record.and_then(Record::class);
     let (level, said) = match verdict {
         Some(Class::Tp) => ("error", "takes this for a real threat"),
@@ -139,19 +150,20 @@ fn result(
         reason.map_or(".".to_owned(), |reason| format!(": {reason}"))
     );
     let own_place = Some(&finding.evidence).filter(|_| with_evidence).and_then(location);
+    let (mut properties, mut fingerprints) = (verdict_in(record), json!({"airgaugeId/v1": id}));
+    properties["label"] = json!(finding.label.class);
+    if let Some(fingerprint) = finding.label.fingerprint.as_ref().filter(|_| id == finding.label.id)
+    {
+        fingerprints[FINGERPRINT] = json!(fingerprint);
+    }
     json!({
      "ruleId": rule_id(&finding.rule().unwrap_or_default()),
      "level": level,
      "message": {"text": as_plain_text(&text)},
      "locations": [own_place.or_else(|| location(source?)).unwrap_or_else(|| nowhere(&entry.facts().suite))],
-     "partialFingerprints": {"airgaugeId/v1": id},
+     "partialFingerprints": fingerprints,
      "suppressions": [],
-     "properties": {
-      "verdict": verdict,
-      "confidence": record.and_then(|record| record.verdict()?.confidence),
-      "priority": record.and_then(|record| Some(record.verdict()?.priority_as_json())),
-      "label": finding.label.class,
-     },
+     "properties": properties,
     })
 }
 

@@ -1,0 +1,173 @@
+//! The folder of `--source`. Nothing outside it is read, whatever a report's paths say.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use ignore::WalkBuilder;
+
+use super::{code::Place, silencing::without_silencing};
+use crate::{
+    project::{
+        Files, Scope, repository_of,
+        syntax::{Functions, LONG_FUNCTION},
+        text_of,
+    },
+    read::{Error, read_bytes},
+};
+
+const MAX_REGION_LINES: usize = 30;
+const MAX_LINE_CHARACTERS: usize = 240;
+const MAX_FILE_MIB: u64 = 16;
+/// A report's results come file by file, so a few serve.
+const FILES_KEPT: usize = 16;
+
+pub struct SourceTree {
+    folder: PathBuf,
+    /// That of the repository, or else the folder.
+    root: PathBuf,
+    files: OnceLock<Files>,
+    read: Mutex<HashMap<PathBuf, Arc<Code>>>,
+}
+
+struct Code {
+    lines: Vec<String>,
+    functions: Functions,
+}
+
+pub struct Quote {
+    /// Numbered lines, of which the region's are marked with `>`.
+    pub text: String,
+    pub is_cut: bool,
+    /// The flagged line and its function's first, unless another line has the same.
+    pub sign: Option<String>,
+}
+
+impl SourceTree {
+    pub fn open(given: &Path) -> Result<Self, Error> {
+        let folder = given.canonicalize().map_err(|error| Error::in_file(given, error))?;
+        if !folder.is_dir() {
+            return Err(Error::in_file(given, "--source needs a folder"));
+        }
+        if !cfg!(feature = "syntax") {
+            return Err(Error::in_file(given, "--source needs a build with the feature syntax"));
+        }
+        let root = repository_of(&folder).unwrap_or(&folder).to_owned();
+        Ok(Self { folder, root, files: OnceLock::new(), read: Mutex::default() })
+    }
+
+    /// The names of the repository's other files are needed too, to tell a path that means one of them.
+    fn list(&self) -> Files {
+        let mut around = WalkBuilder::new(&self.root);
+        around.git_global(false).hidden(false);
+        let mut within = WalkBuilder::new(&self.folder);
+        within.standard_filters(false);
+        let entries = [around, within].into_iter().flat_map(|mut walk| {
+            let is_foreign = |entry: &ignore::DirEntry| {
+                entry.depth() > 0
+                    && [".git", "node_modules"].iter().any(|name| entry.file_name() == *name)
+            };
+            walk.filter_entry(move |entry| !is_foreign(entry)).build().flatten()
+        });
+        let files = entries.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+        let paths = files.map(|entry| (Files::path_in(&self.root, entry.path()), Scope::Audited));
+        let name = self.folder.file_name().unwrap_or_default().to_string_lossy();
+        Files::new(&name, paths).placed(&self.root, &self.folder)
+    }
+
+    fn code(&self, place: &Place) -> Option<Arc<Code>> {
+        let written = place.file.as_ref()?;
+        let as_written = self.root.join(written.replace('\\', "/"));
+        let path = match &place.base {
+            None if as_written.starts_with(&self.root) && as_written.is_file() => as_written,
+            base => {
+                match self.files.get_or_init(|| self.list()).find_from(base.as_deref(), written) {
+                    Ok(file) => self.root.join(file),
+                    Err(_) => Some(self.folder.join(written))
+                        .filter(|_| written.contains("node_modules"))?,
+                }
+            }
+        };
+        // Resolving first settles both `..` and symbolic links.
+        let path = path
+            .canonicalize()
+            .ok()
+            .filter(|path| path.starts_with(&self.folder) && path.is_file())?;
+        if let Some(code) = self.read.lock().ok()?.get(&path) {
+            return Some(code.clone());
+        }
+        let text = text_of(&read_bytes(&path, MAX_FILE_MIB).ok()?);
+        let code = Arc::new(Code {
+            functions: Functions::of(&path.to_string_lossy(), &text),
+            lines: text.split_terminator('\n').map(String::from).collect(),
+        });
+        let mut read = self.read.lock().ok()?;
+        if read.len() >= FILES_KEPT {
+            read.clear();
+        }
+        Some(read.entry(path).or_insert(code).clone())
+    }
+
+    /// The first line of a place.
+    pub fn line(&self, place: &Place) -> Option<String> {
+        let code = self.code(place)?;
+        let line = without_silencing(code.lines.get(place.first_line?.checked_sub(1)?)?);
+        Some(shown(&line, line.len() - line.trim_start().len(), place.column))
+    }
+
+    /// A region inside its function.
+    pub fn quote(&self, place: &Place) -> Option<Quote> {
+        let (code, first) = (self.code(place)?, place.first_line?);
+        code.lines.get(first.checked_sub(1)?)?;
+        let last = place.last_line.unwrap_or(first).max(first);
+        let [from, to] = [first, last.min(first + MAX_REGION_LINES)]
+            .map(|line| code.functions.context(line, LONG_FUNCTION));
+        let (start, end) = (from.start, from.end.max(to.end).min(code.lines.len() + 1));
+        let window = without_silencing(&code.lines[start - 1..end - 1].join("\n"));
+        let lines = Vec::from_iter(
+            (start..).zip(window.split('\n')).filter(|(_, line)| !line.trim().is_empty()),
+        );
+        let indent =
+            lines.iter().map(|(_, line)| line.len() - line.trim_ascii_start().len()).min()?;
+        let numbered = |(number, line): &(usize, &str)| {
+            let mark = if (first..=last).contains(number) { '>' } else { ':' };
+            format!(
+                "{number}{mark} {}",
+                shown(line, indent, place.column.filter(|_| *number == first))
+            )
+        };
+        Some(Quote {
+            text: Vec::from_iter(lines.iter().map(numbered)).join("\n"),
+            is_cut: last.min(code.lines.len()) >= end,
+            sign: code.sign(first),
+        })
+    }
+}
+
+impl Code {
+    fn sign(&self, number: usize) -> Option<String> {
+        let text = |number: usize| self.lines[number - 1].trim();
+        let heading = |number| self.functions.around(number).map(|lines| text(lines.start));
+        let is_twin = |other: usize| {
+            other != number && text(other) == text(number) && heading(other) == heading(number)
+        };
+        let is_alone = !(1..=self.lines.len()).any(is_twin);
+        is_alone.then(|| format!("{}\n{}", heading(number).unwrap_or_default(), text(number)))
+    }
+}
+
+/// A line without so many bytes of its indent. A long one is cut around its flagged column.
+fn shown(line: &str, indent: usize, column: Option<usize>) -> String {
+    let text = line[indent..].trim_end();
+    let length = text.chars().count();
+    let flagged = column.unwrap_or(0).saturating_sub(indent);
+    let skipped = flagged
+        .saturating_sub(MAX_LINE_CHARACTERS / 4)
+        .min(length.saturating_sub(MAX_LINE_CHARACTERS));
+    let kept = String::from_iter(text.chars().skip(skipped).take(MAX_LINE_CHARACTERS));
+    let before = if skipped > 0 { "[line cut] " } else { "" };
+    let after = if skipped + MAX_LINE_CHARACTERS < length { " [line cut]" } else { "" };
+    format!("{before}{kept}{after}")
+}

@@ -1,0 +1,144 @@
+//! The lines that a model was shown of a project, and how one is known again in a later version.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashSet},
+};
+
+use super::{Audit, Files, Place, Report, View};
+use crate::digest;
+
+/// So many lines on each side tell two equal lines apart.
+const NEIGHBOURS: usize = 3;
+const LINES_QUOTED: i64 = 6;
+const MAX_QUOTED_BYTES: usize = 400;
+
+#[derive(Default)]
+pub struct Shown(BTreeMap<String, File>);
+
+#[derive(Default)]
+struct File {
+    lines: BTreeMap<i64, String>,
+    lines_in_file: usize,
+    /// By a change, trimmed.
+    removed: HashSet<String>,
+}
+
+/// A lone brace is like every other.
+fn is_telling(line: &str) -> bool {
+    line.chars().filter(|sign| sign.is_alphanumeric()).nth(2).is_some()
+}
+
+impl File {
+    /// Before it and after it, the nearest first.
+    fn neighbours(&self, number: i64) -> [Vec<&str>; 2] {
+        fn nearest<'a>(lines: impl Iterator<Item = (&'a i64, &'a String)>) -> Vec<&'a str> {
+            let lines = lines.map(|(_, line)| line.trim()).take(4 * NEIGHBOURS);
+            lines.filter(|line| is_telling(line)).take(NEIGHBOURS).collect()
+        }
+        [nearest(self.lines.range(..number).rev()), nearest(self.lines.range(number + 1..))]
+    }
+}
+
+impl Shown {
+    pub fn add(&mut self, part: View) {
+        for excerpt in part.files {
+            let file = self.0.entry(excerpt.path.clone()).or_default();
+            file.lines_in_file = excerpt.lines_in_file;
+            file.removed.extend(excerpt.removed.iter().map(|(_, line)| line.trim().to_owned()));
+            for (number, line) in excerpt.numbered() {
+                file.lines.entry(number as i64).or_insert_with(|| line.to_owned());
+            }
+        }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &String> {
+        self.0.keys()
+    }
+
+    pub fn line(&self, place: &Place) -> Option<&str> {
+        Some(self.0.get(&place.file)?.lines.get(&place.line?)?.trim())
+    }
+
+    /// A scanner may speak of a whole file.
+    pub fn has(&self, place: &Place) -> bool {
+        let is_of_file = place.line.is_none_or(|line| line == 0);
+        self.line(place).is_some() || (is_of_file && self.0.contains_key(&place.file))
+    }
+
+    /// Whether it can be seen that the file no longer has this line.
+    pub fn lacks(&self, path: &str, line: &str) -> bool {
+        let file = self.0.get(path);
+        file.is_some_and(|file| {
+            file.lines.len() == file.lines_in_file || file.removed.contains(line)
+        })
+    }
+
+    /// Gives each report its file's own path, and marks those that are in no line of the code.
+    pub fn locate(&self, audit: &mut Audit, files: &Files) {
+        audit.locate(files);
+        for report in &mut audit.findings {
+            report.invented = !self.has(&report.place);
+            report.related.retain(|place| self.has(place));
+        }
+    }
+
+    /// The lines around a place, whose own is marked.
+    pub fn around(&self, place: &Place) -> Vec<String> {
+        let Some((file, own)) = self.0.get(&place.file).zip(place.line) else { return Vec::new() };
+        let near = own.saturating_sub(LINES_QUOTED)..=own.saturating_add(LINES_QUOTED);
+        let quote = |(number, line): (&i64, &String)| {
+            let kept = &line[..line.floor_char_boundary(MAX_QUOTED_BYTES)];
+            let mark = if *number == own { '>' } else { ' ' };
+            let cut = if kept.len() < line.len() { " [line cut]" } else { "" };
+            format!("{mark}{number:4} {}{cut}", kept.replace('\t', "    "))
+        };
+        file.lines.range(near).map(quote).collect()
+    }
+
+    /// The same wherever in its file the line goes. Equal lines are counted from the top.
+    pub fn fingerprint(&self, Report { kind, place, .. }: &Report) -> String {
+        let line = self.line(place).unwrap_or_default();
+        let above = self.0.get(&place.file).into_iter();
+        let above = above.flat_map(|file| file.lines.range(..place.line.unwrap_or(0)));
+        let twins = above.filter(|(_, other)| other.trim() == line).count();
+        digest::of_json(serde_json::json!([kind, place.file, line, twins]))[..32].to_owned()
+    }
+
+    /// Where a line is in another version: the same text among the likeliest neighbours, in any
+    /// file, or other text between the same neighbours.
+    pub fn follow(&self, place: &Place, other: &Self) -> Option<Place> {
+        let (text, number) = (self.line(place)?, place.line?);
+        let ours = self.0[&place.file].neighbours(number);
+        let file_is_gone = !other.0.contains_key(&place.file);
+        let mut best = None;
+        for (path, file) in &other.0 {
+            let is_same_file = *path == place.file;
+            for (at, line) in
+                file.lines.iter().filter(|(_, line)| is_same_file || line.trim() == text)
+            {
+                let sides = Vec::from_iter(ours.iter().zip(file.neighbours(*at)));
+                let in_common = |(ours, theirs): &(&Vec<&str>, Vec<&str>)| {
+                    ours.iter().filter(|line| theirs.contains(line)).count()
+                };
+                let shared: usize = sides.iter().map(in_common).sum();
+                let is_equal = line.trim() == text;
+                let is_it = match is_equal {
+                    true => {
+                        shared >= 2
+                            || (is_telling(text) && (is_same_file || (file_is_gone && shared > 0)))
+                    }
+                    false => {
+                        let is_between =
+                            sides.iter().all(|(ours, theirs)| ours.first() == theirs.first());
+                        is_between && shared > 0 && is_telling(line) == is_telling(text)
+                    }
+                };
+                let likeness = shared + 3 * usize::from(is_equal) + usize::from(is_same_file);
+                let rank = (likeness, is_same_file, Reverse(at.abs_diff(number)), path, *at);
+                best = best.max(is_it.then_some(rank));
+            }
+        }
+        best.map(|(.., file, line)| Place { file: file.clone(), line: Some(line) })
+    }
+}
