@@ -23,7 +23,8 @@ fn a_stored_run_is_scored() {
 fn a_stored_benchmark_is_compared() {
     let file = &stored("bench-format-1.json");
     let result = airgauge(&["compare", file, "--need", "1/day", "--json"]);
-    assert_eq!(result["choices"][0]["cheapest"]["file"], **file);
+    assert_eq!(result["machines"][0]["file"], **file);
+    assert!(result["choices"][0]["cheapest"].is_null(), "`starter` is too short to size a machine");
 }
 
 fn stored(name: &str) -> String {

@@ -63,6 +63,7 @@ pub struct File {
     #[serde(skip)]
     pub rank: usize,
     pub quantization: Option<String>,
+    pub imatrix_sha256: Option<String>,
     pub file_bytes: Option<u64>,
     pub bits_per_weight: Option<f64>,
     pub findings_per_hour: Option<f64>,
@@ -190,12 +191,22 @@ fn noise(
 }
 
 impl File {
+    /// Among files of one model.
+    pub fn short_name(&self) -> String {
+        let matrix = if self.imatrix_sha256.is_some() { " with matrix" } else { "" };
+        format!("{}{matrix}", self.quantization.as_ref().unwrap_or(&self.name))
+    }
+
     fn of(entry: &Entry) -> Self {
         Self {
             name: entry.name.clone(),
             path: entry.path.clone(),
             rank: entry.rank,
             quantization: entry.model().weights().map(|weights| weights.quantization.clone()),
+            imatrix_sha256: entry
+                .model()
+                .weights()
+                .and_then(|weights| weights.imatrix_sha256.clone()),
             file_bytes: entry.file_bytes(),
             bits_per_weight: entry.model().weights().map(|weights| weights.bits_per_weight),
             findings_per_hour: entry.findings_per_hour(),

@@ -2,14 +2,21 @@
 
 use serde::Serialize;
 
-use super::{Need, Sizing};
-use crate::record::{Facet, benchmark::Benchmark, cost::HOURS_IN_A_YEAR};
+use super::{Entry, Need, Sizing};
+use crate::record::{
+    Facet, Identity,
+    benchmark::{Benchmark, Figure},
+};
 
 #[derive(Serialize)]
 pub struct Machines {
     pub machines: Vec<Machine>,
+    /// The runs and publications that can be set against a need, where one is given.
+    pub sized_runs: Vec<Candidate>,
     /// One for each job that the machines did, where a need is given.
     pub choices: Vec<Cheapest>,
+    #[serde(skip)]
+    pub need: Option<Need>,
 }
 
 #[derive(Serialize)]
@@ -40,58 +47,97 @@ pub struct Offer {
     pub cost_per_year: f64,
 }
 
-impl Machine {
+/// A machine that was measured at some job, by a benchmark or a run.
+#[derive(Clone, Serialize)]
+pub struct Candidate {
+    pub file: String,
+    pub hardware: String,
+    pub findings_per_hour: f64,
+    pub need: Sizing,
+    #[serde(skip)]
+    identity: Identity,
+    #[serde(skip)]
+    covers: Option<String>,
+}
+
+impl Candidate {
+    fn of_run(entry: &Entry, need: &Need) -> Option<Self> {
+        let speed = entry
+            .speed()
+            .filter(|_| entry.summary.complete && !Need::is_too_short(&entry.facts().suite))?;
+        let rate = Figure { value: speed.findings_per_hour?, low: None, high: None };
+        Some(Self {
+            file: format!("{} in {}", entry.model().name(), entry.path),
+            hardware: speed.hardware.clone(),
+            findings_per_hour: rate.value,
+            need: need.sizing(rate, speed.cost.as_ref()),
+            identity: entry.identity().clone(),
+            covers: speed.cost.as_ref().map(|cost| cost.covers.clone()),
+        })
+    }
+
+    fn of_machine(Machine { file, benchmark, need, .. }: &Machine) -> Option<Self> {
+        Some(Self {
+            file: file.clone(),
+            hardware: benchmark.kind_of_hardware(),
+            findings_per_hour: benchmark.measured.backlog.findings_per_hour.value,
+            need: need.clone()?,
+            identity: benchmark.identity.clone(),
+            covers: benchmark.cost.as_ref().map(|cost| cost.covers.clone()),
+        })
+    }
+
     /// Whether findings were as much work for both, whichever model did it.
     fn did_job_of(&self, other: &Self) -> bool {
         use Facet::{CacheType, Engine, EngineBuild, Limit, Seed, Temperature, Template, Weights};
         let ignoring =
             [Weights, Template, Engine, EngineBuild, CacheType, Temperature, Seed, Limit];
-        self.benchmark.identity.is_like(&other.benchmark.identity, &ignoring)
+        self.identity.is_like(&other.identity, &ignoring)
     }
 
-    /// Enough machines over their life, and the energy of the findings that are needed.
     fn offer(&self, with_energy: bool) -> Option<Offer> {
-        let (sizing, prices) = (self.need.as_ref()?, self.benchmark.prices);
-        let thousands = sizing.need.per_hour() * HOURS_IN_A_YEAR / 1000.0;
-        let energy =
-            self.benchmark.cost.as_ref()?.energy.filter(|_| with_energy).unwrap_or(0.0) * thousands;
-        let cost_per_year = sizing.machines as f64 * prices.price? / prices.life_years() + energy;
-        Some(Offer { file: self.file.clone(), machines: sizing.machines, cost_per_year })
-    }
-
-    fn covers(&self) -> Option<&str> {
-        Some(&self.benchmark.cost.as_ref()?.covers)
+        let energy = self.need.energy_per_year.filter(|_| with_energy).unwrap_or(0.0);
+        let cost_per_year = self.need.purchase_per_year? + energy;
+        Some(Offer { file: self.file.clone(), machines: self.need.machines, cost_per_year })
     }
 }
 
 impl Machines {
-    pub fn new(benchmarks: Vec<(String, Benchmark)>, need: Option<&Need>) -> Self {
+    pub fn new<'a>(
+        benchmarks: Vec<(String, Benchmark)>,
+        runs: impl Iterator<Item = &'a Entry>,
+        need: Option<&Need>,
+    ) -> Self {
         let machine = |((file, benchmark), number): ((_, Benchmark), _)| {
             let need = need.and_then(|need| need.sizing_for(&benchmark));
             Machine { number, file, benchmark, need }
         };
         let machines: Vec<_> = benchmarks.into_iter().zip(1..).map(machine).collect();
-        Self { choices: choices(&machines), machines }
+        let sized_runs = Vec::from_iter(runs.filter_map(|entry| Candidate::of_run(entry, need?)));
+        let mut priced = Vec::from_iter(
+            machines.iter().filter_map(Candidate::of_machine).chain(sized_runs.clone()),
+        );
+        priced.retain(|candidate| candidate.offer(false).is_some());
+        Self { choices: choices(priced), machines, sized_runs, need: need.cloned() }
     }
 }
 
-fn choices(machines: &[Machine]) -> Vec<Cheapest> {
-    let priced: Vec<_> = machines.iter().filter(|machine| machine.offer(false).is_some()).collect();
-    let choice = |first: &&Machine| {
-        let alike: Vec<_> = priced.iter().filter(|machine| machine.did_job_of(first)).collect();
-        if alike[0].number != first.number {
-            return None;
-        }
-        let with_energy = alike.iter().all(|machine| machine.covers() == first.covers());
-        let mut offers: Vec<_> =
-            alike.iter().filter_map(|machine| machine.offer(with_energy)).collect();
+fn choices(mut priced: Vec<Candidate>) -> Vec<Cheapest> {
+    let mut choices = Vec::new();
+    while let Some(first) = priced.first().cloned() {
+        let alike = Vec::from_iter(priced.extract_if(.., |other| other.did_job_of(&first)));
+        let covers = first
+            .covers
+            .filter(|covers| alike.iter().all(|other| other.covers.as_ref() == Some(covers)));
+        let mut offers =
+            Vec::from_iter(alike.iter().filter_map(|each| each.offer(covers.is_some())));
         offers.sort_by(|a, b| a.cost_per_year.total_cmp(&b.cost_per_year));
-        Some(Cheapest {
-            among: alike.iter().map(|machine| machine.file.clone()).collect(),
-            covers: if with_energy { first.covers()? } else { "purchase" }.to_owned(),
+        choices.push(Cheapest {
+            among: alike.into_iter().map(|each| each.file).collect(),
+            covers: covers.unwrap_or_else(|| "purchase".to_owned()),
             cheapest: offers.iter().find(|offer| offer.machines == 1).cloned(),
             cheapest_fleet: offers.swap_remove(0),
-        })
-    };
-    priced.iter().filter_map(choice).collect()
+        });
+    }
+    choices
 }

@@ -26,7 +26,9 @@ fn how_asked(entry: &Entry) -> Vec<String> {
         Facet::ClassWords | Facet::HoldOut if value == "none" => None,
         _ => facet.is_setting().then(|| format!("{}={value}", facet.key())),
     };
-    entry.identity().facets().into_iter().filter_map(word).collect()
+    let matrix = entry.model().weights().and_then(|weights| weights.imatrix_sha256.as_ref());
+    let matrix = matrix.map(|sha256| format!("matrix {}", sha256.get(..6).unwrap_or(sha256)));
+    entry.identity().facets().into_iter().filter_map(word).chain(matrix).collect()
 }
 
 /// The place of each name that is not unique, with the places of all that have it.

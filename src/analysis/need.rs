@@ -4,7 +4,14 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use crate::record::benchmark::{Benchmark, Figure};
+use crate::{
+    record::{
+        Cost,
+        benchmark::{Benchmark, Figure},
+        cost::HOURS_IN_A_YEAR,
+    },
+    suite,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Need {
@@ -55,6 +62,11 @@ pub struct Sizing {
     pub machines_at_lowest_rate: Option<u64>,
     /// What one machine takes for those findings.
     pub hours_taken: f64,
+    /// Of that many machines over their life, and of the energy of those findings.
+    pub purchase_per_year: Option<f64>,
+    pub energy_per_year: Option<f64>,
+    /// At this need, however much of the time the machines then stand idle.
+    pub cost_per_1000_findings: Option<f64>,
 }
 
 impl Need {
@@ -66,16 +78,32 @@ impl Need {
         &self.as_written
     }
 
-    /// `None` where findings failed: the rate is then that of the easier ones alone.
-    pub fn sizing_for(&self, benchmark: &Benchmark) -> Option<Sizing> {
-        let measured = &benchmark.measured;
-        (measured.failed == 0).then(|| self.sizing(measured.backlog.findings_per_hour))
+    /// The bundled suites are several times shorter than real alerts, so they can size no machine.
+    pub fn is_too_short(suite: &str) -> bool {
+        suite.split(", ").all(|name| suite::bundled(name.as_ref()).is_some())
     }
 
-    fn sizing(&self, findings_per_hour: Figure) -> Sizing {
+    /// `None` also where findings failed: the rate is then that of the easier ones alone.
+    pub fn sizing_for(&self, benchmark: &Benchmark) -> Option<Sizing> {
+        let measured = &benchmark.measured;
+        let is_sound = measured.failed == 0 && !Self::is_too_short(&benchmark.suite);
+        is_sound.then(|| self.sizing(measured.backlog.findings_per_hour, benchmark.cost.as_ref()))
+    }
+
+    /// `cost` is that of a machine which is always busy.
+    pub fn sizing(&self, findings_per_hour: Figure, cost: Option<&Cost>) -> Sizing {
         let machines = |rate: f64| (self.per_hour() / rate).ceil() as u64;
         let Figure { value, low, .. } = findings_per_hour;
+        let thousands_a_year = |rate: f64| rate * HOURS_IN_A_YEAR / 1000.0;
+        let purchase = cost.and_then(|cost| {
+            Some(machines(value) as f64 * cost.purchase? * thousands_a_year(value))
+        });
+        let energy = cost.and_then(|cost| Some(cost.energy? * thousands_a_year(self.per_hour())));
+        let year = purchase.into_iter().chain(energy).reduce(|one, other| one + other);
         Sizing {
+            purchase_per_year: purchase,
+            energy_per_year: energy,
+            cost_per_1000_findings: year.map(|year| year / thousands_a_year(self.per_hour())),
             need: self.clone(),
             keeps_up: machines(value) == 1,
             machines: machines(value),
@@ -105,11 +133,10 @@ fn a_need_is_read_as_people_write_it_or_refused() {
     ] {
         assert_eq!(per_hour(text), None, "{text}");
     }
-    let sizing = "24k/day".parse::<Need>().unwrap().sizing(Figure {
-        value: 1000.0,
-        low: Some(999.0),
-        high: None,
-    });
+    let sizing = "24k/day"
+        .parse::<Need>()
+        .unwrap()
+        .sizing(Figure { value: 1000.0, low: Some(999.0), high: None }, None);
     assert_eq!(
         (sizing.keeps_up, sizing.machines_at_lowest_rate, sizing.hours_taken),
         (true, Some(2), 24.0)

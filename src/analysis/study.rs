@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 use super::{
-    Board, Entry,
+    Board, Entry, Need,
     audit::AuditSummary,
     baseline::{AgainstBaseline, Margins},
     cascade::Cascade,
@@ -14,8 +14,9 @@ use super::{
 use crate::{
     record::{
         Prices, StoredRun,
+        benchmark::Benchmark,
         publication::{Audited, Publication},
-        share_cases,
+        share_cases, without_matrix_findings,
     },
     score::{Criteria, Options, Points},
 };
@@ -45,10 +46,11 @@ impl Study {
     pub fn new(
         mut runs: Vec<(StoredRun, Prices)>,
         publications: &[(String, Publication)],
-        machines: Machines,
+        (benchmarks, need): (Vec<(String, Benchmark)>, Option<&Need>),
         criteria: Criteria,
         seed: u64,
     ) -> Result<Self> {
+        without_matrix_findings(runs.iter_mut().map(|(run, _)| run))?;
         share_cases(runs.iter_mut().map(|(run, _)| run));
         let options = Options { seed, points: criteria.points, ..Options::default() };
         // One at a time, which halves the memory. Each one's bootstrap uses every core.
@@ -68,6 +70,7 @@ impl Study {
         }
         names::set_apart(&mut entries);
 
+        let machines = Machines::new(benchmarks, entries.iter(), need);
         let mut groups: Vec<Vec<Entry>> = Vec::new();
         for entry in entries {
             match groups.iter_mut().find(|group| group[0].asked() == entry.asked()) {

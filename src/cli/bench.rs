@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{
     Outcome,
@@ -13,12 +13,12 @@ use crate::{
     analysis::Need,
     machine::Seal,
     record::{Defaults, SuiteShape, benchmark::Benchmark, cost::positive},
-    report::benchmark::Report,
+    report::benchmark::{Report, TOO_SHORT},
     run::{Terms, bench},
 };
 
 #[derive(clap::Args)]
-#[command(mut_arg("paths", |suite| suite.required(false).default_value("starter")))]
+#[command(mut_arg("paths", |suite| suite.required(false).help("Your findings [default: the shape typical]")))]
 pub struct Arguments {
     /// About how long to measure, loading apart: seconds, or such as 10m
     #[arg(long, value_name = "TIME", default_value = "120", value_parser = seconds)]
@@ -29,8 +29,8 @@ pub struct Arguments {
     /// Say whether this machine keeps up with so many findings, such as 20000/day or 20000/8h
     #[arg(long, value_name = "N/TIME")]
     need: Option<Need>,
-    /// Instead of a suite, use findings of the lengths that `prompts --shape` wrote down
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "limit", "truncate", "draw", "labels"])]
+    /// Instead of a suite, use the lengths of short, typical or long real alerts, or those that `prompts --shape` wrote down
+    #[arg(long, value_name = "NAME|FILE", conflicts_with_all = ["paths", "limit", "truncate", "draw", "labels"])]
     shape: Option<PathBuf>,
     /// Save the result, which holds nothing of the findings, for `compare`
     #[arg(long, value_name = "FILE")]
@@ -60,8 +60,18 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
-    let Arguments { time, p95, need, shape, out, sealing, output, work, force } = arguments;
+    let Arguments { time, p95, need, shape, out, sealing, output, mut work, force } = arguments;
     sealing.check(seal)?;
+    let paths = &mut work.findings.paths;
+    ensure!(
+        need.is_none()
+            || paths.is_empty()
+            || !paths.iter().all(|path| Need::is_too_short(&path.to_string_lossy())),
+        "{TOO_SHORT}. Name no suite, or give your own findings"
+    );
+    let shape = shape.or(paths.is_empty().then(|| SuiteShape::DEFAULT.into()));
+    // A shape's prompts are cut from this text.
+    paths.extend(shape.is_some().then(|| "starter".into()));
     let shape = shape.as_deref().map(SuiteShape::read).transpose()?;
     let kind = Kind("result of `bench`", |path| Benchmark::read(path).is_ok());
     let out = out.map(|out| force.claim(&out, kind, [])).transpose()?;

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 
 use super::{Outcome, output::Output, work::up_to};
 use crate::{
+    analysis::Study,
     analysis::Summary,
-    analysis::{Study, machines::Machines},
     engine::Kind,
     import::Selection,
     machine::Seal,
@@ -63,7 +63,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let study = Study::new(
         vec![(run, Prices::default()), (words, Prices::default())],
         &[],
-        Machines::new(Vec::new(), None),
+        (Vec::new(), None),
         Criteria::default(),
         0,
     )?;

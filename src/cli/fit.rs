@@ -1,6 +1,6 @@
 //! `models fit`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -8,17 +8,32 @@ use serde_json::json;
 
 use super::{
     output::Output,
-    work::{Asking, Running},
+    work::{Asking, Running, up_to},
 };
 use crate::{
-    engine::Kind,
+    analysis::Need,
+    engine::{
+        Device, Kind,
+        fit::{
+            Footprint,
+            work::{Answers, Estimate, LlamaBench, Rates, Work},
+        },
+    },
     import::Selection,
-    model::{Places, Source, Spec, Store, catalog, elsewhere, gguf},
-    record::Defaults,
+    model::{Places, Quantization, Source, Spec, Store, catalog, elsewhere, gguf},
+    record::{Defaults, SuiteShape, cost::positive},
     render::{Page, row},
-    run::fitting::{Fitter, Fitting, Machine},
-    text::{binary_bytes, clipped, counted},
+    report::benchmark::TOO_SHORT,
+    run::{
+        Request,
+        fitting::{Count, Fitter, Fitting, Machine},
+        locate,
+    },
+    text::{binary_bytes, counted, figure, figure_if_any},
 };
+
+/// About what the models that were run here write, with the default limit on a reason.
+const ANSWER_TOKENS: usize = 90;
 
 #[derive(clap::Args)]
 #[command(mut_args = |flag| flag.requires(clap::builder::Resettable::Reset))]
@@ -29,9 +44,27 @@ pub struct Arguments {
     /// The same, as a flag
     #[arg(long)]
     model: Vec<String>,
-    /// The findings, of which the longest sizes the cache
-    #[arg(long, default_value = "starter")]
-    suite: PathBuf,
+    /// Your findings, of which the longest sizes the cache
+    #[arg(long)]
+    suite: Option<PathBuf>,
+    /// Instead, the lengths of short, typical or long real alerts, or those that `prompts --shape` wrote down [default: typical]
+    #[arg(long, value_name = "NAME|FILE", conflicts_with = "suite")]
+    shape: Option<PathBuf>,
+    /// Give the rates that keep up with so many findings, such as 20000/day
+    #[arg(long, value_name = "N/TIME", help_heading = "Estimates")]
+    need: Option<Need>,
+    /// Estimate another machine's findings in an hour, from its `llama-bench -o json` of this model
+    #[arg(long, value_name = "FILE", help_heading = "Estimates")]
+    llama_bench: Option<PathBuf>,
+    /// The same from a review's tokens a second for pp512
+    #[arg(long, value_name = "RATE", value_parser = positive, conflicts_with = "llama_bench", help_heading = "Estimates")]
+    prefill: Option<f64>,
+    /// And from its tokens a second for tg128
+    #[arg(long, value_name = "RATE", value_parser = positive, conflicts_with = "llama_bench", help_heading = "Estimates")]
+    decode: Option<f64>,
+    /// The tokens in an answer with its thought, as `bench` gives them [default: 90, and all of --thinking]
+    #[arg(long, value_name = "N", value_parser = up_to(1 << 20), help_heading = "Estimates")]
+    answer_tokens: Option<usize>,
     #[command(flatten)]
     asking: Asking,
     #[command(flatten)]
@@ -48,75 +81,182 @@ struct Row {
 #[derive(Serialize)]
 #[serde(tag = "basis", rename_all = "snake_case")]
 enum Answer {
-    Header(Fitting),
+    Header(Planned),
     /// The model is not on this machine.
-    Catalog {
-        fits: Option<bool>,
-        memory_gb: u32,
-    },
+    Catalog(Planned),
     Unreadable {
         error: String,
     },
 }
 
+#[derive(Serialize)]
+struct Planned {
+    #[serde(flatten)]
+    fitting: Fitting,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    memory_gb: Option<u32>,
+    work: Work,
+    needed_rates: Option<Rates>,
+    estimate: Option<Estimate>,
+}
+
+struct Planner {
+    request: Request,
+    machine: Machine,
+    fitter: Fitter,
+    /// With none, the request's findings are counted.
+    shape: Option<SuiteShape>,
+    need: Option<Need>,
+    bench: Option<LlamaBench>,
+    typed: Option<Rates>,
+    answer_tokens: Option<usize>,
+}
+
+impl Planner {
+    fn of_file(&mut self, path: &Path) -> Result<Answer> {
+        let count = match self.shape.clone() {
+            Some(shape) => {
+                let header = gguf::Header::read_alone(path)?;
+                let context = header
+                    .text("general.architecture")
+                    .and_then(|name| header.number(&format!("{name}.context_length")));
+                Count::of_shape(
+                    &self.request,
+                    Footprint::read(path)?,
+                    context.map(|tokens| tokens as usize),
+                    shape,
+                )
+            }
+            None => self.fitter.count(&self.request, path)?.clone(),
+        };
+        self.plan(&count).map(Answer::Header)
+    }
+
+    fn of_entry(&mut self, entry: &catalog::Entry, quantization: &str) -> Result<Answer> {
+        let shape =
+            self.shape.clone().map_or_else(|| self.fitter.guessed_shape(&self.request), Ok)?;
+        let dimensions = entry.dimensions();
+        let footprint =
+            Footprint::of_header(&dimensions.header(Quantization::derivable(quantization)?))?;
+        let planned =
+            self.plan(&Count::of_shape(&self.request, footprint, Some(dimensions.context), shape))?;
+        Ok(Answer::Catalog(Planned { memory_gb: Some(entry.memory_gb), ..planned }))
+    }
+
+    fn plan(&self, count: &Count) -> Result<Planned> {
+        let (settings, fitting) = (&self.request.settings, count.fit(&self.request, &self.machine));
+        let usual =
+            usize::from(settings.decodes()) * ANSWER_TOKENS + settings.thinking.unwrap_or(0);
+        let answers = Answers {
+            tokens: self.answer_tokens.filter(|_| settings.decodes()).unwrap_or(usual),
+            repeats: settings.repeats,
+            at_once: fitting.parallel,
+            are_copied: settings.temperature == 0.0,
+        };
+        let work = Work::new(&count.footprint, &count.shape, &answers);
+        let rates = self
+            .bench
+            .as_ref()
+            .map(|bench| bench.rates(&count.footprint))
+            .transpose()?
+            .or(self.typed);
+        let is_measured_kind = self.bench.as_ref().is_some_and(LlamaBench::is_of_x86_processor);
+        Ok(Planned {
+            needed_rates: self.need.as_ref().map(|need| work.rates_for(need.per_hour())),
+            estimate: rates.map(|rates| work.estimate(rates, is_measured_kind)).transpose()?,
+            memory_gb: None,
+            fitting,
+            work,
+        })
+    }
+}
+
 pub fn execute(arguments: Arguments, output: Output) -> Result<()> {
+    let Arguments { suite, need, answer_tokens, prefill, decode, .. } = arguments;
     let named = arguments.models.iter().chain(&arguments.model).map(|name| Spec::parse(name));
     let named: Vec<_> = named.collect::<Result<_>>()?;
     let any_model = Spec::parse(&catalog::entries()[0].name)?;
-    let request = arguments.asking.into_request(
-        Selection::of(&arguments.suite),
-        Some(any_model),
-        Defaults::default(),
-    )?;
-    let request = arguments.running.apply_to(request)?;
+    let selection = Selection::of(suite.as_deref().unwrap_or("starter".as_ref()));
+    let request = arguments.asking.into_request(selection, Some(any_model), Defaults::default())?;
+    let mut request = arguments.running.apply_to(request)?;
     ensure!(
         request.hardware.engine == Kind::LlamaCpp,
         "`models fit` plans for llama-cpp only; Candle takes 4 bytes for each parameter"
     );
-    let machine = Machine::chosen(&request.hardware)?;
-    let mut fitter = Fitter::default();
-    fitter.spool(&request)?;
+    let bench = arguments.llama_bench.as_deref().map(LlamaBench::read).transpose()?;
+    ensure!(decode.is_none() || prefill.is_some(), "--decode needs --prefill");
+    let estimates = bench.is_some() || prefill.is_some();
+    ensure!(!estimates || named.len() == 1, "rates are those of one model; name it");
+    let is_too_short =
+        suite.as_ref().is_some_and(|suite| Need::is_too_short(&suite.to_string_lossy()));
+    ensure!(need.is_none() || !is_too_short, "{TOO_SHORT}. Give no --suite, or your own findings");
+    let has_gpu =
+        bench.as_ref().map_or(request.hardware.device != Device::Cpu, LlamaBench::has_gpu);
+    if estimates && !has_gpu {
+        request.hardware.device = Device::Cpu;
+    }
+    ensure!(
+        !(estimates && has_gpu) || request.hardware.memory.is_some(),
+        "give that GPU's --memory, which decides how many answers it writes at once; or give --device cpu"
+    );
+    let shape = suite
+        .is_none()
+        .then(|| {
+            SuiteShape::read(arguments.shape.as_deref().unwrap_or(SuiteShape::DEFAULT.as_ref()))
+        })
+        .transpose()?;
+    let title = shape
+        .as_ref()
+        .map_or_else(|| suite.unwrap_or_default().display().to_string(), SuiteShape::title);
+    let (machine, typed) =
+        (Machine::chosen(&request.hardware)?, prefill.map(|prefill| Rates { prefill, decode }));
+    let mut planner = Planner {
+        request,
+        machine,
+        fitter: Fitter::default(),
+        shape,
+        need,
+        bench,
+        typed,
+        answer_tokens,
+    };
+    if planner.shape.is_none() {
+        planner.fitter.spool(&planner.request)?;
+    }
 
     let mut rows = Vec::new();
     for spec in &named {
-        let answer = match absent_entry(spec)? {
-            Some(entry) => by_catalog(entry, &machine),
-            None => Answer::Header(fitter.fit_model(&request, &machine, spec)?),
+        let wanted = spec.quantization_or_default().unwrap_or_default();
+        let places = Places::of(spec)?;
+        let answer = match spec.source {
+            Source::Hub { entry: Some(entry), .. }
+                if places.gguf(wanted).or_else(|| places.unquantized()).is_none() =>
+            {
+                planner.of_entry(entry, wanted)?
+            }
+            _ => planner.of_file(&locate(spec, Kind::LlamaCpp)?.path)?,
         };
         rows.push(Row { model: spec.full_name(), answer });
     }
     if named.is_empty() {
         for (model, path) in files_here()? {
-            let answer = fitter.fit_file(&request, &machine, &path).map_or_else(
-                |error| Answer::Unreadable { error: format!("{error:#}") },
-                Answer::Header,
-            );
+            let answer = planner
+                .of_file(&path)
+                .unwrap_or_else(|error| Answer::Unreadable { error: format!("{error:#}") });
             rows.push(Row { model, answer });
         }
         for entry in catalog::entries() {
             if Places::of(&Spec::parse(&entry.full_name())?)?.gguf(&entry.quantization).is_none() {
-                rows.push(Row { model: entry.full_name(), answer: by_catalog(entry, &machine) });
+                rows.push(Row {
+                    model: entry.full_name(),
+                    answer: planner.of_entry(entry, &entry.quantization)?,
+                });
             }
         }
     }
-    let suite = arguments.suite.to_string_lossy();
-    output.print(&json!({"machine": machine, "suite": suite, "models": rows}), || {
-        to_text(&machine, &suite, &rows)
+    output.print(&json!({"machine": planner.machine, "suite": title, "models": rows}), || {
+        to_text(&planner, &title, &rows)
     })
-}
-
-fn absent_entry(spec: &Spec) -> Result<Option<&'static catalog::Entry>> {
-    let Source::Hub { entry: Some(entry), .. } = spec.source else { return Ok(None) };
-    let places = Places::of(spec)?;
-    let is_absent = places.gguf(&entry.quantization).or_else(|| places.unquantized()).is_none();
-    Ok((is_absent && entry.full_name() == spec.full_name()).then_some(entry))
-}
-
-fn by_catalog(entry: &catalog::Entry, machine: &Machine) -> Answer {
-    Answer::Catalog {
-        fits: machine.total_bytes.map(|memory| entry.fits(memory)),
-        memory_gb: entry.memory_gb,
-    }
 }
 
 fn files_here() -> Result<Vec<(String, PathBuf)>> {
@@ -142,7 +282,7 @@ fn files_here() -> Result<Vec<(String, PathBuf)>> {
     Ok(files)
 }
 
-fn to_text(machine: &Machine, suite: &str, rows: &[Row]) -> String {
+fn to_text(Planner { machine, need, shape, .. }: &Planner, suite: &str, rows: &[Row]) -> String {
     let size =
         |bytes: Option<u64>| bytes.map_or_else(|| "an unknown amount".to_owned(), binary_bytes);
     let place = match (machine.supposed, machine.device.as_str()) {
@@ -152,35 +292,90 @@ fn to_text(machine: &Machine, suite: &str, rows: &[Row]) -> String {
     };
     let mut page = Page::default();
     page.paragraph(&format!(
-        "On {place}, with {} free of {}, for the findings of {suite}",
+        "On {place}, with {} free of {}, for {suite}",
         size(machine.free_bytes),
         size(machine.total_bytes)
     ));
     let mut table =
         vec![row!["model", "fits", "weights", "cache", "in all", "tokens", "at once", "at most"]];
-    let mut notes = Vec::new();
-    let yes_or_no = |fits| if fits { "yes" } else { "no" };
+    let (mut rates, mut notes) =
+        (vec![row!["model", "prefill (pp512)", "decode (tg128)"]], Vec::new());
     for Row { model, answer } in rows {
-        let name = clipped(model, 32);
-        table.push(match answer {
-            Answer::Header(fit) => {
-                notes.extend((!fit.fits_with.is_empty()).then(|| format!("{model} fits with {}.", fit.fits_with.join(" or "))));
-                notes.extend((fit.refused > 0).then(|| format!("{model} would refuse {}, which the cache is not sized for; see `airgauge prompts`.", counted(fit.refused, "finding"))));
-                let [weights, cache, all] = [fit.need.weights_bytes, fit.need.cache_bytes, fit.total_bytes].map(binary_bytes);
-                row![name, yes_or_no(fit.fits), weights, cache, all, fit.context, fit.parallel, fit.most_parallel.unwrap_or(0)]
-            }
-            Answer::Catalog { fits, memory_gb } => row![name, fits.map_or("?", yes_or_no), "", "", format!("*{memory_gb} GiB")],
+        let (name, Planned { fitting: fit, needed_rates, estimate, .. }) = match answer {
+            Answer::Header(planned) => (model.clone(), planned),
+            Answer::Catalog(planned) => (format!("{model} *"), planned),
             Answer::Unreadable { error } => {
                 notes.push(format!("{model}: {error}"));
-                row![name, "?"]
+                table.push(row![model, "?"]);
+                continue;
             }
-        });
+        };
+        notes.extend(
+            (!fit.fits_with.is_empty())
+                .then(|| format!("{model} fits with {}.", fit.fits_with.join(" or "))),
+        );
+        notes.extend((fit.refused > 0).then(|| format!("{model} would refuse {}, which the cache is not sized for; see `airgauge prompts`.", counted(fit.refused, "finding"))));
+        notes.extend(estimate.map(|estimate| estimated(model, estimate, need.as_ref())));
+        rates.extend(
+            needed_rates.map(|own| row![name, figure(own.prefill), figure_if_any(own.decode)]),
+        );
+        let [weights, cache, all] =
+            [fit.need.weights_bytes, fit.need.cache_bytes, fit.total_bytes].map(binary_bytes);
+        table.push(row![
+            name,
+            if fit.fits { "yes" } else { "no" },
+            weights,
+            cache,
+            all,
+            fit.context,
+            fit.parallel,
+            fit.most_parallel.unwrap_or(0)
+        ]);
     }
     page.table("<<>>>>>>", &table);
     page.paragraph("Tokens: the longest prompt with its answer. At once: the --parallel that a run would take, which the sizes are for. At most: the --parallel that fits.");
-    if rows.iter().any(|row| matches!(row.answer, Answer::Catalog { .. })) {
-        page.paragraph("* The catalog's smallest card or machine, for a file that is not here.");
+    if rows.iter().any(|row| matches!(row.answer, Answer::Catalog(_))) {
+        let tokens = if shape.is_none() {
+            " Its tokenizer is not here, so tokens are guessed from the findings' bytes, on the high side."
+        } else {
+            ""
+        };
+        page.paragraph(&format!(
+            "* From the catalog's shape, since that file is not here.{tokens}"
+        ));
+    }
+    if let Some(need) = need {
+        page.caption(&format!(
+            "ESTIMATED tokens a second that keep up with {}, as llama-bench and reviews give them",
+            need.text()
+        ));
+        page.table("<>", &rates);
+        page.paragraph("Where there are two, each gets half of the time, so more of one makes up for less of the other.");
     }
     notes.iter().for_each(|note| page.paragraph(note));
     page.into_text()
+}
+
+fn estimated(
+    model: &str,
+    Estimate { findings_per_hour, low, high }: Estimate,
+    need: Option<&Need>,
+) -> String {
+    let range = low.zip(high).map_or_else(
+        || "The error of that is unknown, since estimates were checked only against llama-bench on an x86-64 processor.".to_owned(),
+        |(low, high)| format!("By the errors that were measured on such a processor, expect {} to {}.", figure(low), figure(high)),
+    );
+    let machines = need.map(|need| {
+        let machines = (need.per_hour() / low.unwrap_or(findings_per_hour)).ceil() as usize;
+        format!(
+            " Plan on {} for {}, and measure before you buy.",
+            counted(machines, "such machine"),
+            need.text()
+        )
+    });
+    format!(
+        "ESTIMATE, and no measurement: that machine would clear about {} findings an hour with {model}. {range}{}",
+        figure(findings_per_hour),
+        machines.unwrap_or_default()
+    )
 }

@@ -15,9 +15,9 @@ use super::{
 use crate::{
     import::{Selected, Selection},
     machine::files,
-    policy::{Grounds, Prospect},
     read::Error,
     report::intake,
+    score::{Grounds, Prospect},
     suite::Finding,
     text::printable,
 };

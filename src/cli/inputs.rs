@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{audit::Truth, criteria::Scoring, findings::Labels, score::relabel};
 use crate::{
-    analysis::{Need, Study, baseline::Margins, machines::Machines},
+    analysis::{Need, Study, baseline::Margins},
     record::{
         Prices, RunSuite, StoredRun, Task,
         benchmark::Benchmark,
@@ -94,7 +94,13 @@ fn expanded(path: &Path) -> Result<Vec<PathBuf>> {
         "{} is not a run directory: it has no run.json, and holds no runs",
         path.display()
     );
-    for other in others {
+    // What a sweep leaves beside its runs.
+    let is_of_sweep = |other: &PathBuf| {
+        let is_beside_run = runs.contains(&other.with_extension(""))
+            && other.extension().is_some_and(|ending| ending == "log" || ending == "shards");
+        is_beside_run || other.ends_with("report.html") || other.ends_with("slurm")
+    };
+    for other in others.iter().filter(|other| !is_of_sweep(other)) {
         eprintln!("Passing over {}, which is no run", printable(&other.to_string_lossy()));
     }
     Ok(runs)
@@ -168,11 +174,6 @@ impl Inputs {
                 benchmarks.push((name, Benchmark::read(path)?.at(prices)));
             }
         }
-        ensure!(
-            self.need.is_none() || !benchmarks.is_empty(),
-            "--need goes by the results of `airgauge bench --out`, and none is given"
-        );
-
         let (mut triages, mut audits) = (Vec::new(), Vec::new());
         for run in self.read_runs(&folders)? {
             match run.manifest.task() {
@@ -191,7 +192,7 @@ impl Inputs {
                     .map(|(prices, run)| (run, prices)),
             )
         });
-        let (machines, seed) = (Machines::new(benchmarks, self.need.as_ref()), self.scoring.seed);
+        let (machines, seed) = ((benchmarks, self.need.as_ref()), self.scoring.seed);
         let mut study = Study::new(triages, &publications, machines, criteria, seed)?;
         let (mut audits, earlier) = (
             audits,
@@ -215,6 +216,8 @@ impl Inputs {
         );
         if let Some(baseline) = self.baseline.as_ref().filter(|_| earlier.is_none()) {
             study.measure_damage(&baseline.display().to_string(), margins)?;
+        } else {
+            study.find_ladders(margins)?;
         }
         Ok(study)
     }

@@ -13,6 +13,7 @@ mod doctor;
 mod findings;
 mod fit;
 mod hardware;
+mod imatrix;
 mod import;
 mod inputs;
 mod label;

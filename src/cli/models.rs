@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{
     Outcome,
     destination::{self, Force},
-    fit,
+    fit, imatrix,
     output::Output,
 };
 use crate::{
@@ -43,6 +43,8 @@ enum Command {
     Convert(Derivation),
     /// Quantize safetensors or an unquantized GGUF file
     Quantize(Derivation),
+    /// Make an importance matrix from your own findings, which guides a quantization
+    Imatrix(Box<imatrix::Arguments>),
     /// Say what runs on this machine, or on one with --memory, from the headers alone
     Fit(Box<fit::Arguments>),
     /// Check the store's files against their SHA-256
@@ -62,7 +64,7 @@ struct Derivation {
     /// Write this file instead of adding to the store
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// An importance matrix from llama-imatrix
+    /// An importance matrix from `models imatrix` or llama-imatrix
     #[arg(long, value_name = "FILE")]
     imatrix: Option<PathBuf>,
     #[command(flatten)]
@@ -70,9 +72,7 @@ struct Derivation {
 }
 
 pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
-    if !matches!(command, Command::Pull { .. }) {
-        Seal::apply();
-    }
+    let seal = (!matches!(command, Command::Pull { .. })).then(Seal::apply);
     match command {
         Command::List => list(output)?,
         Command::Pull { model, revision } => {
@@ -80,6 +80,9 @@ pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
         }
         Command::Convert(derivation) => derive(derivation, Some(Quantization::F16), output)?,
         Command::Quantize(derivation) => derive(derivation, None, output)?,
+        Command::Imatrix(arguments) => {
+            imatrix::execute(*arguments, &seal.expect("it is no pull"), output)?
+        }
         Command::Fit(arguments) => fit::execute(*arguments, output)?,
         Command::Verify { model } => return verify(model.as_deref(), output),
     }

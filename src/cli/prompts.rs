@@ -12,8 +12,8 @@ use super::{
 use crate::{
     engine::Kind,
     import::Selection,
-    model::{Spec, catalog},
-    record::{Defaults, Layout, SuiteShape},
+    model::Spec,
+    record::{Defaults, Layout},
     run::preview,
     task::Prompt,
 };
@@ -44,7 +44,7 @@ pub struct Arguments {
     /// Add the token ids
     #[arg(long, requires = "model")]
     token_ids: bool,
-    /// Print only a profile of the prompts' lengths, with no text, for `bench --shape`
+    /// Print only the prompts' lengths and how much they share, with no text, for `bench --shape`
     #[arg(long, requires = "model", conflicts_with = "token_ids")]
     shape: bool,
     /// Whose tokenizer to use
@@ -114,14 +114,20 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         None,
     )?;
     request.hardware.engine = arguments.engine;
+    if arguments.shape {
+        let (shape, refused, is_whole) = preview::shape(&request)?;
+        ensure!(!shape.own_tokens.is_empty(), "no finding can be put to the model");
+        eprintln!("The shape is of all findings but {refused} refused");
+        lines.print(&shape)?;
+        return lines.finish().map(|()| Outcome::success_if(is_whole && refused == 0));
+    }
     let (mut own_tokens, mut refused) = (Vec::new(), 0);
-    let mut shared_tokens = 0;
     let is_whole = preview::for_each_prompt(&request, |question, shown| {
         let line = match shown {
             Ok(shown) => {
                 let tokens = shown.token_ids.len();
                 own_tokens.push(tokens - shown.shared_tokens);
-                shared_tokens = shared_tokens.max(shown.shared_tokens);
+
                 let mut line = json!({"id": question.id, "tokens": tokens, "shared_tokens": shown.shared_tokens, "truncated": shown.truncated, "text": shown.text});
                 if arguments.token_ids {
                     line["token_ids"] = shown.token_ids.into();
@@ -133,20 +139,8 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
                 json!({"id": question.id, "error": error})
             }
         };
-        if !arguments.shape {
-            lines.print(&line)?;
-        }
-        Ok(())
+        Ok(lines.print(&line)?)
     })?;
-    if arguments.shape && !own_tokens.is_empty() {
-        lines.print(&SuiteShape::new(
-            catalog::find(&request.model()?.name, None)
-                .map_or("own model", |entry| &entry.name)
-                .to_owned(),
-            shared_tokens,
-            own_tokens.clone(),
-        ))?;
-    }
     lines.finish()?;
     let (total, longest) =
         (own_tokens.iter().sum::<usize>(), own_tokens.iter().max().unwrap_or(&0));

@@ -76,14 +76,9 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     };
     let file = out.as_deref().map(claim).transpose()?;
 
-    let mut study = inputs.study(&inputs.margins())?;
-    ensure!(
-        study.has_runs() || matches!(format, Format::Html | Format::Md),
-        "CSV and SARIF are of runs, and none is given"
-    );
-    if study.damage.is_empty() {
-        study.find_ladders(&inputs.margins())?;
-    }
+    let study = inputs.study(&inputs.margins())?;
+    ensure!(study.has_runs() || format != Format::Sarif, "SARIF is of runs, and none is given");
+
     match out.zip(file) {
         Some((out, file)) => {
             file.write(|file| export.write(&study, file).map_err(std::io::Error::other))?;

@@ -48,7 +48,7 @@ pub struct Work {
     #[command(flatten)]
     prices: PriceFlags,
     #[command(flatten)]
-    findings: Findings,
+    pub findings: Findings,
 }
 
 /// What decides the prompts.

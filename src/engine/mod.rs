@@ -21,7 +21,10 @@ mod tests;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::record::{CacheType, Placement};
+use crate::{
+    model::ColumnSums,
+    record::{CacheType, Placement, Settings},
+};
 
 pub use hardware::{Device, Hardware};
 pub use kind::{Kind, open};
@@ -129,6 +132,8 @@ pub struct Demand {
     /// The most tokens in one step. The engine chooses unless this is set.
     pub step_tokens: Option<usize>,
     pub state_layers: StateLayers,
+    /// Whether to gather an importance matrix, and give no logits.
+    pub sums_columns: bool,
 }
 
 /// With any, the engine stops after the last of them. In place of logits it gives the model's state
@@ -155,6 +160,21 @@ impl StateLayers {
 }
 
 impl Demand {
+    /// Before any finding is counted.
+    pub fn of(settings: &Settings, hardware: &Hardware, shared_tokens: usize) -> Self {
+        let decodes = settings.decodes();
+        Self {
+            shared_tokens,
+            own_tokens: 1,
+            decodes,
+            forks: decodes && settings.forks() > 1,
+            converses: settings.converses(),
+            cache_type: settings.cache_type,
+            step_tokens: hardware.step_tokens,
+            ..Self::default()
+        }
+    }
+
     /// The longest prompt with its answer.
     pub fn context(&self) -> usize {
         self.shared_tokens + self.own_tokens
@@ -239,6 +259,10 @@ pub trait Engine {
     /// `to` must be empty.
     fn copy_sequence(&mut self, from: Sequence, to: Sequence);
     fn drop_sequence(&mut self, sequence: Sequence) -> Result<()>;
+    /// Of all steps so far, if the demand was for them and the engine can give them.
+    fn take_column_sums(&mut self) -> Option<ColumnSums> {
+        None
+    }
 }
 
 impl Placement {

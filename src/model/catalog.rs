@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, sync::LazyLock};
 
 use serde::{Deserialize, Serialize};
 
+use super::dimensions::Dimensions;
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Entry {
@@ -35,6 +37,10 @@ pub struct ThorScores {
 }
 
 impl Entry {
+    pub fn dimensions(&self) -> &'static Dimensions {
+        &CATALOG.shape[&self.name]
+    }
+
     pub fn fits(&self, memory_bytes: u64) -> bool {
         // A card or machine sold as 24 GB reports a little less.
         f64::from(self.memory_gb) * 0.93 <= memory_bytes as f64 / f64::from(1 << 30)
@@ -46,14 +52,17 @@ impl Entry {
     }
 }
 
+#[derive(Deserialize)]
+struct Catalog {
+    model: Vec<Entry>,
+    shape: BTreeMap<String, Dimensions>,
+}
+
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../models/catalog.toml")).expect("the catalog is tested")
+});
+
 pub fn entries() -> &'static [Entry] {
-    #[derive(Deserialize)]
-    struct Catalog {
-        model: Vec<Entry>,
-    }
-    static CATALOG: LazyLock<Catalog> = LazyLock::new(|| {
-        toml::from_str(include_str!("../../models/catalog.toml")).expect("the catalog is tested")
-    });
     &CATALOG.model
 }
 
@@ -85,6 +94,21 @@ mod tests {
         assert_eq!(best(7.7).unwrap(), "qwen3.5-9b:Q4_K_M");
         assert_eq!(best(23.6).unwrap(), "gemma-4-31b:Q4_0");
         assert_eq!(best(79.2).unwrap(), "gemma-4-31b:Q8_0");
+    }
+
+    #[test]
+    fn each_shape_gives_the_size_of_its_download() {
+        for entry in entries() {
+            let name = if entry.file.is_some() { &entry.quantization } else { "BF16" };
+            let header =
+                entry.dimensions().header(crate::model::Quantization::derivable(name).unwrap());
+            let gigabytes = header.tensor_bytes as f64 / 1e9;
+            assert!(
+                (gigabytes - entry.download_gb).abs() < 0.05 + 0.03 * gigabytes,
+                "{}: {gigabytes}",
+                entry.name
+            );
+        }
     }
 
     #[test]

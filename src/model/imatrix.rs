@@ -1,13 +1,85 @@
 //! An importance matrix, in either format of `llama-imatrix`: how much each column of weights matters.
 
-use std::{ffi::CString, path::Path};
+use std::{collections::BTreeMap, ffi::CString, io::Write, path::Path};
 
 use anyhow::{Context, Result, ensure};
 
-use super::gguf::{self, Header, Tensor};
+use super::gguf::{self, Header, Metadata, Tensor, TensorInfo};
+use crate::suite::Marks;
 
 /// A matrix for a trillion parameters has about 1.5 GB.
 const MAX_MIB: u64 = 4096;
+
+/// Digests by which the findings that made a matrix are known again.
+const FINDINGS: &str = "airgauge.findings";
+
+/// What a matrix is made of, by the name of the weights.
+#[derive(Default)]
+pub struct ColumnSums(BTreeMap<String, Sums>);
+
+/// For each expert, or the one matrix: the squares of each column's input, and how many rows gave them.
+pub struct Sums {
+    squares: Vec<f64>,
+    counts: Vec<f64>,
+}
+
+impl Sums {
+    pub fn add(&mut self, matrix: usize, row: &[f32]) {
+        let squares = &mut self.squares[matrix * row.len()..];
+        squares.iter_mut().zip(row).for_each(|(sum, value)| *sum += f64::from(value * value));
+        self.counts[matrix] += 1.0;
+    }
+}
+
+impl ColumnSums {
+    pub fn of(&mut self, weights: &str, columns: usize, matrices: usize) -> &mut Sums {
+        let empty = || Sums { squares: vec![0.0; columns * matrices], counts: vec![0.0; matrices] };
+        self.0.entry(weights.to_owned()).or_insert_with(empty)
+    }
+
+    /// `findings` is the JSON of their marks.
+    pub fn write(
+        &self,
+        file: &mut impl Write,
+        findings: String,
+        prompts: usize,
+        tokens: usize,
+    ) -> Result<()> {
+        ensure!(!self.0.is_empty(), "llama.cpp showed none of this model's products");
+        let mut tensors = Vec::new();
+        for (name, Sums { squares, counts }) in &self.0 {
+            ensure!(
+                squares.iter().all(|sum| (*sum as f32).is_finite()),
+                "the input of {name} is not a number; take the model as BF16"
+            );
+            for (ending, values) in [("in_sum2", squares), ("counts", counts)] {
+                let shape = vec![counts.len() as u64, (values.len() / counts.len()) as u64];
+                tensors.push((
+                    TensorInfo {
+                        name: format!("{name}.{ending}"),
+                        shape,
+                        ggml_type: 0,
+                        bytes: 4 * values.len() as u64,
+                    },
+                    values,
+                ));
+            }
+        }
+        let metadata = [
+            ("general.type", Metadata::Text("imatrix".to_owned())),
+            ("imatrix.datasets", Metadata::Texts(vec!["own findings".to_owned()])),
+            ("imatrix.chunk_count", Metadata::Number(prompts as u32)),
+            ("imatrix.chunk_size", Metadata::Number(tokens.div_ceil(prompts) as u32)),
+            (FINDINGS, Metadata::Text(findings)),
+        ];
+        gguf::write_header(file, &metadata, &Vec::from_iter(tensors.iter().map(|(info, _)| info)))?;
+        for (info, values) in &tensors {
+            values.iter().try_for_each(|value| file.write_all(&(*value as f32).to_le_bytes()))?;
+            gguf::pad(file, info.bytes)?;
+        }
+        Ok(file.flush()?)
+    }
+}
 
 pub struct ImportanceMatrix {
     /// By tensor, the mean square of each column's input.
@@ -15,6 +87,15 @@ pub struct ImportanceMatrix {
 }
 
 impl ImportanceMatrix {
+    /// Those that made it, if `models imatrix` did.
+    pub fn findings_of(path: &Path) -> Result<Option<Marks>> {
+        let header = Header::read(path).ok();
+        let marks = header.and_then(|header| header.text(FINDINGS).map(serde_json::from_str));
+        marks
+            .transpose()
+            .with_context(|| format!("the list of findings in {} is damaged", path.display()))
+    }
+
     /// llama.cpp would silently quantize without entries that name no tensor of the model.
     pub fn read(path: &Path, model: &Path) -> Result<Self> {
         let read = || {

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod convert;
+mod dimensions;
 pub mod elsewhere;
 #[cfg(feature = "fetch")]
 pub mod fetch;
@@ -17,7 +18,7 @@ pub mod template;
 mod weights;
 
 pub use hashing::hash_file;
-pub use imatrix::ImportanceMatrix;
+pub use imatrix::{ColumnSums, ImportanceMatrix};
 pub use locate::{Located, Places};
 pub use quantization::Quantization;
 pub use spec::{Source, Spec};

@@ -72,6 +72,10 @@ impl Quantization {
         Self::FLOATS.contains(&self)
     }
 
+    pub fn takes_matrix(self) -> bool {
+        !self.is_float() && self.name != "Q8_0"
+    }
+
     pub fn needs_matrix(self) -> bool {
         NEEDING_A_MATRIX.map(Self::new).contains(&self)
     }

@@ -11,7 +11,7 @@ mod validity;
 #[cfg(test)]
 mod tests;
 
-pub use certify::{Calibrated, Grounds, Prospect};
+pub use certify::Calibrated;
 pub use decide::{Action, Applied, Decision, Why};
 pub use in_force::InForce;
 pub use limits::NeverClose;

@@ -3,7 +3,7 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::Grounds;
+use crate::score::Grounds;
 use crate::{
     score::{FpChance, Promise},
     suite::{Class, Finding, Label},

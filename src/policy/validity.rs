@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::{Calibrated, Grounds, Policy, decide::Why};
+use super::{Calibrated, Policy, decide::Why};
+use crate::score::Grounds;
 use crate::{
     machine::files,
     record::{Identity, Segment, StoredRun},

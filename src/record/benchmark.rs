@@ -22,7 +22,7 @@ pub struct Benchmark {
     pub sealed: bool,
     pub model: ModelSummary,
     pub identity: Identity,
-    /// The name of a bundled suite, `a shape`, or `own findings`.
+    /// The name of a bundled suite, `typical alerts` or the like, `a shape`, or `own findings`.
     pub suite: String,
     #[serde(flatten)]
     pub measured: Measurements,
@@ -90,11 +90,24 @@ pub struct Figure {
     pub high: Option<f64>,
 }
 
+/// Each is `None` where the answers are too few to have it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Percentiles {
-    pub p50: Figure,
-    pub p95: Figure,
-    pub p99: Figure,
+    pub p50: Option<Figure>,
+    pub p95: Option<Figure>,
+    pub p99: Option<Figure>,
+}
+
+impl Percentiles {
+    pub fn of_so_many(self, answers: usize) -> Self {
+        let [p50, p95, p99] = [(self.p50, 5), (self.p95, 20), (self.p99, 100)]
+            .map(|(figure, fewest)| figure.filter(|_| answers >= fewest));
+        Self { p50, p95, p99 }
+    }
+}
+
+impl Quality {
+    pub const FEWEST: usize = 20;
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -132,6 +145,24 @@ impl Benchmark {
             );
             benchmark.prices.check()
         })
+        .map(Self::without_figures_of_few)
+    }
+
+    /// An earlier release gave them however few the answers were.
+    fn without_figures_of_few(mut self) -> Self {
+        let Measurements { single, backlog, live, .. } = &mut self.measured;
+        for own in [single, backlog].into_iter().chain(live) {
+            for times in [
+                &mut own.time_to_first_token_s,
+                &mut own.time_to_verdict_s,
+                &mut own.latency_s,
+                &mut own.queue_s,
+            ] {
+                *times = times.of_so_many(own.answers);
+            }
+        }
+        self.quality.take_if(|quality| quality.labelled < Quality::FEWEST);
+        self
     }
 
     /// With energy and cost at these prices, and at its own where these say nothing.

@@ -55,7 +55,7 @@ pub use run_suite::{RunSuite, SuiteContents, labels_digest};
 pub use segment::{Buffer, Placement, Segment};
 pub use shape::SuiteShape;
 pub use shard::{Shard, Share};
-pub use shared::{narrow_to_shared, share_cases};
+pub use shared::{narrow_to_shared, share_cases, without_matrix_findings};
 pub use speed::{Rates, Speed, Spread};
 pub use stored::StoredRun;
 pub use verdict::{Record, Timing, Tokens, Truncation, Turn};

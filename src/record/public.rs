@@ -3,7 +3,7 @@
 use std::{error::Error, path::Path};
 
 use super::{Record, StoredRun};
-use crate::suite::{Answer, Label};
+use crate::suite::{Answer, Finding, Label};
 
 /// A run directory of any released format, opened for reading. It may be unfinished.
 ///
@@ -45,5 +45,14 @@ impl Run {
     /// One for each finding and repeat that was tried.
     pub fn answers(&self) -> Vec<Answer> {
         self.0.records.iter().map(Record::answer).collect()
+    }
+
+    /// With their evidence and their newest labels.
+    pub fn findings(&self) -> Result<Vec<Finding>, Box<dyn Error + Send + Sync>> {
+        let mut findings = Vec::new();
+        self.0
+            .for_each_finding(|_, finding| findings.push(finding))
+            .map_err(|error| format!("{error:#}"))?;
+        Ok(findings)
     }
 }

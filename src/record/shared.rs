@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{RunSuite, StoredRun, labels_digest};
 use crate::{
@@ -70,15 +70,46 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
     Ok(())
 }
 
+/// The findings that made one run's importance matrix are left out of all runs of those findings, so
+/// that the rungs of a ladder stay comparable.
+pub fn without_matrix_findings<'a>(runs: impl Iterator<Item = &'a mut StoredRun>) -> Result<()> {
+    let mut alike: HashMap<String, Vec<&mut StoredRun>> = HashMap::new();
+    runs.for_each(|run| {
+        alike.entry(run.manifest.identity.suite_sha256.clone()).or_default().push(run)
+    });
+    for runs in alike.into_values() {
+        let has_matrix = |run: &&&mut StoredRun| {
+            run.manifest.model.weights().is_some_and(|own| own.imatrix_sha256.is_some())
+        };
+        let records = runs.iter().filter(has_matrix).flat_map(|run| &run.records);
+        let ids: HashSet<String> =
+            records.filter(|record| record.was_taught()).map(|record| record.id.clone()).collect();
+        for run in runs.into_iter().filter(|_| !ids.is_empty()) {
+            let rest = run.without(
+                |label| ids.contains(&label.id),
+                "that made an importance matrix, or are of the same cases",
+            );
+            *run = rest.filter(|rest| !rest.suite.labels.is_empty()).context(
+                "the importance matrices were made of all these findings, so none is left to score",
+            )?;
+        }
+    }
+    Ok(())
+}
+
 impl StoredRun {
     /// The run as it is scored, where some of its labelled findings taught the weights that answered them.
     pub fn without_taught(&self) -> Option<Self> {
         let taught = self.records.iter().filter(|record| record.was_taught() && record.is_answer());
         let taught: HashSet<&str> = taught.map(|record| &*record.id).collect();
+        let why = "that the weights had learned from, or that are of the same cases";
+        self.without(|label| label.class.is_some() && taught.contains(&*label.id), why)
+    }
+
+    /// `None` where it has no such finding.
+    fn without(&self, is_out: impl Fn(&Label) -> bool, why: &str) -> Option<Self> {
         let labels = &self.suite.labels;
-        let is_kept =
-            |place: &usize| labels[*place].class.is_none() || !taught.contains(&*labels[*place].id);
-        let kept = Vec::from_iter((0..labels.len()).filter(is_kept));
+        let kept = Vec::from_iter((0..labels.len()).filter(|place| !is_out(&labels[*place])));
         if kept.len() == labels.len() {
             return None;
         }
@@ -86,8 +117,8 @@ impl StoredRun {
             (narrowed(&self.suite, &kept, |label| label), self.manifest.clone());
         manifest.identity.suite_sha256 = suite.sha256();
         manifest.input_warnings.push(format!(
-            "Left out of every score: {} that the weights had learned from, or that are of the same cases.",
-            counted(labels.len() - kept.len(), "labelled finding")
+            "Left out of every score: {} {why}.",
+            counted(labels.len() - kept.len(), "finding")
         ));
         let places = suite.places();
         let (records, mut set_aside): (_, Vec<_>) =

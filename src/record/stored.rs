@@ -163,6 +163,7 @@ impl StoredRun {
         let said = |record: &Record| {
             Some(Prediction {
                 verdict: record.class()?,
+                outside_mass: record.verdict()?.outside_mass,
                 probabilities: record
                     .probabilities()
                     .map(|Probabilities { tp, inc, fp }| [tp, inc, fp]),

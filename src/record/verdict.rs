@@ -129,6 +129,7 @@ impl Record {
     /// With no reason, which no score needs.
     pub fn bare_answer(&self) -> Answer {
         Answer {
+            is_exposed: !self.can_certify(),
             id: self.id.clone(),
             repeat: self.repeat,
             verdict: self.class(),

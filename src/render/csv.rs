@@ -9,7 +9,11 @@ use super::{
     sheet::{self, as_name, as_text},
 };
 use crate::{
-    analysis::Study, policy::Decision, project::Report, read::scalar_text, record::Record,
+    analysis::{Study, machines::Machine},
+    policy::Decision,
+    project::Report,
+    read::scalar_text,
+    record::{Record, Settings, benchmark::Figure},
     score::Key,
 };
 
@@ -20,12 +24,75 @@ pub fn starts_ours(text: &str) -> bool {
         r#""leaderboard","suite""#,
         r#""config","task""#,
         r#""suite","rank""#,
+        r#""benchmark","hardware""#,
     ];
     starts.iter().any(|start| text.starts_with(start))
 }
 
 fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn kept<T>(cells: impl IntoIterator<Item = T>, is_kept: &[bool]) -> impl Iterator<Item = T> {
+    cells.into_iter().zip(is_kept).filter_map(|(cell, is_kept)| is_kept.then_some(cell))
+}
+
+pub fn write_machines(study: &Study, out: &mut dyn Write) -> Result<()> {
+    let mut sheet = sheet::writer(out)?;
+    for (place, Machine { file, benchmark, need, .. }) in study.machines.machines.iter().enumerate()
+    {
+        let (measured, cost) = (&benchmark.measured, benchmark.cost.as_ref());
+        let (backlog, settings) = (&measured.backlog, benchmark.identity.settings());
+        let value = |figure: Option<Figure>| cell(figure.map(|figure| figure.value));
+        let columns = [
+            ("benchmark", as_name(file)),
+            ("hardware", as_text(&benchmark.kind_of_hardware())),
+            ("tier", benchmark.tier.name().to_owned()),
+            ("model", as_name(&benchmark.model.name)),
+            ("suite", as_name(&benchmark.suite)),
+            (
+                "mode",
+                cell(
+                    settings
+                        .and_then(Settings::triage)
+                        .and_then(|own| scalar_text(&serde_json::json!(own.mode))),
+                ),
+            ),
+            ("tokens_per_finding", measured.tokens_per_finding.to_string()),
+            ("failed", measured.failed.to_string()),
+            ("parallel", backlog.parallel.to_string()),
+            ("findings_per_hour", backlog.findings_per_hour.value.to_string()),
+            ("findings_per_hour_low", cell(backlog.findings_per_hour.low)),
+            ("findings_per_hour_high", cell(backlog.findings_per_hour.high)),
+            ("prefill_tokens_per_s", value(backlog.prefill_tokens_per_s)),
+            ("decode_tokens_per_s", value(backlog.decode_tokens_per_s)),
+            (
+                "live_findings_per_hour",
+                value(measured.live.as_ref().map(|live| live.findings_per_hour)),
+            ),
+            ("live_limit_s", measured.p95_limit_s.to_string()),
+            ("single_verdict_p50_s", value(measured.single.time_to_verdict_s.p50)),
+            ("single_verdict_p95_s", value(measured.single.time_to_verdict_s.p95)),
+            ("peak_memory_bytes", cell(backlog.peak_memory_bytes)),
+            ("gpu_memory_bytes", cell(backlog.gpu_memory_bytes)),
+            (
+                "joules_per_finding",
+                cell(benchmark.energy.as_ref().map(|energy| energy.joules_per_finding)),
+            ),
+            ("cost_per_1000", cell(cost.map(|cost| cost.per_1000_findings))),
+            ("cost_covers", cell(cost.map(|cost| as_text(&cost.covers)))),
+            ("machines_needed", cell(need.as_ref().map(|sizing| sizing.machines))),
+            (
+                "cost_per_1000_at_need",
+                cell(need.as_ref().and_then(|sizing| sizing.cost_per_1000_findings)),
+            ),
+        ];
+        if place == 0 {
+            sheet.write_record(columns.iter().map(|(name, _)| name))?;
+        }
+        sheet.write_record(columns.iter().map(|(_, value)| value))?;
+    }
+    Ok(sheet.flush()?)
 }
 
 pub fn write_findings(study: &Study, with_evidence: bool, out: &mut dyn Write) -> Result<()> {
@@ -44,9 +111,12 @@ pub fn write_findings(study: &Study, with_evidence: bool, out: &mut dyn Write) -
         "error_kind",
         "reason",
         "evidence",
+        "p_tp",
+        "p_inc",
+        "outside_mass",
     ];
-    let columns = header.len() - if with_evidence { 0 } else { 2 };
-    sheet.write_record(&header[..columns])?;
+    let is_kept = header.map(|name| with_evidence || !["reason", "evidence"].contains(&name));
+    sheet.write_record(kept(header, &is_kept))?;
     for entry in study.entries() {
         entry.for_each_original(|id, _, finding, records| {
             let about = [
@@ -72,8 +142,11 @@ pub fn write_findings(study: &Study, with_evidence: bool, out: &mut dyn Write) -
                     cell(error.as_ref().and_then(serde_json::Value::as_str)),
                     as_text(&cell(record.map_or(Some("not answered yet"), Record::words))),
                     evidence,
+                    cell(record.and_then(Record::probabilities).map(|odds| odds.tp)),
+                    cell(record.and_then(Record::probabilities).map(|odds| odds.inc)),
+                    cell(verdict.and_then(|verdict| verdict.outside_mass)),
                 ];
-                sheet.write_record(about.iter().chain(&answer).take(columns))?;
+                sheet.write_record(kept(about.iter().chain(&answer), &is_kept))?;
             }
             Ok(())
         })?;
@@ -106,7 +179,16 @@ pub fn write_runs(study: &Study, out: &mut dyn Write) -> Result<()> {
         .take(1)
         .flat_map(|entry| &entry.profiles)
         .map(|profile| as_text(&profile.profile));
-    sheet.write_record(about.into_iter().chain(metrics).chain(profiles))?;
+    sheet.write_record(about.into_iter().chain(metrics).chain(profiles).chain(row![
+        "quantization",
+        "bits_per_weight",
+        "imatrix_sha256",
+        "baseline",
+        "flips",
+        "flip_rate",
+        "kl_mean",
+        "kl_p99"
+    ]))?;
     for (board, number) in study.boards.iter().zip(1u32..) {
         for entry in &board.runs {
             let (energy, cost) = (
@@ -128,6 +210,27 @@ pub fn write_runs(study: &Study, out: &mut dyn Write) -> Result<()> {
                 cell(cost.map(|cost| as_text(&cost.covers))),
                 cell(entry.file_bytes()),
             ];
+            let weights = entry.model().weights();
+            let compared =
+                study.damage.iter().filter(|damage| damage.board + 1 == number as usize).find_map(
+                    |damage| {
+                        Some((
+                            &damage.baseline,
+                            &damage.runs.iter().find(|run| run.file.rank == entry.rank)?.drift,
+                        ))
+                    },
+                );
+            let drift = compared.map(|(_, drift)| drift);
+            let ladder = [
+                cell(weights.map(|weights| as_text(&weights.quantization))),
+                cell(weights.map(|weights| weights.bits_per_weight)),
+                cell(weights.and_then(|weights| weights.imatrix_sha256.as_deref().map(as_text))),
+                cell(compared.map(|(baseline, _)| as_name(&baseline.name))),
+                cell(drift.map(|drift| drift.flipped)),
+                cell(drift.and_then(|drift| drift.flip_rate.value)),
+                cell(drift.and_then(|drift| drift.kl?.mean)),
+                cell(drift.and_then(|drift| drift.kl?.p99)),
+            ];
             let metrics = Key::ALL
                 .into_iter()
                 .map(|key| entry.summary.scores.metric(key))
@@ -144,7 +247,8 @@ pub fn write_runs(study: &Study, out: &mut dyn Write) -> Result<()> {
                 about
                     .into_iter()
                     .chain(metrics)
-                    .chain(entry.profiles.iter().map(|profile| profile.standing.name().to_owned())),
+                    .chain(entry.profiles.iter().map(|profile| profile.standing.name().to_owned()))
+                    .chain(ladder),
             )?;
         }
     }
@@ -168,10 +272,7 @@ pub fn write_reports(study: &Study, with_evidence: bool, out: &mut dyn Write) ->
         "fingerprint",
     ];
     let is_kept = header.map(|name| with_evidence || name != "description");
-    let kept = |cells: Vec<String>| {
-        cells.into_iter().zip(is_kept).filter_map(|(cell, is_kept)| is_kept.then_some(cell))
-    };
-    sheet.write_record(kept(header.map(String::from).into()))?;
+    sheet.write_record(kept(header, &is_kept))?;
     for config in study.audits.iter().flat_map(|audits| &audits.configs) {
         for each in &config.reports {
             let Report { kind, place, severity, description, .. } = &each.report;
@@ -189,7 +290,7 @@ pub fn write_reports(study: &Study, with_evidence: bool, out: &mut dyn Write) ->
                 each.novelty(),
                 each.fingerprint.as_deref().unwrap_or_default()
             ];
-            sheet.write_record(kept(row))?;
+            sheet.write_record(kept(row, &is_kept))?;
         }
     }
     Ok(sheet.flush()?)

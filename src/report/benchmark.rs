@@ -5,11 +5,37 @@ use serde::Serialize;
 use super::speed::write_energy_and_cost;
 use crate::{
     analysis::Sizing,
-    record::benchmark::{Benchmark, Figure, Measurements, Percentiles, Quality, Scenario},
+    record::{
+        Mode, Settings,
+        benchmark::{Benchmark, Figure, Measurements, Percentiles, Quality, Scenario},
+    },
     render::{Page, row},
     score::Key,
-    text::{bytes, counted, decimal, figure},
+    text::{bytes, counted, decimal, duration, figure},
 };
+
+pub const TOO_SHORT: &str = "The findings of the bundled suites are several times shorter than real alerts, so they cannot say whether a machine keeps up";
+
+pub fn what_was_run(benchmark: &Benchmark) -> String {
+    let decodes = benchmark
+        .identity
+        .settings()
+        .and_then(Settings::triage)
+        .is_some_and(|triage| triage.mode == Mode::Full);
+    format!(
+        "{} on {} of about {:.0} tokens, giving {}; {} ({})",
+        benchmark.model.name,
+        benchmark.suite,
+        benchmark.measured.tokens_per_finding,
+        if decodes {
+            "verdicts with reasons (--mode full)"
+        } else {
+            "verdicts alone (--mode verdict)"
+        },
+        benchmark.kind_of_hardware(),
+        benchmark.tier.name()
+    )
+}
 
 #[derive(Serialize)]
 pub struct Report {
@@ -42,17 +68,14 @@ impl Report {
     pub fn to_text(&self) -> String {
         let (benchmark, mut page) = (&self.benchmark, Page::default());
         let measured = &benchmark.measured;
+        self.need.iter().for_each(|need| page.paragraph(&need.sentence("This machine")));
         page.paragraph(&format!(
-            "{} on {}, network {}: {} ({})",
-            benchmark.model.name,
-            benchmark.suite,
-            if benchmark.sealed { "sealed" } else { "NOT sealed" },
-            benchmark.kind_of_hardware(),
-            benchmark.tier.name()
+            "{}; network {}",
+            what_was_run(benchmark),
+            if benchmark.sealed { "sealed" } else { "NOT sealed" }
         ));
-        self.need.iter().for_each(|need| page.paragraph(&need.sentence()));
         unsized_for(benchmark).iter().for_each(|cause| page.paragraph(cause));
-        page.paragraph("Speed, with the lowest and highest round");
+        page.paragraph("Speed, with the slowest and the fastest round in brackets");
         write_scenarios(&mut page, measured);
         page.paragraph("How it was measured");
         write_method(&mut page, measured);
@@ -89,7 +112,12 @@ fn write_scenarios(page: &mut Page, measured: &Measurements) {
     };
     let rate = |rate: Option<Figure>| Some(with_spread(rate?, figure));
     let times = |Percentiles { p50, p95, p99 }| {
-        Some([p50, p95, p99].map(|time| format!("{:.2}", time.value)).join(" / "))
+        Some(
+            [p50, p95, p99]
+                .map(|time| time.map_or("-".to_owned(), |time| format!("{:.2}", time.value)))
+                .join(" / "),
+        )
+        .filter(|_| p50.is_some())
     };
     add("Findings/hour", &|of| rate(Some(of.findings_per_hour)));
     add("Share of the floor", &|of| {
@@ -98,7 +126,7 @@ fn write_scenarios(page: &mut Page, measured: &Measurements) {
     add("Prefill tokens/s", &|of| rate(of.prefill_tokens_per_s));
     add("Decode tokens/s", &|of| rate(of.decode_tokens_per_s));
     add("  for one stream", &|of| rate(of.decode_tokens_per_s_per_stream));
-    add("Seconds", &|_| Some("p50 / p95 / p99".to_owned()));
+    add("Seconds, at most, for", &|_| Some("50% / 95% / 99%".to_owned()));
     add("  to first token", &|of| times(of.time_to_first_token_s));
     add("  to verdict", &|of| times(of.time_to_verdict_s));
     add("  to whole answer", &|of| times(of.latency_s));
@@ -171,16 +199,18 @@ fn write_quality(page: &mut Page, quality: &Quality) {
 }
 
 impl Sizing {
-    pub fn sentence(&self) -> String {
-        let (need, hours) = (self.need.text(), figure(self.hours_taken));
-        let answer = match self.machines {
-            1 => {
-                format!("This machine keeps up with {need}: those findings take it {hours} hours.")
-            }
+    pub fn sentence(&self, subject: &str) -> String {
+        let (need, time) = (self.need.text(), duration(3600.0 * self.hours_taken));
+        let mut answer = match self.machines {
+            1 => format!("{subject} keeps up with {need}: those findings take it {time}."),
             count => format!(
-                "This machine does not keep up with {need}: those findings take it {hours} hours. {count} like it would."
+                "{subject} does not keep up with {need}: those findings take it {time}. {count} like it would."
             ),
         };
+        answer.extend(
+            self.cost_per_1000_findings
+                .map(|cost| format!(" At that need, 1,000 findings cost {}.", figure(cost))),
+        );
         let doubt = self.machines_at_lowest_rate.filter(|count| *count > self.machines);
         answer
             + &doubt

@@ -59,7 +59,9 @@ impl Export {
     pub fn is_in(path: &Path) -> bool {
         let head = Input::open(path).and_then(|input| input.head()).unwrap_or_default();
         let is_titled = |start: &str| {
-            ["Triage", "Audit"].iter().any(|task| head.contains(&format!("{start}{task} report")))
+            ["Triage", "Audit", "Hardware"]
+                .iter()
+                .any(|task| head.contains(&format!("{start}{task} report")))
         };
         (head.starts_with("<!doctype html>") && is_titled("<title>"))
             || (head.starts_with("# ") && is_titled("# "))
@@ -85,10 +87,10 @@ impl Export {
     }
 
     pub fn write(&self, study: &Study, out: &mut dyn Write) -> Result<()> {
-        let title = if study.boards.is_empty() && study.has_runs() {
-            "Audit report"
-        } else {
-            "Triage report"
+        let title = match (study.boards.is_empty(), study.audits.is_empty()) {
+            (true, false) => "Audit report",
+            (true, true) if !study.machines.machines.is_empty() => "Hardware report",
+            _ => "Triage report",
         };
         let suites: Vec<_> = study
             .boards
@@ -127,6 +129,7 @@ impl Export {
                 page.paragraph(&format!("{byline} It holds no evidence and no reasons."));
                 write!(out, "# {title}\n\n{}", page.into_markdown())?;
             }
+            Format::Csv if !study.has_runs() => csv::write_machines(study, out)?,
             Format::Csv if !study.audits.is_empty() => {
                 ensure!(
                     study.boards.is_empty(),

@@ -1,6 +1,6 @@
 //! Benchmarks side by side, in words and tables.
 
-use super::benchmark::{score, with_spread};
+use super::benchmark::{TOO_SHORT, score, what_was_run, with_spread};
 use crate::{
     analysis::{
         Need,
@@ -13,43 +13,78 @@ use crate::{
 };
 
 impl Machines {
+    /// What a buyer came for.
+    pub fn write_advice(&self, page: &mut Page) {
+        let Some(need) = &self.need else {
+            let rate =
+                |machine: &&Machine| machine.benchmark.measured.backlog.findings_per_hour.value;
+            if let Some(fastest) =
+                self.machines.iter().max_by(|one, other| rate(one).total_cmp(&rate(other)))
+            {
+                page.paragraph(&format!(
+                    "{} {} {} findings an hour, of {} with {}. To learn whether that is enough, give --need, such as --need 20000/day.",
+                    fastest.file,
+                    if self.machines.len() > 1 { "is the fastest machine. It clears" } else { "clears" },
+                    figure(rate(&fastest)), fastest.benchmark.suite, fastest.benchmark.model.name
+                ));
+            }
+            return;
+        };
+        self.choices.iter().for_each(|choice| page.paragraph(&choice.sentence(need)));
+        let benchmarks = self
+            .machines
+            .iter()
+            .filter_map(|machine| Some((&machine.file, machine.need.as_ref()?)));
+        let sized = Vec::from_iter(
+            benchmarks.chain(self.sized_runs.iter().map(|run| (&run.file, &run.need))),
+        );
+        sized.iter().for_each(|(file, sizing)| {
+            page.bullet(&sizing.sentence(&format!("The machine of {file}")))
+        });
+        if sized.is_empty() {
+            page.paragraph(&format!("Nothing here can say which machine keeps up with {}. That takes a benchmark or a complete run. {TOO_SHORT}.", need.text()));
+        }
+    }
+
     pub fn write(&self, page: &mut Page) {
         if self.machines.is_empty() {
             return;
         }
         page.heading("Machines");
         for Machine { number, file, benchmark, .. } in &self.machines {
-            let text = format!(
-                "{file}: {} on {}; {} ({})",
-                benchmark.model.name,
-                benchmark.suite,
-                benchmark.kind_of_hardware(),
-                benchmark.tier.name()
+            page.labelled(
+                &format!("  {number}  "),
+                &format!("{file}: {}", what_was_run(benchmark)),
             );
-            page.labelled(&format!("  {number}  "), &text);
         }
-        let cell = figure_if_any;
         let mut speed = vec![row![
             "",
-            "Backlog/hour",
-            "Live/hour",
-            "One verdict, p95",
-            "J/finding",
-            "Cost/1,000",
-            "Needed"
+            "Backlog, findings/hour",
+            "Live, findings/hour",
+            "Verdict, s",
+            "Joules",
+            "Cost if busy",
+            "Cost at need"
         ]];
         let mut quality =
             vec![row!["", "Findings", "Balanced OTS", "Critical misses", "False review load"]];
         for Machine { number, benchmark, need, .. } in &self.machines {
             let measured = &benchmark.measured;
+            let live = measured.live.as_ref().map(|live| {
+                format!(
+                    "{} within {} s",
+                    figure(live.findings_per_hour.value),
+                    measured.p95_limit_s
+                )
+            });
             speed.push(row![
                 number,
                 with_spread(measured.backlog.findings_per_hour, figure),
-                cell(measured.live.as_ref().map(|live| live.findings_per_hour.value)),
-                format!("{:.2} s", measured.single.time_to_verdict_s.p95.value),
-                cell(benchmark.energy.as_ref().map(|energy| energy.joules_per_finding)),
-                cell(benchmark.cost.as_ref().map(|cost| cost.per_1000_findings)),
-                need.as_ref().map_or_else(|| "-".to_owned(), |sizing| sizing.machines.to_string()),
+                live.unwrap_or_else(|| "-".to_owned()),
+                figure_if_any(measured.single.time_to_verdict_s.p50.map(|time| time.value)),
+                figure_if_any(benchmark.energy.as_ref().map(|energy| energy.joules_per_finding)),
+                figure_if_any(benchmark.cost.as_ref().map(|cost| cost.per_1000_findings)),
+                figure_if_any(need.as_ref().and_then(|sizing| sizing.cost_per_1000_findings)),
             ]);
             quality.extend(benchmark.quality.as_ref().map(|quality| {
                 [
@@ -60,13 +95,18 @@ impl Machines {
             }));
         }
         page.caption("Speed and cost");
-        page.table("<>>>>>>", &speed);
+        page.table("<>", &speed);
+        page.paragraph(
+            "Backlog is the rate with all findings waiting, and in brackets the slowest and fastest round. Live is the highest rate \
+             at which 95% of findings that arrive one by one are answered within that time. Verdict is the usual wait of one analyst. \
+             Joules are for one finding. Costs are for 1,000 findings in your currency, on a machine that is always busy and at your need. \
+             A dash was not measured, or had too few answers.",
+        );
         if quality.len() > 1 {
-            page.caption("Quality on the findings that each reached, with 95% intervals");
-            page.table("<>>>>", &quality);
-        }
-        if let Some(sizing) = &self.machines[0].need {
-            self.choices.iter().for_each(|choice| page.paragraph(&choice.sentence(&sizing.need)));
+            page.caption(
+                "Quality on the findings that each reached, in percent, with 95% intervals",
+            );
+            page.table("<>", &quality);
         }
     }
 }
@@ -138,6 +178,7 @@ pub fn notes(machines: &[Machine]) -> Vec<String> {
         });
         let own = [
             super::benchmark::unsized_for(benchmark),
+            Need::is_too_short(&benchmark.suite).then(|| format!("{TOO_SHORT}.")),
             benchmark.cost.as_ref().map(|cost| format!("Its cost assumes {}.", cost.assumptions)),
             (need.is_some() && benchmark.prices.price.is_none()).then(|| {
                 format!("It has no price, and so is in no choice; give --price {file}=AMOUNT.")

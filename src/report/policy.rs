@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    policy::{Action, Applied, Certificate, NeverClose, Policy, Prospect, SpotCheck, Why},
+    policy::{Action, Applied, Certificate, NeverClose, Policy, SpotCheck, Why},
     render::Page,
+    score::Prospect,
     text::{at_most, counted, listed},
 };
 

@@ -39,9 +39,13 @@ pub fn run(
     let weights = obtain(request.model()?, request.hardware.engine)?;
     let setup = request.setup(&weights)?;
     let mut identity = setup.identity(&weights, &spool.sha256, spool.order.as_ref())?;
-    let lengths = shape.map(|shape| shape.own_tokens.clone());
-    let order =
-        Order { terms, parallel: request.parallel, questions: drawn(&spool, &setup)?, lengths };
+
+    let order = Order {
+        terms,
+        parallel: request.parallel,
+        questions: drawn(&spool, &setup)?,
+        shape: shape.cloned(),
+    };
 
     let (mut worker, loaded) = load(&setup)?;
     worker.send(&Instruction::Bench(order));
@@ -61,8 +65,8 @@ pub fn run(
             .push("The input gave warnings, which `airgauge import` repeats.".to_owned());
     }
     if let Some(shape) = shape {
-        identity.suite_sha256 = digest::of_json(serde_json::json!(shape.own_tokens));
-        if shape.shared_tokens != loaded.shared_tokens {
+        identity.suite_sha256 = shape.sha256();
+        if shape.name.is_none() && shape.shared_tokens != loaded.shared_tokens {
             measured.warnings.push(format!(
                 "The shape has {} tokens of instructions and this run {}, so its prompt or tokenizer was another.",
                 shape.shared_tokens, loaded.shared_tokens
@@ -85,7 +89,7 @@ pub fn run(
         model: publish::model(&ModelSummary { adds_bos: loaded.adds_bos, ..weights.summary }, None),
         identity,
         suite: match shape {
-            Some(_) => "a shape".to_owned(),
+            Some(shape) => shape.title(),
             None if is_bundled => spool.name.clone(),
             None => "own findings".to_owned(),
         },
@@ -124,5 +128,5 @@ fn quality(
         Some((key.to_owned(), Figure { value: ranked.value?, low: ranked.low, high: ranked.high }))
     });
     let labelled = scores.counts.labelled;
-    Ok((labelled > 0).then(|| Quality { labelled, metrics: metrics.collect() }))
+    Ok((labelled >= Quality::FEWEST).then(|| Quality { labelled, metrics: metrics.collect() }))
 }

@@ -13,19 +13,20 @@ use tempfile::NamedTempFile;
 use super::{
     Request,
     launch::{load, survey},
-    obtain::locate,
-    plan::Plan,
+    plan::{self, Plan},
     spool::Spool,
     texts::Texts,
+    worker::Size,
 };
 use crate::{
     digest,
     engine::{
-        Demand, Device, Hardware, Kind,
+        Demand, Device, Hardware,
         fit::{Fit, Footprint, Need, Room, Shape},
     },
-    model::{Spec, Weights, gguf::Header},
-    record::{CacheType, Settings},
+    model::{Weights, gguf::Header},
+    record::{CacheType, Settings, SuiteShape},
+    task::Question,
 };
 use std::collections::{HashMap, hash_map::Entry};
 
@@ -33,6 +34,10 @@ use std::collections::{HashMap, hash_map::Entry};
 const CARD_RESERVE: u64 = 768 << 20;
 /// The share of a machine's memory that its system leaves.
 const LEFT_BY_SYSTEM: f64 = 0.9;
+/// Where a model's tokenizer is not here. Real alerts have 2.0 to 2.9, and prose about 4.
+const BYTES_IN_A_TOKEN: [usize; 2] = [2, 4];
+/// What an answer needs beyond its reason, and a prompt beyond its finding.
+const SPARE_TOKENS: usize = 32;
 
 #[derive(Serialize)]
 pub struct Machine {
@@ -114,21 +119,73 @@ pub struct Fitter {
     counts: HashMap<String, Count>,
 }
 
-struct Count {
-    footprint: Footprint,
+/// What a model has to do.
+#[derive(Clone)]
+pub struct Count {
+    pub footprint: Footprint,
+    pub shape: SuiteShape,
     /// One for each class of lengths.
     demands: Vec<Demand>,
     refused: usize,
 }
 
-impl Fitter {
-    pub fn fit_model(
-        &mut self,
+impl Count {
+    /// `trained_context` is the model's.
+    pub fn of_shape(
         request: &Request,
-        machine: &Machine,
-        model: &Spec,
-    ) -> Result<Fitting> {
-        self.fit_file(request, machine, &locate(model, Kind::LlamaCpp)?.path)
+        footprint: Footprint,
+        trained_context: Option<usize>,
+        shape: SuiteShape,
+    ) -> Self {
+        let (settings, start) = (&request.settings, shape.shared_tokens);
+        let written = usize::from(settings.decodes()) * (settings.max_answer_tokens + SPARE_TOKENS)
+            + settings.thinking.unwrap_or(0);
+        let room = request.context.or(trained_context).unwrap_or(usize::MAX).saturating_sub(start);
+        let size = |(own, reused): (usize, usize)| {
+            let own_tokens = Some(own + written)
+                .filter(|own| *own <= room)
+                .or(request.truncate.then_some(room))?;
+            Some(Size { own_tokens, prompt_tokens: start + own, shared_tokens: start + reused })
+        };
+        let sizes = Vec::from_iter(shape.findings().map(size));
+        let (demand, places) =
+            (Demand::of(settings, &request.hardware, start), Vec::from_iter(0..sizes.len()));
+        let classes = plan::classes(demand, &places, &sizes, |_| settings.repeats as usize);
+        // A shape stands for a night, which keeps any batch full.
+        let demands =
+            classes.iter().map(|class| Demand { streams: usize::MAX, ..class.demand }).collect();
+        Self {
+            footprint,
+            demands,
+            refused: sizes.iter().filter(|size| size.is_none()).count(),
+            shape,
+        }
+    }
+}
+
+impl Fitter {
+    /// From the bytes of the findings, erring towards too many tokens.
+    pub fn guessed_shape(&mut self, request: &Request) -> Result<SuiteShape> {
+        let texts = Texts::of(self.spool(request)?.questions(|_| vec![1])?)?.sorted()?;
+        let (mut last, mut lengths) = (Question::new("", "", Vec::new()), Vec::new());
+        for place in 0..texts.entries.len() {
+            let question = texts.question(place, Vec::new())?;
+            let shared = last
+                .evidence
+                .bytes()
+                .zip(question.evidence.bytes())
+                .take_while(|(one, other)| one == other)
+                .count();
+            let [own, reused] =
+                [question.evidence.len(), shared].map(|bytes| bytes / BYTES_IN_A_TOKEN[0]);
+            lengths.push([own + SPARE_TOKENS, reused]);
+            last = question;
+        }
+        Ok(SuiteShape::new(
+            String::new(),
+            request.prompt.text.len() / BYTES_IN_A_TOKEN[1] + SPARE_TOKENS,
+            lengths,
+        ))
     }
 
     pub fn spool(&mut self, request: &Request) -> Result<&Spool> {
@@ -138,7 +195,8 @@ impl Fitter {
         })
     }
 
-    fn count(&mut self, request: &Request, path: &Path) -> Result<&Count> {
+    /// With the model's own tokenizer.
+    pub fn count(&mut self, request: &Request, path: &Path) -> Result<&Count> {
         let Request { prompt, template, truncate, context, .. } = request;
         let settings = Settings {
             seed: 0,
@@ -160,20 +218,28 @@ impl Fitter {
                 Plan::new(&setup, load(&setup)?, &texts, &|_| (1..=repeats).collect())?;
             let demands = plan.classes.iter().map(|class| class.demand).collect();
             let refused = counted.sizes.iter().filter(|size| size.is_none()).count();
-            self.counts.insert(key.clone(), Count { footprint, demands, refused });
+            self.counts.insert(
+                key.clone(),
+                Count {
+                    footprint,
+                    demands,
+                    refused,
+                    shape: SuiteShape::new(
+                        String::new(),
+                        counted.loaded.shared_tokens,
+                        plan.lengths,
+                    ),
+                },
+            );
         }
         Ok(&self.counts[&key])
     }
+}
 
-    pub fn fit_file(
-        &mut self,
-        request: &Request,
-        machine: &Machine,
-        path: &Path,
-    ) -> Result<Fitting> {
-        let measured = self.count(request, path)?;
+impl Count {
+    pub fn fit(&self, request: &Request, machine: &Machine) -> Fitting {
         let fit =
-            Fit { footprint: &measured.footprint, options: &request.hardware, room: machine.room };
+            Fit { footprint: &self.footprint, options: &request.hardware, room: machine.room };
         let on_gpu = fit.room.gpus > 0;
         let of_class = |demand: &Demand| {
             let demand = Demand {
@@ -196,7 +262,7 @@ impl Fitter {
                 parallel: shape.limits.parallel,
                 most_parallel: fit.most_parallel(&demand),
                 fits_with: fit.flags_that_fit(&demand),
-                refused: measured.refused,
+                refused: self.refused,
             }
         };
         // Most findings are in the first class, and the memory must do for all.
@@ -207,7 +273,7 @@ impl Fitter {
                 std::cmp::max_by_key(usual, longer, |class| (!class.fits, class.total_bytes));
             Fitting { parallel, most_parallel, context, ..hardest }
         };
-        Ok(measured.demands.iter().map(of_class).reduce(with_longer).expect("there is a class"))
+        self.demands.iter().map(of_class).reduce(with_longer).expect("there is a class")
     }
 }
 

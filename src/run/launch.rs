@@ -74,7 +74,7 @@ pub fn measure(
             // The finding gets its error when it is asked, and the engine dies on it again.
             Err(_) => {
                 worker = reload(setup)?;
-                Some(Size { own_tokens: 0, shared_tokens: 0 })
+                Some(Size { own_tokens: 0, shared_tokens: 0, prompt_tokens: 0 })
             }
         };
 

@@ -4,6 +4,7 @@ mod alerts;
 pub mod bench;
 mod cascade;
 pub mod fitting;
+pub mod imatrix;
 mod job;
 mod launch;
 mod learned;

@@ -182,7 +182,7 @@ impl<'a> Recipe<'a> {
             "{name} needs an importance matrix; give --imatrix FILE"
         );
         ensure!(
-            matrix.is_none() || !(quantization.is_float() || name == "Q8_0"),
+            matrix.is_none() || quantization.takes_matrix(),
             "{name} takes no importance matrix"
         );
         let matrix = matrix.map(|path| hash_file(path).map(|sha256| (path, sha256))).transpose()?;

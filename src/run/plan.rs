@@ -20,6 +20,8 @@ pub struct Plan {
     pub classes: Vec<Class>,
     /// The ids that get a copy of each finding's answer, since their text is its own.
     pub twins: HashMap<String, Vec<String>>,
+    /// As a suite's shape takes them.
+    pub lengths: Vec<[usize; 2]>,
 }
 
 /// Findings of about one length. A long one would else take the room of many short ones.
@@ -46,28 +48,22 @@ impl Plan {
         let questions = asked.iter().map(|place| texts.question(*place, repeats(*place)));
         let counted = measure(setup, loaded, questions, answers)?;
 
-        let numbers = class_numbers(&counted.sizes);
-        let class = |number| {
-            let mut class = Class::new(setup.demand(counted.loaded.shared_tokens));
-            // Two of a class share what all between them share.
-            let mut shared = 0;
-            for ((place, size), own) in asked.iter().zip(&counted.sizes).zip(&numbers) {
-                let Some(size) = size else { continue };
-                shared = size.shared_tokens.min(shared);
-                if *own == number {
-                    class.add(
-                        *place,
-                        size.own_tokens,
-                        std::mem::replace(&mut shared, usize::MAX),
-                        repeats(*place).len(),
-                    );
-                }
-            }
-            class.demand.branches = tree::most_kept(&class.shared, &class.branches(false));
-            class
-        };
+        let start = counted.loaded.shared_tokens;
         let mut classes =
-            Vec::from_iter((0..=numbers.iter().copied().max().unwrap_or(0)).map(class));
+            classes(setup.demand(start), &asked, &counted.sizes, |place| repeats(place).len());
+        let mut lengths = Vec::new();
+        for (place, size) in
+            asked.iter().zip(&counted.sizes).filter_map(|(place, size)| Some((place, (*size)?)))
+        {
+            let [own, reused] =
+                [size.prompt_tokens, size.shared_tokens].map(|tokens| tokens.saturating_sub(start));
+            let copies = twins.get(&texts.entries[*place].id).map_or(0, Vec::len);
+            lengths.extend(
+                [[own.max(1), reused]]
+                    .into_iter()
+                    .chain(std::iter::repeat_n([own.max(1); 2], copies)),
+            );
+        }
         // The first also answers the test findings, and gives those that cannot be asked their errors.
         let first = &mut classes[0];
         first.demand.own_tokens = first.demand.own_tokens.max(counted.loaded.probe_cells);
@@ -75,8 +71,37 @@ impl Plan {
         first.shared.splice(..0, refused.clone().map(|_| 0));
         first.places.splice(..0, refused.map(|(place, _)| *place));
         classes.extract_if(1.., |class| class.places.is_empty()).for_each(drop);
-        Ok((counted, Self { classes, twins }))
+        Ok((counted, Self { classes, twins, lengths }))
     }
+}
+
+/// Of the findings at these places, which have these sizes. Some may be empty.
+pub fn classes(
+    demand: Demand,
+    places: &[usize],
+    sizes: &[Option<Size>],
+    repeats: impl Fn(usize) -> usize,
+) -> Vec<Class> {
+    let numbers = class_numbers(sizes);
+    let class = |number| {
+        // Two of a class share what all between them share.
+        let (mut class, mut shared) = (Class::new(demand), 0);
+        for ((place, size), own) in places.iter().zip(sizes).zip(&numbers) {
+            let Some(size) = size else { continue };
+            shared = size.shared_tokens.min(shared);
+            if *own == number {
+                class.add(
+                    *place,
+                    size.own_tokens,
+                    std::mem::replace(&mut shared, usize::MAX),
+                    repeats(*place),
+                );
+            }
+        }
+        class.demand.branches = tree::most_kept(&class.shared, &class.branches(false));
+        class
+    };
+    (0..=numbers.iter().copied().max().unwrap_or(0)).map(class).collect()
 }
 
 /// The places to ask, and their twins.

@@ -5,12 +5,15 @@ use anyhow::{Result, bail};
 use super::{
     Request,
     launch::{load, reload},
+    plan::Plan,
     spool::Spool,
+    texts::Texts,
     worker::{Event, Instruction},
 };
 use crate::{
     import::Selection,
-    record::Layout,
+    model::catalog,
+    record::{Layout, SuiteShape},
     task::{Question, Shown},
 };
 
@@ -45,4 +48,19 @@ pub fn for_each_prompt(
         }
     })?;
     Ok(spool.unread.is_empty())
+}
+
+/// Also gives how many findings the model cannot be asked, and whether the input was read whole.
+pub fn shape(request: &Request) -> Result<(SuiteShape, usize, bool)> {
+    let (spool, _, setup) = request.prepare()?;
+    let texts = Texts::of(spool.questions(|_| vec![1])?)?.sorted()?;
+    let (counted, plan) = Plan::new(&setup, load(&setup)?, &texts, &|_| vec![1])?;
+    let model =
+        catalog::find(&request.model()?.name, None).map_or("own model", |entry| &entry.name);
+    let refused = texts.entries.len() - plan.lengths.len();
+    Ok((
+        SuiteShape::new(model.to_owned(), counted.loaded.shared_tokens, plan.lengths),
+        refused,
+        spool.unread.is_empty(),
+    ))
 }

@@ -1,6 +1,10 @@
 //! One model on one suite.
 
-use std::{collections::HashMap, fs::File, sync::atomic::Ordering};
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    sync::atomic::Ordering,
+};
 
 use anyhow::{Context, Result, ensure};
 
@@ -22,12 +26,12 @@ use crate::{
         energy::Meter,
         interrupt::{self, INTERRUPTED},
     },
-    model::Weights,
+    model::{ImportanceMatrix, Weights},
     policy::Policy,
     progress::Progress,
     record::{
-        Destination, Energy, Failure, FailureKind, Identity, Inputs, Manifest, Model, ModelSummary,
-        Record, RunWriter, Segment, Settings, Share, Status, TaskSettings, audit,
+        Destination, Energy, Exposure, Failure, FailureKind, Identity, Inputs, Manifest, Model,
+        ModelSummary, Record, RunWriter, Segment, Settings, Share, Status, TaskSettings, audit,
     },
     text::printable,
 };
@@ -87,6 +91,7 @@ pub fn run(
             ..spool.manifest(identity.clone(), model, Some(&setup.prompt))
         }
     };
+    let in_matrix = findings_in_matrix(request, &spool)?;
     let meter = Meter::open();
     let (writer, texts, (mut launched, plan)) =
         if let Some(manifest) = destination.earlier_run(&identity, request.shard)? {
@@ -135,14 +140,31 @@ pub fn run(
         eprintln!("The policy will close nothing. {}.", printable(&fault));
     }
     let forced_so_far = (!request.keeps_going && !writer.follows_format).then_some(0);
-    answer(&setup, writer, launched, (&texts, &plan), meter, forced_so_far, after).context(Stopped)
+    answer(&setup, writer, launched, (&texts, &plan, &in_matrix), meter, forced_so_far, after)
+        .context(Stopped)
+}
+
+/// The ids of those that made the importance matrix, and so had a say in the weights.
+fn findings_in_matrix(request: &Request, spool: &Spool) -> Result<HashSet<String>> {
+    let marks =
+        request.model()?.imatrix.as_deref().map(ImportanceMatrix::findings_of).transpose()?;
+    let (Some(Some(marks)), mut ids) = (marks, HashSet::new()) else { return Ok(HashSet::new()) };
+    spool.for_each_finding(|finding| {
+        ids.extend(marks.know(&finding).then_some(finding.label.id));
+        Ok(())
+    })?;
+    ensure!(
+        ids.is_empty() || ids.len() < spool.labels.len() || request.policy.is_some(),
+        "all of these findings made the importance matrix, so none could be scored; make it from others, or from a --sample"
+    );
+    Ok(ids)
 }
 
 fn answer(
     setup: &Setup,
     mut writer: RunWriter,
     launched: Launched,
-    (texts, plan): (&Texts, &Plan),
+    (texts, plan, in_matrix): (&Texts, &Plan, &HashSet<String>),
     meter: Meter,
     forced_so_far: Option<usize>,
     after: Option<&FirstStage>,
@@ -179,6 +201,7 @@ fn answer(
         setup,
         demand,
         twins: &plan.twins,
+        in_matrix,
         writer,
         progress,
         joules_before: meter.joules(),
@@ -238,6 +261,7 @@ struct Recorder<'a> {
     setup: &'a Setup,
     demand: Demand,
     twins: &'a HashMap<String, Vec<String>>,
+    in_matrix: &'a HashSet<String>,
     writer: RunWriter,
     progress: Progress,
     meter: Meter,
@@ -290,6 +314,10 @@ impl Supervised for Recorder<'_> {
         }
         let records =
             [record.clone()].into_iter().chain(twins.iter().map(|id| record.copied_for(id)));
+        let records = records.map(|record| Record {
+            exposure: self.in_matrix.contains(&record.id).then_some(Exposure::Taught),
+            ..record
+        });
         self.writer.append_all(records.map(|record| match &self.after {
             Some((first, _)) => first.added_to(record),
             None => record,

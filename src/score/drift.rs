@@ -17,6 +17,24 @@ pub(crate) struct Prediction {
     pub verdict: Class,
     /// In the order of `Class::ALL`.
     pub probabilities: Option<[f64; 3]>,
+    /// What the model gave to none of the classes, before the rest was scaled up to 1.
+    pub outside_mass: Option<f64>,
+}
+
+impl Prediction {
+    /// With what lies outside the classes as a fourth, where both say how much that is.
+    fn divergence_to(self, after: Self) -> Option<f64> {
+        let outside = self.outside_mass.zip(after.outside_mass).unwrap_or_default();
+        let whole = |[tp, inc, fp]: [f64; 3], outside: f64| {
+            // A mass of none or all is only the rounding of one close to it.
+            let outside = outside.clamp(1e-12, 1.0 - 1e-12);
+            [tp * (1.0 - outside), inc * (1.0 - outside), fp * (1.0 - outside), outside]
+        };
+        Some(divergence(
+            &whole(self.probabilities?, outside.0),
+            &whole(after.probabilities?, outside.1),
+        ))
+    }
 }
 
 /// One repeat's answers, in the order of the labels.
@@ -94,9 +112,9 @@ impl Drift {
             let (sums, label) = (&mut cases[case_of[index]], &labels[index]);
             pairs += 1;
             sums.pairs += 1.0;
-            if let Some((before, after)) = before.probabilities.zip(after.probabilities) {
-                divergences.push(divergence(&before, &after));
-                sums.divergence += divergences[divergences.len() - 1];
+            if let Some(nats) = before.divergence_to(after) {
+                divergences.push(nats);
+                sums.divergence += nats;
             }
             let Some(count) =
                 flips.get_mut(&before.verdict).and_then(|row| row.get_mut(&after.verdict))

@@ -10,6 +10,8 @@
 //! assert_eq!(scores.metrics["critical_miss_rate"].value, Some(50.0));
 //! # Ok::<(), score::Error>(())
 //! ```
+//!
+//! `examples/score.rs` also compares two sets of answers, gates them, calibrates, and scores an audit.
 
 pub(crate) mod audit;
 mod baseline;
@@ -20,6 +22,7 @@ mod criteria;
 mod drift;
 mod folds;
 mod forecast;
+mod grounds;
 mod history;
 mod injection;
 mod leaks;
@@ -27,6 +30,7 @@ mod measure;
 mod options;
 mod paired;
 mod points;
+mod public;
 mod queue;
 mod readings;
 mod repeats;
@@ -41,8 +45,13 @@ mod unlabelled;
 #[cfg(test)]
 mod tests;
 
+pub use audit::Headline;
 pub use measure::Key;
 pub use options::{Error, Options};
+pub use paired::Difference;
+pub use public::{
+    AuditScores, Audited, Flaw, Gate, Mistake, Threshold, audits, calibrate, difference, gate,
+};
 pub use results::{
     Comparison, Counts, Coverage, Estimate, FailureRange, Injection, Metric, Range, Scores,
     Standing,
@@ -55,9 +64,10 @@ pub(crate) use confidence::Confidences;
 pub(crate) use criteria::{Criteria, Profile, order_by};
 pub(crate) use drift::{BeyondNoise, Drift, Pass, Prediction};
 pub(crate) use folds::{Folds, HoldOut, Split};
+pub(crate) use grounds::{Grounds, Prospect};
 pub(crate) use leaks::{Leak, LeakTest};
 pub(crate) use measure::Needs;
-pub(crate) use paired::{Difference, Harm};
+pub(crate) use paired::Harm;
 pub(crate) use points::Points;
 pub(crate) use queue::review_queue;
 pub(crate) use readings::Extremes;

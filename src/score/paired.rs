@@ -17,12 +17,17 @@ const MOST_GROWTH: f64 = 1e6;
 
 /// Ours less theirs, with failed answers sent to review.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub(crate) struct Difference {
+#[non_exhaustive]
+pub struct Difference {
+    /// In points, with its 95% interval.
     #[serde(flatten)]
     pub estimate: Estimate,
+    /// The same by the findings' weights, where they have any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weighted: Option<Estimate>,
+    /// How many cases ours score higher on.
     pub cases_better: usize,
+    /// And lower.
     pub cases_worse: usize,
     /// Of the exact sign test on those cases. Only for metrics that the verdicts decide.
     pub p_value: Option<f64>,
@@ -39,7 +44,7 @@ pub(crate) struct Harm {
 }
 
 impl Difference {
-    pub fn ranked(&self) -> Estimate {
+    pub(crate) fn ranked(&self) -> Estimate {
         self.weighted.unwrap_or(self.estimate)
     }
 }

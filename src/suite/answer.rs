@@ -24,6 +24,8 @@ pub struct Answer {
     pub probabilities: Option<Probabilities>,
     /// The model's own words, or what went wrong.
     pub reason: Option<String>,
+    /// Whether its finding's label had a say in it, so that it can certify nothing.
+    pub(crate) is_exposed: bool,
 }
 
 impl Answer {
@@ -38,6 +40,7 @@ impl Answer {
             priority: None,
             probabilities: None,
             reason: None,
+            is_exposed: false,
         }
     }
 
@@ -74,6 +77,7 @@ impl Answer {
         })?;
         let reason = error.or(fields.take("reason")?);
         Ok(Self {
+            is_exposed: false,
             id,
             repeat: repeat.map_or(1, |repeat| repeat as u32),
             verdict,

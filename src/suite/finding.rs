@@ -57,7 +57,8 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn new(label: Label, evidence: Value) -> Self {
+    /// The evidence is an object or a string.
+    pub fn new(label: Label, evidence: Value) -> Self {
         Self { label, evidence, other: Object::new(), record: None }
     }
     pub(crate) fn from_object(object: Object) -> Result<Self, String> {

@@ -32,7 +32,8 @@ fn a_result_holds_nothing_of_the_findings_and_compares_with_others() {
         "(consumer)",
         "This machine keeps up with 1/week",
         "covering purchase and wall energy",
-        "Critical misses",
+        "--mode verdict",
+        "At that need, 1,000 findings cost",
     ] {
         assert!(page.contains(part), "{page}");
     }
@@ -40,10 +41,7 @@ fn a_result_holds_nothing_of_the_findings_and_compares_with_others() {
     let result: Value = serde_json::from_str(&text).unwrap();
     assert!(!text.contains("secret") && !text.contains(env!("CARGO_TARGET_TMPDIR")), "{text}");
     assert!(result["hardware"]["name"].is_null() && result["sealed"] == true);
-    assert!(
-        result["single"]["decode_tokens_per_s"].is_null()
-            && result["quality"]["labelled"].as_u64() > Some(0)
-    );
+    assert!(result["single"]["decode_tokens_per_s"].is_null() && result["quality"].is_null());
 
     let machine = |name: &str, rate: f64, prices: Value| {
         let mut other = result.clone();
@@ -73,10 +71,9 @@ fn a_result_holds_nothing_of_the_findings_and_compares_with_others() {
         (&mixed["covers"], &mixed["cheapest"]["file"]),
         (&json!("purchase"), &json!("fast.json"))
     );
-    assert_eq!(
-        mixed["cheapest_fleet"],
-        json!({"file": "slow.json", "machines": 3, "cost_per_year": 300.0})
-    );
+    let fleet = &mixed["cheapest_fleet"];
+    assert!(fleet["file"] == "slow.json" && fleet["machines"] == 3, "{fleet}");
+    assert!((fleet["cost_per_year"].as_f64().unwrap() - 300.0).abs() < 1e-6);
     assert_eq!(choice("metered.json --price metered.json=10")["cheapest"]["file"], "metered.json");
     let page = compare("metered.json other.json --kwh-price 0.5").exits(0).page();
     for part in [
@@ -85,6 +82,17 @@ fn a_result_holds_nothing_of_the_findings_and_compares_with_others() {
     ] {
         assert!(page.contains(part), "{page}");
     }
+    let sheet =
+        desk.call("report slow.json fast.json --need 24000/day --format csv").exits(0).stdout;
+    assert!(sheet.lines().count() == 3 && sheet.contains("cost_per_1000_at_need"), "{sheet}");
+    with_model(&desk, "run secret.jsonl --mode verdict --threads 1 --price 1 --out run").exits(0);
+    desk.call("publish run --out site.json").exits(0);
+    let sized = compare("site.json --json").exits(0).json();
+    assert!(
+        sized["sized_runs"][0]["need"]["machines"].is_u64()
+            && sized["choices"].to_string().contains("site.json")
+    );
+    with_model(&desk, "bench starter --need 1/day").refuses(&["shorter than real alerts"]);
     compare("secret.jsonl").refuses(&["secret.jsonl", "must hold verdicts"]);
     compare("--price b.json=1").refuses(&["not among the files"]);
     machine("slow.json", 400.0, json!({"life_years": 0}));

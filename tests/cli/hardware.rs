@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::{Desk, Finished, MODEL, STORE, derived_model};
 
@@ -58,7 +58,7 @@ fn a_header_alone_tells_what_a_run_then_allocates() {
     assert!(fit("--memory 100MB --device cpu").page().contains("head.gguf no"));
     let catalog = desk.call("models fit --memory 16GB --suite demo").exits(0).page();
     assert!(
-        catalog.contains("gemma-4-26b-a4b:Q4_0 yes") && catalog.contains("gemma-4-31b:Q4_0 no")
+        catalog.contains("qwen3.5-9b:Q4_K_M * yes") && catalog.contains("gemma-4-31b:Q4_0 * no")
     );
 }
 
@@ -122,4 +122,55 @@ fn the_self_test_passes_where_a_device_agrees_with_the_cpu() {
         (&result["self_test"]["passed"], &result["self_test"]["findings"]),
         (&true.into(), &8.into())
     );
+}
+
+#[test]
+fn the_catalog_plans_a_model_as_its_file_does() {
+    let desk = Desk::new();
+    let fit = format!("models fit {MODEL} --memory 8GB --json");
+    let [absent, here] = [desk.call(&fit), desk.call_with_store(&fit)]
+        .map(|fit| fit.exits(0).json()["models"][0].take());
+    assert_eq!([&absent["basis"], &here["basis"]], ["catalog", "header"]);
+    for key in
+        ["weights_bytes", "cache_bytes", "working_bytes", "parallel", "most_parallel", "context"]
+    {
+        assert_eq!(absent[key], here[key], "{key}");
+    }
+    desk.write_lines("long.jsonl", [json!({"id": "a", "evidence": "word ".repeat(3200)})]);
+    let crowded = desk
+        .call("models fit gemma-4-26b-a4b --memory 16GB --shape long --parallel 64")
+        .exits(0)
+        .page();
+    assert!(crowded.contains("gemma-4-26b-a4b:Q4_0 * no"), "{crowded}");
+    assert!(
+        desk.call("models fit qwen3.5-4b --suite long.jsonl --memory 8GB")
+            .exits(0)
+            .page()
+            .contains("guessed")
+    );
+}
+
+#[test]
+fn the_rates_that_a_need_takes_give_that_need_as_their_estimate() {
+    let desk = Desk::new();
+    let fit =
+        |flags: &str| desk.call(&format!("models fit granite-3.3-8b --need 2400/day {flags}"));
+    let planned = fit("--memory 24GB --json").exits(0).json()["models"][0].take();
+    let rates = &planned["needed_rates"];
+    let typed =
+        format!("--memory 24GB --prefill {} --decode {}", rates["prefill"], rates["decode"]);
+    let estimate = fit(&format!("{typed} --json")).exits(0).json()["models"][0]["estimate"].take();
+    assert!(
+        (estimate["findings_per_hour"].as_f64().unwrap() - 100.0).abs() < 1e-6
+            && estimate["low"].is_null()
+    );
+    let page = fit(&typed).exits(0).page();
+    assert!(page.contains("ESTIMATE") && page.contains("error of that is unknown"), "{page}");
+
+    let test = |size: f64, prompt: u32, written: u32| json!({"cpu_info": "AMD", "model_size": size, "n_prompt": prompt, "n_gen": written, "avg_ts": 9});
+    desk.write_lines("own.json", [json!([test(4.65e9, 512, 0), test(4.65e9, 0, 128)])]);
+    desk.write_lines("other.json", [test(1e9, 512, 0)]);
+    assert!(fit("--llama-bench own.json").exits(0).page().contains("errors that were measured"));
+    fit("--llama-bench other.json").refuses(&["a model of this size"]);
+    fit("--prefill 9").refuses(&["--memory"]);
 }

@@ -16,6 +16,7 @@ mod findings;
 mod hardware;
 mod interruptions;
 mod labelling;
+mod ladders;
 mod leaks;
 mod learning;
 mod limits;

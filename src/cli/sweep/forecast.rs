@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 
@@ -62,7 +62,7 @@ impl Known {
         if !self.machines.contains_key(&key) {
             self.machines.insert(key.clone(), Machine::chosen(&request.hardware)?);
         }
-        self.fitter.fit_file(request, &self.machines[&key], file)
+        Ok(self.fitter.count(request, file)?.fit(request, &self.machines[&key]))
     }
 }
 
@@ -90,9 +90,13 @@ impl Forecast {
                         spec.full_name()
                     )
                 })?;
+                let quantization = Quantization::derivable(wanted)?;
+                ensure!(
+                    spec.imatrix.is_some() || !quantization.needs_matrix(),
+                    "{wanted} needs --imatrix"
+                );
                 let parameters = known.summary(source.path)?.parameters as f64;
-                self.derived_bytes =
-                    (parameters * Quantization::derivable(wanted)?.nominal_bits() / 8.0) as u64;
+                self.derived_bytes = (parameters * quantization.nominal_bits() / 8.0) as u64;
                 self.memory_bytes = Some(self.derived_bytes);
             }
         }

@@ -1,12 +1,13 @@
+mod flags;
 mod forecast;
 mod state;
 
 use std::{
-    path::{Path, PathBuf},
+    path::Path,
     process::{Command, Stdio},
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::{Outcome, inputs::Inputs, output::Output};
@@ -22,13 +23,14 @@ use crate::{
     },
     text::{counted, printable},
 };
+use flags::JobFlags;
 use state::State;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Its paths are taken from its own folder
-    #[arg(value_name = "PLAN.toml")]
-    plan: PathBuf,
+    /// Run --model in each of these, such as F16,Q8_0,Q4_K_M, and compare them
+    #[arg(long, value_name = "QUANT,...", value_delimiter = ',', requires_all = ["model", "out"])]
+    quantizations: Vec<String>,
     /// Show the jobs, and the disk and memory that they need, and run nothing
     #[arg(long, group = "step")]
     dry_run: bool,
@@ -43,24 +45,46 @@ pub struct Arguments {
     missing: bool,
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    job: JobFlags,
 }
 
-/// Also moves to the plan's folder, and returns the plan's name there.
-fn open(plan: &Path) -> Result<(Sweep, String)> {
-    let sweep = Sweep::read(plan)?;
+/// Also moves to a plan's folder, and returns the words that name this sweep from there.
+fn open(Arguments { job, quantizations, .. }: &Arguments) -> Result<(Sweep, Vec<String>)> {
     // The jobs start elsewhere, and must find the same store.
     ensure!(
         crate::model::Store::from_environment()?.home.is_absolute(),
         "a sweep needs AIRGAUGE_HOME to be an absolute path"
     );
-    std::env::set_current_dir(files::folder_of(plan))?;
-    Ok((sweep, format!("./{}", plan.file_name().unwrap_or_default().display())))
+    match (&job.paths[..], &job.model, &job.out) {
+        (suite, Some(model), Some(out)) if !quantizations.is_empty() => {
+            let own = [
+                format!("--model={model}"),
+                format!("--out={out}"),
+                format!("--quantizations={}", quantizations.join(",")),
+            ];
+            let sweep = Sweep::ladder(
+                suite.to_vec(),
+                model.clone(),
+                quantizations.clone(),
+                out.clone(),
+                &job.others,
+            )?;
+            Ok((sweep, [&own, &job.others[..], &["--".to_owned()], suite].concat()))
+        }
+        ([plan], None, None) if job.others.is_empty() => {
+            let (plan, sweep) = (Path::new(plan), Sweep::read(plan.as_ref())?);
+            std::env::set_current_dir(files::folder_of(plan))?;
+            Ok((sweep, vec![format!("./{}", plan.file_name().unwrap_or_default().display())]))
+        }
+        _ => bail!("give a plan alone, or findings with --model, --quantizations and --out"),
+    }
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let (sweep, _) = open(&arguments.plan)?;
+    let (sweep, _) = open(&arguments)?;
     let mut states = state::of_jobs(&sweep)
-        .with_context(|| format!("cannot use the plan {}", arguments.plan.display()))?;
+        .with_context(|| format!("cannot sweep {}", arguments.job.paths.join(", ")))?;
     if arguments.dry_run || arguments.missing || arguments.collect {
         state::check_weights(&mut states);
     }
@@ -113,7 +137,10 @@ fn collect(
         }
         let status = run.map(|run| run.status);
         runs.extend(status.map(|_| job.out.as_str()));
-        if status != Some(Status::Complete) {
+        let is_listed = failures.iter().any(|line| {
+            line.starts_with(&job.out) || line.starts_with(&format!("{} is not merged", job.name))
+        });
+        if status != Some(Status::Complete) && !is_listed {
             failures.push(format!(
                 "{} is {}.",
                 job.name,
@@ -132,8 +159,7 @@ fn collect(
     let study = (!runs.is_empty())
         .then(|| {
             let inputs = Inputs::of(&runs)?;
-            let mut study = inputs.study(&inputs.margins())?;
-            study.find_ladders(&inputs.margins())?;
+            let study = inputs.study(&inputs.margins())?;
             let report = Path::new(&sweep.out).join("report.html");
             Export::page().save(&study, &report)?;
             eprintln!("The report is in {}", std::path::absolute(report)?.display());
@@ -153,14 +179,15 @@ fn collect(
 
 /// Not sealed, so a child that is reads the findings and says what is missing.
 pub fn submit(arguments: Arguments) -> Result<Outcome> {
-    let (sweep, plan) = open(&arguments.plan)?;
+    let (sweep, words) = open(&arguments)?;
+    let with = |step: &str| [&["sweep".to_owned(), step.to_owned()], &words[..]].concat();
     let listed = Command::new(std::env::current_exe()?)
-        .args(["sweep", &plan, "--missing"])
+        .args(with("--missing"))
         .stderr(Stdio::inherit())
         .output()?;
     ensure!(listed.status.success(), "nothing was submitted");
     let folder = Path::new(&sweep.out).join("slurm");
-    let collect = ["sweep", &plan, "--collect"].map(String::from);
+    let collect = with("--collect");
     let done =
         slurm::submit(serde_json::from_slice(&listed.stdout)?, &sweep.slurm, &collect, &folder)?;
     let array = done.array.as_ref().map(|job| format!(" as the array {job}")).unwrap_or_default();

@@ -57,6 +57,10 @@ pub fn of_jobs(sweep: &Sweep) -> Result<Vec<State<'_>>> {
     let mut suites: HashMap<String, SuiteFacts> = HashMap::new();
     let mut state = |job| {
         let request = request_of(job)?;
+        if let Some(matrix) = request.model.as_ref().and_then(|model| model.imatrix.as_ref()) {
+            std::fs::File::open(matrix)
+                .with_context(|| format!("cannot read {}", matrix.display()))?;
+        }
         let suite = match &request.subject {
             Subject::Projects(_) => None,
             Subject::Findings(_) => Some(match suites.entry(request.suite_key()?) {

@@ -66,6 +66,7 @@ struct Layer {
     attention: u64,
 }
 
+#[derive(Clone)]
 pub struct Footprint {
     layers: Vec<Layer>,
     /// The embeddings, which always stay in main memory.
@@ -79,6 +80,8 @@ pub struct Footprint {
     activations: u64,
     /// The multiplications for each token in the layers' weights.
     products: u64,
+    /// How many a token uses, of how many.
+    experts: (u64, u64),
 }
 
 impl Footprint {
@@ -90,6 +93,10 @@ impl Footprint {
         let tensors: Vec<_> = headers.iter().flat_map(|header| &header.tensors).collect();
         Self::of(&headers[0], &tensors)
             .with_context(|| format!("cannot tell what {} needs", path.display()))
+    }
+
+    pub fn of_header(header: &Header) -> Result<Self> {
+        Self::of(header, &Vec::from_iter(&header.tensors))
     }
 
     fn of(header: &Header, tensors: &[&Tensor]) -> Result<Self> {
@@ -158,6 +165,7 @@ impl Footprint {
             metadata: header.metadata_end,
             activations: settings.activations(),
             products,
+            experts: (used.min(experts), experts),
         })
     }
 
@@ -173,6 +181,25 @@ impl Footprint {
         let attention: f64 =
             self.layers.iter().map(|layer| layer.attention as f64 * attended(layer)).sum();
         1.0 + ATTENTION_COST * attention / self.products.max(1) as f64
+    }
+
+    /// The same for a token that is decoded alone, which waits for memory and not for arithmetic.
+    pub fn decode_slowdown(&self, depth: f64) -> f64 {
+        let attended =
+            |layer: &Layer| layer.window.map_or(depth, |window| depth.min(window as f64));
+        let cache: f64 =
+            self.layers.iter().map(|layer| 2.0 * layer.cached as f64 * attended(layer)).sum();
+        let weights = self
+            .layers
+            .iter()
+            .map(|layer| layer.weights + layer.experts * self.experts.0 / self.experts.1);
+        1.0 + cache / (weights.sum::<u64>() + self.output + self.tied).max(1) as f64
+    }
+
+    pub fn weight_bytes(&self) -> u64 {
+        self.layers.iter().map(|layer| layer.weights + layer.experts).sum::<u64>()
+            + self.input
+            + self.output
     }
 
     pub fn has_experts(&self) -> bool {

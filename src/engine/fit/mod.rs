@@ -2,6 +2,7 @@
 
 mod footprint;
 mod shape;
+pub mod work;
 
 use anyhow::{Result, bail};
 

@@ -20,6 +20,7 @@ pub struct Shape {
     pub decodes: bool,
     pub shared_tokens: usize,
     pub state_layers: StateLayers,
+    pub sums_columns: bool,
 }
 
 impl Shape {
@@ -68,6 +69,7 @@ impl Shape {
             decodes: demand.decodes,
             shared_tokens: demand.shared_tokens,
             state_layers: demand.state_layers,
+            sums_columns: demand.sums_columns,
         }
     }
 

@@ -3,8 +3,11 @@ use std::{ptr::NonNull, sync::Arc};
 use anyhow::{Context as _, Result, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::{log, model::Handle, states::States};
-use crate::engine::{Engine, Feed, Limits, Sequence, Token, fit::Shape};
+use super::{importance::Importance, log, model::Handle, states::States};
+use crate::{
+    engine::{Engine, Feed, Limits, Sequence, Token, fit::Shape},
+    model::ColumnSums,
+};
 
 /// Owns a `llama_context`: the cache and the compute buffers.
 pub struct Context {
@@ -14,6 +17,7 @@ pub struct Context {
     unified: bool,
     is_empty: Vec<bool>,
     states: Option<States>,
+    importance: Option<Importance>,
 }
 
 impl Context {
@@ -41,6 +45,7 @@ impl Context {
                 sys::llama_model_n_embd(model.pointer()) as usize,
                 &mut parameters,
             );
+            let importance = shape.sums_columns.then(|| Importance::watch(&mut parameters));
             let pointer = NonNull::new(sys::llama_init_from_model(model.pointer(), parameters))?;
             limits.step_tokens = sys::llama_n_batch(pointer.as_ptr()) as usize;
             let is_recurrent = sys::llama_model_is_recurrent(model.pointer())
@@ -54,6 +59,7 @@ impl Context {
                 unified: shape.unified,
                 is_empty: vec![true; limits.sequences],
                 states,
+                importance,
             })
         }
     }
@@ -81,6 +87,9 @@ impl Context {
         feeds.iter().for_each(|feed| self.is_empty[feed.sequence] = false);
         let fillers = self.fillers(feeds);
         let mut batch = TokenBatch::of(feeds, &fillers, &self.limits);
+        if self.importance.is_some() {
+            batch.wants_logits.fill(1);
+        }
         let lists = Vec::from_iter(
             batch.sequences.iter_mut().map(|list| (list.len() as i32, list.as_mut_ptr())),
         );
@@ -187,6 +196,10 @@ impl Engine for Context {
                 })
                 .collect()
         }
+    }
+
+    fn take_column_sums(&mut self) -> Option<ColumnSums> {
+        Some(self.importance.as_ref()?.0.take())
     }
 
     fn copy_sequence(&mut self, from: Sequence, to: Sequence) {

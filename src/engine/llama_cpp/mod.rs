@@ -2,6 +2,7 @@
 
 mod context;
 mod gpu;
+mod importance;
 mod log;
 mod model;
 mod quirks;

@@ -25,6 +25,7 @@ const TOLERANCE: f64 = 0.02;
 
 fn demand() -> Demand {
     Demand {
+        sums_columns: false,
         shared_tokens: PREFIX_TOKENS,
         own_tokens: 480,
         streams: 3,

@@ -55,6 +55,28 @@ impl Header {
         }
     }
 
+    /// Of a file that is not here. The numbers are its architecture's.
+    pub fn supposed(
+        numbers: HashMap<&str, Vec<u64>>,
+        tensors: Vec<Tensor>,
+        metadata_end: u64,
+    ) -> Self {
+        let tensor_bytes = tensors.iter().map(|tensor| tensor.bytes).sum();
+        Self {
+            texts: [("general.architecture".to_owned(), "supposed".to_owned())].into(),
+            numbers: numbers
+                .into_iter()
+                .map(|(key, list)| (format!("supposed.{key}"), list))
+                .collect(),
+            parameters: tensors.iter().map(|tensor| tensor.shape.iter().product::<u64>()).sum(),
+            file_bytes: metadata_end + tensor_bytes,
+            data_start: metadata_end,
+            tensors,
+            tensor_bytes,
+            metadata_end,
+        }
+    }
+
     /// The file may end after its header.
     pub fn read_alone(path: &Path) -> Result<Self> {
         let cannot_read = || format!("cannot read {}", path.display());

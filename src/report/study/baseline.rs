@@ -13,7 +13,7 @@ use crate::{
     },
     score::{BeyondNoise, Drift, Key, Standing},
     suite::Class,
-    text::{bytes, counted, figure_if_any},
+    text::{bytes, counted, figure, figure_if_any},
 };
 
 impl Compared {
@@ -187,11 +187,7 @@ impl AgainstBaseline {
 
     fn write_drift(&self, page: &mut Page, runs: &[&Compared]) {
         let cells = |name: &str, drift: &Drift, beyond: &str| {
-            let nats = |nats: Option<f64>| {
-                nats.map_or("infinite".to_owned(), |nats| {
-                    if nats == 0.0 { "0".to_owned() } else { format!("{nats:.1e}") }
-                })
-            };
+            let nats = |nats: Option<f64>| nats.map_or("infinite".to_owned(), figure);
             let [mean, p99] =
                 drift.kl.map_or(["-", "-"].map(String::from), |kl| [kl.mean, kl.p99].map(nats));
             row![name, drift.flipped, with_interval(drift.flip_rate), mean, p99, beyond]

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     analysis::{
         Board, Entry,
-        baseline::{AgainstBaseline, File},
+        baseline::{AgainstBaseline, Compared, File},
         machines::Machines,
     },
     policy::Calibrated,
@@ -173,49 +173,72 @@ pub fn errors(board: &Board) -> Chart {
 pub fn ladder(damage: &AgainstBaseline, board: &Board) -> Vec<Chart> {
     let rungs = || damage.runs.iter().filter(|run| run.is_rung);
     let mark = |file: &File, y| Mark {
-        name: file.quantization.clone().unwrap_or_default(),
+        name: file.short_name(),
         ..mark(board.at(file.rank), exactly(file.bits_per_weight), y)
     };
     let noise = damage.noise.as_ref().map(|noise| &noise.drift);
-    let plot = |title, y, marks: Vec<Mark>, level: Option<(&str, f64)>| {
-        let levels = level.map(|(name, level)| (name.to_owned(), level)).into_iter().collect();
-        marks.iter().any(|mark| mark.y.value.is_some()).then(|| {
-            Chart::plot(
-                title,
-                "",
-                Plot {
-                    x: Axis::fitted("Measured bits for a weight"),
-                    y: Axis::fitted(y),
-                    marks,
-                    levels,
-                    ..Plot::default()
-                },
-            )
-        })
+    let plot =
+        |title, y, of: &dyn Fn(&Compared) -> Option<Estimate>, level: Option<(&str, f64)>| {
+            let mut marks =
+                Vec::from_iter(rungs().filter_map(|run| {
+                    Some(mark(&run.file, of(run).filter(|y| y.value.is_some())?))
+                }));
+            marks.first()?;
+            let baseline = mark(&damage.baseline, exactly(Some(0.0)));
+            marks.push(Mark { name: format!("{} (baseline)", baseline.name), ..baseline });
+            let levels = level.map(|(name, level)| (name.to_owned(), level)).into_iter().collect();
+            let (x, y) = (Axis::fitted("Measured bits for a weight"), Axis::fitted(y));
+            Some(Chart::plot(title, "", Plot { x, y, marks, levels, ..Plot::default() }))
+        };
+    let change = |key| move |run: &Compared| Some(run.differences.get(&key)?.ranked());
+    let directions = [
+        ("TP to FP", &[(Tp, Fp)][..]),
+        ("Inc to FP", &[(Inc, Fp)]),
+        ("TP to Inc", &[(Tp, Inc)]),
+        ("FP or Inc to TP", &[(Fp, Tp), (Inc, Tp)]),
+        ("FP to Inc", &[(Fp, Inc)]),
+    ];
+    let flips_of = |run: &Compared| {
+        let count =
+            |cells: &[_]| cells.iter().map(|(was, now)| run.drift.flips[was][now] as f64).sum();
+        (run.file.short_name(), directions.iter().map(|(_, cells)| count(cells)).collect())
     };
-    let changes = rungs()
-        .filter_map(|run| Some(mark(&run.file, run.differences.get(&Key::BalancedOts)?.estimate)));
-    let divergences = rungs().filter_map(|run| Some(mark(&run.file, exactly(run.drift.kl?.mean))));
-    let flips = rungs().map(|run| mark(&run.file, run.drift.flip_rate));
+    let flips = rungs().any(|run| run.drift.flipped > 0).then(|| {
+        let series = directions.iter().map(|(name, _)| (*name).to_owned()).collect();
+        let bars =
+            Bars { unit: "Verdicts".to_owned(), series, rows: rungs().map(flips_of).collect() };
+        Chart::bars(
+            "The ladder: which way verdicts flip",
+            "A flip to FP closes a finding that the baseline kept open.",
+            bars,
+        )
+    });
     [
         plot(
             "The ladder: change in quality",
-            "Balanced OTS less the baseline's",
-            changes.collect(),
+            "Points of balanced OTS (more is better)",
+            &change(Key::BalancedOts),
             Some(("margin", -damage.margin)),
         ),
         plot(
+            "The ladder: change in missed threats",
+            "Points of critical misses (less is better)",
+            &change(Key::CriticalMissRate),
+            Some(("margin", damage.margin)),
+        ),
+        plot(
             "The ladder: divergence",
-            "Mean KL, nats",
-            divergences.collect(),
+            "Mean KL (less is closer)",
+            &|run| Some(exactly(run.drift.kl?.mean)),
             noise.and_then(|noise| Some(("noise", noise.kl?.mean?))),
         ),
         plot(
             "The ladder: flips",
             "Verdicts that flip, %",
-            flips.collect(),
+            &|run| Some(run.drift.flip_rate),
             noise.and_then(|noise| Some(("noise", noise.flip_rate.value?))),
         ),
+        flips,
     ]
     .into_iter()
     .flatten()
@@ -290,7 +313,7 @@ pub fn machines(comparison: &Machines) -> Vec<Chart> {
         ];
         scenarios.into_iter().filter_map(move |(scenario, measured)| {
             let Percentiles { p50, p95, .. } = measured?.time_to_verdict_s;
-            Some((format!("{scenario} on {name}"), vec![p50.value, p95.value - p50.value]))
+            Some((format!("{scenario} on {name}"), vec![p50?.value, p95?.value - p50?.value]))
         })
     });
     let rates = Bars {

@@ -45,6 +45,7 @@ impl Study {
         let mut page = Page::default();
         policies.iter().for_each(|runs| in_force::write(&mut page, runs));
         page.heading("Recommendation");
+        self.machines.write_advice(&mut page);
         self.warn_of_separate_sets(&mut page);
         for (board, calibrations) in self.boards.iter().zip(&calibrations) {
             advice::write(&mut page, board);
@@ -58,9 +59,7 @@ impl Study {
             .flat_map(|damage| damage.sentences())
             .for_each(|sentence| page.paragraph(&sentence));
         self.audits.iter().for_each(|audits| audits.write_advice(&mut page));
-        if !self.has_runs() {
-            page.paragraph("No run was given, so no model is recommended. The machines are below.");
-        }
+
         page.list("Notes", &notes::of_sets(&self.boards));
 
         for (place, (board, calibrations)) in self.boards.iter().zip(&calibrations).enumerate() {

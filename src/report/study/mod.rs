@@ -21,6 +21,7 @@ const APART: &str = "These runs are not all of the same findings and labels, or 
 impl Printable for Study {
     fn to_text(&self) -> String {
         let mut page = Page::default();
+        self.machines.write_advice(&mut page);
         self.warn_of_separate_sets(&mut page);
         for board in &self.boards {
             advice::write(&mut page, board);

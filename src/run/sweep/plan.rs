@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use toml::Value;
 
-use crate::{digest, read::read_text};
+use crate::{digest, model::Quantization, read::read_text};
 
 const MAX_MIB: u64 = 1;
 const MAX_JOBS: usize = 10_000;
@@ -125,12 +125,34 @@ impl Sweep {
             Self::new(
                 toml::from_str(&read_text(path, MAX_MIB)?)?,
                 &path.file_stem().unwrap_or_default().to_string_lossy(),
+                &[],
             )
         };
         read().with_context(|| format!("cannot use the plan {}", path.display()))
     }
 
-    fn new(plan: Written, name: &str) -> Result<Self> {
+    /// One model in several quantizations. `flags` are those of `run`, as they were typed.
+    pub fn ladder(
+        suite: Vec<String>,
+        model: String,
+        quantizations: Vec<String>,
+        out: String,
+        flags: &[String],
+    ) -> Result<Self> {
+        let plan = Written {
+            suite: Names::Many(suite),
+            out: Some(out),
+            models: Names::One(model),
+            quantizations: Some(Names::Many(quantizations)),
+            prompts: None,
+            shards: None,
+            settings: BTreeMap::new(),
+            slurm: BTreeMap::new(),
+        };
+        Self::new(plan, "", flags)
+    }
+
+    fn new(plan: Written, name: &str, common: &[String]) -> Result<Self> {
         ensure!(
             plan.shards.is_none_or(|shards| (1..=1000).contains(&shards)),
             "shards must be from 1 to 1000"
@@ -192,6 +214,14 @@ impl Sweep {
         let suite = plan.suite.list();
         let (mut jobs, mut seen) = (Vec::new(), HashSet::new());
         for (words, flags) in combinations {
+            let mut flags: Vec<String> = [&flags, common].concat();
+            // The top of a ladder is the same with a matrix and without.
+            let quantization =
+                flags[0].rsplit_once(':').and_then(|(_, name)| Quantization::derivable(name).ok());
+            flags.retain(|flag| {
+                !flag.starts_with("--imatrix=")
+                    || quantization.is_none_or(Quantization::takes_matrix)
+            });
             let arguments = [flags, vec!["--".to_owned()], suite.clone()].concat();
             let name =
                 words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");

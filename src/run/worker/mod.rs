@@ -31,7 +31,7 @@ pub use setup::Setup;
 pub const COMMAND: &str = "worker";
 
 /// `Quantize` or `Survey` alone; or `Load`, which reads only the vocabulary, any of `CheckDevices`,
-/// `Split`, `Show` and `Measure`, then `Bench`, or `Start`, perhaps `Probe` and `Pace`, and rounds of
+/// `Split`, `Show` and `Measure`, then `Bench`, `SumColumns`, or `Start`, perhaps `Probe` and `Pace`, and rounds of
 /// `Ask`s and `Drain`.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Instruction {
@@ -48,6 +48,12 @@ pub enum Instruction {
     Measure(Question),
     Split(View),
     Bench(Order),
+    /// Writes an importance matrix.
+    SumColumns {
+        questions: Vec<Question>,
+        marks: String,
+        to: OsString,
+    },
     Start(Demand),
     Probe,
     /// Times a little work of at most so many tokens.
@@ -93,6 +99,9 @@ pub enum Event {
         peak_memory: Option<u64>,
     },
     Drained,
+    Summed {
+        tokens: usize,
+    },
     /// The engine is getting on. It comes at most once a second, between the others.
     Stepped,
     /// A line of progress.
@@ -107,6 +116,7 @@ pub enum Event {
 pub struct Size {
     /// The cache cells that a question needs beside the instructions.
     pub own_tokens: usize,
+    pub prompt_tokens: usize,
     /// How many tokens its prompt shares with the last one that was measured.
     pub shared_tokens: usize,
 }

@@ -16,10 +16,10 @@ use anyhow::{Context, Result, bail};
 use super::{Event, Instruction, Loaded, Setup, Size, bench};
 use crate::{
     decode::{self, Scheduler},
-    engine,
+    engine::{self, Demand, Engine, Feed, Token},
     machine::{self, Seal, files},
     model::{ImportanceMatrix, Quantization},
-    task::{Auditor, Solver, Triage},
+    task::{Auditor, Question, Solver, Triage},
 };
 
 pub fn serve(seal: Seal) -> Result<()> {
@@ -97,7 +97,7 @@ fn answer(setup: &Setup, seal: Seal, requests: Receiver<Instruction>) -> Result<
                 Event::Measured(task.cells(&question).map(|(own_tokens, prompt)| {
                     let shared_tokens = decode::tree::shared_start(&last_prompt, &prompt);
                     last_prompt = prompt;
-                    Size { own_tokens, shared_tokens }
+                    Size { own_tokens, shared_tokens, prompt_tokens: last_prompt.len() }
                 }))
             }
             Instruction::Split(project) => {
@@ -109,6 +109,12 @@ fn answer(setup: &Setup, seal: Seal, requests: Receiver<Instruction>) -> Result<
                 let (measured, records) =
                     bench::measure(setup, triage, order, &|line| tell(Event::Noted(line)))?;
                 Event::Benched(Box::new(measured), records)
+            }
+            Instruction::SumColumns { questions, marks, to } => {
+                let triage = triage.context("only findings make a matrix")?;
+                Event::Summed {
+                    tokens: sum_columns(setup, triage, &questions, marks, Path::new(&to))?,
+                }
             }
             Instruction::Start(demand) => break demand,
             _ => bail!("a worker must be started before it is asked"),
@@ -141,6 +147,55 @@ fn answer(setup: &Setup, seal: Seal, requests: Receiver<Instruction>) -> Result<
         tell(Event::Drained);
     }
     Ok(())
+}
+
+/// The instructions count once, or they would outweigh the findings. Returns the tokens that counted.
+fn sum_columns(
+    setup: &Setup,
+    triage: &Triage,
+    questions: &[Question],
+    marks: String,
+    to: &Path,
+) -> Result<usize> {
+    let prompt = |question: &Question| match triage.job(question) {
+        Ok(job) => Ok(job.prompt),
+        Err(failure) => bail!("{}: {}", question.id, failure.message),
+    };
+    let prompts: Vec<_> = questions.iter().map(prompt).collect::<Result<_>>()?;
+    let prefix = &triage.prefix;
+    let own_tokens = prompts.iter().map(|prompt| triage.unshared(prompt)).max().unwrap_or(1);
+    let step_tokens = setup.hardware.step_tokens.or(Some(512));
+    let demand = Demand {
+        own_tokens,
+        step_tokens,
+        streams: 1,
+        sums_columns: true,
+        ..setup.demand(prefix.len())
+    };
+    let mut engine = setup.open()?.start(&demand)?.0;
+    let mut tokens = 0;
+    let mut read = |engine: &mut dyn Engine, sequence, start: usize, all: &[Token]| {
+        let step = engine.limits().step_tokens;
+        for (position, some) in (start..).step_by(step).zip(all[start..].chunks(step)) {
+            engine.step(&[Feed::new(sequence, position, some, false)])?;
+            tokens += some.len();
+            tell(Event::Stepped);
+        }
+        anyhow::Ok(())
+    };
+    read(&mut *engine, 0, 0, prefix)?;
+    for prompt in &prompts {
+        let start = prompt.len() - triage.unshared(prompt);
+        if start > 0 {
+            engine.copy_sequence(0, 1);
+        }
+        read(&mut *engine, 1, start, prompt)?;
+        engine.drop_sequence(1)?;
+        tell(Event::Admitted);
+    }
+    let sums = engine.take_column_sums().context("only --engine llama-cpp makes a matrix")?;
+    let mut file = io::BufWriter::new(files::private().write(true).truncate(true).open(to)?);
+    sums.write(&mut file, marks, prompts.len(), tokens).map(|()| tokens)
 }
 
 /// So that the engine does not wait for the tokenizer.

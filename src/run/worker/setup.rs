@@ -53,17 +53,9 @@ impl Setup {
 
     /// Before any finding is counted.
     pub fn demand(&self, shared_tokens: usize) -> Demand {
-        let decodes = self.settings.decodes();
         Demand {
-            shared_tokens,
-            own_tokens: 1,
-            decodes,
-            forks: decodes && self.settings.forks() > 1,
-            converses: self.settings.converses(),
-            cache_type: self.settings.cache_type,
-            step_tokens: self.hardware.step_tokens,
             state_layers: self.state_layers,
-            ..Demand::default()
+            ..Demand::of(&self.settings, &self.hardware, shared_tokens)
         }
     }
 

@@ -12,12 +12,15 @@ use crate::{project::Audit, score::tally::Mean};
 
 /// In percent. Each is the mean over a task's repetitions, and then over the tasks.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Headline {
+    /// Balances precision and recall.
     pub f1: f64,
     /// Of the mean over tasks, from one repetition to the next.
     pub f1_stdev: f64,
-    /// Without the failed audits, whose F1 is 0.
+    /// The share of the reports that match a flaw. Failed audits, whose F1 is 0, are not in it.
     pub precision: Option<f64>,
+    /// The share of the flaws that are reported, likewise.
     pub recall: Option<f64>,
 }
 

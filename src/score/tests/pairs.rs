@@ -116,8 +116,9 @@ fn own_points_change_the_scores_and_the_worst_case() {
 fn drift_counts_flips_and_lists_what_is_newly_suppressed() {
     let mut labels = study(&[(2, Tp, None), (8, Fp, None)]).0;
     labels[2].class = None;
-    let said =
-        |verdict, fp: f64| Some(Prediction { verdict, probabilities: Some([1.0 - fp, 0.0, fp]) });
+    let said = |verdict, fp: f64| {
+        Some(Prediction { verdict, outside_mass: None, probabilities: Some([1.0 - fp, 0.0, fp]) })
+    };
     let before = vec![said(Tp, 0.5); 10];
     let after = [vec![said(Fp, 0.75), None], vec![said(Fp, 0.75); 8]].concat();
     let (drift, calm) =
@@ -161,4 +162,24 @@ fn a_vote_needs_a_majority_and_otherwise_asks_a_person() {
         [vote.single, vote.voted, vote.gain.estimate.value].map(printed),
         ["25.0", "0.0", "-25.0"]
     );
+}
+
+#[test]
+fn divergence_counts_what_leaves_the_three_classes() {
+    let pass = |outside_mass| {
+        vec![Some(Prediction {
+            verdict: Class::Tp,
+            probabilities: Some([0.5, 0.3, 0.2]),
+            outside_mass,
+        })]
+    };
+    let kl = |after| {
+        Drift::new(&[Label::new("a", Class::Tp)], [(&pass(Some(0.1)), &pass(after))])
+            .kl
+            .unwrap()
+            .mean
+            .unwrap()
+    };
+    assert!((kl(Some(0.5)) - (0.9 * 1.8f64.ln() + 0.1 * 0.2f64.ln())).abs() < 1e-12);
+    assert_eq!([kl(Some(0.1)), kl(None)], [0.0; 2]);
 }

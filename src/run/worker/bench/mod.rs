@@ -17,7 +17,7 @@ use crate::{
     decode::{Clock, argmax},
     engine::{Engine, Feed, Token},
     machine::{Strain, energy::Meter},
-    record::{Record, benchmark::Measurements},
+    record::{Record, SuiteShape, benchmark::Measurements},
     task::{Question, Triage},
 };
 
@@ -32,8 +32,8 @@ pub struct Order {
     pub terms: Terms,
     pub parallel: Option<usize>,
     pub questions: Vec<Question>,
-    /// With these, the questions only lend their text to prompts of these lengths.
-    pub lengths: Option<Vec<usize>>,
+    /// With this, the questions only lend their text to prompts of its lengths.
+    pub shape: Option<SuiteShape>,
 }
 
 pub fn measure(
@@ -43,12 +43,12 @@ pub fn measure(
     note: &dyn Fn(String),
 ) -> Result<(Measurements, Vec<Record>)> {
     let meter = Meter::open();
-    let questions = match &order.lengths {
-        Some(lengths) => workload::shaped(triage, &order.questions, lengths)?,
-        None => order.questions,
+    let (questions, trunk) = match &order.shape {
+        Some(shape) => workload::shaped(triage, &order.questions, shape)?,
+        None => (order.questions, Vec::new()),
     };
     let work = workload::Workload::new(triage, questions, setup.demand(triage.prefix.len()), note)?;
-    let work = if order.lengths.is_none() { work.sharing() } else { work };
+    let work = work.sharing(trunk);
     let (model, clock) = (setup.open()?, Instant::now());
     let rig = rig::Rig::start(&*model, &work, &clock, &meter)?;
     meter.restrict_to(&rig.placement.gpu_addresses);

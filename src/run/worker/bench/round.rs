@@ -112,7 +112,7 @@ impl Round {
         let [p50, p95, p99] = [0.5, 0.95, 0.99].map(|probability| {
             let value = quantile(&mut values, probability).expect("a round has an answer");
             let (low, high) = quantile_interval(&values, probability);
-            Figure { value, low, high }
+            Some(Figure { value, low, high })
         });
         Percentiles { p50, p95, p99 }
     }
@@ -155,10 +155,12 @@ pub fn scenario(rounds: &[Round], floor_tokens_per_s: f64, meter: &Meter) -> Sce
         decode_tokens_per_s_per_stream: optional(&|round| {
             round.rates().decode_tokens_per_s_per_stream
         }),
-        time_to_first_token_s: all.waits(|timing| timing.first_token_s),
-        time_to_verdict_s: all.waits(|timing| timing.verdict_s),
-        latency_s: all.waits(|timing| timing.latency_s),
-        queue_s: all.percentiles(|timing| timing.queue_s),
+        time_to_first_token_s: all
+            .waits(|timing| timing.first_token_s)
+            .of_so_many(all.answers.len()),
+        time_to_verdict_s: all.waits(|timing| timing.verdict_s).of_so_many(all.answers.len()),
+        latency_s: all.waits(|timing| timing.latency_s).of_so_many(all.answers.len()),
+        queue_s: all.percentiles(|timing| timing.queue_s).of_so_many(all.answers.len()),
         sampling_share: all.sum(|_, timing| timing.sampling_s) / all.seconds,
         peak_memory_bytes: all.peak_memory,
         gpu_memory_bytes: all.gpu_memory,

@@ -255,7 +255,8 @@ impl Bench<'_> {
                 .round(arrivals(findings, window_s, seed).into_iter(), f64::INFINITY)?
                 .arriving_over(window_s);
             drain_s = (self.rig.clock.now() - began - window_s).max(0.0);
-            let p95_s = round.waits(|timing| timing.latency_s).p95.value;
+            let p95_s =
+                round.waits(|timing| timing.latency_s).p95.map_or(f64::INFINITY, |p95| p95.value);
             let met = p95_s <= self.terms.p95_s;
             trials.push(Trial { findings_per_hour: 3600.0 * rate, findings, p95_s, met });
             if met {

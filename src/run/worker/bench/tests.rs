@@ -15,7 +15,7 @@ use crate::{
     engine::{Demand, Engine, Feed, Limits, Model, Sequence, stand_in::Bytes},
     machine::energy::Meter,
     record::{
-        Mode, Placement, Settings,
+        Mode, Placement, Settings, SuiteShape,
         benchmark::{Figure, Measurements},
     },
     score::{quantile, quantile_interval},
@@ -145,12 +145,12 @@ fn every_timing_word_has_its_known_value_and_the_sweep_finds_the_knee() {
         assert_is(scenario.prefill_tokens_per_s.unwrap(), 1.0 / TOKEN_S);
         assert_is(scenario.decode_tokens_per_s.unwrap(), streams / STEP_S);
         assert_is(scenario.decode_tokens_per_s_per_stream.unwrap(), 1.0 / STEP_S);
-        assert_is(scenario.time_to_first_token_s.p50, streams * prefill_s);
-        assert_is(scenario.time_to_verdict_s.p99, streams * prefill_s);
-        assert_is(scenario.latency_s.p95, wave_s);
+        assert_is(scenario.time_to_first_token_s.p50.unwrap(), streams * prefill_s);
+        assert_is(scenario.time_to_verdict_s.p50.unwrap(), streams * prefill_s);
+        assert_is(scenario.latency_s.p50.unwrap(), wave_s);
         assert!(scenario.energy.is_none() && scenario.joules_per_finding.is_none());
     }
-    assert_is(measured.single.queue_s.p99, 0.0);
+    assert_is(measured.single.queue_s.p50.unwrap(), 0.0);
     let live = measured.live.unwrap().findings_per_hour;
     assert!((live.value / measured.backlog.findings_per_hour.value - 0.95).abs() < 1e-9);
     assert_eq!(measured.warnings, [""; 0]);
@@ -191,7 +191,8 @@ fn the_live_queue_waits_as_lindleys_recursion_says() {
         (0.95, verdict.p95, queue.p95),
         (0.99, verdict.p99, queue.p99),
     ] {
-        let wait = quantile(&mut expected, probability).unwrap();
+        let (wait, verdict, queue) =
+            (quantile(&mut expected, probability).unwrap(), verdict.unwrap(), queue.unwrap());
         assert!(
             (verdict.value - wait).abs() < 1e-6 && (queue.value + service_s - wait).abs() < 1e-6
         );
@@ -204,7 +205,9 @@ fn a_backlog_shares_within_a_lap_and_never_with_an_earlier_one() {
         (triage(&task::settings(Mode::Verdict)), Virtual::default(), Meter::default());
     let alike =
         (0..5).map(|id| Question::new(id.to_string(), format!("{id:x>EVIDENCE$}"), vec![1]));
-    let work = Workload::new(&triage, alike.collect(), Demand::default(), &drop).unwrap().sharing();
+    let work = Workload::new(&triage, alike.collect(), Demand::default(), &drop)
+        .unwrap()
+        .sharing(Vec::new());
     let mut rig = Rig::start(&model, &work, &model, &meter).unwrap();
     let prefilled =
         |round| super::round::scenario(&[round], 1.0, &meter).prefilled_tokens_per_finding;
@@ -248,11 +251,22 @@ fn any_stretch_of_the_work_has_about_the_mean_length_and_a_shape_gets_its_length
         assert!(mean.abs_diff(1505) < 120, "{mean}");
     }
     let length = |question: &Question| triage.unshared(&triage.job(question).unwrap().prompt);
+    let shaped = |findings: &[[usize; 2]]| {
+        shaped(&triage, &lenders, &SuiteShape::new(String::new(), 0, findings.to_vec()))
+    };
     assert_eq!(
-        shaped(&triage, &lenders, &[50, 3000]).unwrap().iter().map(length).collect::<Vec<_>>(),
+        Vec::from_iter(shaped(&[[50, 0], [3000, 0]]).unwrap().0.iter().map(length)),
         [50, 3000]
     );
-    assert!(shaped(&triage, &lenders, &[4000]).unwrap_err().to_string().contains("has room for"));
+    assert!(shaped(&[[4000, 0]]).unwrap_err().to_string().contains("has room for"));
+
+    // The trunk is read once, and each finding beyond what it reuses.
+    let (questions, trunk) = shaped(&[[400, 100], [500, 300], [600, 200], [700, 300]]).unwrap();
+    let work = Workload::new(&triage, questions, Demand::default(), &drop).unwrap().sharing(trunk);
+    let (model, meter) = (Virtual::default(), Meter::default());
+    let round = Rig::start(&model, &work, &model, &meter).unwrap().planned_round(4).unwrap();
+    let prefilled = super::round::scenario(&[round], 1.0, &meter).prefilled_tokens_per_finding;
+    assert!((prefilled - (300.0 + 1300.0) / 4.0).abs() < 2.0, "{prefilled}");
 }
 
 #[test]

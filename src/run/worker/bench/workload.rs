@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use crate::{
     decode::{Submission, tree},
-    engine::Demand,
-    record::Failure,
+    engine::{Demand, Token},
+    record::SuiteShape,
     task::{FindingKey, Question, Solver, Triage},
 };
 
@@ -21,6 +21,8 @@ pub struct Workload<'a> {
     pub refused: usize,
     /// How many findings in a row may share their beginnings.
     lap: usize,
+    /// For a shape: the prompt whose start each of the others has.
+    trunk: Vec<Token>,
 }
 
 impl<'a> Workload<'a> {
@@ -57,12 +59,11 @@ impl<'a> Workload<'a> {
         let mut ordered: Vec<_> = turns.into_iter().zip(sized).collect();
         ordered.sort_by_key(|(turn, _)| *turn);
         let questions = ordered.into_iter().map(|(_, (_, question))| question).collect();
-        Ok(Self { triage, questions, demand, mean_tokens, refused, lap: 1 })
+        Ok(Self { triage, questions, demand, mean_tokens, refused, lap: 1, trunk: Vec::new() })
     }
 
-    /// For real findings. What those of a shape have in common is an effect of their lent text.
-    pub fn sharing(mut self) -> Self {
-        self.lap = self.questions.len();
+    pub fn sharing(mut self, trunk: Vec<Token>) -> Self {
+        (self.lap, self.trunk) = (self.questions.len(), trunk);
         let (_, shared) = self.sorted(0..self.lap);
         self.demand.branches = tree::most_kept(&shared, &self.branches(&shared, false));
         self
@@ -71,7 +72,10 @@ impl<'a> Workload<'a> {
     /// With how many tokens each shares with the one before.
     fn sorted(&self, turns: Range<usize>) -> (Vec<Submission<FindingKey>>, Vec<usize>) {
         let mut jobs = Vec::from_iter(turns.map(|turn| self.job(turn)));
-        jobs.sort_by(|one, other| one.prompt.cmp(&other.prompt));
+        // Those that leave the trunk first come first, so that each stretch of it is read once.
+        jobs.sort_by_cached_key(|job| {
+            (tree::shared_start(&self.trunk, &job.prompt), job.prompt.clone())
+        });
         let with_earlier =
             jobs.array_windows().map(|[one, next]| tree::shared_start(&one.prompt, &next.prompt));
         let shared = [0].into_iter().chain(with_earlier).collect();
@@ -110,37 +114,54 @@ impl<'a> Workload<'a> {
     }
 }
 
-/// A question of each length, cut from the text of the others.
-pub fn shaped(triage: &Triage, lenders: &[Question], lengths: &[usize]) -> Result<Vec<Question>> {
-    let tokens = |question: &Question| -> Result<usize, Failure> {
-        Ok(triage.unshared(&triage.job(question)?.prompt))
+/// A question for each finding of the shape, cut from the text of the others, and their trunk. Each
+/// starts with as much of that as the finding reuses, so any few of them share as a whole night does.
+pub fn shaped(
+    triage: &Triage,
+    lenders: &[Question],
+    shape: &SuiteShape,
+) -> Result<(Vec<Question>, Vec<Token>)> {
+    let question = |index: usize, text: &str| {
+        Question::new(index.to_string(), text, lenders[0].repeats.clone())
     };
-    let of_length = |(index, length): (usize, &usize)| {
-        if *length > triage.most_unshared() {
-            bail!(
-                "the shape has a finding of {length} tokens, and the context has room for {}",
-                triage.most_unshared()
-            );
-        }
-        let (mut lent, mut text) = (lenders.iter().cycle().skip(index), String::new());
+    let prompt = |text: &str| triage.job(&question(0, text)).map(|job| job.prompt);
+    // What a prompt has around its finding.
+    let frame = triage.unshared(&prompt("a").map_err(|failure| anyhow!(failure.message))?) - 1;
+    let grown = |start: String, first_lender: usize, length: usize| {
+        let (mut lent, mut text) = (lenders.iter().cycle().skip(first_lender), start.clone());
         // No vocabulary comes near this many bytes for a token of ordinary text.
-        while text.len() < 16 * length {
+        while text.len() < start.len() + 16 * length {
             text += &lent.next().expect("a suite is never empty").evidence;
         }
-        let cut = |bytes| {
-            Question::new(
-                index.to_string(),
-                &text[..text.floor_char_boundary(bytes)],
-                lenders[0].repeats.clone(),
-            )
-        };
-        let (mut fits, mut too_long) = (1, text.len());
-        while too_long - fits > 1 {
+        let (mut fits, mut too_long) = (start.len().max(1), text.len());
+        while too_long > fits + 1 {
             let middle = fits.midpoint(too_long);
-            let is_short = tokens(&cut(middle)).is_ok_and(|tokens| tokens <= *length);
-            *(if is_short { &mut fits } else { &mut too_long }) = middle;
+            let cut = prompt(&text[..text.floor_char_boundary(middle)]);
+            *(if cut.is_ok_and(|cut| triage.unshared(&cut) <= length) {
+                &mut fits
+            } else {
+                &mut too_long
+            }) = middle;
         }
-        tokens(&cut(fits)).map(|_| cut(fits)).map_err(|failure| anyhow!(failure.message))
+        text[..text.floor_char_boundary(fits)].to_owned()
     };
-    lengths.iter().enumerate().map(of_length).collect()
+    let (mut questions, mut trunk) = (Vec::new(), String::new());
+    for (index, (length, reused)) in shape.findings().enumerate() {
+        let room = triage.most_unshared();
+        ensure!(
+            length <= room,
+            "the shape has a finding of {length} tokens, and the context has room for {room}"
+        );
+        // Its number sets it apart from the others, and must have room.
+        let start = if reused == 0 {
+            String::new()
+        } else {
+            grown(String::new(), 0, (reused + frame).min(length.saturating_sub(4)))
+        };
+        trunk = std::cmp::max_by_key(trunk, start.clone(), String::len);
+        let apart = char::from(b'A' + (index % 26) as u8);
+        questions
+            .push(question(index, &grown(format!("{start}{apart}{}", index / 26), index, length)));
+    }
+    Ok((questions, prompt(&trunk).unwrap_or_default()))
 }

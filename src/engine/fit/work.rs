@@ -1,0 +1,174 @@
+//! The cost model: what a finding takes, in the two units that reviews of hardware report.
+//!
+//! Rates give findings in an hour, and a need gives rates. `docs/benchmark.md` has its errors.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::Footprint;
+use crate::{read::read_json_text, record::SuiteShape};
+
+/// The mean depths of `llama-bench`'s usual tests, pp512 and tg128.
+const PREFILL_DEPTH: f64 = 256.0;
+const DECODE_DEPTH: f64 = 64.0;
+
+/// What the grammar forces in an answer.
+const FORCED_TOKENS: f64 = 20.0;
+
+/// The least and the most that a measured rate was of its estimate, on an x86-64 processor.
+const MEASURED_OF_ESTIMATED: (f64, f64) = (0.8, 1.2);
+
+/// In tokens a second, as `llama-bench` gives them for pp512 and tg128.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Rates {
+    pub prefill: f64,
+    pub decode: Option<f64>,
+}
+
+/// For one finding with all its repeats, in tokens of those two tests.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Work {
+    pub prefill_tokens: f64,
+    pub decode_tokens: f64,
+}
+
+/// What the model writes for a finding.
+pub struct Answers {
+    /// In each. With none, it only chooses a class.
+    pub tokens: usize,
+    pub repeats: u32,
+    pub at_once: usize,
+    /// Whether a finding that has another's text takes its answer.
+    pub are_copied: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Estimate {
+    pub findings_per_hour: f64,
+    /// `None` for a kind of device on which the error was never measured.
+    pub low: Option<f64>,
+    pub high: Option<f64>,
+}
+
+impl Work {
+    pub fn new(footprint: &Footprint, shape: &SuiteShape, answers: &Answers) -> Self {
+        let prefill_at = |depth: f64| footprint.slowdown(depth) / footprint.slowdown(PREFILL_DEPTH);
+        let asked = f64::from(answers.repeats)
+            * if answers.are_copied { 1.0 - shape.repeated } else { 1.0 };
+        let (written, start) = (answers.tokens as f64, shape.shared_tokens as f64);
+        let steps = (written - FORCED_TOKENS).max(0.0);
+        let (mut prefill, mut decode) = (0.0, 0.0);
+        for (own, reused) in shape.findings().map(|(own, reused)| (own as f64, reused as f64)) {
+            let depth = start + own + written / 2.0;
+            prefill += (own - reused) * prefill_at(start + reused.midpoint(own));
+            // Answers that are written at once read the weights together, and each does its own arithmetic.
+            prefill += asked * written * prefill_at(depth);
+            decode += asked
+                * steps
+                * (footprint.decode_slowdown(depth) - 1.0 + 1.0 / answers.at_once as f64);
+        }
+        let count = shape.own_tokens.len() as f64;
+        Self {
+            prefill_tokens: prefill / count,
+            decode_tokens: decode / count / footprint.decode_slowdown(DECODE_DEPTH),
+        }
+    }
+
+    /// Rates that keep up. Where answers are written, each of the two gets half of the time.
+    pub fn rates_for(self, findings_per_hour: f64) -> Rates {
+        let decodes = self.decode_tokens > 0.0;
+        let a_second = findings_per_hour / 3600.0 * if decodes { 2.0 } else { 1.0 };
+        Rates {
+            prefill: self.prefill_tokens * a_second,
+            decode: decodes.then_some(self.decode_tokens * a_second),
+        }
+    }
+
+    pub fn estimate(self, rates: Rates, is_measured_kind: bool) -> Result<Estimate> {
+        let decode = rates.decode.or((self.decode_tokens == 0.0).then_some(1.0));
+        let decode = decode
+            .context("answers with reasons need a decode rate too; or give --mode verdict")?;
+        let rate =
+            3600.0 / (self.prefill_tokens.max(1.0) / rates.prefill + self.decode_tokens / decode);
+        let (low, high) = is_measured_kind
+            .then_some(MEASURED_OF_ESTIMATED)
+            .map(|(low, high)| (low * rate, high * rate))
+            .unzip();
+        Ok(Estimate { findings_per_hour: rate, low, high })
+    }
+}
+
+/// What `llama-bench -o json` or `-o jsonl` wrote.
+pub struct LlamaBench(Vec<Test>);
+
+#[derive(Deserialize)]
+struct Test {
+    #[serde(default)]
+    cpu_info: String,
+    #[serde(default)]
+    gpu_info: String,
+    model_size: f64,
+    n_prompt: u32,
+    n_gen: u32,
+    #[serde(default)]
+    n_depth: u32,
+    avg_ts: f64,
+}
+
+impl LlamaBench {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let text = read_json_text(path, 16)?;
+            let tests: Vec<Test> = match text.trim_start().starts_with('[') {
+                true => serde_json::from_str(&text)?,
+                false => serde_json::Deserializer::from_str(&text)
+                    .into_iter()
+                    .collect::<Result<_, _>>()?,
+            };
+            ensure!(
+                !tests.is_empty() && tests.iter().all(|test| test.avg_ts > 0.0),
+                "it has no test, or one with no rate"
+            );
+            Ok(Self(tests))
+        };
+        read().with_context(|| format!("cannot read {} as the JSON of llama-bench", path.display()))
+    }
+
+    pub fn has_gpu(&self) -> bool {
+        self.0.iter().any(|test| !test.gpu_info.is_empty())
+    }
+
+    pub fn is_of_x86_processor(&self) -> bool {
+        !self.has_gpu()
+            && self
+                .0
+                .iter()
+                .all(|test| ["AMD", "Intel"].iter().any(|maker| test.cpu_info.contains(maker)))
+    }
+
+    /// Of the tests on a file of this model's size, as they would be at the usual lengths.
+    pub fn rates(&self, footprint: &Footprint) -> Result<Rates> {
+        let own = self
+            .0
+            .iter()
+            .filter(|test| (test.model_size / footprint.weight_bytes() as f64 - 1.0).abs() < 0.15);
+        // A short prompt does not fill the device, and tells little of a batch.
+        let reading =
+            own.clone().filter(|test| test.n_gen == 0 && test.n_prompt >= 128).map(|test| {
+                let depth = f64::from(test.n_depth) + f64::from(test.n_prompt) / 2.0;
+                test.avg_ts * footprint.slowdown(depth) / footprint.slowdown(PREFILL_DEPTH)
+            });
+        let writing = own.filter(|test| test.n_prompt == 0).map(|test| {
+            let depth = f64::from(test.n_depth) + f64::from(test.n_gen) / 2.0;
+            test.avg_ts * footprint.decode_slowdown(depth) / footprint.decode_slowdown(DECODE_DEPTH)
+        });
+        // Of several settings, a user would run the best.
+        let prefill = reading.reduce(f64::max);
+        let prefill = prefill.context(
+            "llama-bench's file has no prompt test of 128 tokens or more on a model of this size",
+        )?;
+        Ok(Rates { prefill, decode: writing.reduce(f64::max) })
+    }
+}

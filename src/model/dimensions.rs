@@ -1,0 +1,178 @@
+//! The header that a catalog model's GGUF file will have, before that file is here.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::{
+    Quantization,
+    gguf::{self, Header, Tensor},
+};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dimensions {
+    layers: u64,
+    width: u64,
+    feed_forward: u64,
+    heads: u64,
+    key_heads: u64,
+    head_width: u64,
+    vocabulary: u64,
+    tied: bool,
+    pub context: usize,
+    tokenizer_bytes: u64,
+    window: Option<Window>,
+    recurrent: Option<Recurrent>,
+    experts: Option<Experts>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+struct Window {
+    every: u64,
+    tokens: u64,
+    key_heads: u64,
+    head_width: u64,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+struct Recurrent {
+    every: u64,
+    kernel: u64,
+    state: u64,
+    groups: u64,
+    heads: u64,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+struct Experts {
+    count: u64,
+    used: u64,
+    feed_forward: u64,
+}
+
+impl Dimensions {
+    fn window_in(&self, layer: u64) -> Option<Window> {
+        self.window.filter(|window| !(layer + 1).is_multiple_of(window.every))
+    }
+
+    /// With their shapes, the innermost size first.
+    fn tensors_of(&self, layer: u64) -> Vec<(&'static str, Vec<u64>)> {
+        let Self { width, feed_forward, heads, .. } = *self;
+        let mut tensors = vec![
+            ("attn_norm", vec![width]),
+            ("ffn_norm", vec![width]),
+            ("ffn_gate", vec![width, feed_forward]),
+            ("ffn_up", vec![width, feed_forward]),
+            ("ffn_down", vec![feed_forward, width]),
+        ];
+        if let Some(Experts { count, feed_forward, .. }) = self.experts {
+            tensors.push(("ffn_gate_up_exps", vec![width, 2 * feed_forward, count]));
+            tensors.push(("ffn_down_exps", vec![feed_forward, width, count]));
+        }
+        if let Some(own) = self.recurrent.filter(|own| !(layer + 1).is_multiple_of(own.every)) {
+            let (inner, mixed) = (own.heads * own.state, (own.heads + 2 * own.groups) * own.state);
+            tensors.extend([
+                ("attn_qkv", vec![width, mixed]),
+                ("attn_gate", vec![width, inner]),
+                ("ssm_out", vec![inner, width]),
+                ("ssm_conv1d", vec![own.kernel * mixed]),
+            ]);
+            return tensors;
+        }
+        let window = self.window_in(layer);
+        let (key_heads, head) =
+            window.map_or((self.key_heads, self.head_width), |own| (own.key_heads, own.head_width));
+        // The recurrent family has a gate beside each query.
+        let queries = heads * head * (1 + u64::from(self.recurrent.is_some()));
+        tensors.extend([
+            ("attn_q", vec![width, queries]),
+            ("attn_k", vec![width, key_heads * head]),
+            ("attn_output", vec![heads * head, width]),
+        ]);
+        tensors.extend(
+            (self.window.is_none() || window.is_some())
+                .then(|| ("attn_v", vec![width, key_heads * head])),
+        );
+        tensors
+    }
+
+    /// As llama.cpp mixes types in the catalog's quantizations. Any other goes by its nominal bits.
+    fn bytes(&self, quantization: Quantization, part: &str, layer: u64, shape: &[u64]) -> u64 {
+        const Q4_0: u32 = 2;
+        const Q5_0: u32 = 6;
+        const Q8_0: u32 = 8;
+        const Q6_K: u32 = 14;
+        let (elements, eighth) = (shape.iter().product(), self.layers / 8);
+        let is_output = part == "output" || (part == "token_embd" && self.tied);
+        let has_more_bits = ["attn_v", "attn_qkv", "ffn_down", "ffn_down_exps"].contains(&part)
+            && (layer < eighth || layer >= 7 * self.layers / 8 || (layer - eighth) % 3 == 2);
+        let fits_blocks = shape[0].is_multiple_of(256);
+        let widest = if fits_blocks { Q6_K } else { Q8_0 };
+        let ggml_type = match quantization.name {
+            _ if shape.len() == 1 => Some(0),
+            "Q8_0" => Some(Q8_0),
+            "Q4_0" | "Q4_K_M" if is_output => Some(widest),
+            "Q4_K_M" if has_more_bits => Some(widest),
+            "Q4_K_M" if !fits_blocks => Some(Q5_0),
+            "Q4_0" | "Q4_K_M" => Some(Q4_0),
+            _ => None,
+        };
+        let exact = ggml_type.and_then(|ggml_type| gguf::bytes_of(ggml_type, elements));
+        exact.unwrap_or((elements as f64 * quantization.nominal_bits() / 8.0) as u64)
+    }
+
+    pub fn header(&self, quantization: Quantization) -> Header {
+        let tensor = |name: String, part: &str, layer, shape: Vec<u64>| {
+            let bytes = self.bytes(quantization, part, layer, &shape);
+            Tensor { name: name + ".weight", shape, ggml_type: 0, offset: 0, bytes }
+        };
+        let table = vec![self.width, self.vocabulary];
+        let outer = [("token_embd", table.clone()), ("output_norm", vec![self.width])].into_iter();
+        let outer = outer.chain((!self.tied).then_some(("output", table)));
+        let mut tensors =
+            Vec::from_iter(outer.map(|(part, shape)| tensor(part.to_owned(), part, 0, shape)));
+        for layer in 0..self.layers {
+            let own = self.tensors_of(layer).into_iter();
+            tensors.extend(
+                own.map(|(part, shape)| tensor(format!("blk.{layer}.{part}"), part, layer, shape)),
+            );
+        }
+        let key_heads = |layer| self.window_in(layer).map_or(self.key_heads, |own| own.key_heads);
+        let mut numbers = vec![
+            ("block_count", self.layers),
+            ("embedding_length", self.width),
+            ("feed_forward_length", self.feed_forward),
+            ("attention.head_count", self.heads),
+            ("attention.key_length", self.head_width),
+            ("attention.value_length", self.head_width),
+        ];
+        numbers.extend(self.window.into_iter().flat_map(|own| {
+            [
+                ("attention.sliding_window", own.tokens),
+                ("attention.sliding_window_pattern", own.every),
+                ("attention.key_length_swa", own.head_width),
+                ("attention.value_length_swa", own.head_width),
+            ]
+        }));
+        numbers.extend(self.recurrent.into_iter().flat_map(|own| {
+            [
+                ("ssm.conv_kernel", own.kernel),
+                ("ssm.inner_size", own.heads * own.state),
+                ("ssm.state_size", own.state),
+                ("ssm.group_count", own.groups),
+            ]
+        }));
+        numbers.extend(self.experts.into_iter().flat_map(|own| {
+            [
+                ("expert_count", own.count),
+                ("expert_used_count", own.used),
+                ("expert_feed_forward_length", own.feed_forward),
+            ]
+        }));
+        let mut numbers =
+            HashMap::from_iter(numbers.into_iter().map(|(key, number)| (key, vec![number])));
+        numbers.insert("attention.head_count_kv", (0..self.layers).map(key_heads).collect());
+        Header::supposed(numbers, tensors, self.tokenizer_bytes)
+    }
+}
