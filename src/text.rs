@@ -56,6 +56,33 @@ pub fn clipped(text: &str, columns: usize) -> String {
     text
 }
 
+/// A run's name in about so many columns. Its quantization, which ends it or precedes a bracket, stays.
+#[cfg(feature = "cli")]
+pub fn short_name(name: &str, columns: usize) -> String {
+    let length = |text: &str| text.chars().count();
+    let name =
+        name.split_once(" (").filter(|_| length(name) > columns).map_or(name, |(start, _)| start);
+    if length(name) <= columns {
+        return name.to_owned();
+    }
+    let end = String::from_iter(name.chars().skip(length(name) - columns * 3 / 5));
+    clipped(name, columns - length(&end)) + &end
+}
+
+/// Such as `. Did you mean x?`, or nothing where no name is close.
+pub fn suggestion<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(typed, names).map(|name| format!(". Did you mean {name}?")).unwrap_or_default()
+}
+
+pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = excerpt(typed).to_lowercase();
+    let rated = names.into_iter().map(|name| (strsim::jaro_winkler(&typed, name), name));
+    rated
+        .filter(|(likeness, _)| *likeness > 0.82)
+        .min_by(|one, other| other.0.total_cmp(&one.0))
+        .map(|(_, name)| name)
+}
+
 /// In any letter case, and `*` stands for any text.
 pub fn matches_pattern(pattern: &str, text: &str) -> bool {
     let (pattern, text) = (pattern.to_lowercase(), text.to_lowercase());
@@ -108,7 +135,12 @@ pub fn binary_bytes(count: u64) -> String {
 
 pub fn interval(low: Option<f64>, high: Option<f64>) -> String {
     match low {
-        Some(_) => format!("{} to {}", decimal(low), decimal(high)),
+        // An upper end may be rounded up.
+        Some(_) => format!(
+            "{} to {}",
+            decimal(low),
+            decimal(high.map(|high| if (99.95..100.0).contains(&high) { 100.0 } else { high }))
+        ),
         None => "not estimable".to_owned(),
     }
 }

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +49,28 @@ def of_toolchain(foreign: list[str], licences: Path) -> list[Json]:
     return components
 
 
+def supply_licence(crate: Path, licences: Path) -> None:
+    """For a crate that names its licence and ships no text of it."""
+    if any(LICENCE.search(file.name) for file in crate.iterdir()):
+        return
+    package = tomllib.loads((crate / "Cargo.toml").read_text())["package"]
+    if "Apache-2.0" in package["license"]:
+        text = Path("LICENSE-APACHE").read_text()
+    elif package["license"] == "MIT":
+        holders = ", ".join(package.get("authors") or [f"The authors of {package['name']}"])
+        terms = Path("LICENSE-MIT").read_text()
+        text = f"Copyright (c) {holders}\n\n{terms[terms.index('Permission is hereby') :]}"
+    else:
+        sys.exit(f"{crate.name} ships no text of its licence, {package['license']}")
+    (licences / crate.name).mkdir(parents=True, exist_ok=True)
+    (licences / crate.name / "LICENSE").write_text(text)
+
+
 def write_lists(features: str, crates: set[Path], foreign: list[str], root: Path) -> None:
     """`crates` are the folders of those compiled, and `foreign` the libraries of this system."""
     licences = root / "licences"
+    for crate in crates:
+        supply_licence(crate, licences)
     # cargo-about reports a crate's own licence, and not that of the C or C++ code inside it.
     for crate in (crate for crate in crates if re.search(r"-sys(-\d|$)", crate.name)):
         for file in crate.glob("**/*"):

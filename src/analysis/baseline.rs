@@ -62,6 +62,8 @@ pub struct File {
     pub path: String,
     #[serde(skip)]
     pub rank: usize,
+    #[serde(skip)]
+    pub is_unfinished: bool,
     pub quantization: Option<String>,
     pub imatrix_sha256: Option<String>,
     pub file_bytes: Option<u64>,
@@ -202,6 +204,7 @@ impl File {
             name: entry.name.clone(),
             path: entry.path.clone(),
             rank: entry.rank,
+            is_unfinished: entry.summary.is_unfinished(),
             quantization: entry.model().weights().map(|weights| weights.quantization.clone()),
             imatrix_sha256: entry
                 .model()

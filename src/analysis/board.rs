@@ -14,6 +14,9 @@ use crate::{
 #[derive(Serialize)]
 pub struct Board {
     pub suite: String,
+    /// With what tells it from another board of that name.
+    #[serde(skip)]
+    pub title: String,
     pub suite_sha256: String,
     pub labels_sha256: String,
     /// Complete runs first.
@@ -73,6 +76,7 @@ impl Board {
         let (suite_sha256, labels_sha256) = runs[0].asked();
         Self {
             suite: runs[0].facts().suite.clone(),
+            title: runs[0].facts().suite.clone(),
             suite_sha256: suite_sha256.to_owned(),
             labels_sha256: labels_sha256.to_owned(),
             leaders: leaders

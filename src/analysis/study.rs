@@ -83,7 +83,11 @@ impl Study {
             let board = Board::new(group, &criteria.profiles);
             Ok(Board { cascade: Cascade::among(&board.runs, options)?, ..board })
         };
-        let boards = groups.into_iter().map(board).collect::<Result<_>>()?;
+        let mut boards: Vec<Board> = groups.into_iter().map(board).collect::<Result<_>>()?;
+        for (place, _) in names::namesakes(boards.iter().map(|board| &board.suite)) {
+            let board = &mut boards[place];
+            board.title += &format!(" as in {}", board.runs[0].path);
+        }
         Ok(Self {
             boards,
             damage: Vec::new(),

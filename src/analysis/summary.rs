@@ -45,6 +45,9 @@ pub struct Summary {
     /// Whether the labelled findings can stand for all.
     #[serde(skip)]
     pub representative: bool,
+    /// The threats and the harmless findings that the labelled ones stand for, where those have weights.
+    #[serde(skip)]
+    pub stands_for: Option<[f64; 2]>,
     #[serde(skip)]
     pub extremes: BTreeMap<Key, Extremes>,
     #[serde(skip)]
@@ -94,7 +97,15 @@ impl Summary {
     ) -> Result<Self> {
         let scored = Scored::new(labels, &answers, options)?;
         let scores = scored.scores.clone();
+        let weight_of = |class| {
+            let own = labels.iter().filter(|label| label.class == Some(class));
+            own.map(|label| label.weight.unwrap_or(1.0)).sum()
+        };
         Ok(Self {
+            stands_for: scores
+                .weighted_baselines
+                .as_ref()
+                .map(|_| [Class::Tp, Class::Fp].map(weight_of)),
             model_labelled: Label::count_by_model(labels),
             confidences: Confidences::of(&answers),
             has_own_points: options.points != Points::default(),
@@ -165,6 +176,7 @@ impl Summary {
         Self {
             complete: scores.counts.failed == 0 && !has_unread_input,
             model_labelled: published.model_labelled,
+            stands_for: None,
             confidences: Confidences::None,
             has_own_points: false,
             run: Some(run),
@@ -195,6 +207,11 @@ impl Summary {
             self.scores.counts.labelled,
             self.scores.counts.findings,
         )
+    }
+
+    /// Whether some findings were never tried. Those that were are then no fair sample.
+    pub fn is_unfinished(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| self.scores.counts.failed > run.errors.values().sum())
     }
 
     pub fn is_success(&self) -> bool {

@@ -100,8 +100,7 @@ fn what_labels_teach(words: &StoredRun) -> Result<String> {
 
 /// In a child process, so that the one which reads findings never opens a connection.
 fn pull_if_absent(model: &Spec) -> Result<()> {
-    let places = Places::of(model)?;
-    if places.unquantized().or_else(|| places.gguf(model.quantization_or_default()?)).is_some() {
+    if Places::of(model)?.can_give(model.quantization_or_default().unwrap_or_default()) {
         return Ok(());
     }
     let mut pull = Command::new(std::env::current_exe()?);

@@ -1,12 +1,12 @@
-//! The man pages and the shells' completions, for `scripts/release`.
+//! The man pages and the shells' completions.
 
 use std::{fs, path::PathBuf};
 
 use anyhow::{Context, Result};
-use clap::CommandFactory;
+
 use clap_complete::Shell;
 
-use super::Outcome;
+use super::{Outcome, help, output::Output};
 
 /// Where each shell looks for them.
 const COMPLETIONS: [(Shell, &str); 4] = [
@@ -29,14 +29,16 @@ pub fn execute(Arguments { folder }: Arguments) -> Result<Outcome> {
             .with_context(|| format!("cannot create {}", path.display()))
             .map(|()| path)
     };
-    clap_mangen::generate_to(super::Arguments::command(), create("man/man1")?)?;
+    clap_mangen::generate_to(help::command(), create("man/man1")?)?;
     for (shell, name) in COMPLETIONS {
-        clap_complete::generate_to(
-            shell,
-            &mut super::Arguments::command(),
-            "airgauge",
-            create(name)?,
-        )?;
+        clap_complete::generate_to(shell, &mut help::command(), "airgauge", create(name)?)?;
     }
     Ok(Outcome::Success)
+}
+
+pub fn complete(shell: Shell) -> Result<Outcome> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut help::command(), "airgauge", &mut script);
+    let script = String::from_utf8(script)?;
+    Output { json: false }.print(&(), || script).map(|()| Outcome::Success)
 }

@@ -13,6 +13,7 @@ mod doctor;
 mod findings;
 mod fit;
 mod hardware;
+mod help;
 mod imatrix;
 mod import;
 mod inputs;
@@ -29,7 +30,9 @@ mod publish;
 mod replies;
 mod report;
 mod run;
+mod runs;
 mod score;
+mod store;
 mod sweep;
 mod work;
 mod yardstick;
@@ -37,7 +40,7 @@ mod yardstick;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{FromArgMatches, Parser, Subcommand};
 
 use crate::{
     machine::{self, Seal},
@@ -62,7 +65,7 @@ enum Command {
     Demo(demo::Arguments),
     /// Have a model triage findings or audit code, and score it
     Run(run::Arguments),
-    /// Learn verdicts from your analysts' labels, and score them on findings that did not teach
+    /// Learn verdicts from your analysts' labels, and score them on other findings
     Learn(learn::Arguments),
     /// Score a run, or verdicts or audits that were made elsewhere
     Score(score::Arguments),
@@ -70,11 +73,11 @@ enum Command {
     Bench(bench::Arguments),
     /// Rank runs, measure what a quantization loses, and set machines side by side
     Compare(compare::Arguments),
-    /// Find which findings may be closed without a person, with a bound on missed threats
+    /// Find which findings may safely be closed without a person
     Calibrate(calibrate::Arguments),
     /// Write a report on runs and machines, as HTML, Markdown, CSV or SARIF
     Report(report::Arguments),
-    /// Run models by quantizations by prompts by settings, here or under Slurm, and compare them
+    /// Run several models, quantizations or settings, and compare them
     Sweep(sweep::Arguments),
     /// Join the shards of a run
     Merge(merge::Arguments),
@@ -84,9 +87,9 @@ enum Command {
     Label(label::Arguments),
     /// Print what the model would be shown, as JSON Lines
     Prompts(prompts::Arguments),
-    /// Make a run of verdicts from elsewhere, or of a vendor's replies to `prompts --format openai-batch`
+    /// Make a run of verdicts from elsewhere, or of a vendor's replies
     Replies(replies::Arguments),
-    /// List, pull, convert, quantize, fit and verify models
+    /// List, pull, quantize and remove models, and see which fit
     Models(models::Arguments),
     /// Carry the program, models, suites and prompts to a machine with no network
     Bundle(bundle::Arguments),
@@ -98,6 +101,10 @@ enum Command {
     Verify(proof::Verify),
     /// Report what this machine and build can do, and what to do about each problem
     Doctor(doctor::Arguments),
+    /// List the runs in a folder
+    Runs(runs::Arguments),
+    /// Print the script that completes commands and flags in your shell
+    Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     Manual(manual::Arguments),
     #[command(hide = true)]
@@ -123,7 +130,9 @@ impl Outcome {
 /// Runs the `airgauge` command.
 pub fn main() -> ExitCode {
     machine::forbid_core_dumps();
-    match dispatch(Arguments::parse().command) {
+    let parsed =
+        help::command().try_get_matches().and_then(|matches| Arguments::from_arg_matches(&matches));
+    match dispatch(parsed.unwrap_or_else(|error| help::with_suggestion(error).exit()).command) {
         Ok(Outcome::Success) => ExitCode::SUCCESS,
         Ok(Outcome::Shortfall) => ExitCode::from(1),
         Err(error) => {
@@ -162,6 +171,8 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Sign(arguments) => proof::sign(arguments),
         Command::Verify(arguments) => proof::verify(arguments),
         Command::Manual(arguments) => manual::execute(arguments),
+        Command::Completions { shell } => manual::complete(shell),
+        Command::Runs(arguments) => runs::execute(arguments),
         Command::Import(arguments) => import::execute(arguments),
         Command::Label(arguments) => label::execute(arguments),
         Command::Prompts(arguments) => prompts::execute(arguments),

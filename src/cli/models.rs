@@ -1,7 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use serde::Serialize;
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{
@@ -9,14 +8,14 @@ use super::{
     destination::{self, Force},
     fit, imatrix,
     output::Output,
+    store,
 };
 use crate::{
     engine::Kind,
     machine::Seal,
-    model::{Quantization, Repository, Source, Spec, Store, Weights, catalog, elsewhere},
-    render::{Page, row},
+    model::{Quantization, Spec, Weights},
     run,
-    text::{bytes, clipped, printable},
+    text::bytes,
 };
 
 #[derive(clap::Args)]
@@ -31,6 +30,16 @@ pub struct Arguments {
 enum Command {
     /// Show the catalog, and what is in the store (AIRGAUGE_HOME, by default ~/.airgauge)
     List,
+    /// Describe a model of the catalog or the store
+    Show {
+        /// A catalog name or owner/repo
+        model: String,
+    },
+    /// Remove a model from the store, or with :QUANT only that file of it
+    Rm {
+        /// A catalog name or owner/repo, with or without :QUANT
+        model: String,
+    },
     /// Download a model into the store. This is the only command that uses the network
     Pull {
         /// A catalog name or owner/repo, with or without :QUANT
@@ -74,7 +83,9 @@ struct Derivation {
 pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
     let seal = (!matches!(command, Command::Pull { .. })).then(Seal::apply);
     match command {
-        Command::List => list(output)?,
+        Command::List => store::list(output)?,
+        Command::Show { model } => store::show(&Spec::parse(&model)?, output)?,
+        Command::Rm { model } => store::remove(&Spec::parse(&model)?, output)?,
         Command::Pull { model, revision } => {
             pull(&Spec::parse(&model)?, revision.as_deref(), output)?
         }
@@ -84,83 +95,15 @@ pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
             imatrix::execute(*arguments, &seal.expect("it is no pull"), output)?
         }
         Command::Fit(arguments) => fit::execute(*arguments, output)?,
-        Command::Verify { model } => return verify(model.as_deref(), output),
+        Command::Verify { model } => return store::verify(model.as_deref(), output),
     }
     Ok(Outcome::Success)
 }
 
-fn list(output: Output) -> Result<()> {
-    let store = Store::from_environment()?;
-    let repositories = store.readable_repositories()?;
-    let manifests: Vec<_> = repositories.iter().map(|repo| &repo.manifest).collect();
-    let elsewhere = elsewhere::list();
-    let listing = json!({"home": store.home.to_string_lossy(), "catalog": catalog::entries(), "store": manifests, "elsewhere": elsewhere});
-    output.print(&listing, || {
-        let mut page = Page::default();
-        write_catalog(&mut page);
-        page.paragraph(&format!(
-            "In {}{}",
-            store.home.display(),
-            if repositories.is_empty() { ": nothing yet" } else { "" }
-        ));
-        let mut rows = Vec::new();
-        for repo in &repositories {
-            let weights = repo.manifest.files.iter().filter(|(file, _)| {
-                (file.ends_with(".gguf") || file.ends_with(".safetensors"))
-                    && repo.folder.join(file).exists()
-            });
-            rows.extend(weights.map(|(file, stored)| {
-                row![printable(repo.name()), printable(file), bytes(stored.bytes)]
-            }));
-        }
-        page.table("<<>", &rows);
-        if !elsewhere.is_empty() {
-            page.paragraph("In the Hugging Face cache and Ollama's store, and used from there");
-            let row = |found: &elsewhere::Listed| {
-                row![clipped(&found.model, 44), clipped(&found.file, 42), bytes(found.bytes)]
-            };
-            page.table("<<>", &elsewhere.iter().map(row).collect::<Vec<_>>());
-        }
-        page.into_text()
-    })
-}
-
-fn write_catalog(page: &mut Page) {
-    let mut rows = vec![row!["model", "memory", "download", "licence", "THOR", ""]];
-    rows.extend(catalog::entries().iter().map(|entry| {
-        let thor = entry.thor.as_ref().map_or("-".to_owned(), |thor| {
-            format!(
-                "{:.1} / {:.1} / {:.1}",
-                thor.balanced_ots, thor.critical_miss_rate, thor.false_review_load
-            )
-        });
-        let remark = match (entry.smoke_test, entry.verified) {
-            (true, _) => "too small to rely on",
-            (false, false) => "unverified",
-            (false, true) => "",
-        };
-        let (memory, download) =
-            (format!("{} GB", entry.memory_gb), format!("{} GB", entry.download_gb));
-        row![entry.full_name(), memory, download, entry.licence, thor, remark]
-    }));
-    page.paragraph("Catalog");
-    page.table("<>><<<", &rows);
-    page.paragraph(
-        "THOR: balanced OTS / critical misses / false review load in Nextron's benchmark (August \
-         2026), for the model and not for the quantized file. Unverified: not yet downloaded and \
-         run by this project.",
-    );
-    for entry in catalog::entries() {
-        entry
-            .measured
-            .iter()
-            .for_each(|measured| page.labelled(&format!("{:16}", entry.name), measured));
-    }
-}
-
 #[cfg(feature = "fetch")]
 fn pull(spec: &Spec, revision: Option<&str>, output: Output) -> Result<()> {
-    let repo = crate::model::fetch::pull(&Store::from_environment()?, spec, revision)?;
+    let repo =
+        crate::model::fetch::pull(&crate::model::Store::from_environment()?, spec, revision)?;
     output.print(&repo.manifest, || {
         let revision = crate::digest::short(repo.manifest.revision.as_deref().unwrap_or_default());
         format!("{} at revision {revision} is in {}\n", spec.name, repo.folder.display())
@@ -207,59 +150,4 @@ fn derive(arguments: Derivation, default: Option<Quantization>, output: Output) 
             summary.quantization
         )
     })
-}
-
-#[derive(Serialize)]
-struct Checked {
-    repository: String,
-    file: String,
-    ok: bool,
-    problem: Option<String>,
-}
-
-fn verify(model: Option<&str>, output: Output) -> Result<Outcome> {
-    let store = Store::from_environment()?;
-    let (repositories, faults) = match model.map(Spec::parse).transpose()? {
-        None => store.repositories()?,
-        Some(Spec { source: Source::Hub { repository, .. }, .. }) => {
-            (vec![store.repository(&repository)?], Vec::new())
-        }
-        Some(spec) => {
-            bail!("{} is outside the store, which has no digest to check it against", spec.name)
-        }
-    };
-    let check = |repo: &Repository, file: &String| {
-        let problem = repo.verify(file).err().map(|error| format!("{error:#}"));
-        Checked {
-            repository: repo.manifest.repository.clone(),
-            file: file.clone(),
-            ok: problem.is_none(),
-            problem,
-        }
-    };
-    let damaged = |fault| Checked {
-        repository: String::new(),
-        file: "manifest.json".to_owned(),
-        ok: false,
-        problem: Some(fault),
-    };
-    let mut checked = Vec::from_iter(faults.into_iter().map(damaged));
-    for repo in &repositories {
-        // Deleting a derived file is how its space is taken back.
-        let is_expected = |file: &&String| {
-            repo.manifest.files[*file].derived.is_none() || repo.folder.join(file).exists()
-        };
-        checked
-            .extend(repo.manifest.files.keys().filter(is_expected).map(|file| check(repo, file)));
-    }
-    ensure!(!checked.is_empty(), "there is nothing to verify in {}", store.home.display());
-    let ok = checked.iter().all(|file| file.ok);
-    output.print(&json!({"ok": ok, "files": checked}), || {
-        let line = |file: &Checked| match &file.problem {
-            None => format!("ok      {}/{}", file.repository, file.file),
-            Some(problem) => format!("FAILED  {problem}"),
-        };
-        checked.iter().map(|file| printable(&line(file)) + "\n").collect()
-    })?;
-    Ok(Outcome::success_if(ok))
 }

@@ -39,7 +39,7 @@ pub fn import_path(
     };
     let mut others = Vec::new();
     if suite::bundled(path).is_some() || !path.is_dir() {
-        import(suite::open(path)?, false)?;
+        import(suite::open(path).map_err(|error| with_suggestion(error, path))?, false)?;
     } else {
         let is_shown = |entry: &walkdir::DirEntry| {
             entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
@@ -83,4 +83,12 @@ pub fn import_path(
         return Err(Error::in_file(path, cause.to_owned() + &example.unwrap_or_default()));
     }
     Ok(intakes)
+}
+
+fn with_suggestion(mut error: Error, path: &Path) -> Error {
+    if !path.exists() && path.extension().is_none() {
+        let names = suite::bundled_names().into_iter().chain([crate::project::STARTER]);
+        error.cause += &crate::text::suggestion(&path.to_string_lossy(), names);
+    }
+    error
 }

@@ -112,6 +112,11 @@ impl Places {
             .or_else(|| self.in_cache(Snapshot::safetensors))
     }
 
+    /// Whether that quantization is here, or can be derived with no download.
+    pub fn can_give(&self, quantization: &str) -> bool {
+        self.gguf(quantization).or_else(|| self.unquantized()).is_some()
+    }
+
     /// What a quantization can be derived from.
     pub fn unquantized(&self) -> Option<Located> {
         let float = || Quantization::FLOATS.iter().find_map(|float| self.gguf(float.name));

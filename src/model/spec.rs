@@ -8,7 +8,7 @@ use super::{
     catalog::{self, Entry},
     elsewhere,
 };
-use crate::read::exists;
+use crate::{read::exists, text::suggestion};
 
 #[derive(Debug)]
 pub struct Spec {
@@ -71,7 +71,9 @@ impl Spec {
             }
             Some(_) => bail!("{name}: no such file or folder"),
             None => in_ollama(text).with_context(|| {
-                format!("{name}: no such file, folder or model; see `airgauge models list`")
+                let close =
+                    suggestion(name, catalog::entries().iter().map(|entry| entry.name.as_str()));
+                format!("{name}: no such file, folder or model; see `airgauge models list`{close}")
             })?,
         }
     }

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs::{self, File},
-    path::PathBuf,
+    path::{Component, Path, PathBuf},
     time::Duration,
 };
 
@@ -161,6 +161,38 @@ impl Repository {
         fs::write(readable.path(), serde_json::to_string_pretty(&self.manifest)? + "\n")
             .with_context(|| format!("cannot write {}", path.display()))?;
         unfinished.finish_with(readable)
+    }
+
+    /// Removes the listed files, or those of one quantization, and gives the size of each.
+    pub fn remove(&mut self, quantization: Option<&str>) -> Result<BTreeMap<String, u64>> {
+        let _lock = self.lock()?;
+        let mut names = Vec::from_iter(self.manifest.files.keys().cloned());
+        if let Some(quantization) = quantization {
+            names = in_quantization(names, String::as_str, quantization);
+            ensure!(!names.is_empty(), "the store has no {quantization} file of {}", self.name());
+        }
+        let mut removed = BTreeMap::new();
+        for name in names {
+            // A manifest may have been copied from anywhere.
+            let is_inside =
+                Path::new(&name).components().all(|part| matches!(part, Component::Normal(_)));
+            ensure!(
+                is_inside,
+                "the manifest in {} names {name}, which is outside it",
+                self.folder.display()
+            );
+            let path = self.folder.join(&name);
+            if let Ok(file) = path.symlink_metadata() {
+                fs::remove_file(&path)
+                    .with_context(|| format!("cannot remove {}", path.display()))?;
+                removed.insert(name.clone(), file.len());
+            }
+            self.manifest.files.remove(&name);
+        }
+        if self.manifest.files.is_empty() {
+            self.manifest.revision = None;
+        }
+        self.save().map(|()| removed)
     }
 
     /// The first file of the GGUF model in this quantization, if it is here.

@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::{
+    page::kept,
     row,
     sheet::{self, as_name, as_text},
 };
@@ -31,10 +32,6 @@ pub fn starts_ours(text: &str) -> bool {
 
 fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
-}
-
-fn kept<T>(cells: impl IntoIterator<Item = T>, is_kept: &[bool]) -> impl Iterator<Item = T> {
-    cells.into_iter().zip(is_kept).filter_map(|(cell, is_kept)| is_kept.then_some(cell))
 }
 
 pub fn write_machines(study: &Study, out: &mut dyn Write) -> Result<()> {

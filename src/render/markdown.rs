@@ -47,6 +47,9 @@ impl Page {
                 Block::Heading(text) => format!("## {}", as_text(&text)),
                 Block::Caption(text) => format!("### {}", as_text(&text)),
                 Block::Paragraph(text) => as_line(&text),
+                Block::Answer(question, text) => {
+                    format!("**{}** {}", as_text(&question), as_text(&text))
+                }
                 Block::Bullet(text) => format!("- {}", as_line(&text)),
                 Block::Labelled(label, text) => {
                     format!("- **{}** {}", as_text(&label), as_text(&text))

@@ -12,6 +12,8 @@ pub enum Block {
     /// Names what follows.
     Caption(String),
     Paragraph(String),
+    /// A question that the reader came with.
+    Answer(String, String),
     Bullet(String),
     Labelled(String, String),
     Table(Table),
@@ -32,6 +34,28 @@ pub struct Table {
     pub heat: Vec<Vec<f64>>,
 }
 
+impl Table {
+    fn new(alignment: &str, rows: &[Vec<String>], has_header: bool, heat: Vec<Vec<f64>>) -> Self {
+        let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+        let alignment = alignment
+            .chars()
+            .chain(alignment.chars().last().into_iter().cycle())
+            .take(columns)
+            .collect();
+        let whole = |row: &Vec<String>| {
+            (0..columns).map(|column| row.get(column).cloned().unwrap_or_default()).collect()
+        };
+        Self { alignment, rows: rows.iter().map(whole).collect(), has_header, heat }
+    }
+}
+
+pub(super) fn kept<T>(
+    cells: impl IntoIterator<Item = T>,
+    is_kept: &[bool],
+) -> impl Iterator<Item = T> {
+    cells.into_iter().zip(is_kept).filter_map(|(cell, is_kept)| is_kept.then_some(cell))
+}
+
 impl Page {
     pub fn heading(&mut self, text: &str) {
         self.0.push(Block::Heading(text.to_owned()));
@@ -43,6 +67,10 @@ impl Page {
 
     pub fn paragraph(&mut self, text: &str) {
         self.0.push(Block::Paragraph(text.to_owned()));
+    }
+
+    pub fn answer(&mut self, question: &str, text: &str) {
+        self.0.push(Block::Answer(question.to_owned(), text.to_owned()));
     }
 
     pub fn bullet(&mut self, text: &str) {
@@ -63,41 +91,33 @@ impl Page {
     }
 
     /// The first row is the header. The last character of `alignment` holds for any further columns.
+    /// A row or a column with nothing to say is left out.
     pub fn table(&mut self, alignment: &str, rows: &[Vec<String>]) {
-        self.add_table(alignment, rows, true, Vec::new());
+        let says = |cell: &String| !["", "-"].contains(&cell.as_str());
+        let is_void = |row: &[String]| {
+            row.len() > 1 && row[1..].iter().any(|cell| cell == "-") && !row[1..].iter().any(says)
+        };
+        let Table { alignment, rows, .. } = Table::new(alignment, rows, true, Vec::new());
+        let is_kept = Vec::from_iter(
+            (0..alignment.len())
+                .map(|column| rows.len() < 2 || rows[1..].iter().any(|row| says(&row[column]))),
+        );
+        let alignment = String::from_iter(kept(alignment.chars(), &is_kept));
+        let rows = rows
+            .into_iter()
+            .filter(|row| !is_void(row))
+            .map(|row| kept(row, &is_kept).collect())
+            .collect();
+        self.0.push(Block::Table(Table { alignment, rows, has_header: true, heat: Vec::new() }));
     }
 
     /// Names and their values.
     pub fn facts(&mut self, rows: &[Vec<String>]) {
-        self.add_table("<", rows, false, Vec::new());
+        self.0.push(Block::Table(Table::new("<", rows, false, Vec::new())));
     }
 
     pub fn heatmap(&mut self, rows: &[Vec<String>], heat: Vec<Vec<f64>>) {
-        self.add_table("<>", rows, true, heat);
-    }
-
-    fn add_table(
-        &mut self,
-        alignment: &str,
-        rows: &[Vec<String>],
-        has_header: bool,
-        heat: Vec<Vec<f64>>,
-    ) {
-        let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
-        let alignment = alignment
-            .chars()
-            .chain(alignment.chars().last().into_iter().cycle())
-            .take(columns)
-            .collect();
-        let whole = |row: &Vec<String>| {
-            (0..columns).map(|column| row.get(column).cloned().unwrap_or_default()).collect()
-        };
-        self.0.push(Block::Table(Table {
-            alignment,
-            rows: rows.iter().map(whole).collect(),
-            has_header,
-            heat,
-        }));
+        self.0.push(Block::Table(Table::new("<>", rows, true, heat)));
     }
 
     pub fn code(&mut self, title: &str, lines: &[String]) {

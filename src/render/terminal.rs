@@ -27,6 +27,10 @@ fn write(out: &mut String, page: Page) {
                 }
                 labelled(out, "", &text);
             }
+            Block::Answer(question, text) => {
+                write(out, Page(vec![Block::Caption(question)]));
+                labelled(out, "  ", &text);
+            }
             Block::Bullet(text) => labelled(out, "  - ", &text),
             Block::Labelled(label, text) => labelled(out, &label, &text),
             Block::Table(table) => write_table(out, &table),

@@ -41,17 +41,17 @@ impl Calibrated {
         } = &self.calibration;
         let Promise { max_miss, confidence, candidates } = promise;
         let shared = if *candidates > 1 {
-            format!(", the error level being shared by {candidates} candidates")
+            format!(" That allows for choosing among {candidates} candidates.")
         } else {
             String::new()
         };
-        let cases = counted(*threats, "threat case");
+        let cases = counted(*threats, "separate threat");
         if let Some(OperatingPoint { threshold, closed, closed_percent, threats_missed, .. }) =
             self.calibration.certified
         {
             return format!(
-                "With {name}, close a finding when P(FP) is {threshold} or more. That closes at most \
-                 {max_miss}% of threats, with {confidence}% confidence{shared}. In-sample it closes {} \
+                "With {name}, close a finding when P(FP), its probability of being harmless, is {threshold} or more. \
+                 You can be {confidence}% sure that this closes at most {max_miss}% of real threats.{shared} Here it would have closed {} \
                  ({}%), and {threats_missed} of {cases}.",
                 counted(closed, "finding"),
                 decimal(Some(closed_percent))
@@ -59,13 +59,13 @@ impl Calibrated {
         }
         let cause = match curve.first() {
             _ if threats < threats_needed && *always_missed == 0 => format!(
-                "That takes {threats_needed} threat cases with none closed, and the labels give {threats}."
+                "That takes {threats_needed} separate threats with none closed, and the labels give {threats}."
             ),
             _ if threats < threats_needed => format!(
                 "Of {cases}, {always_missed} are missed at any threshold or have no answer of their own. With those it takes {threats_needed}."
             ),
             _ if effective_threats + 1e-6 < *threats_needed as f64 => format!(
-                "That takes {threats_needed} threat cases, and the {threats} here have such unequal weights that they count as {effective_threats:.1}."
+                "That takes {threats_needed} separate threats, and the {threats} here have such unequal weights that they count as {effective_threats:.1}."
             ),
             Some(first) if loosest.is_some_and(|loosest| loosest <= first.threshold) => {
                 "No threshold that is safe enough closes more harmless findings than threats."
@@ -106,8 +106,8 @@ impl Calibrated {
                 _ => format!(" More than one {what} ({count} in all)."),
             });
         format!(
-            "For {name}, these data certify no threshold at {max_miss}% of threats and {confidence}% \
-             confidence{shared}. {cause}{}",
+            "These findings cannot make you {confidence}% sure that {name} would close at most {max_miss}% of real \
+             threats. {cause}{shared}{}",
             String::from_iter(remedies)
         )
     }
@@ -143,8 +143,12 @@ pub fn write_table<'a>(page: &mut Page, all: impl Iterator<Item = (&'a str, &'a 
         );
         rows.push([row![name], figures.to_vec(), step].concat());
     }
-    page.caption("How well P(FP) tells the findings labelled FP, and what it closes (in-sample)");
+    page.caption(
+        "How well P(FP) picks out the harmless findings, and what it would have closed here",
+    );
     page.table("<>", &rows);
+    page.paragraph("AUROC is how often a harmless finding has a higher P(FP) than another, and FP over TP the same against threats alone: \
+        0.5 is guessing, and 1 is perfect. ECE and Brier say how far the probabilities are from the labels, and less is better.");
 }
 
 impl Candidates {

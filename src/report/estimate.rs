@@ -29,6 +29,7 @@ pub fn range(key: Key, Estimate { value: estimate, low, high }: Estimate) -> Str
     match (estimate, low) {
         (None, None) => String::new(),
         (_, None) => interval(None, None),
+        _ if key.decimals() == 1 => interval(low, high),
         _ => format!("{} to {}", value(key, low), value(key, high)),
     }
 }

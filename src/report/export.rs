@@ -95,7 +95,7 @@ impl Export {
         let suites: Vec<_> = study
             .boards
             .iter()
-            .map(|board| &board.suite)
+            .map(|board| &board.title)
             .chain(study.audits.iter().map(|audits| &audits.suite))
             .collect();
         let count = study.entries().count()

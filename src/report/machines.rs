@@ -21,7 +21,7 @@ impl Machines {
             if let Some(fastest) =
                 self.machines.iter().max_by(|one, other| rate(one).total_cmp(&rate(other)))
             {
-                page.paragraph(&format!(
+                page.answer("How fast is it?", &format!(
                     "{} {} {} findings an hour, of {} with {}. To learn whether that is enough, give --need, such as --need 20000/day.",
                     fastest.file,
                     if self.machines.len() > 1 { "is the fastest machine. It clears" } else { "clears" },
@@ -30,7 +30,7 @@ impl Machines {
             }
             return;
         };
-        self.choices.iter().for_each(|choice| page.paragraph(&choice.sentence(need)));
+        self.choices.iter().for_each(|choice| page.answer("Which machine keeps up?", &choice.sentence(need)));
         let benchmarks = self
             .machines
             .iter()

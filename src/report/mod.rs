@@ -1,5 +1,6 @@
 //! Analyses in words, as pages.
 
+mod answers;
 mod audit;
 pub mod benchmark;
 pub mod calibration;

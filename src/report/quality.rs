@@ -1,43 +1,24 @@
 use super::estimate::{range, value};
 use crate::{
     render::{Page, row},
-    score::{Comparison, Injection, Key, Needs, Scores, Standing},
+    score::{Injection, Key, Needs, Scores},
     suite::Class,
     text::{counted, decimal, interval},
 };
 
-pub fn write(page: &mut Page, subject: &str, scores: &Scores) {
-    let Some(comparison) = &scores.against_baseline else {
+pub const TERMS: &str = "Critical misses are the threats that it dismissed, and false review load is the harmless findings \
+    that it left for an analyst. Less is better in both. A case is a finding with its duplicates. The baselines, such as \
+    always-inc, use no model. TP is a threat, Inc needs a person, and FP is harmless.";
+
+pub fn write(page: &mut Page, scores: &Scores) {
+    if scores.against_baseline.is_none() {
         return page.paragraph("No labelled finding has a valid answer, so there are no scores.");
-    };
-    page.paragraph(&in_words(subject, comparison, scores.counts.failed > 0));
+    }
     scores.injection.iter().for_each(|injection| page.paragraph(&flips_in_words(injection)));
     write_metrics(page, scores);
     write_unweighted(page, scores);
     write_failures(page, scores);
     write_confusion(page, scores);
-}
-
-pub fn in_words(subject: &str, comparison: &Comparison, has_failures: bool) -> String {
-    let Comparison { baseline, lead, standing } = comparison;
-    let points = lead.value.unwrap_or(0.0);
-    let claim = match standing {
-        Standing::Better => "beats",
-        Standing::Worse => "is worse than",
-        _ if points <= 0.0 && !has_failures => "does not beat",
-        _ => "is not shown to beat",
-    };
-    let doubt = match lead.low {
-        Some(_) => format!("95% interval {}", interval(lead.low, lead.high)),
-        None => "the cases are too few or too uniform for an interval".to_owned(),
-    };
-    format!(
-        "{subject} {claim} the suite's best baseline, {baseline}: {}{} points of balanced \
-         OTS ({doubt}){}.",
-        if points >= 0.0 { "+" } else { "" },
-        decimal(Some(points)),
-        if has_failures { ", with failed answers sent to review" } else { "" }
-    )
 }
 
 pub fn flips_in_words(injection: &Injection) -> String {
@@ -78,6 +59,7 @@ fn write_metrics(page: &mut Page, scores: &Scores) {
         rows.push(row);
     }
     page.table("<>>>>>>", &rows);
+    page.paragraph(TERMS);
 }
 
 /// What a caption must add of the figures that are ranked.

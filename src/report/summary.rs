@@ -2,20 +2,26 @@
 
 use serde::Serialize;
 
-use super::{Printable, quality, queue, repeats, speed};
+use super::{
+    Printable,
+    answers::{CAN_IT_CLOSE, THE_SCORE},
+    quality, queue, repeats, speed,
+};
 use crate::{analysis::Summary, record::Answerer, render::Page, text::counted};
 
 impl Printable for Summary {
     fn to_text(&self) -> String {
         let mut page = Page::default();
         page.paragraph(&self.headline());
-        if self.run.as_ref().is_some_and(|run| run.model.is_smoke_test()) {
+        if self.scores.against_baseline.is_some() {
+            self.write_answers(&mut page);
+        } else if self.run.as_ref().is_some_and(|run| run.model.is_smoke_test()) {
             page.paragraph("This model is a smoke test. It is too small to rely on for triage.");
         }
         match &self.review_queue {
             Some(queued) if queued.is_empty() => page.paragraph("There are no findings to triage."),
             Some(queued) => queue::write(&mut page, queued),
-            None => quality::write(&mut page, self.subject(), &self.scores),
+            None => quality::write(&mut page, &self.scores),
         }
         let learning = self.run.as_ref().and_then(|run| run.learning.as_ref());
         learning.iter().for_each(|learning| learning.write(&mut page));
@@ -46,6 +52,19 @@ impl Printable for Summary {
 }
 
 impl Summary {
+    fn write_answers(&self, page: &mut Page) {
+        page.answer("How good is it?", &self.behaviour(self.subject()));
+        page.answer(
+            "Does it beat a simple rule?",
+            &self.against_baseline(self.subject()).unwrap_or_default(),
+        );
+        if self.policy.is_none() {
+            page.answer(CAN_IT_CLOSE, &self.trust());
+        }
+        self.run.iter().flat_map(|run| run.leaks()).for_each(|leak| page.paragraph(leak));
+        page.paragraph(THE_SCORE);
+    }
+
     fn subject(&self) -> &'static str {
         match self.run.as_ref().map(|run| &run.identity.answerer) {
             Some(Answerer::Learned { .. }) => "What was learned",

@@ -13,6 +13,10 @@ pub(crate) fn bundled(name: &Path) -> Option<&'static str> {
     SUITES.iter().find(|(known, _)| name.as_os_str() == *known).map(|(_, text)| *text)
 }
 
+pub(crate) fn bundled_names() -> [&'static str; 3] {
+    SUITES.map(|(name, _)| name)
+}
+
 /// A bundled suite, or else the file of that name.
 pub(crate) fn open(name: &Path) -> Result<Input, Error> {
     bundled(name)

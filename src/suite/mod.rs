@@ -31,7 +31,7 @@ pub use label::{Label, read_labels};
 pub use probabilities::Probabilities;
 pub use severity::Severity;
 
-pub(crate) use bundled::{bundled, open};
+pub(crate) use bundled::{bundled, bundled_names, open};
 pub(crate) use field_order::{FieldOrder, Tally};
 pub(crate) use fields::{DistinctIds, Fields};
 pub(crate) use finding::{Original, UNSEEN, for_each_stored};

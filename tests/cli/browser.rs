@@ -66,7 +66,11 @@ impl Browser {
         Some(browser)
     }
 
-    fn call(&mut self, method: &str, params: Value) -> Value {
+    pub fn call(&mut self, method: &str, params: Value) -> Value {
+        self.try_call(method, params).unwrap_or_else(|reply| panic!("{reply}"))
+    }
+
+    fn try_call(&mut self, method: &str, params: Value) -> Result<Value, Value> {
         self.calls += 1;
         let mut message = json!({"id": self.calls, "method": method, "params": params});
         self.session.iter().for_each(|session| message["sessionId"] = session.clone());
@@ -77,14 +81,17 @@ impl Browser {
             assert_eq!(bytes.pop(), Some(0), "Chromium ended");
             let mut reply: Value = serde_json::from_slice(&bytes).unwrap();
             if reply["id"] == self.calls {
-                assert!(
-                    reply["error"].is_null() && reply["result"]["exceptionDetails"].is_null(),
-                    "{reply}"
-                );
-                return reply["result"].take();
+                let is_sound =
+                    reply["error"].is_null() && reply["result"]["exceptionDetails"].is_null();
+                return if is_sound { Ok(reply["result"].take()) } else { Err(reply) };
             }
             self.events.push(reply);
         }
+    }
+
+    /// `None` while a page is being replaced.
+    pub fn try_evaluate(&mut self, script: &str) -> Option<Value> {
+        Some(self.try_call("Runtime.evaluate", json!({"expression": script})).ok()?["result"]["value"].take())
     }
 
     pub fn evaluate(&mut self, script: &str) -> Value {

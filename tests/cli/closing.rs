@@ -20,7 +20,7 @@ fn too_few_threats_or_too_many_candidates_certify_nothing() {
     let page =
         desk.call("calibrate q8 --max-miss 5 --confidence 95 --out policy.json").exits(1).page();
     assert!(
-        page.contains("takes 59 threat cases with none closed, and the labels give 58"),
+        page.contains("takes 59 separate threats with none closed, and the labels give 58"),
         "{page}"
     );
     assert!(!desk.path("policy.json").exists());

@@ -79,7 +79,7 @@ fn only_complete_runs_lead_and_equal_ones_are_not_told_apart() {
     assert_eq!(safety, ["met_on_bound", "met_on_bound", "not_met", "not_met"]);
     let page = desk.call("compare q2 cut q6 q8").exits(0).page();
     for part in
-        ["the best choice is q8", "cannot tell it from q6", "cut (INCOMPLETE)", "always-inc"]
+        ["it is a tie between q8 and q6", "as incomplete: cut.", "cut (INCOMPLETE)", "always-inc"]
     {
         assert!(page.contains(part), "{page}");
     }
@@ -93,7 +93,7 @@ fn only_complete_runs_lead_and_equal_ones_are_not_told_apart() {
         desk.call("compare q2 --criteria own.toml")
             .exits(0)
             .page()
-            .contains("leads the profile \"lax\"")
+            .contains("meets the requirements called \"lax\"")
     );
     desk.call("compare q2 --criteria suite.jsonl").refuses(&["suite.jsonl", "line 1"]);
 }
@@ -203,7 +203,7 @@ fn a_rung_that_holds_by_sending_more_to_review_is_said_to() {
     desk.write_lines("q8/verdicts.jsonl", verdicts);
     let page = page(20);
     assert!(
-        page.contains("q8 is the smallest file") && page.contains("load rises: +40.0"),
+        page.contains("q8 is the smallest file") && page.contains("rises by 40.0 points"),
         "{page}"
     );
 }

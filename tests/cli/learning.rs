@@ -236,5 +236,5 @@ fn on_real_alerts_words_beat_history_and_a_certificate_is_refused() {
     let page = desk.call("compare words data/verdicts-gpt-4o-mini.jsonl").exits(0).page();
     assert!(page.contains("the best choice is words"), "{page}");
     desk.call("learn data/alerts.jsonl --reserve 0.3 --out kept").exits(0);
-    assert!(desk.call("calibrate kept").exits(1).page().contains("That takes 59 threat cases"));
+    assert!(desk.call("calibrate kept").exits(1).page().contains("That takes 59 separate threats"));
 }

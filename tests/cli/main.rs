@@ -24,6 +24,8 @@ mod losses;
 mod made;
 mod nights;
 mod outside;
+mod pages;
+mod plain_words;
 mod policies;
 mod pull;
 mod report;

@@ -22,8 +22,7 @@ fn verdicts_from_elsewhere_are_scored_and_the_result_is_put_in_words() {
     answer(&|id| if id < 3 { "Inc" } else { label(id) }, 30);
     let page = desk.call(SCORE).exits(0).page();
     assert!(
-        page.contains("The model beats the suite's best baseline, always-inc")
-            && page.contains("weighted")
+        page.contains("The model beats the best baseline, always-inc") && page.contains("weighted")
     );
     let metrics = &desk.call(&format!("{SCORE} --json")).json()["metrics"];
     assert_eq!(metrics["false_review_load"]["value"], 10.0);

@@ -6,25 +6,28 @@ use super::{
 };
 use crate::{
     render::chart::Bars,
-    text::{clipped, figure},
+    text::{figure, short_name},
 };
 
-const WIDTH: f64 = 1000.0;
-const LEFT: f64 = 260.0;
-const ROW: f64 = 22.0;
+/// In percent of the width. A bar's sum stands to its right.
+const ENDS: (f64, f64) = (1.0, 88.0);
+/// A name, and its bar below.
+const ROW: f64 = 38.0;
+/// What a phone has room for.
+const NAME_COLUMNS: usize = 52;
 
 pub fn draw(Bars { unit, series, rows }: &Bars) -> Drawing {
     let totals = rows.iter().map(|(_, parts)| parts.iter().sum());
-    let x = Scale::covering(totals.chain([0.0]), false, (LEFT, WIDTH - 50.0));
+    let x = Scale::covering(totals.chain([0.0]), false, ENDS);
     let bottom = ROW * rows.len() as f64 + 4.0;
-    let mut shapes = vec![text("middle", (LEFT.midpoint(WIDTH - 50.0), bottom + 32.0), unit)];
+    let mut shapes = vec![text("middle", (ENDS.0.midpoint(ENDS.1), bottom + 32.0), unit)];
     for (value, name) in &x.ticks {
         shapes.push(line("grid", [(x.at(*value), 0.0), (x.at(*value), bottom)]));
         shapes.push(text("middle", (x.at(*value), bottom + 14.0), name));
     }
     for (row, (name, parts)) in rows.iter().enumerate() {
-        let (top, mut total) = (ROW * row as f64 + 4.0, 0.0);
-        shapes.push(text("end", (LEFT - 8.0, top + 12.0), &clipped(name, 38)));
+        let (top, mut total) = (ROW * row as f64 + 20.0, 0.0);
+        shapes.push(text("name", (ENDS.0, top - 4.0), &short_name(name, NAME_COLUMNS)));
         for (index, part) in parts.iter().enumerate().filter(|(_, part)| **part > 0.0) {
             let (left, width) = (x.at(total), x.at(total + part) - x.at(total));
             let tip = Some(format!("{name}: {}", series[index]));
@@ -32,9 +35,9 @@ pub fn draw(Bars { unit, series, rows }: &Bars) -> Drawing {
             total += part;
         }
         let sum = if total.fract() == 0.0 { total.to_string() } else { figure(total) };
-        shapes.push(text("name", (x.at(total) + 5.0, top + 12.0), &sum));
+        shapes.push(text("name", (x.at(total) + 0.8, top + 12.0), &sum));
     }
     let sample = |series| Shape::Bar { series, at: (-12.0, -6.0), size: (24.0, 12.0), tip: None };
     let legend = (0..).map(sample).zip(series.iter().cloned()).collect();
-    Drawing { size: (WIDTH, bottom + 38.0), shapes, legend }
+    Drawing { size: (100.0, bottom + 38.0), shapes, legend }
 }

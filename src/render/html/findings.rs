@@ -5,14 +5,20 @@ use minijinja::{Value, context};
 use serde::Serialize;
 
 use super::template;
-use crate::{analysis::Board, record::Record, suite::Class, text::printable};
+use crate::{
+    analysis::Board,
+    record::Record,
+    suite::Class,
+    text::{excerpt, printable},
+};
 
 /// Of a finding's evidence. The run directory has all of it.
 const MAX_EVIDENCE_BYTES: usize = 4000;
 
-/// Id, label, rule, evidence, and for each run the answer of each repeat. Arrays keep the file small.
+/// The ids of a finding and its merged duplicates, label, rule, evidence, for each run the answer of
+/// each repeat, and the bytes of evidence that were cut. Arrays keep the file small.
 #[derive(Serialize)]
-struct Row(String, Option<Class>, String, Option<String>, Vec<Vec<AnswerCell>>);
+struct Row(Vec<String>, Option<Class>, String, Option<String>, Vec<Vec<AnswerCell>>, usize);
 
 /// Verdict, P(FP) in percent, and the reason or the error.
 #[derive(Serialize)]
@@ -23,6 +29,28 @@ struct Data {
     /// Rank and name.
     runs: Vec<(usize, String)>,
     findings: Vec<Row>,
+}
+
+/// A line for each value, as it was typed: JSON would double its backslashes and escape its quotes.
+fn write_evidence(out: &mut String, path: &str, value: &serde_json::Value) {
+    use serde_json::Value::{Array, Object, String as Text};
+
+    let dot = if path.is_empty() { "" } else { "." };
+    match value {
+        Object(fields) if !fields.is_empty() => fields.iter().for_each(|(key, value)| {
+            write_evidence(out, &format!("{path}{dot}{}", excerpt(key)), value)
+        }),
+        Array(items) if !items.is_empty() => {
+            items.iter().zip(0..).for_each(|(item, place): (_, usize)| {
+                write_evidence(out, &format!("{path}[{place}]"), item)
+            })
+        }
+        Text(text) if path.is_empty() => {
+            out.extend(text.lines().map(|line| printable(line) + "\n"))
+        }
+        Text(text) => *out += &(printable(&format!("{path}: {text}")) + "\n"),
+        other => *out += &(printable(&format!("{path}: {other}")) + "\n"),
+    }
 }
 
 pub fn table(board: &Board, with_evidence: bool) -> Result<String> {
@@ -44,27 +72,23 @@ pub fn table(board: &Board, with_evidence: bool) -> Result<String> {
     let mut findings = Vec::new();
     first.for_each_finding(|place, finding| {
         let answers = tables.iter().map(|table| table[place].iter().map(said).collect()).collect();
-        let evidence = with_evidence.then(|| {
-            let text = finding
-                .evidence
-                .as_str()
-                .map_or_else(|| format!("{:#}", finding.evidence), String::from);
-            let end = text.floor_char_boundary(MAX_EVIDENCE_BYTES);
-            let mark = (end < text.len())
-                .then(|| format!("[cut: {} more bytes are in suite.jsonl]", text.len() - end));
-            text[..end].lines().map(printable).chain(mark).collect::<Vec<_>>().join("\n")
-        });
+        let mut evidence = String::new();
+        if with_evidence {
+            write_evidence(&mut evidence, "", &finding.evidence);
+        }
+        let cut = evidence.split_off(evidence.floor_char_boundary(MAX_EVIDENCE_BYTES)).len();
         findings.push(Row(
-            printable(&finding.label.id),
+            finding.originals().map(|original| printable(original.id)).collect(),
             finding.label.class,
             printable(&first.suite.rules[place]),
-            evidence,
+            with_evidence.then_some(evidence),
             answers,
+            cut,
         ));
     })?;
     let runs = entries.iter().map(|entry| (entry.rank, printable(&entry.name))).collect();
     // Nothing in a script element can end it, or start a comment, without this character.
     let data = serde_json::to_string(&Data { runs, findings })?.replace('<', r"\u003c");
     let data = Value::from_safe_string(data);
-    template::render("findings.html", context! { suite => board.suite.as_str(), data })
+    template::render("findings.html", context! { suite => board.title.as_str(), data })
 }

@@ -58,29 +58,32 @@ fn blocks(page: Page) -> Value {
         Block::Heading(heading) => context! { heading },
         Block::Caption(caption) => context! { caption },
         Block::Paragraph(paragraph) => context! { paragraph },
+        Block::Answer(question, text) => context! { question, text },
         Block::Bullet(bullet) => context! { bullet },
         Block::Labelled(label, text) => context! { label, text },
         Block::Table(Table { alignment, rows, has_header, heat }) => {
             let shade = |heat: &f64| (heat * 4.0).ceil() as u8;
             let shades =
                 Vec::from_iter(heat.iter().map(|row| Vec::from_iter(row.iter().map(shade))));
-            context! { alignment, rows, has_header, shades }
+            let name_column = alignment.find('<').unwrap_or(0);
+            context! { alignment, rows, has_header, shades, name_column }
         }
         Block::Code(title, code) => context! { title, code },
         Block::Cards(cards) => {
             context! { cards => Value::from_iter(cards.into_iter().map(blocks)) }
         }
         Block::Charts(charts) => {
-            context! { charts => Value::from_iter(charts.into_iter().map(chart)) }
+            context! { charts => Value::from_iter(charts.into_iter().filter_map(chart)) }
         }
     };
     page.0.into_iter().map(block).collect()
 }
 
-fn chart(Chart { title, note, content }: Chart) -> Value {
+/// `None` where there is nothing to draw.
+fn chart(Chart { title, note, content }: Chart) -> Option<Value> {
     let (class, drawing) = match &content {
-        Content::Plot(content) => ("plot", plot::draw(content)),
-        Content::Bars(content) => ("bars", Some(bars::draw(content))),
+        Content::Plot(content) => ("plot", plot::draw(content)?),
+        Content::Bars(content) => ("bars", bars::draw(content)),
     };
-    context! { title, note, class, drawing => Value::from(Serde(drawing)) }
+    Some(context! { title, note, class, drawing => Value::from(Serde(drawing)) })
 }

@@ -8,7 +8,7 @@ use crate::{
     machine::Tier,
     render::chart::{Axis, Curve, Mark, Plot},
     score::Estimate,
-    text::{clipped, figure},
+    text::{clipped, figure, short_name},
 };
 
 const WIDTH: f64 = 500.0;
@@ -167,7 +167,7 @@ impl Names {
                 .collect();
             let long = match together[..] {
                 [Mark { number: Some(number), name, .. }] if has_room => {
-                    Some(format!("{number}. {}", clipped(name, 24)))
+                    Some(format!("{number}. {}", short_name(name, 26)))
                 }
                 _ => None,
             };

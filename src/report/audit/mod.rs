@@ -1,5 +1,6 @@
 //! Audits in words.
 
+mod advice;
 mod charts;
 mod notes;
 mod reports;

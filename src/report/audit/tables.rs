@@ -10,8 +10,8 @@ use crate::{
     },
     render::{Page, row},
     report::estimate::with_interval,
-    score::audit::{Both, Figures, Headline, Scores},
-    text::{bytes, counted, decimal, figure_if_any, listed, ranges, rounded},
+    score::audit::{Figures, Headline, Scores},
+    text::{bytes, decimal, figure_if_any, ranges, rounded},
 };
 
 /// More configurations than this are more tables, which then fit a terminal and a page.
@@ -45,76 +45,6 @@ impl AuditSummary {
             self.write_verdict(page);
         }
         self.write_news(page);
-    }
-
-    fn write_verdict(&self, page: &mut Page) {
-        let state = if self.complete {
-            ""
-        } else {
-            " It is INCOMPLETE: the notes say what was not audited."
-        };
-        let mut models = self.scored().filter(|(config, _)| config.track != Track::Sast);
-        let (Some(known), Some((best, scores))) =
-            (&self.reference, models.next().or(self.scored().next()))
-        else {
-            return page.paragraph(&format!("The audit of {} has no reference, so its reports are ranked by how often they recur.{state}", self.suite));
-        };
-        let Both { by_type, by_location } = &scores.figures;
-        let decoys = if known.decoys > 0 {
-            format!(" and {}", counted(known.decoys, "decoy"))
-        } else {
-            String::new()
-        };
-        let name = if models.next().is_some() {
-            format!("the best model, {},", best.name)
-        } else {
-            best.name.clone()
-        };
-        page.paragraph(&format!(
-            "On {} ({} with {}{decoys}), {name} has an F1 of {} by location and {} by type \
-             alone.{state}",
-            self.suite,
-            counted(known.tasks, "project"),
-            counted(known.flaws, "known flaw"),
-            decimal(Some(by_location.headline.f1)),
-            decimal(Some(by_type.headline.f1))
-        ));
-        let repeats = (best.effort.repetitions > 1).then(|| {
-            format!(
-                "Over {} repetitions it finds {} in their places, {} of them every time. Of its \
-                 {}, {} come up only once.",
-                best.effort.repetitions,
-                counted(by_location.matched_unique, "flaw"),
-                by_location.matched_in_all,
-                counted(by_location.unmatched_unique, "other report"),
-                by_location.unmatched_in_one
-            )
-        });
-        let scanner = self
-            .scored()
-            .find(|(config, _)| config.track == Track::Sast)
-            .zip(scores.with_sast.as_ref())
-            .map(|((scanner, alone), with)| {
-                format!(
-                    "By location, {} alone has an F1 of {}, and the two together {}.",
-                    scanner.name,
-                    decimal(Some(alone.figures.by_location.headline.f1)),
-                    decimal(Some(with.union.by_location.f1))
-                )
-            });
-        let rivals: Vec<_> =
-            best.not_apart_from.iter().map(|rank| &self.configs[rank - 1].name).collect();
-        let rivals = (!rivals.is_empty())
-            .then(|| format!("These projects cannot tell it from {}.", listed(&rivals)));
-        let unmatched =
-            "An unmatched report may be a real flaw that the reference lacks.".to_owned();
-        page.paragraph(
-            &[repeats, scanner, rivals, Some(unmatched)]
-                .into_iter()
-                .flatten()
-                .collect::<Vec<_>>()
-                .join(" "),
-        );
     }
 
     pub fn write_figures(&self, page: &mut Page) {
@@ -152,7 +82,7 @@ impl AuditSummary {
 
     fn write_scores(&self, page: &mut Page) {
         let rows = self.rows(
-            row!["F1", "Deviation", "Precision", "Recall", "Not told from"],
+            row!["F1", "Deviation", "Precision", "Recall", "Tied with"],
             |config, figures, by_location| {
                 let Headline { f1_stdev, precision, recall, .. } = figures.headline;
                 let f1 = config
@@ -171,6 +101,8 @@ impl AuditSummary {
         );
         page.caption("Scores in percent, with 95% intervals over the projects, and F1's deviation over repetitions");
         page.table("><<>>>><", &rows);
+        page.paragraph("Precision is the share of its reports that are known flaws, and recall the share of the known flaws that it reports. \
+            More is better in both. By type, a report need only name the right kind of flaw. By location, it must also name the place.");
         if self.configs.iter().any(|config| config.effort.repetitions > 1) {
             let rows = self.rows(
                 row!["Matched", "in all", "Unmatched", "in one", "in all"],
@@ -216,10 +148,13 @@ impl AuditSummary {
                 decimal(scores.as_ref().and_then(|scores| scores.decoys_reported))
             ]);
         }
-        page.caption(
-            "Audits, what one takes on average, and the share of the decoys that it reports",
-        );
+        page.caption("Audits, and what one takes on average");
         page.table("><>", &rows);
+        if self.reference.as_ref().is_some_and(|known| known.decoys > 0) {
+            page.paragraph(
+                "A decoy is safe code that looks like a flaw. The fewer it reports, the better.",
+            );
+        }
         for (config, pace) in self.configs.iter().flat_map(|config| {
             config.run.iter().flat_map(|run| &run.speed).map(move |pace| (config, pace))
         }) {
@@ -270,7 +205,7 @@ impl AuditSummary {
             }
         }
         if rows.len() > 1 {
-            page.caption("With no new inference (by type / by location)");
+            page.caption("If only some reports were kept, or a scanner's (SAST) added (by type / by location)");
             page.table("><>", &rows);
         }
         let overlaps = self.scored().filter_map(|(config, scores)| {
@@ -327,7 +262,9 @@ impl AuditSummary {
             };
             let mut rows = vec![
                 std::iter::once(String::new())
-                    .chain(some.iter().map(|(config, _)| format!("#{}", config.rank)))
+                    .chain(
+                        some.iter().map(|(config, _)| format!("{}. {}", config.rank, config.name)),
+                    )
                     .collect::<Vec<_>>(),
             ];
             rows.extend(names.iter().map(|name| {

@@ -1,141 +1,186 @@
-//! The recommendation, in plain words.
+//! The three answers with which a comparison opens.
 
 use crate::{
     analysis::{Board, Entry, Leader},
+    policy::Calibrated,
     render::Page,
-    report::quality,
-    score::{Estimate, Key, Met, Standing},
-    text::{decimal, interval, listed},
+    report::answers::{CAN_IT_CLOSE, IS_IT_REAL, by_points},
+    score::{Key, Met},
+    text::{counted, some_of},
 };
 
-const MOST_NAMED: usize = 4;
+/// What is known of thresholds at which findings close.
+pub enum Closing<'a> {
+    NotSought,
+    InForce,
+    /// Of the runs that can be calibrated, the one that closes the most first.
+    Sought(&'a [(&'a Entry, Calibrated)]),
+}
 
-pub fn write(page: &mut Page, board: &Board) {
-    let overall = || board.leaders.iter().filter(|leader| leader.tier.is_none());
-    let beats_baseline = |entry: &Entry| {
-        entry
-            .summary
-            .scores
-            .against_baseline
-            .is_some_and(|against| against.standing == Standing::Better)
-    };
+pub fn write(page: &mut Page, board: &Board, closing: &Closing) {
+    const WHICH: &str = "Which is best?";
+    if !board.is_labelled() {
+        let text = format!(
+            "On {}, no run is recommended. No finding has a label, so nothing is known of the quality.",
+            board.title
+        );
+        return page.answer(WHICH, &text);
+    }
     // The strictest profile's leader, unless only another's is shown to be of any use.
-    let leaders = overall().filter_map(|leader| Some((leader, board.at(leader.rank?))));
-    let Some((leader, entry)) = leaders.min_by_key(|(_, entry)| !beats_baseline(entry)) else {
-        return write_none(page, board);
+    let overall = board.leaders.iter().filter(|leader| leader.tier.is_none());
+    let leaders = overall.filter_map(|leader| Some((leader, board.at(leader.rank?))));
+    let choice = leaders.min_by_key(|(_, entry)| !entry.summary.beats_baseline());
+    let first = board.runs.iter().find(|entry| entry.can_lead()).unwrap_or(&board.runs[0]);
+    let (entry, which) = match choice {
+        Some((leader, entry)) => (entry, chosen(board, leader, entry)),
+        None => (first, none_chosen(board, first)),
     };
+    page.answer(WHICH, &format!("{which} {}", entry.summary.behaviour("It")));
+    let difference = [lead(board, entry), entry.summary.against_baseline(&entry.name)];
+    page.answer(IS_IT_REAL, &Vec::from_iter(difference.into_iter().flatten()).join(" "));
+    page.answer(CAN_IT_CLOSE, &trust(entry, closing));
+    cautions(board).iter().for_each(|caution| page.paragraph(caution));
+    
+}
+
+fn chosen(board: &Board, leader: &Leader, entry: &Entry) -> String {
     let doubt = match () {
-        _ if !beats_baseline(entry) => {
+        _ if !entry.summary.beats_baseline() => {
             " Do not rely on it yet: it is not shown to do better than a rule with no model."
         }
         _ if leader.standing == Met::OnEstimate => {
-            " Treat that as provisional: it meets the profile on the estimate only, and the findings are too few to show it."
+            " The findings are too few to be sure that it would meet them again."
         }
-        _ => " It meets that profile on the 95% bound.",
+        _ => "",
     };
-    page.paragraph(&format!(
-        "On {}, the best choice is {}, which leads the profile \"{}\".{doubt}",
-        board.suite, entry.name, leader.profile
-    ));
-    page.paragraph(&[behaviour("It", entry), rivals(board, leader)].join(" "));
-
-    let others =
-        overall().filter(|other| other.rank != leader.rank).map(|other| match &other.run {
-            Some(name) => format!("For \"{}\", {name} leads.", other.profile),
-            None => format!("No run meets \"{}\".", other.profile),
-        });
-    let tiers = board
-        .leaders
-        .iter()
-        .filter(|other| other.profile == leader.profile && other.rank != leader.rank)
-        .filter_map(|other| {
-            Some(format!(
-                "In the {} tier, {} \"{}\".",
-                other.tier?.name(),
-                other
-                    .run
-                    .as_ref()
-                    .map_or("no run meets".to_owned(), |name| format!("{name} leads")),
-                leader.profile
-            ))
-        });
-    let others: Vec<_> = others.chain(tiers).collect();
-    if !others.is_empty() {
-        page.paragraph(&others.join(" "));
-    }
-}
-
-fn write_none(page: &mut Page, board: &Board) {
-    let best = &board.runs[0];
-    let obstacle = match () {
-        _ if !board.is_labelled() => {
-            Some("No finding has a label, so nothing is known of the quality.")
-        }
-        _ if !best.summary.representative => Some(
-            "Only some findings have a label, and those are not known to be a random draw, so missed threats may hide among the rest.",
-        ),
-        _ if !best.summary.complete => Some("Only a complete run can qualify, and none is."),
-        _ if !board.runs.iter().any(Entry::can_lead) => {
-            Some("Every complete run is of a smoke test, which is too small to rely on.")
-        }
-        _ => None,
-    };
-    page.paragraph(&format!(
-        "On {}, no run is recommended. {}",
-        board.suite,
-        obstacle.unwrap_or("None that can be relied on meets any profile.")
-    ));
-    if let Some(best) =
-        board.runs.iter().find(|entry| entry.can_lead()).filter(|_| obstacle.is_none())
-    {
-        let others = if board.runs.iter().all(Entry::can_lead) {
-            ""
-        } else {
-            ", leaving out incomplete runs and smoke tests,"
-        };
-        page.paragraph(&behaviour(
-            &format!("The highest score{others} is that of {}. It", best.name),
-            best,
-        ));
-    }
-}
-
-fn behaviour(subject: &str, entry: &Entry) -> String {
-    let rate = |key: Key, what: &str| {
-        let Estimate { value, low, high } = entry.estimate(key);
-        let figure = match value {
-            Some(_) => {
-                format!("{}% of {what} (95% interval {})", decimal(value), interval(low, high))
-            }
-            None => format!("{}% of {what}", interval(Some(low?), high)),
-        };
-        Some(figure)
-    };
-    let misses = rate(Key::CriticalMissRate, "the threats")
-        .map_or("met no known threat".to_owned(), |rate| format!("closes {rate}"));
-    let load = rate(Key::FalseReviewLoad, "the harmless findings")
-        .map(|rate| format!(", and sends to an analyst {rate}"))
-        .unwrap_or_default();
-    let against = entry
-        .summary
-        .scores
-        .against_baseline
-        .map(|against| quality::in_words(" It", &against, false));
-    format!("{subject} {misses}{load}.{}", against.unwrap_or_default())
-}
-
-fn rivals(board: &Board, leader: &Leader) -> String {
-    let mut names: Vec<_> =
-        leader.not_apart_from.iter().map(|rank| board.at(*rank).name.clone()).collect();
-    if names.len() > MOST_NAMED {
-        let more = names.split_off(MOST_NAMED - 1).len();
-        names.push(format!("{more} more"));
-    }
-    match names.is_empty() {
-        true => String::new(),
+    let equals =
+        Vec::from_iter(leader.not_apart_from.iter().map(|rank| board.at(*rank).name.clone()));
+    let (name, profile) = (&entry.name, &leader.profile);
+    let choice = match equals.is_empty() {
+        true => format!("the best choice is {name}. It"),
         false => format!(
-            "These findings cannot tell it from {}, so speed and cost may decide among those.",
-            listed(&names)
+            "it is a tie between {}, so let speed and cost decide. The first of them, {name},",
+            some_of(&[vec![name.clone()], equals].concat())
         ),
-    }
+    };
+    format!(
+        "On {}, {choice} meets the requirements called \"{profile}\", which limit dismissed threats and needless reviews.{doubt}",
+        board.title
+    )
+}
+
+fn none_chosen(board: &Board, first: &Entry) -> String {
+    let obstacle = match () {
+        _ if !first.summary.representative => {
+            "Only some findings have a label, and those are not known to be a random draw, so missed threats may hide among the rest."
+        }
+        _ if !first.summary.complete => "Only a complete run can qualify, and none is.",
+        _ if !first.can_lead() => {
+            "Every complete run is of a smoke test, which is too small to rely on."
+        }
+        _ => "None keeps both dismissed threats and needless reviews low enough.",
+    };
+    let first = match board.runs.len() {
+        1 => format!("The one run is {}.", first.name),
+        _ if first.rank > 1 => format!(
+            "The highest score, leaving out incomplete runs and smoke tests, is that of {}.",
+            first.name
+        ),
+        _ => format!("The first in the ranking is {}.", first.name),
+    };
+    format!("On {}, no run is recommended. {obstacle} {first}", board.title)
+}
+
+/// Over the best of the other complete runs.
+fn lead(board: &Board, entry: &Entry) -> Option<String> {
+    let mut rivals =
+        board.runs.iter().filter(|other| other.rank != entry.rank && other.summary.complete);
+    let rival = rivals
+        .clone()
+        .find(|other| other.can_lead())
+        .or_else(|| rivals.next())
+        .filter(|_| entry.summary.complete)?;
+    let (name, other, key) = (&entry.name, &rival.name, Key::BalancedOts);
+    let difference = entry
+        .summary
+        .scored
+        .as_ref()
+        .zip(rival.summary.scored.as_ref())
+        .map(|(ours, theirs)| ours.difference(theirs, key));
+    let points = entry.value(key)? - rival.value(key)?;
+    let by = by_points(
+        difference
+            .map_or(crate::render::chart::exactly(Some(points)), |difference| difference.ranked()),
+    );
+    let changed = difference.map(|difference| {
+        format!(
+            " It did better on {} and worse on {}, counting duplicates once.",
+            counted(difference.cases_better, "finding"),
+            difference.cases_worse
+        )
+    });
+    let claim = match (entry.not_apart_from.contains(&rival.rank), points) {
+        (false, 0.0..) => format!(
+            "Yes. {name} leads the next run, {other}, {by}, which is more than chance explains."
+        ),
+        (false, _) => format!(
+            "Yes, but the other way: {other} has the higher score, {by}. The choice goes by the requirements."
+        ),
+        (true, points) if points.abs() < 1e-7 => {
+            format!("No. {name} and {other} have the same score.")
+        }
+        (true, 0.0..) => format!(
+            "It may be chance. {name} leads {other} {by}, and these findings cannot tell the two apart."
+        ),
+        (true, _) => format!(
+            "It may be chance. {name} trails {other} {by}, and these findings cannot tell the two apart."
+        ),
+    };
+    Some(claim + &changed.unwrap_or_default())
+}
+
+fn trust(entry: &Entry, closing: &Closing) -> String {
+    let is_usable = |(run, _): &&(&Entry, Calibrated)| run.summary.bar_to_closing().is_none();
+    let (run, calibrated) = match closing {
+        Closing::InForce => {
+            return "The policy in force, above, says which findings close.".to_owned();
+        }
+        Closing::NotSought => return entry.summary.trust(),
+        Closing::Sought(all) => {
+            let usable = || all.iter().filter(is_usable);
+            let own = usable().find(|(run, _)| run.rank == entry.rank);
+            let mut all = own.into_iter().chain(usable());
+            let Some(found) = all.find(|(_, own)| own.calibration.certified.is_some()).or(own)
+            else {
+                return entry.summary.trust();
+            };
+            found
+        }
+    };
+    let answer = match calibrated.calibration.certified {
+        Some(_) if run.rank == entry.rank => "Yes, those that it is surest of.",
+        Some(_) => "Not this one, but another can.",
+        None => "Not yet.",
+    };
+    format!("{answer} {}", calibrated.sentence(&run.name))
+}
+
+fn cautions(board: &Board) -> Vec<String> {
+    let about = |start: &str, is_meant: fn(&Entry) -> bool| {
+        let names = Vec::from_iter(
+            board.runs.iter().filter(|entry| is_meant(entry)).map(|entry| entry.name.clone()),
+        );
+        (!names.is_empty() && board.runs.len() > 1)
+            .then(|| format!("{start}: {}.", some_of(&names)))
+    };
+    let leaks = std::collections::BTreeSet::from_iter(
+        board.runs.iter().flat_map(|entry| entry.facts().leaks()),
+    );
+    let left_out = [
+        about("Left out of the choice as incomplete", |entry| !entry.summary.complete),
+        about("Left out of the choice as a smoke test, which is too small to rely on", |entry| {
+            entry.model().is_smoke_test()
+        }),
+    ];
+    left_out.into_iter().flatten().chain(leaks.into_iter().map(String::from)).collect()
 }

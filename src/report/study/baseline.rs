@@ -8,6 +8,7 @@ use crate::{
     record::{Change, Facet},
     render::{Page, row},
     report::{
+        answers::by_points,
         estimate::{signed, with_interval},
         gates::{outcome, precise},
     },
@@ -18,26 +19,40 @@ use crate::{
 
 impl Compared {
     /// Whether it is better than the baseline. `None` where nothing is labelled.
-    fn against(&self, baseline: &str) -> Option<String> {
+    fn against(&self, baseline: &File) -> Option<String> {
+        let (is_unfinished, baseline) =
+            (self.file.is_unfinished || baseline.is_unfinished, &baseline.name);
         let (name, lead) = (&self.file.name, self.differences.get(&Key::BalancedOts)?);
+        if is_unfinished {
+            return Some(format!(
+                "{name} is not compared with {baseline} until both runs are finished."
+            ));
+        }
+        let by = by_points(lead.ranked());
         let finding = match lead.ranked().value? {
-            _ if !lead.is_shown => format!("These findings do not tell {name} from {baseline}"),
-            value if value > 0.0 => format!("{name} is better than {baseline}"),
-            _ => format!("{name} is worse than {baseline}"),
+            _ if !lead.is_shown => format!(
+                "These findings do not tell {name} from {baseline}. Their scores differ {by}, which may be chance."
+            ),
+            value if value > 0.0 => format!("{name} is better than {baseline}, {by}."),
+            _ => format!("{name} is worse than {baseline}, {by}."),
         };
         let misses = self.differences.get(&Key::CriticalMissRate).filter(|change| change.is_shown);
         let misses = misses.and_then(|change| {
             let way = if change.ranked().value? > 0.0 { "more" } else { "fewer" };
             Some(format!(
-                " It wrongly dismisses {way} real threats: {} points.",
-                signed(change.ranked())
+                " It wrongly dismisses {way} real threats, {} of their share.",
+                by_points(change.ranked())
             ))
         });
-        Some(format!(
-            "{finding}: its balanced OTS differs by {} points.{}",
-            signed(lead.ranked()),
-            misses.unwrap_or_default()
-        ))
+        Some(finding + &misses.unwrap_or_default())
+    }
+
+    /// A few changed verdicts can be beyond the margin, and still be chance.
+    fn is_shown_worse(&self) -> bool {
+        let is_harmed = |key: &Key| self.harm[key].is_some_and(|harm| harm.estimate > 0.0);
+        self.harm.keys().any(|key| {
+            is_harmed(key) && self.differences.get(key).is_some_and(|change| change.is_shown)
+        })
     }
 
     fn shortfall(&self) -> String {
@@ -51,9 +66,16 @@ impl Compared {
                 " For {name}, the next one down, it would take about {} like these.",
                 counted(more, "more labelled finding")
             ),
-            (_, None) => {
-                format!(" {name}, the next one down, loses that much or more on these findings.")
+            _ if self.file.is_unfinished => {
+                format!(" The run of {name}, the next one down, is unfinished.")
             }
+            _ if self.is_shown_worse() => {
+                format!(" {name}, the next one down, loses more than that.")
+            }
+            _ => format!(
+                " {name}, the next one down, changes {}, which does not show whether it is worse.",
+                counted(self.drift.flipped, "verdict")
+            ),
         }
     }
 }
@@ -61,7 +83,7 @@ impl Compared {
 impl AgainstBaseline {
     pub(super) fn write(&self, page: &mut Page, board: &Board) {
         page.heading(&format!("Against {}", self.baseline.name));
-        self.sentences().iter().for_each(|sentence| page.paragraph(sentence));
+        self.sentences().iter().for_each(|(_, sentence)| page.paragraph(sentence));
         page.list("Warnings", &warnings(self, board));
         // Size, margins and drift say what was lost of one model, and nothing of another.
         let own = Vec::from_iter(self.runs.iter().filter(|run| run.is_same_model != Some(false)));
@@ -83,17 +105,24 @@ impl AgainstBaseline {
         self.gates.iter().for_each(|gates| gates.write(page));
     }
 
-    pub(super) fn sentences(&self) -> Vec<String> {
+    /// Each with the question that it answers.
+    pub(super) fn sentences(&self) -> Vec<(&'static str, String)> {
         let rivals = self.runs.iter().filter(|run| !run.is_rung);
-        let rivals = rivals.filter_map(|run| run.against(&self.baseline.name));
-        self.smallest_file().into_iter().chain(rivals).collect()
+        let rivals = rivals.filter_map(|run| {
+            Some(("Is it better than the baseline run?", run.against(&self.baseline)?))
+        });
+        self.smallest_file()
+            .map(|answer| ("How small can the file be?", answer))
+            .into_iter()
+            .chain(rivals)
+            .collect()
     }
 
     fn smallest_file(&self) -> Option<String> {
         let mut rungs = self.runs.iter().filter(|run| run.is_rung).peekable();
         rungs.peek()?;
         let within = format!(
-            "within {} points of {}, or better, in balanced OTS and in critical misses",
+            "within {} points of {}, or better, both in its score and in the percentage of threats that it dismisses",
             self.margin, self.baseline.name
         );
         let found = match &self.smallest_no_worse {
@@ -112,8 +141,12 @@ impl AgainstBaseline {
         let run = self.runs.iter().find(|run| run.file.name == name)?;
         let rise =
             run.differences.get(&Key::FalseReviewLoad).filter(|rise| rise.is_shown)?.ranked();
-        (rise.value? > self.margin)
-            .then(|| format!(" But its false review load rises: {} points.", signed(rise)))
+        (rise.value? > self.margin).then(|| {
+            format!(
+                " But the share of harmless findings that it leaves for an analyst rises {}.",
+                by_points(rise)
+            )
+        })
     }
 
     fn write_files(&self, page: &mut Page, runs: &[&Compared]) {
@@ -144,7 +177,8 @@ impl AgainstBaseline {
                     (Inferiority::NoWorse, _) => "shown".to_owned(),
                     (Inferiority::NotShown, Some(more)) => format!("needs {more} more findings"),
                     (Inferiority::NotShown, None) => "not shown".to_owned(),
-                    (Inferiority::BeyondMargin, _) => "no".to_owned(),
+                    (Inferiority::BeyondMargin, _) if run.is_shown_worse() => "no".to_owned(),
+                    (Inferiority::BeyondMargin, _) => "not shown".to_owned(),
                     (Inferiority::Unknown, _) => "unknown".to_owned(),
                     (Inferiority::AskedOtherwise, _) => "asked otherwise".to_owned(),
                 },
@@ -182,6 +216,7 @@ impl AgainstBaseline {
                 "Paired differences in points, with 95% intervals, and the cases that changed",
             );
             page.table("<<>", &rows);
+            page.paragraph("Exact p is how often chance alone would split the changed cases so unevenly. Under 0.05, chance is a poor explanation.");
         }
     }
 
@@ -211,8 +246,9 @@ impl AgainstBaseline {
                 },
             )
         }));
-        page.caption("Verdicts that flip, and the divergence of the class probabilities in nats");
+        page.caption("How far the answers moved");
         page.table("<>>>><", &rows);
+        page.paragraph("A flip is a changed verdict. KL says how far the probabilities moved, on average and for the 1% that moved most (p99); 0 is not at all. Noise is how far the baseline's own answers move when it is run again.");
         if self.noise.is_none() {
             page.bullet("The baseline's own noise is not measured. Run it with --cold-repeats.");
         }

@@ -47,7 +47,7 @@ pub fn trade_offs(board: &Board) -> Vec<Chart> {
             y: exactly(metrics[y.key()]),
         });
         let curves = front(
-            "Pareto front",
+            "Not beaten",
             board.runs.iter(),
             |entry| entry.value(x).zip(entry.value(y)),
             (x.sign(), y.sign()),
@@ -98,15 +98,14 @@ pub fn costs(board: &Board) -> Vec<Chart> {
         let fronts = covers.iter().filter_map(|covers| {
             let alike = known().filter(|(_, (_, own))| own == covers).map(|(entry, _)| entry);
             front(
-                format!("Pareto front: {covers}").trim_end_matches([':', ' ']),
+                format!("Not beaten: {covers}").trim_end_matches([':', ' ']),
                 alike,
                 |entry| Some((outlay(entry)?.0, entry.value(quality)?)),
                 (-1.0, 1.0),
             )
         });
         let note = match (covers.len(), board.runs.len() - known().count()) {
-            (0, _) => format!("No run has a figure for its {name}."),
-            (1, 0) => String::new(),
+            (0, _) | (1, 0) => String::new(),
             (1, absent) => format!("{absent} of the runs have no figure."),
             _ => "These figures cover different things, and are ranked only with their like."
                 .to_owned(),
@@ -228,7 +227,7 @@ pub fn ladder(damage: &AgainstBaseline, board: &Board) -> Vec<Chart> {
         ),
         plot(
             "The ladder: divergence",
-            "Mean KL (less is closer)",
+            "Shift in probabilities, KL (less is closer)",
             &|run| Some(exactly(run.drift.kl?.mean)),
             noise.and_then(|noise| Some(("noise", noise.kl?.mean?))),
         ),
@@ -277,7 +276,7 @@ pub fn calibration(runs: &[(&Entry, Calibrated)]) -> [Chart; 2] {
         guides: vec![Curve { name: "calibrated".to_owned(), points: vec![(0.0, 0.0), (1.0, 1.0)] }],
         ..Plot::default()
     };
-    let note = "In-sample, for at most four runs.";
+    let note = "On these findings, for at most four runs. P(FP) is how sure a run is that a finding is harmless.";
     [
         Chart::plot("What a threshold closes, and risks", note, closing),
         Chart::plot("Whether P(FP) can be taken at its word", note, reliability),

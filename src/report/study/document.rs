@@ -3,7 +3,8 @@
 use rayon::prelude::*;
 
 use super::{
-    advice, charts,
+    advice::{self, Closing},
+    charts,
     leaderboard::{self, rows_of},
     notes, provenance,
 };
@@ -30,6 +31,10 @@ const MOST_CURVES: usize = 4;
 /// Of each configuration that audited.
 const MOST_REPORTS: usize = 200;
 
+const OTHER_TERMS: &str = "More is better in the scores, in threats captured (those not dismissed) and in AUROC, which says how \
+    well the probabilities sort harmless findings from the rest. Less is better in all others. Anomalies are the findings labelled Inc, \
+    and a false escalation is a harmless finding that was called a threat. Brier and calibration error say how far the probabilities are from the labels.";
+
 type Calibrations<'a> = Vec<(&'a Entry, Calibrated)>;
 
 impl Study {
@@ -45,19 +50,21 @@ impl Study {
         let mut page = Page::default();
         policies.iter().for_each(|runs| in_force::write(&mut page, runs));
         page.heading("Recommendation");
-        self.machines.write_advice(&mut page);
+                let is_for_buyer = self.machines.need.is_some() || !self.has_runs();
+        if is_for_buyer {
+            self.machines.write_advice(&mut page);
+        }
         self.warn_of_separate_sets(&mut page);
         for (board, calibrations) in self.boards.iter().zip(&calibrations) {
-            advice::write(&mut page, board);
-            calibrations
-                .iter()
-                .take(1)
-                .for_each(|(entry, calibrated)| page.paragraph(&calibrated.sentence(&entry.name)));
+            let closing =
+                if has_policy(board) { Closing::InForce } else { Closing::Sought(calibrations) };
+            advice::write(&mut page, board, &closing);
         }
         self.damage
             .iter()
             .flat_map(|damage| damage.sentences())
-            .for_each(|sentence| page.paragraph(&sentence));
+            .for_each(|(question, answer)| page.answer(question, &answer));
+                self.explain_score(&mut page);
         self.audits.iter().for_each(|audits| audits.write_advice(&mut page));
 
         page.list("Notes", &notes::of_sets(&self.boards));
@@ -65,7 +72,7 @@ impl Study {
         for (place, (board, calibrations)) in self.boards.iter().zip(&calibrations).enumerate() {
             let heading = |page: &mut Page, text: &str| {
                 page.heading(&if self.boards.len() > 1 {
-                    format!("{text}: {}", board.suite)
+                    format!("{text}: {}", board.title)
                 } else {
                     text.to_owned()
                 })
@@ -75,6 +82,9 @@ impl Study {
             page.list("Notes on these runs", &board.notes_with_those_of_runs());
             if board.is_labelled() {
                 heading(&mut page, "Trade-offs");
+                page.paragraph(
+                    "Each point is a run. The line joins those that no other beats on both axes.",
+                );
                 page.charts(charts::trade_offs(board).into_iter().chain(charts::costs(board)));
                 heading(&mut page, "Errors");
                 write_errors(&mut page, board);
@@ -95,7 +105,7 @@ impl Study {
                 page.charts(charts::calibration(
                     &calibrations[..calibrations.len().min(MOST_CURVES)],
                 ));
-                page.list("A certified threshold assumes", &ASSUMPTIONS.map(String::from));
+                page.list("A safe threshold assumes", &ASSUMPTIONS.map(String::from));
             }
             if let Some(chart) = charts::latency(board) {
                 heading(&mut page, "Latency");
@@ -163,9 +173,8 @@ impl Study {
         page.table("<>", &rows);
         page.paragraph(
             "The metrics, and the default points and profiles, are those of Nextron's THOR Finding \
-             Triage Benchmark, whose points were solved from its result files. Intervals count \
-             cases: findings that are equal apart from host, user and time are one. A profile is met \
-             on the bound when the one-sided 95% bound of each requirement meets it too.");
+                          Triage Benchmark, whose points were solved from its result files. Intervals count \
+             cases: findings that are equal apart from host, user and time are one.");
         let profiles = self.criteria.profiles.iter().map(|profile| {
             let required: Vec<_> = profile.require.iter().map(ToString::to_string).collect();
             let order: Vec<_> = profile.rank_by.iter().map(|key| key.key()).collect();
@@ -210,6 +219,7 @@ fn write_errors(page: &mut Page, board: &Board) {
             Some(others.iter().map(|key| value(*key, entry.value(*key))).collect())
         }),
     );
+    page.paragraph(OTHER_TERMS);
     page.paragraph("Each run's answers, by label and verdict:");
     page.cards(board.runs.iter().map(|entry| {
         let mut rows = vec![row!["", "said TP", "said Inc", "said FP"]];

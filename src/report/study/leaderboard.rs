@@ -51,6 +51,7 @@ fn write_quality(page: &mut Page, board: &Board) {
         quality::weights(board.scores())
     ));
     page.table("><>", &rows);
+    page.paragraph(quality::TERMS);
 
     let metrics = |entry: &Entry| Key::HEADLINE.map(|key| entry.summary.scores.metric(key));
     let plain = rows_of(board, header(), |entry| {
@@ -81,32 +82,35 @@ fn write_quality(page: &mut Page, board: &Board) {
 
 fn write_profiles(page: &mut Page, board: &Board) {
     let names = board.runs[0].profiles.iter().map(|profile| profile.profile.clone());
-    let rows = rows_of(board, names.chain(row!["Not told from"]).collect(), |entry| {
+    let rows = rows_of(board, names.chain(row!["Tied with"]).collect(), |entry| {
         let standings = entry.profiles.iter().map(|profile| {
             match profile.standing {
-                Met::OnBound => "on the bound",
-                Met::OnEstimate => "estimate only",
+                Met::OnBound => "met",
+                Met::OnEstimate => "met, maybe by chance",
                 Met::No => "not met",
             }
             .to_owned()
         });
         Some(standings.chain([ranges(&entry.not_apart_from)]).collect())
     });
-    page.caption("Profiles met, and the runs whose balanced OTS is not shown to differ");
+    page.caption(
+        "Profiles, which are sets of requirements, and the runs whose score is not shown to differ",
+    );
     page.table("><", &rows);
 }
 
 fn write_leaders(page: &mut Page, board: &Board) {
-    if board.leaders.iter().all(|leader| leader.run.is_none()) {
+    if board.runs.len() == 1 || board.leaders.iter().all(|leader| leader.run.is_none()) {
         return;
     }
-    let mut rows = vec![row!["Profile", "Tier", "Leader", "", "Not told from"]];
-    for leader in &board.leaders {
+    let mut rows = vec![row!["Profile", "Tier", "Leader", "Tied with"]];
+    let has_tiers = board.runs.iter().any(|entry| entry.tier != board.runs[0].tier);
+    for leader in board.leaders.iter().filter(|leader| has_tiers || leader.tier.is_none()) {
         let (profile, tier) =
             leader.tier.map_or((leader.profile.as_str(), "overall"), |tier| ("", tier.name()));
         rows.push(match &leader.run {
             Some(name) => {
-                row![profile, tier, name, leader.standing.name(), ranges(&leader.not_apart_from)]
+                row![profile, tier, name, ranges(&leader.not_apart_from)]
             }
             None => row![profile, tier, "none qualifies"],
         });
@@ -122,7 +126,7 @@ fn write_speed(page: &mut Page, board: &Board) {
     }
     let rows = rows_of(
         board,
-        row!["Tier", "Findings/hour", "p95, s", "J/finding", "Cost/1,000", "File"],
+        row!["Hardware", "Findings/hour", "95% within, s", "Joules each", "Cost/1,000", "File"],
         |entry| {
             let speed = entry.speed();
             let figures = [

@@ -24,11 +24,14 @@ impl Printable for Study {
         self.machines.write_advice(&mut page);
         self.warn_of_separate_sets(&mut page);
         for board in &self.boards {
-            advice::write(&mut page, board);
+            advice::write(&mut page, board, &advice::Closing::NotSought);
+                        self.explain_score(&mut page);
             leaderboard::write(&mut page, board);
             page.list("Notes on these runs", &board.notes_with_those_of_runs());
         }
-        self.damage.iter().for_each(|damage| damage.write(&mut page, &self.boards[damage.board]));
+        for damage in &self.damage {
+            damage.write(&mut page, &self.boards[damage.board]);
+        }
         self.audits.iter().for_each(|audits| audits.write_for_terminal(&mut page));
         published::write(&mut page, &self.published_audits);
         self.machines.write(&mut page);
@@ -60,6 +63,12 @@ impl Printable for Study {
 impl Study {
     fn notes(&self) -> Vec<String> {
         [notes::of_sets(&self.boards), machines::notes(&self.machines.machines)].concat()
+    }
+
+        fn explain_score(&self, page: &mut Page) {
+        if self.boards.iter().any(|board| board.is_labelled()) {
+            page.paragraph(super::answers::THE_SCORE);
+        }
     }
 
     fn warn_of_separate_sets(&self, page: &mut Page) {

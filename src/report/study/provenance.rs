@@ -6,7 +6,7 @@ use crate::{
         TaskSettings,
     },
     render::{Page, row},
-    text::bytes,
+    text::{bytes, counted},
 };
 
 /// What decides how much a model does for a finding.
@@ -21,8 +21,8 @@ pub fn work(settings: &Settings) -> String {
         TaskSettings::Audit { audit } => {
             let turns = settings.converses().then(|| format!(" and {} turns", audit.max_turns));
             format!(
-                "{} repeats of {} within {} tokens{}",
-                settings.repeats,
+                "{} of {} within {} tokens{}",
+                counted(settings.repeats as usize, "repeat"),
                 audit.strategy.name(),
                 audit.context,
                 turns.unwrap_or_default()
@@ -89,8 +89,8 @@ pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option
     for segment in run.iter().flat_map(|run| &run.segments).filter(|segment| segment.answers > 0) {
         let seal = if segment.seal.sealed { "sealed" } else { "NOT sealed" };
         let text = format!(
-            "{} answers on {}, recorded by airgauge {}; network {seal} ({})",
-            segment.answers,
+            "{} on {}, recorded by airgauge {}; network {seal} ({})",
+            counted(segment.answers, "answer"),
             segment.kind_of_hardware(),
             segment.airgauge,
             segment.seal.detail

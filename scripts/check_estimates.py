@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Sets the estimates of `models fit --llama-bench` beside measured runs, on an otherwise idle machine.
 
-Usage: check-estimates FOLDER SUITE... -- FILE.gguf=FINDINGS...
+Usage: check_estimates.py FOLDER SUITE... -- FILE.gguf=FINDINGS...
 airgauge and llama-bench must be on the path. What is measured stays in FOLDER, and is not measured again.
 """
 

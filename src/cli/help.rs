@@ -1,0 +1,153 @@
+//! What `airgauge`, `-h` and `--help` show, and what a mistyped command is told.
+
+use clap::{
+    Command, CommandFactory,
+    error::{ContextKind, ContextValue},
+};
+
+use crate::text::nearest;
+
+const START: &str = "New here? `airgauge demo` runs a small model and writes a report. `airgauge COMMAND -h` shows an example.";
+
+const GROUPS: [(&str, &[&str]); 5] = [
+    ("Set up", &["demo", "doctor", "models", "completions"]),
+    ("Prepare findings", &["import", "label", "prompts"]),
+    ("Run", &["run", "learn", "sweep", "bench", "merge", "replies"]),
+    ("Decide", &["runs", "score", "compare", "calibrate", "report"]),
+    ("Cross an air gap", &["bundle", "publish", "sign", "verify"]),
+];
+
+/// A command with an example, and the flags that its `-h` shows beside those of the example.
+const EXAMPLES: [(&str, &str, &str); 33] = [
+    ("demo", "", "limit out"),
+    ("doctor", "--self-test", "model"),
+    ("completions", "bash > ~/.local/share/bash-completion/completions/airgauge", ""),
+    ("models", "pull granite-3.3-8b", ""),
+    ("models list", "", ""),
+    ("models show", "granite-3.3-8b", ""),
+    ("models pull", "granite-3.3-8b", "revision"),
+    ("models rm", "granite-3.3-8b:Q8_0", ""),
+    ("models convert", "my-model --to BF16 --out model.gguf", ""),
+    ("models quantize", "granite-3.3-8b --to Q4_K_M", "out imatrix"),
+    ("models imatrix", "granite-3.3-8b:Q8_0 alerts.json --sample 50 --out matrix.gguf", ""),
+    ("models fit", "granite-3.3-8b --memory 24GB --need 20000/day", "suite shape llama-bench"),
+    ("models verify", "granite-3.3-8b", ""),
+    ("import", "alerts.json --dedupe --out suite.jsonl", "labels label-field random-sample"),
+    ("label", "suite.jsonl", "export spot-check"),
+    ("prompts", "alerts.json --model granite-3.3-8b --limit 1", "shape format"),
+    (
+        "run",
+        "alerts.json --model granite-3.3-8b --out runs/first",
+        "mode labels sample strategy policy",
+    ),
+    ("learn", "closed-alerts.json --out runs/words", "model labels hold-out"),
+    (
+        "sweep",
+        "alerts.json --model granite-3.3-2b --quantizations F16,Q8_0,Q4_0 --out ladder",
+        "mode dry-run slurm",
+    ),
+    ("bench", "--model granite-3.3-8b --need 20000/day --price 2500", "shape time out"),
+    ("merge", "shards/1 shards/2 --out runs/whole", ""),
+    ("replies", "suite.jsonl --verdicts soar.jsonl --model soar --out runs/soar", "from"),
+    ("runs", "runs", ""),
+    ("score", "runs/first --labels labels.csv", "require verdicts per-finding"),
+    ("compare", "runs/first runs/second", "baseline shared max-drop need"),
+    ("calibrate", "runs/first --out policy.json", "max-miss confidence"),
+    ("report", "runs/first runs/second --out report.html", "format no-evidence baseline"),
+    ("bundle", "create --model granite-3.3-8b --out kit.tar", ""),
+    ("bundle create", "--model granite-3.3-8b --sign site.key --out kit.tar", "suite"),
+    ("bundle install", "kit.tar --key site.pub", ""),
+    ("publish", "runs/first --out scores.json", "sign"),
+    ("sign", "--new-key site.key", "key"),
+    ("verify", "runs/first --key site.pub", ""),
+];
+
+pub fn command() -> Command {
+    let root = super::Arguments::command();
+    let mut listing = String::new();
+    for (group, names) in GROUPS {
+        listing += &format!("{group}:\n");
+        for command in names.iter().filter_map(|name| root.find_subcommand(name)) {
+            listing += &format!(
+                "  {:12} {}\n",
+                command.get_name(),
+                command.get_about().cloned().unwrap_or_default()
+            );
+        }
+    }
+    root.help_template(format!("{{about}}\n\n{START}\n\n{listing}{{after-help}}"))
+        .mut_subcommands(|command| with_example("", command))
+}
+
+fn with_example(parent: &str, command: Command) -> Command {
+    let name = format!("{parent}{}", command.get_name());
+    let Some((_, example, more)) = EXAMPLES.iter().find(|(own, ..)| *own == name) else {
+        return command;
+    };
+    let shown = Vec::from_iter(
+        example
+            .split(' ')
+            .filter_map(|word| word.strip_prefix("--"))
+            .chain(more.split(' '))
+            .chain(["json"]),
+    );
+    let is_hidden = |flag: &clap::Arg| flag.get_long().is_some_and(|long| !shown.contains(&long));
+    let footer = command.get_arguments().any(is_hidden).then_some("--help shows all flags.");
+    command
+        .before_help(format!("Example: airgauge {name} {example}").trim_end().to_owned())
+        .after_long_help("")
+        .after_help(footer.map_or(clap::builder::Resettable::Reset, |text| {
+            clap::builder::StyledStr::from(text).into()
+        }))
+        .mut_args(|flag| {
+            let short = [("model", 'm'), ("out", 'o')]
+                .into_iter()
+                .find(|(long, _)| flag.get_long() == Some(long));
+            let is_hidden = is_hidden(&flag);
+            let flag = if is_hidden { flag } else { flag.help_heading(None) };
+            flag.hide_short_help(is_hidden).short(short.map(|(_, letter)| letter))
+        })
+        .mut_subcommands(|inner| with_example(&format!("{name} "), inner))
+}
+
+/// Clap looks only among the commands of one level, so it takes `pull` for `publish`.
+pub fn with_suggestion(mut error: clap::Error) -> clap::Error {
+    let Some(ContextValue::String(typed)) = error.get(ContextKind::InvalidSubcommand) else {
+        return error;
+    };
+    let last_word = |name: &'static str| name.rsplit(' ').next().unwrap_or(name);
+    let word = nearest(typed, EXAMPLES.map(|(name, ..)| last_word(name)));
+    let names = EXAMPLES.iter().filter(|(name, ..)| Some(last_word(name)) == word);
+    let names = Vec::from_iter(names.map(|(name, ..)| format!("airgauge {name}")));
+    if !names.is_empty() {
+        error.insert(ContextKind::SuggestedSubcommand, ContextValue::Strings(names));
+    }
+    error
+}
+
+#[cfg(test)]
+#[test]
+fn every_command_is_in_a_group_and_has_a_short_help_with_an_example_that_parses() {
+    let mut root = command();
+    root.build();
+    let grouped = Vec::from_iter(GROUPS.iter().flat_map(|(_, names)| *names));
+    let is_listed = |command: &&Command| !command.is_hide_set() && command.get_name() != "help";
+    for outer in root.get_subcommands().filter(is_listed) {
+        assert!(grouped.contains(&&outer.get_name()), "{}", outer.get_name());
+        for command in outer.get_subcommands().filter(is_listed).chain([outer]) {
+            let help = command.clone().render_help().to_string();
+            assert!(help.starts_with("Example: ") && help.lines().count() <= 30, "{help}");
+        }
+    }
+    for (name, example, more) in EXAMPLES {
+        let line = format!("airgauge {name} {}", example.split('>').next().unwrap());
+        command().try_get_matches_from(line.split_whitespace()).unwrap();
+        let own = name.split(' ').fold(&root, |outer, word| outer.find_subcommand(word).unwrap());
+        for long in more.split_whitespace() {
+            assert!(
+                own.get_arguments().any(|flag| flag.get_long() == Some(long)),
+                "{name} --{long}"
+            );
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! The report's page, as people use it.
+
+use serde_json::{Value, json};
+
+use crate::{
+    browser::Browser,
+    made::said,
+    support::{Desk, skip, wait_until},
+};
+
+const COMMAND: &str = r#""C:\Program Files\x.exe" /run "a b""#;
+const LONG_NAME: &str =
+    "an-organisation/A-Model-With-A-Very-Long-Name-Instruct-2507-Abliterated:Q4_K_M";
+
+/// Its run dismisses the first threat, which has two duplicates.
+fn page() -> Option<(Desk, Browser)> {
+    let desk = Desk::with_labels([70, 10, 40]);
+    let mut findings = desk.lines("suite.jsonl");
+    findings[0]["duplicates"] = json!([{"id": "copy1"}, {"id": "copy2"}]);
+    findings[0]["weight"] = json!(3);
+    findings[1]["evidence"] =
+        json!({"process": {"command": COMMAND}, "trace": "x".repeat(5000) + " needle"});
+    desk.write_lines("suite.jsonl", findings);
+    desk.make_run("run", |place, label| said(if place == 0 { "FP" } else { label }, 0.3));
+    desk.edit("run/run.json", |run| run["model"]["name"] = json!(LONG_NAME));
+    desk.call("report run -o report.html").exits(0);
+    let browser = Browser::open(&desk.path("report.html"));
+    browser.is_none().then(|| skip("Chromium is not installed"));
+    Some((desk, browser?))
+}
+
+fn choose(browser: &mut Browser, name: &str, value: &str) -> String {
+    let status = browser.evaluate(&format!(
+        "{{ const control = document.querySelector('[name={name}]'); control.value = {};
+        control.dispatchEvent(new Event('input', {{bubbles: true}})); }}
+        document.querySelector('[role=status]').innerText",
+        json!(value)
+    ));
+    status.as_str().unwrap().to_owned()
+}
+
+#[test]
+fn findings_are_all_there_and_keep_their_place() {
+    let Some((_desk, mut browser)) = page() else { return };
+    let text = |browser: &mut Browser, selector: &str| {
+        browser
+            .evaluate(&format!("document.querySelector('{selector}').textContent"))
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    assert!(text(&mut browser, ".answer").contains("about 3 of 72 threats"));
+    assert_eq!(text(&mut browser, ".findings th.run"), format!("1. {LONG_NAME}"));
+    assert!(choose(&mut browser, "only", "missed").starts_with("3 of 122"));
+    choose(&mut browser, "only", "");
+
+    assert!(choose(&mut browser, "search", COMMAND).starts_with("1 of"));
+    browser.evaluate("document.querySelector('.findings td button').click()");
+    assert!(text(&mut browser, ".details").contains(&format!("process.command: {COMMAND}\n")));
+    let status = choose(&mut browser, "search", "needle");
+    assert!(status.starts_with("0 of") && status.contains("cannot see past the cut"), "{status}");
+    choose(&mut browser, "search", "");
+
+    choose(&mut browser, "label", "TP");
+    let paged = browser.evaluate(
+        "const next = document.querySelector('[name=next]'); next.focus(); scrollBy(0, 1e6); next.click(); next.click();
+        const place = document.querySelector('.findings tbody tr').getBoundingClientRect().top;
+        [document.activeElement === next, place > 0 && place < innerHeight]");
+    assert_eq!(
+        (paged, text(&mut browser, ".pager span")),
+        (json!([true, true]), "51 to 72 of 72".to_owned())
+    );
+
+    let go = |browser: &mut Browser, script: &str, to: &str| {
+        browser.evaluate(script);
+        wait_until(|| {
+            browser.try_evaluate("location.protocol + document.readyState")
+                == Some(format!("{to}:complete").into())
+        });
+    };
+    go(&mut browser, "onunload = () => {}; location = 'about:blank'", "about");
+    go(&mut browser, "history.back()", "file");
+    assert_eq!(browser.evaluate("document.querySelector('[name=label]').value"), "TP");
+    assert_eq!(text(&mut browser, ".pager span"), "51 to 72 of 72");
+}
+
+#[test]
+fn a_phone_in_the_dark_can_read_it() {
+    let Some((_desk, mut browser)) = page() else { return };
+    let ground = "getComputedStyle(document.body).backgroundColor";
+    assert_eq!(browser.evaluate(ground), "rgb(255, 255, 255)");
+    browser.call(
+        "Emulation.setEmulatedMedia",
+        json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]}),
+    );
+    assert_eq!(browser.evaluate(ground), "rgb(21, 24, 28)");
+
+    browser.call(
+        "Emulation.setDeviceMetricsOverride",
+        json!({"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": true}),
+    );
+    let seen = browser.evaluate(
+        "const all = selector => [...document.querySelectorAll(selector)];
+        const box = each => each.getBoundingClientRect();
+        const scrolling = all('.wide').filter(table => table.scrollWidth > table.clientWidth);
+        scrolling.forEach(table => table.scrollLeft = 1000);
+        ({
+            fits: document.documentElement.scrollWidth <= 390,
+            labels_are_legible: all('.bars > svg text').every(text => box(text).height >= 12 && box(text).right <= 390),
+            quantization_stays: all('figure > svg text').filter(text => text.textContent.startsWith('1. ')).every(text => text.textContent.endsWith(':Q4_K_M')),
+            some_scroll: scrolling.length > 0,
+            keys_scroll: scrolling.every(table => table.tabIndex == 0 && getComputedStyle(table).backgroundImage != 'none'),
+            names_stay: scrolling.every(table => box(table.querySelector('td.pinned')).left >= 0),
+            rows_are_not_blank: all('tr').every(row => box(row).height < 200),
+        })");
+    assert!(seen.as_object().unwrap().values().all(|holds| *holds == Value::Bool(true)), "{seen}");
+}
