@@ -5,6 +5,7 @@ airgauge must be on the path, and smollm2-135m pulled. The lines that install or
 """
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -43,7 +44,16 @@ sheet.writerows({**row, "label": "TP" if "dump" in str(row) else "FP"} for row i
 
 def lay_out(desk: Path) -> None:
     alerts = [
-        {"rule": f"rule {n}", "level": "high", "file": f"{'dump' if n % 2 else 'backup'}{n}.exe"}
+        {
+            "timestamp": f"2026-01-{n + 1:02}T10:00:00.000000+0000",
+            "event_type": "alert",
+            "src_ip": f"10.0.0.{n}",
+            "alert": {
+                "signature": f"{'dump' if n % 2 else 'backup'} {n}",
+                "signature_id": n,
+                "severity": 1,
+            },
+        }
         for n in range(12)
     ]
     labelled = [
@@ -82,7 +92,9 @@ def check(page: str, desk: Path) -> bool:
             line = f"cp a.json b.json && {line}"
         if "corrected.csv" in line:
             line = f"cp keys.csv corrected.csv && {line}"
-        ended = subprocess.run(line, shell=True, cwd=desk, capture_output=True, text=True, check=False)
+        ended = subprocess.run(
+            line, shell=True, cwd=desk, capture_output=True, text=True, check=False
+        )
         print(f"{ended.returncode}  {written}", flush=True)
         if ended.returncode not in ([0, 1] if written.startswith(MAY_FALL_SHORT) else [0]):
             print(f"{page} fails at: {line}\n{ended.stderr}", file=sys.stderr)
@@ -91,6 +103,7 @@ def check(page: str, desk: Path) -> bool:
 
 
 if __name__ == "__main__":
+    os.environ["AIRGAUGE_KEY_PASSWORD"] = "for this check only"
     passed = True
     for page in sys.argv[1:] or PAGES:
         with tempfile.TemporaryDirectory() as scratch:

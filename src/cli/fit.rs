@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// About what the models that were run here write, with the default limit on a reason.
-const ANSWER_TOKENS: usize = 90;
+const ANSWER_TOKENS: usize = 40;
 
 #[derive(clap::Args)]
 #[command(mut_args = |flag| flag.requires(clap::builder::Resettable::Reset))]
@@ -62,7 +62,7 @@ pub struct Arguments {
     /// And from its tokens a second for tg128
     #[arg(long, value_name = "RATE", value_parser = positive, conflicts_with = "llama_bench", help_heading = "Estimates")]
     decode: Option<f64>,
-    /// The tokens in an answer with its thought, as `bench` gives them [default: 90, and all of --thinking]
+    /// The tokens in an answer with its thought, as `bench` gives them [default: 40, and all of --thinking]
     #[arg(long, value_name = "N", value_parser = up_to(1 << 20), help_heading = "Estimates")]
     answer_tokens: Option<usize>,
     #[command(flatten)]
@@ -336,7 +336,7 @@ fn to_text(Planner { machine, need, shape, .. }: &Planner, suite: &str, rows: &[
     page.paragraph("Tokens: the longest prompt with its answer. At once: the --parallel that a run would take, which the sizes are for. At most: the --parallel that fits.");
     if rows.iter().any(|row| matches!(row.answer, Answer::Catalog(_))) {
         let tokens = if shape.is_none() {
-            " Its tokenizer is not here, so tokens are guessed from the findings' bytes, on the high side."
+            " Its tokenizer is not here, so tokens are guessed from the findings' bytes."
         } else {
             ""
         };

@@ -2,7 +2,7 @@
 
 use crate::{
     analysis::Summary,
-    record::{Answerer, RunFacts},
+    record::RunFacts,
     score::{Comparison, Estimate, Key, Standing},
     suite::Class::{self, Fp, Inc, Tp},
     text::{at_most, counted, decimal, interval},
@@ -125,8 +125,10 @@ impl Summary {
                 format!("does not beat {rule}. Their scores are equal")
             }
             _ if points < 0.0 && !has_failures => format!("does not beat {rule}. It trails {by}"),
-                        _ if points < 0.0 => format!("is not shown to beat {rule}. It trails {by}"),
-            Standing::NotEstimable => format!("is not shown to beat {rule}. It leads {by}, but the findings are too few or too alike to tell whether that is chance"),
+            _ if points < 0.0 => format!("is not shown to beat {rule}. It trails {by}"),
+            Standing::NotEstimable => format!(
+                "is not shown to beat {rule}. It leads {by}, but the findings are too few or too alike to tell whether that is chance"
+            ),
             _ => format!(
                 "is not shown to beat {rule}. It leads {by}, which these findings do not confirm"
             ),
@@ -163,16 +165,11 @@ impl Summary {
                     at_most(high)
                 )
             });
-            let is_vendors = self
-                .run
-                .as_ref()
-                .is_none_or(|run| matches!(run.identity.answerer, Answerer::Vendor { .. }));
-            let next = if is_vendors {
-                ""
-            } else {
-                " `airgauge calibrate` finds whether its surest verdicts are safe to close."
+                        let next = match self.scores.metric(Key::Brier).value {
+                Some(_) => " The command \"airgauge calibrate\" finds whether its surest verdicts are safe to close.",
+                None => " It does not say how sure it is of each class, so its safe verdicts cannot be picked out.",
             };
-            format!("Not on these figures alone.{}{next}", worst.unwrap_or_default())
+format!("Not on these figures alone.{}{next}", worst.unwrap_or_default())
         })
     }
 }

@@ -30,7 +30,9 @@ impl Machines {
             }
             return;
         };
-        self.choices.iter().for_each(|choice| page.answer("Which machine keeps up?", &choice.sentence(need)));
+        self.choices
+            .iter()
+            .for_each(|choice| page.answer("Which machine keeps up?", &choice.sentence(need)));
         let benchmarks = self
             .machines
             .iter()
@@ -114,13 +116,18 @@ impl Machines {
 impl Cheapest {
     fn sentence(&self, need: &Need) -> String {
         let (among, need, fleet) = (self.among.join(", "), need.text(), &self.cheapest_fleet);
-        let alone = match &self.cheapest {
-            Some(offer) => format!(
-                "the cheapest that keeps up with {need} is {}, at {} a year",
+        let alone = match (&self.cheapest, self.among.len()) {
+            (Some(offer), 1) => format!(
+                "The machine of {among} keeps up with {need}, at {} a year",
+                figure(offer.cost_per_year)
+            ),
+            (Some(offer), _) => format!(
+                "Of {among}, the cheapest that keeps up with {need} is {}, at {} a year",
                 offer.file,
                 figure(offer.cost_per_year)
             ),
-            None => format!("none keeps up with {need} alone"),
+            (None, 1) => format!("One machine like that of {among} does not keep up with {need}"),
+            (None, _) => format!("Of {among}, none keeps up with {need} alone"),
         };
         let several = (fleet.machines > 1).then(|| {
             format!(
@@ -131,7 +138,7 @@ impl Cheapest {
             )
         });
         format!(
-            "Of {among}, {alone}.{} That counts {}, and not the quality.",
+            "{alone}.{} That counts {}, and not the quality.",
             several.unwrap_or_default(),
             self.covers
         )

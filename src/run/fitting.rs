@@ -34,7 +34,7 @@ use std::collections::{HashMap, hash_map::Entry};
 const CARD_RESERVE: u64 = 768 << 20;
 /// The share of a machine's memory that its system leaves.
 const LEFT_BY_SYSTEM: f64 = 0.9;
-/// Where a model's tokenizer is not here. Real alerts have 2.0 to 2.9, and prose about 4.
+/// Where a model's tokenizer is not here. Real alerts have 1.8 to 2.7, and prose about 4.
 const BYTES_IN_A_TOKEN: [usize; 2] = [2, 4];
 /// What an answer needs beyond its reason, and a prompt beyond its finding.
 const SPARE_TOKENS: usize = 32;

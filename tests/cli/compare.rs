@@ -78,9 +78,12 @@ fn only_complete_runs_lead_and_equal_ones_are_not_told_apart() {
         column(runs, "profiles").iter().map(|profiles| &profiles[0]["standing"]).collect();
     assert_eq!(safety, ["met_on_bound", "met_on_bound", "not_met", "not_met"]);
     let page = desk.call("compare q2 cut q6 q8").exits(0).page();
-    for part in
-        ["it is a tie between q8 and q6", "as incomplete: cut.", "cut (INCOMPLETE)", "always-inc"]
-    {
+    for part in [
+        "it is too close to call between q8 and q6",
+        "as incomplete: cut.",
+        "cut (INCOMPLETE)",
+        "always-inc",
+    ] {
         assert!(page.contains(part), "{page}");
     }
     assert!(desk.call("compare q2").exits(0).page().contains("no run is recommended"));

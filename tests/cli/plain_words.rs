@@ -31,7 +31,7 @@ fn a_clear_win_a_tie_and_an_unfinished_run_read_differently() {
     assert_says(
         &tie,
         &[
-            "a tie between q8 and q6",
+            "too close to call between q8 and q6",
             "It may be chance",
             "changes 2 verdicts, which does not show whether",
         ],

@@ -61,7 +61,7 @@ fn the_page_draws_filters_asks_for_nothing_and_runs_no_finding() {
     };
 
     let opening = browser.evaluate("document.querySelector('main p').innerText");
-    assert!(opening.as_str().unwrap().contains("it is a tie between q8"), "{opening}");
+    assert!(opening.as_str().unwrap().contains("it is too close to call between q8"), "{opening}");
     let charts = browser.evaluate(
         "[...document.querySelectorAll('figure')].map(figure => [figure.querySelector('b').innerText,
             [...figure.querySelectorAll(':scope > svg :is(.mark, .part, .curve)')].some(shape =>

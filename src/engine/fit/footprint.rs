@@ -21,7 +21,7 @@ const GRAMMAR_BYTES_PER_TOKEN: u64 = 520;
 const DRIVER_BYTES: u64 = 256 << 20;
 
 /// A multiplication in attention takes about so many times one in the weights, measured on a processor.
-const ATTENTION_COST: f64 = 2.0;
+const ATTENTION_COST: f64 = 1.5;
 
 /// Far above any model, and low enough that no sum below can overflow.
 const MAX_LAYERS: u64 = 4096;

@@ -15,10 +15,10 @@ const PREFILL_DEPTH: f64 = 256.0;
 const DECODE_DEPTH: f64 = 64.0;
 
 /// What the grammar forces in an answer.
-const FORCED_TOKENS: f64 = 20.0;
+const FORCED_TOKENS: f64 = 15.0;
 
 /// The least and the most that a measured rate was of its estimate, on an x86-64 processor.
-const MEASURED_OF_ESTIMATED: (f64, f64) = (0.8, 1.2);
+const MEASURED_OF_ESTIMATED: (f64, f64) = (0.69, 1.11);
 
 /// In tokens a second, as `llama-bench` gives them for pp512 and tg128.
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -23,7 +23,8 @@ pub fn draw(Bars { unit, series, rows }: &Bars) -> Drawing {
     let mut shapes = vec![text("middle", (ENDS.0.midpoint(ENDS.1), bottom + 32.0), unit)];
     for (value, name) in &x.ticks {
         shapes.push(line("grid", [(x.at(*value), 0.0), (x.at(*value), bottom)]));
-        shapes.push(text("middle", (x.at(*value), bottom + 14.0), name));
+        let anchor = if *value == x.low { "" } else { "middle" };
+        shapes.push(text(anchor, (x.at(*value), bottom + 14.0), name));
     }
     for (row, (name, parts)) in rows.iter().enumerate() {
         let (top, mut total) = (ROW * row as f64 + 20.0, 0.0);

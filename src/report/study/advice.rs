@@ -3,6 +3,7 @@
 use crate::{
     analysis::{Board, Entry, Leader},
     policy::Calibrated,
+    record::Answerer,
     render::Page,
     report::answers::{CAN_IT_CLOSE, IS_IT_REAL, by_points},
     score::{Key, Met},
@@ -40,7 +41,6 @@ pub fn write(page: &mut Page, board: &Board, closing: &Closing) {
     page.answer(IS_IT_REAL, &Vec::from_iter(difference.into_iter().flatten()).join(" "));
     page.answer(CAN_IT_CLOSE, &trust(entry, closing));
     cautions(board).iter().for_each(|caution| page.paragraph(caution));
-    
 }
 
 fn chosen(board: &Board, leader: &Leader, entry: &Entry) -> String {
@@ -59,7 +59,7 @@ fn chosen(board: &Board, leader: &Leader, entry: &Entry) -> String {
     let choice = match equals.is_empty() {
         true => format!("the best choice is {name}. It"),
         false => format!(
-            "it is a tie between {}, so let speed and cost decide. The first of them, {name},",
+            "it is too close to call between {}, so let speed and cost decide. The first of them, {name},",
             some_of(&[vec![name.clone()], equals].concat())
         ),
     };
@@ -182,5 +182,16 @@ fn cautions(board: &Board) -> Vec<String> {
             entry.model().is_smoke_test()
         }),
     ];
-    left_out.into_iter().flatten().chain(leaks.into_iter().map(String::from)).collect()
+    let is_of_words = |entry: &&Entry| {
+        matches!(entry.identity().answerer, Answerer::Learned { reader: None, .. })
+    };
+    let learned = board.runs.iter().find(is_of_words).map(|entry| {
+        format!("The run \"{}\" uses no language model. It learned from your labels which words mark a threat.", entry.name)
+    });
+    left_out
+        .into_iter()
+        .flatten()
+        .chain(learned)
+        .chain(leaks.into_iter().map(String::from))
+        .collect()
 }

@@ -50,7 +50,7 @@ impl Study {
         let mut page = Page::default();
         policies.iter().for_each(|runs| in_force::write(&mut page, runs));
         page.heading("Recommendation");
-                let is_for_buyer = self.machines.need.is_some() || !self.has_runs();
+        let is_for_buyer = self.machines.need.is_some() || !self.has_runs();
         if is_for_buyer {
             self.machines.write_advice(&mut page);
         }
@@ -64,7 +64,7 @@ impl Study {
             .iter()
             .flat_map(|damage| damage.sentences())
             .for_each(|(question, answer)| page.answer(question, &answer));
-                self.explain_score(&mut page);
+        self.explain_score(&mut page);
         self.audits.iter().for_each(|audits| audits.write_advice(&mut page));
 
         page.list("Notes", &notes::of_sets(&self.boards));
@@ -190,7 +190,9 @@ fn calibrate(board: &Board, promise: Promise) -> Calibrations<'_> {
         .runs
         .iter()
         .filter(|entry| {
-            board.is_labelled() && entry.stored.as_ref().is_some_and(StoredRun::has_probabilities)
+            board.is_labelled()
+                && !entry.summary.is_unfinished()
+                && entry.stored.as_ref().is_some_and(StoredRun::has_probabilities)
         })
         .collect();
     let promise = Promise { candidates: promise.candidates.max(able.len()), ..promise };

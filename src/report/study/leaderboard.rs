@@ -104,10 +104,13 @@ fn write_leaders(page: &mut Page, board: &Board) {
         return;
     }
     let mut rows = vec![row!["Profile", "Tier", "Leader", "Tied with"]];
-    let has_tiers = board.runs.iter().any(|entry| entry.tier != board.runs[0].tier);
-    for leader in board.leaders.iter().filter(|leader| has_tiers || leader.tier.is_none()) {
-        let (profile, tier) =
-            leader.tier.map_or((leader.profile.as_str(), "overall"), |tier| ("", tier.name()));
+    let tiers =
+        std::collections::BTreeSet::from_iter(board.runs.iter().filter_map(|entry| entry.tier));
+    for leader in board.leaders.iter().filter(|leader| tiers.len() > 1 || leader.tier.is_none()) {
+        let (profile, tier) = leader.tier.map_or(
+            (leader.profile.as_str(), if tiers.len() > 1 { "overall" } else { "" }),
+            |tier| ("", tier.name()),
+        );
         rows.push(match &leader.run {
             Some(name) => {
                 row![profile, tier, name, ranges(&leader.not_apart_from)]

@@ -25,7 +25,7 @@ impl Printable for Study {
         self.warn_of_separate_sets(&mut page);
         for board in &self.boards {
             advice::write(&mut page, board, &advice::Closing::NotSought);
-                        self.explain_score(&mut page);
+            self.explain_score(&mut page);
             leaderboard::write(&mut page, board);
             page.list("Notes on these runs", &board.notes_with_those_of_runs());
         }
@@ -65,7 +65,7 @@ impl Study {
         [notes::of_sets(&self.boards), machines::notes(&self.machines.machines)].concat()
     }
 
-        fn explain_score(&self, page: &mut Page) {
+    fn explain_score(&self, page: &mut Page) {
         if self.boards.iter().any(|board| board.is_labelled()) {
             page.paragraph(super::answers::THE_SCORE);
         }
