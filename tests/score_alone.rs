@@ -74,6 +74,12 @@ fn a_stored_audit_is_verified_and_a_stored_publication_is_compared() {
 }
 
 #[test]
+fn a_stored_audit_keeps_its_scanners_results() {
+    let scores = airgauge(&["score", &stored("audit-format-2"), "--json"]);
+    assert_eq!(scores["configs"]["lint"]["by_location"]["f1"], 100.0);
+}
+
+#[test]
 fn a_stored_bundle_is_installed() {
     let home = tempfile::tempdir().unwrap();
     let in_store = |arguments: &[&str]| {

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const THE_SCORE: &str = "The score, called F1, is high only where an audit finds most known flaws and reports little else. \
-    Higher is better, and 100 is perfect. A report that matches no known flaw may still be a real one.";
+    Higher is better, and 100 is perfect. By type alone, a report counts wherever it points, which flatters guesses. A report that matches no known flaw may still be a real one.";
 
 impl AuditSummary {
     pub(super) fn write_verdict(&self, page: &mut Page) {
