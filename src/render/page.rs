@@ -70,7 +70,9 @@ impl Page {
     }
 
     pub fn answer(&mut self, question: &str, text: &str) {
-        self.0.push(Block::Answer(question.to_owned(), text.to_owned()));
+        self.0.extend(
+            (!text.is_empty()).then(|| Block::Answer(question.to_owned(), text.to_owned())),
+        );
     }
 
     pub fn bullet(&mut self, text: &str) {

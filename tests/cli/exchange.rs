@@ -252,7 +252,7 @@ fn a_marker_in_every_field_and_path_is_in_no_publication() {
     });
     desk.write("MARKER-code/MARKER.js", "MARKER();\n");
     desk.write("MARKER.csv", "id,type,file\nMARKER,MARKER,MARKER.js\n");
-    desk.call(&format!("run MARKER-code --strategy pack --reference MARKER.csv {model} --max-answer-tokens 32 --out MARKER-audit")).exits(0);
+    desk.call(&format!("run MARKER-code --strategy pack --reference MARKER.csv {model} --max-answer-tokens 32 --out MARKER-audit")).audited();
     desk.write_lines("suite.jsonl", [finding("1")]);
     let mut reply = reply(&desk.requests("")[0], r#"{"verdict": "TP", "reason": "MARKER"}"#);
     reply["response"]["body"]["model"] = json!("ft:MARKER");

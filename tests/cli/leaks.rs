@@ -32,7 +32,8 @@ fn only_its_owner_can_read_any_file_that_is_written() {
     desk.write("plan.toml", format!("suite = 'suite.jsonl'\nmodels = '{MODEL}'\nprompts = 'prompt.txt'\nshards = 2\n[settings]\nlimit = 2\nmode = 'verdict'\nthreads = 1"));
     let before = files_in(&desk);
     // Weights hold no secret, and a store is often shared.
-    let writers = WRITERS.iter().filter(|writer| !writer.starts_with("models"));
+    let writers =
+        WRITERS.iter().filter(|writer| !writer.starts_with("models") || writer.contains("imatrix"));
     let others = [
         "label suite.jsonl --import new.csv",
         "score run --labels new.csv",
@@ -47,7 +48,7 @@ fn only_its_owner_can_read_any_file_that_is_written() {
         .map(|(writer, number)| format!("{writer} file{number}"))
         .chain(others.map(String::from))
     {
-        desk.call_with_store(&command).exits(0);
+        desk.call_with_store(&command).audited();
     }
     let printers = [
         "prompts suite.jsonl --format openai-batch --model m",

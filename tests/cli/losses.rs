@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Each way to write a file, up to its name. `bench` and the conversions take long.
-pub const WRITERS: [&str; 10] = [
+pub const WRITERS: [&str; 11] = [
     "import suite.jsonl --out",
     "report run --format html --out",
     "calibrate run --out",
@@ -20,6 +20,7 @@ pub const WRITERS: [&str; 10] = [
     "label suite.jsonl --export",
     "sign --new-key",
     "bench suite.jsonl --model smollm2-135m:Q4_0 --prompt prompt.txt --mode verdict --threads 1 --time 0.1 --out",
+    "models imatrix smollm2-135m:Q4_0 suite.jsonl --limit 1 --prompt prompt.txt --threads 1 --out",
     "models convert smollm2-135m --out",
     "models quantize smollm2-135m:Q4_0 --out",
 ];
@@ -40,8 +41,9 @@ pub fn files_in(desk: &Desk) -> BTreeSet<String> {
 fn the_list_of_writers_has_every_command_that_writes_a_file() {
     let (desk, mut waiting, mut found) = (Desk::new(), vec![String::new()], 0);
     while let Some(command) = waiting.pop() {
-        let help = desk.call(&format!("{command} -h")).exits(0).stdout;
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+        let help = desk.call(&format!("{command} --help")).exits(0).stdout;
+        let listed =
+            help.lines().skip_while(|line| !["Commands:", "Set up:"].contains(line)).skip(1);
         let names = listed
             .take_while(|line| !line.is_empty())
             .filter_map(|line| line.strip_prefix("  ")?.split(' ').next());

@@ -229,7 +229,7 @@ fn the_report_states_the_policy_as_it_was_applied_and_can_be_signed() {
             .call(&format!("report out --format md {flags}"))
             .exits(0)
             .stdout
-            .contains("A certified threshold assumes")
+            .contains("A safe threshold assumes")
     };
     assert!(calibrates("") && !calibrates("--policy policy.json"));
 

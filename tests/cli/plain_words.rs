@@ -37,7 +37,8 @@ fn a_clear_win_a_tie_and_an_unfinished_run_read_differently() {
         ],
     );
     assert!(!tie.contains("best choice") && !tie.contains("Joules"), "{tie}");
-    assert_says(&read("q2"), &["wrongly dismissed 80 of 90 real threats", "Not yet."]);
+    desk.make_run("lax", |_, _| said("FP", 0.9));
+    assert_says(&read("lax"), &["wrongly dismissed 90 of 90 real threats", "Not yet."]);
 
     desk.write_lines("q6/verdicts.jsonl", desk.lines("q6/verdicts.jsonl").into_iter().take(150));
     let cut = desk.call("score q6").exits(1).page();

@@ -67,7 +67,7 @@ fn the_page_draws_filters_asks_for_nothing_and_runs_no_finding() {
             [...figure.querySelectorAll(':scope > svg :is(.mark, .part, .curve)')].some(shape =>
                 shape.getBoundingClientRect().width > 0 && getComputedStyle(shape).stroke != 'none')])");
     let charts = charts.as_array().unwrap();
-    assert!(charts.len() == 16 && charts.iter().all(|chart| chart[1] == true), "{charts:?}");
+    assert!(charts.len() == 18 && charts.iter().all(|chart| chart[1] == true), "{charts:?}");
 
     let mut rows = |settings: Value| {
         browser.evaluate(&format!(

@@ -42,7 +42,7 @@ function matches(finding, wanted) {
 function addDetails(cell, [, , , evidence, answers, cut, mergedInto], runs) {
   if (mergedInto !== null) add(cell, "p", `This is a duplicate of ${mergedInto}, whose evidence and answers follow.`);
   if (evidence !== null) add(cell, "pre", evidence);
-  if (cut) add(cell, "p", `The rest, about ${cut} bytes, is in the run's suite.jsonl.`);
+  if (cut) add(cell, "p", "The evidence is cut here. All of it is in the run's suite.jsonl.");
   const list = add(cell, "ul");
   answers.forEach((repeats, run) => {
     for (const answer of repeats) {

@@ -16,9 +16,9 @@ use crate::{
 const MAX_EVIDENCE_BYTES: usize = 4000;
 
 /// The ids of a finding and its merged duplicates, label, rule, evidence, for each run the answer of
-/// each repeat, and the bytes of evidence that were cut. Arrays keep the file small.
+/// each repeat, and whether the evidence was cut. Arrays keep the file small.
 #[derive(Serialize)]
-struct Row(Vec<String>, Option<Class>, String, Option<String>, Vec<Vec<AnswerCell>>, usize);
+struct Row(Vec<String>, Option<Class>, String, Option<String>, Vec<Vec<AnswerCell>>, bool);
 
 /// Verdict, P(FP) in percent, and the reason or the error.
 #[derive(Serialize)]
@@ -37,6 +37,8 @@ fn write_evidence(out: &mut String, path: &str, value: &serde_json::Value) {
 
     let dot = if path.is_empty() { "" } else { "." };
     match value {
+        _ if out.len() > MAX_EVIDENCE_BYTES + 1 => {}
+
         Object(fields) if !fields.is_empty() => fields.iter().for_each(|(key, value)| {
             write_evidence(out, &format!("{path}{dot}{}", excerpt(key)), value)
         }),
@@ -76,14 +78,15 @@ pub fn table(board: &Board, with_evidence: bool) -> Result<String> {
         if with_evidence {
             write_evidence(&mut evidence, "", &finding.evidence);
         }
-        let cut = evidence.split_off(evidence.floor_char_boundary(MAX_EVIDENCE_BYTES)).len();
+        let is_cut = evidence.len() > MAX_EVIDENCE_BYTES + 1;
+        evidence.truncate(evidence.floor_char_boundary(MAX_EVIDENCE_BYTES));
         findings.push(Row(
             finding.originals().map(|original| printable(original.id)).collect(),
             finding.label.class,
             printable(&first.suite.rules[place]),
             with_evidence.then_some(evidence),
             answers,
-            cut,
+            is_cut,
         ));
     })?;
     let runs = entries.iter().map(|entry| (entry.rank, printable(&entry.name))).collect();

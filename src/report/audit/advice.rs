@@ -53,13 +53,19 @@ impl AuditSummary {
         let trust = match known.flaws.saturating_sub(found.matched_unique) {
             _ if best.run.as_ref().is_some_and(|run| run.facts.model.is_smoke_test()) => "No. This model is a smoke test, too small to rely on.".to_owned(),
             0 => "It found every known flaw here, but other code can hold flaws of kinds that it misses.".to_owned(),
-            missed => format!("No. It never found {}.", counted(missed, "known flaw")),
+            missed => format!("No. It missed {}.", counted(missed, "known flaw")),
         };
         page.answer("Does a clean audit mean clean code?", &trust);
         page.paragraph(THE_SCORE);
     }
 
     fn difference(&self, best: &Config, scores: &Scores) -> Option<String> {
+        if self.scored().any(|(config, _)| config.effort.failed > 0) {
+            return Some(
+                "That is not known while some audits have failed or are missing.".to_owned(),
+            )
+            .filter(|_| self.configs.len() > 1);
+        }
         let others =
             || self.scored().map(|(config, _)| config).filter(|config| config.rank != best.rank);
         let (tied, apart): (Vec<_>, Vec<_>) =
