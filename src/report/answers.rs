@@ -5,7 +5,7 @@ use crate::{
     record::RunFacts,
     score::{Comparison, Estimate, Key, Standing},
     suite::Class::{self, Fp, Inc, Tp},
-    text::{at_most, counted, decimal, interval},
+    text::{counted, decimal, interval},
 };
 
 pub const IS_IT_REAL: &str = "Is the difference real?";
@@ -162,7 +162,7 @@ impl Summary {
             let worst = worst.map(|high| {
                 format!(
                     " On more findings like these, it could dismiss up to {}% of the real threats.",
-                    at_most(high)
+                    decimal(Some(high))
                 )
             });
                         let next = match self.scores.metric(Key::Brier).value {

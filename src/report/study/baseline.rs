@@ -207,7 +207,11 @@ impl AgainstBaseline {
                     p_value.unwrap_or_default()
                 ]);
                 rows.extend(
-                    difference.weighted.map(|weighted| row!["", "  weighted", signed(weighted)]),
+                    difference
+                        .weighted
+                        .map(signed)
+                        .filter(|weighted| *weighted != signed(difference.estimate))
+                        .map(|weighted| row!["", "  weighted", weighted]),
                 );
             }
         }
