@@ -37,7 +37,8 @@ pub fn finish(run: Child) -> Finished {
 
 #[test]
 fn a_stalled_worker_is_replaced_and_neither_process_can_dump_its_memory() {
-    let desk = Desk::with_suite(60);
+    // Enough that the worker cannot finish while a busy disk holds up the first verdict.
+    let desk = Desk::with_suite(300);
     let run = desk.start(desk.run_command(FLAGS));
     let worker = child_of(run.id()).unwrap();
     signal(worker, libc::SIGSTOP);
@@ -46,8 +47,9 @@ fn a_stalled_worker_is_replaced_and_neither_process_can_dump_its_memory() {
         let core = limits.lines().find(|line| line.contains("core file")).unwrap();
         assert_eq!(core.split_whitespace().filter(|word| *word == "0").count(), 2, "{core}");
     }
-    assert!(finish(run).exits(0).stderr.contains("the engine stalled"));
-    assert_eq!(desk.verdicts().len(), 60);
+    let said = finish(run).exits(0).stderr;
+    assert!(said.contains("the engine stalled"), "{said}");
+    assert_eq!(desk.verdicts().len(), 300);
 }
 
 #[test]
