@@ -227,11 +227,8 @@ pub fn execute(arguments: Arguments, output: Output) -> Result<()> {
     let mut rows = Vec::new();
     for spec in &named {
         let wanted = spec.quantization_or_default().unwrap_or_default();
-        let places = Places::of(spec)?;
         let answer = match spec.source {
-            Source::Hub { entry: Some(entry), .. }
-                if places.gguf(wanted).or_else(|| places.unquantized()).is_none() =>
-            {
+            Source::Hub { entry: Some(entry), .. } if !Places::of(spec)?.can_give(wanted) => {
                 planner.of_entry(entry, wanted)?
             }
             _ => planner.of_file(&locate(spec, Kind::LlamaCpp)?.path)?,

@@ -185,7 +185,7 @@ impl Inputs {
         if self.shared {
             narrow_to_shared(&mut triages)?;
         }
-        let [triages, audits] = [triages, audits].map(|runs| {
+        let [triages, mut audits] = [triages, audits].map(|runs| {
             Vec::from_iter(
                 runs.into_iter()
                     .map(|run| (self.prices(&run.path), run))
@@ -194,10 +194,8 @@ impl Inputs {
         });
         let (machines, seed) = ((benchmarks, self.need.as_ref()), self.scoring.seed);
         let mut study = Study::new(triages, &publications, machines, criteria, seed)?;
-        let (mut audits, earlier) = (
-            audits,
-            self.baseline.as_deref().filter(|path| StoredRun::task_in(path) == Some(Task::Audit)),
-        );
+        let earlier =
+            self.baseline.as_deref().filter(|path| StoredRun::task_in(path) == Some(Task::Audit));
         if let Some(earlier) = earlier {
             audits.retain(|(run, _)| run.path != earlier);
             ensure!(!audits.is_empty(), "give an audit to set against the baseline");

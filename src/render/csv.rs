@@ -5,8 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::{
-    page::kept,
-    row,
+    kept, row,
     sheet::{self, as_name, as_text},
 };
 use crate::{

@@ -10,5 +10,6 @@ pub mod sheet;
 mod terminal;
 
 pub use page::Page;
+pub use page::kept;
 pub(crate) use page::row;
 pub use terminal::WIDTH;

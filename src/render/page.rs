@@ -49,10 +49,7 @@ impl Table {
     }
 }
 
-pub(super) fn kept<T>(
-    cells: impl IntoIterator<Item = T>,
-    is_kept: &[bool],
-) -> impl Iterator<Item = T> {
+pub fn kept<T>(cells: impl IntoIterator<Item = T>, is_kept: &[bool]) -> impl Iterator<Item = T> {
     cells.into_iter().zip(is_kept).filter_map(|(cell, is_kept)| is_kept.then_some(cell))
 }
 

@@ -23,11 +23,14 @@ pub fn by_points(Estimate { value, low, high }: Estimate) -> String {
     let is_behind = value.is_some_and(|value| value < 0.0);
     let (low, high) =
         if is_behind { (high.map(|end| -end), low.map(|end| -end)) } else { (low, high) };
-    let range = low.map(|_| format!(" (range {})", interval(low, high)));
-    format!("by {} points{}", decimal(value.map(f64::abs)), range.unwrap_or_default())
+    format!("by {} points{}", decimal(value.map(f64::abs)), range(low, high))
 }
 
-pub fn what_a_baseline_does(name: &str) -> &'static str {
+fn range(low: Option<f64>, high: Option<f64>) -> String {
+    low.map(|_| format!(" (range {})", interval(low, high))).unwrap_or_default()
+}
+
+fn what_a_baseline_does(name: &str) -> &'static str {
     match name {
         "always-tp" => "escalates everything",
         "always-inc" => "sends everything to an analyst",
@@ -96,9 +99,9 @@ impl Summary {
             (counts.failed > 0).then(|| format!("It lacks {}.", counted(counts.failed, "answer"))),
         );
         let score = self.scores.metric(Key::BalancedOts).ranked();
-        let range = score.low.map(|_| format!(" (range {})", interval(score.low, score.high)));
+
         sentences.extend(score.value.map(|_| {
-            format!("Its score is {}{}.", decimal(score.value), range.unwrap_or_default())
+            format!("Its score is {}{}.", decimal(score.value), range(score.low, score.high))
         }));
         sentences.join(" ")
     }

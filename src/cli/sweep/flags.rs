@@ -26,7 +26,7 @@ impl JobFlags {
                 .help(flag.get_help().cloned().unwrap_or_default());
             match flag.get_action().takes_values() {
                 true if flag.is_positional() => own.required(true).num_args(1..).value_name("PLAN.toml|SUITE").help("A plan, whose paths are taken from its own folder, or the findings for --quantizations"),
-                true => own.short(flag.get_short()).action(clap::ArgAction::Append).num_args(flag.get_num_args().unwrap_or(1.into())).value_names(flag.get_value_names().unwrap_or_default().to_vec()),
+                true => own.action(clap::ArgAction::Append).num_args(flag.get_num_args().unwrap_or(1.into())).value_names(flag.get_value_names().unwrap_or_default().to_vec()),
                 false => own.action(clap::ArgAction::Set).num_args(0),
             }
         };

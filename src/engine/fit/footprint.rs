@@ -66,6 +66,13 @@ struct Layer {
     attention: u64,
 }
 
+impl Layer {
+    /// How many of so many earlier tokens a token attends to.
+    fn attended(&self, depth: f64) -> f64 {
+        self.window.map_or(depth, |window| depth.min(window as f64))
+    }
+}
+
 #[derive(Clone)]
 pub struct Footprint {
     layers: Vec<Layer>,
@@ -176,19 +183,15 @@ impl Footprint {
 
     /// How many times a token costs what a first one does, when so many come before it.
     pub fn slowdown(&self, depth: f64) -> f64 {
-        let attended =
-            |layer: &Layer| layer.window.map_or(depth, |window| depth.min(window as f64));
         let attention: f64 =
-            self.layers.iter().map(|layer| layer.attention as f64 * attended(layer)).sum();
+            self.layers.iter().map(|layer| layer.attention as f64 * layer.attended(depth)).sum();
         1.0 + ATTENTION_COST * attention / self.products.max(1) as f64
     }
 
     /// The same for a token that is decoded alone, which waits for memory and not for arithmetic.
     pub fn decode_slowdown(&self, depth: f64) -> f64 {
-        let attended =
-            |layer: &Layer| layer.window.map_or(depth, |window| depth.min(window as f64));
         let cache: f64 =
-            self.layers.iter().map(|layer| 2.0 * layer.cached as f64 * attended(layer)).sum();
+            self.layers.iter().map(|layer| 2.0 * layer.cached as f64 * layer.attended(depth)).sum();
         let weights = self
             .layers
             .iter()

@@ -5,12 +5,13 @@ use crate::{
         audit::{AuditSummary, Config},
         audit_baseline::{Count, Gone},
     },
-    render::{Page, row},
+    project::Report,
+    render::{Page, kept, row},
     score::audit::Recurring,
     text::{counted, some_of},
 };
 
-fn named(Recurring { report, .. }: &Recurring) -> String {
+fn named(report: &Report) -> String {
     format!("{} at {}", report.kind, report.place)
 }
 
@@ -29,9 +30,7 @@ impl AuditSummary {
             ));
             let list = |gone: &[Gone], keep: fn(&Gone) -> bool| {
                 Vec::from_iter(
-                    gone.iter()
-                        .filter(|each| keep(each))
-                        .map(|each| format!("{} at {}", each.report.kind, each.report.place)),
+                    gone.iter().filter(|each| keep(each)).map(|each| named(&each.report)),
                 )
             };
             let lists = [
@@ -41,7 +40,7 @@ impl AuditSummary {
                         .reports
                         .iter()
                         .filter(|each| each.known == Some(false))
-                        .map(named)
+                        .map(|each| named(&each.report))
                         .collect(),
                 ),
                 ("Fixed", list(&since.fixed, |each| !each.line_is_unchanged)),
@@ -61,7 +60,7 @@ impl AuditSummary {
             let counted_ones = configs.flat_map(|config| {
                 config.reports.iter().filter(move |each| key.takes(each, config.effort.repetitions))
             });
-            let which = Vec::from_iter(counted_ones.map(named));
+            let which = Vec::from_iter(counted_ones.map(|each| named(&each.report)));
             page.paragraph(&format!(
                 "The gate {} {}: {} has {} that most repetitions agree on{}{}.",
                 gate.requirement,
@@ -86,7 +85,7 @@ impl AuditSummary {
                 page.table("><", &self.rows_of(config, reports, with_evidence));
             }
             for each in reports.iter().filter(|each| with_evidence && !each.code.is_empty()) {
-                page.code(&format!("The code of {}", named(each)), &each.code);
+                page.code(&format!("The code of {}", named(&each.report)), &each.code);
             }
             if config.reports.len() > most {
                 page.bullet(&format!(
@@ -132,13 +131,7 @@ impl AuditSummary {
         };
         let header =
             row!["Audits", "Project", "Type", "Place", "Baseline", "Standing", "Description"];
-        let kept = |cells: Vec<String>| {
-            cells
-                .into_iter()
-                .zip(columns)
-                .filter_map(|(cell, is_kept)| is_kept.then_some(cell))
-                .collect()
-        };
-        [header].into_iter().chain(reports.iter().map(row)).map(kept).collect()
+        let shown = |cells: Vec<String>| kept(cells, &columns).collect();
+        [header].into_iter().chain(reports.iter().map(row)).map(shown).collect()
     }
 }

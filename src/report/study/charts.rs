@@ -12,8 +12,12 @@ use crate::{
     record::benchmark::Percentiles,
     render::chart::{Axis, Bars, Chart, Curve, Mark, Plot, exactly, pareto_front},
     score::{Estimate, Key},
-    suite::Class::{Fp, Inc, Tp},
+    suite::Class::{self, Fp, Inc, Tp},
 };
+
+/// The ways in which a verdict departs from a label, or from another verdict, the gravest first.
+const DEPARTURES: [&[(Class, Class)]; 5] =
+    [&[(Tp, Fp)], &[(Inc, Fp)], &[(Tp, Inc)], &[(Fp, Tp), (Inc, Tp)], &[(Fp, Inc)]];
 
 fn mark(entry: &Entry, x: Estimate, y: Estimate) -> Mark {
     Mark { name: entry.title(), number: Some(entry.rank), tier: entry.tier, x, y }
@@ -133,12 +137,12 @@ pub fn costs(board: &Board) -> Vec<Chart> {
 }
 
 pub fn errors(board: &Board) -> Chart {
-    let kinds = [
-        ("Threat closed", &[(Tp, Fp)][..]),
-        ("Anomaly closed", &[(Inc, Fp)]),
-        ("Threat only reviewed", &[(Tp, Inc)]),
-        ("Escalated in vain", &[(Fp, Tp), (Inc, Tp)]),
-        ("Reviewed in vain", &[(Fp, Inc)]),
+    let names = [
+        "Threat closed",
+        "Anomaly closed",
+        "Threat only reviewed",
+        "Escalated in vain",
+        "Reviewed in vain",
     ];
     let row = |entry: &Entry| {
         let scores = &entry.summary.scores;
@@ -149,15 +153,13 @@ pub fn errors(board: &Board) -> Chart {
                 .filter_map(|(label, verdict)| scores.confusion.get(label)?.get(verdict))
                 .sum::<usize>()
         };
-        let counts =
-            kinds.iter().map(|(_, cells)| count(cells)).chain([expected - scores.counts.scored]);
+        let counts = DEPARTURES.into_iter().map(count).chain([expected - scores.counts.scored]);
         (
             format!("{}. {}", entry.rank, entry.name),
             counts.map(|count| 100.0 * count as f64 / expected as f64).collect(),
         )
     };
-    let series =
-        kinds.iter().map(|(name, _)| *name).chain(["No answer"]).map(String::from).collect();
+    let series = names.into_iter().chain(["No answer"]).map(String::from).collect();
     Chart::bars(
         "What goes wrong, the gravest first",
         "",
@@ -190,20 +192,14 @@ pub fn ladder(damage: &AgainstBaseline, board: &Board) -> Vec<Chart> {
             Some(Chart::plot(title, "", Plot { x, y, marks, levels, ..Plot::default() }))
         };
     let change = |key| move |run: &Compared| Some(run.differences.get(&key)?.ranked());
-    let directions = [
-        ("TP to FP", &[(Tp, Fp)][..]),
-        ("Inc to FP", &[(Inc, Fp)]),
-        ("TP to Inc", &[(Tp, Inc)]),
-        ("FP or Inc to TP", &[(Fp, Tp), (Inc, Tp)]),
-        ("FP to Inc", &[(Fp, Inc)]),
-    ];
+    let directions = ["TP to FP", "Inc to FP", "TP to Inc", "FP or Inc to TP", "FP to Inc"];
     let flips_of = |run: &Compared| {
         let count =
             |cells: &[_]| cells.iter().map(|(was, now)| run.drift.flips[was][now] as f64).sum();
-        (run.file.short_name(), directions.iter().map(|(_, cells)| count(cells)).collect())
+        (run.file.short_name(), DEPARTURES.map(count).to_vec())
     };
     let flips = rungs().any(|run| run.drift.flipped > 0).then(|| {
-        let series = directions.iter().map(|(name, _)| (*name).to_owned()).collect();
+        let series = directions.map(String::from).to_vec();
         let bars =
             Bars { unit: "Verdicts".to_owned(), series, rows: rungs().map(flips_of).collect() };
         Chart::bars(
