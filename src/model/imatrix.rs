@@ -12,6 +12,14 @@ const MAX_MIB: u64 = 4096;
 
 /// Digests by which the findings that made a matrix are known again.
 const FINDINGS: &str = "airgauge.findings";
+const DATASET: &str = "own findings";
+
+/// In weights that were quantized with such a matrix. They have its findings too, in numbered pieces.
+pub const MATRIX_SHA256: &str = "airgauge.imatrix_sha256";
+/// llama.cpp's quantizer adds no longer text to a file.
+const PIECE_BYTES: usize = 127;
+/// A header is read up to 65,536 entries.
+const MAX_PIECES: usize = 60_000;
 
 /// What a matrix is made of, by the name of the weights.
 #[derive(Default)]
@@ -67,7 +75,7 @@ impl ColumnSums {
         }
         let metadata = [
             ("general.type", Metadata::Text("imatrix".to_owned())),
-            ("imatrix.datasets", Metadata::Texts(vec!["own findings".to_owned()])),
+            ("imatrix.datasets", Metadata::Texts(vec![DATASET.to_owned()])),
             ("imatrix.chunk_count", Metadata::Number(prompts as u32)),
             ("imatrix.chunk_size", Metadata::Number(tokens.div_ceil(prompts) as u32)),
             (FINDINGS, Metadata::Text(findings)),
@@ -84,26 +92,61 @@ impl ColumnSums {
 pub struct ImportanceMatrix {
     /// By tensor, the mean square of each column's input.
     pub entries: Vec<(CString, Vec<f32>)>,
+    /// What a file that is quantized with it must say, so that it is never scored on the same findings.
+    pub metadata: Vec<(String, String)>,
+}
+
+/// Which findings had a say in some weights, through their importance matrix.
+pub enum MatrixFindings {
+    None,
+    Known(Marks),
+    /// `llama-quantize` was given our matrix, and kept only the name of its data.
+    Unlisted,
+}
+
+impl MatrixFindings {
+    pub fn in_weights(path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return Ok(Self::None);
+        }
+        let header = Header::read(path)?;
+        if header.text(MATRIX_SHA256).is_none() {
+            let is_ours = header.text("quantize.imatrix.dataset") == Some(DATASET);
+            return Ok(if is_ours { Self::Unlisted } else { Self::None });
+        }
+        let pieces = (0..).map_while(|number| header.text(&format!("{FINDINGS}.{number}")));
+        serde_json::from_str(&String::from_iter(pieces))
+            .map(Self::Known)
+            .with_context(|| format!("the list of findings in {} is damaged", path.display()))
+    }
+}
+
+/// Nothing, unless `models imatrix` made it.
+fn metadata_for_weights(matrix: &Header, file: &[u8]) -> Result<Vec<(String, String)>> {
+    let Some(findings) = matrix.text(FINDINGS) else { return Ok(Vec::new()) };
+    let marks: Marks = serde_json::from_str(findings).context("its list of findings is damaged")?;
+    let marks = serde_json::to_vec(&marks)?;
+    ensure!(
+        marks.len() <= MAX_PIECES * PIECE_BYTES,
+        "it lists more findings than a model's file can; make it from a --sample"
+    );
+    let piece = |(number, piece)| {
+        (format!("{FINDINGS}.{number}"), String::from_utf8_lossy(piece).into_owned())
+    };
+    let digest = (MATRIX_SHA256.to_owned(), crate::digest::of_bytes(file));
+    Ok(marks.chunks(PIECE_BYTES).enumerate().map(piece).chain([digest]).collect())
 }
 
 impl ImportanceMatrix {
-    /// Those that made it, if `models imatrix` did.
-    pub fn findings_of(path: &Path) -> Result<Option<Marks>> {
-        let header = Header::read(path).ok();
-        let marks = header.and_then(|header| header.text(FINDINGS).map(serde_json::from_str));
-        marks
-            .transpose()
-            .with_context(|| format!("the list of findings in {} is damaged", path.display()))
-    }
-
     /// llama.cpp would silently quantize without entries that name no tensor of the model.
     pub fn read(path: &Path, model: &Path) -> Result<Self> {
         let read = || {
             let bytes = crate::read::read_bytes(path, MAX_MIB)?;
-            let entries = if bytes.starts_with(b"GGUF") {
-                from_gguf(&Header::read(path)?, &bytes)?
+            let (entries, metadata) = if bytes.starts_with(b"GGUF") {
+                let header = Header::read(path)?;
+                (from_gguf(&header, &bytes)?, metadata_for_weights(&header, &bytes)?)
             } else {
-                from_legacy(&bytes)?
+                (from_legacy(&bytes)?, Vec::new())
             };
             ensure!(!entries.is_empty(), "it has no entries");
             let mut tensors = Vec::new();
@@ -129,7 +172,7 @@ impl ImportanceMatrix {
                 );
                 Ok((CString::new(name)?, values))
             };
-            Ok(Self { entries: entries.into_iter().map(checked).collect::<Result<_>>()? })
+            Ok(Self { entries: entries.into_iter().map(checked).collect::<Result<_>>()?, metadata })
         };
         read().with_context(|| format!("cannot use the importance matrix {}", path.display()))
     }

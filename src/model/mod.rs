@@ -18,7 +18,7 @@ pub mod template;
 mod weights;
 
 pub use hashing::hash_file;
-pub use imatrix::{ColumnSums, ImportanceMatrix};
+pub use imatrix::{ColumnSums, ImportanceMatrix, MatrixFindings};
 pub use locate::{Located, Places};
 pub use quantization::Quantization;
 pub use spec::{Source, Spec};

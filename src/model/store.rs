@@ -168,7 +168,14 @@ impl Repository {
         let _lock = self.lock()?;
         let mut names = Vec::from_iter(self.manifest.files.keys().cloned());
         if let Some(quantization) = quantization {
-            names = in_quantization(names, String::as_str, quantization);
+            // No search for a quantization finds those that a matrix guided.
+            let is_guided = |name: &&String| {
+                let derived = self.manifest.files[*name].derived.as_ref();
+                derived.is_some_and(|derived| derived.imatrix_sha256.is_some())
+                    && name.ends_with(&format!("-{quantization}.gguf"))
+            };
+            let guided = Vec::from_iter(names.iter().filter(is_guided).cloned());
+            names = [in_quantization(names, String::as_str, quantization), guided].concat();
             ensure!(!names.is_empty(), "the store has no {quantization} file of {}", self.name());
         }
         let mut removed = BTreeMap::new();

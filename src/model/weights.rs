@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Quantization, convert::Checkpoint, gguf};
+use super::{Quantization, convert::Checkpoint, gguf, imatrix::MATRIX_SHA256};
 use crate::{digest, record::ModelSummary};
 
 pub struct Weights {
@@ -80,6 +80,7 @@ impl Weights {
             parameters,
             bits_per_weight: total(|header| header.tensor_bytes) as f64 * 8.0
                 / parameters.max(1) as f64,
+            imatrix_sha256: first.text(MATRIX_SHA256).map(String::from),
             ..ModelSummary::default()
         };
         Ok(Self {

@@ -164,7 +164,7 @@ impl Count {
 }
 
 impl Fitter {
-    /// From the bytes of the findings, erring towards too many tokens.
+    /// From the bytes of the findings, where the tokenizer is not here.
     pub fn guessed_shape(&mut self, request: &Request) -> Result<SuiteShape> {
         let texts = Texts::of(self.spool(request)?.questions(|_| vec![1])?)?.sorted()?;
         let (mut last, mut lengths) = (Question::new("", "", Vec::new()), Vec::new());

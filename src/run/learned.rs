@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{
     Request, Spool, Stopped,
+    gauge::Gauge,
     states::{self, Reader},
     worker::Setup,
 };
@@ -18,13 +19,12 @@ use crate::{
     learn::{Example, Words},
     machine::{
         self, Seal,
-        energy::Meter,
         interrupt::{self, INTERRUPTED},
     },
     progress::Progress,
     record::{
-        Change, Destination, Energy, Exposure, Facet, Identity, Knowledge, Learned, Manifest,
-        Model, Placement, Record, RunWriter, Segment, Status, Timing,
+        Change, Destination, Exposure, Facet, Identity, Knowledge, Learned, Manifest, Model,
+        Placement, Record, RunWriter, Segment, Status, Timing,
     },
     suite::{Answer, Probabilities, case::Cases},
     task::PROBES,
@@ -105,20 +105,14 @@ pub fn run(
         return writer.finish(false);
     }
 
-    let (pending, meter) = (writer.pending(), Meter::open());
+    let (pending, gauge) = (writer.pending(), Gauge::open());
     let progress = Progress::of_items(
         "Triage",
         "answers",
         writer.answers - writer.unanswered(),
         writer.answers,
     );
-    let mut scribe = Scribe {
-        known: Known::among(&spool, knowledge)?,
-        writer,
-        progress,
-        meter,
-        joules_before: None,
-    };
+    let mut scribe = Scribe { known: Known::among(&spool, knowledge)?, writer, progress, gauge };
     interrupt::defer();
     let answered = match &setup {
         None => {
@@ -217,17 +211,12 @@ struct Scribe {
     known: Known,
     writer: RunWriter,
     progress: Progress,
-    meter: Meter,
-    joules_before: Option<f64>,
+    gauge: Gauge,
 }
 
 impl Scribe {
     fn begin(&mut self, request: &Request, segment: Segment) -> Result<()> {
-        segment
-            .placement
-            .iter()
-            .for_each(|placement| self.meter.restrict_to(&placement.gpu_addresses));
-        self.joules_before = self.meter.joules();
+        self.gauge.count_for(&segment);
         self.writer.begin_segment(Segment {
             prices: request.prices,
             tier: request.tier.or(segment.tier),
@@ -248,11 +237,8 @@ impl Scribe {
             ..record
         }))?;
         let segment = self.writer.segment();
-        segment.peak_memory_bytes = segment.peak_memory_bytes.max(peak_memory);
-        segment.energy_joules =
-            self.meter.joules().zip(self.joules_before).map(|(now, before)| now - before);
-        segment.energy =
-            Energy::counted(&self.meter, segment.energy_joules, segment.answers as f64);
+        let findings = segment.answers as f64;
+        self.gauge.read_into(segment, peak_memory, findings);
         Ok(())
     }
 }

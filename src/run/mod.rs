@@ -4,6 +4,7 @@ mod alerts;
 pub mod bench;
 mod cascade;
 pub mod fitting;
+mod gauge;
 pub mod imatrix;
 mod job;
 mod launch;

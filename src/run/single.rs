@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use super::{
     Request, Subject,
     cascade::FirstStage,
+    gauge::Gauge,
     launch::{Launched, launch, relaunch, warn_of_unused_gpu},
     plan::Plan,
     projects,
@@ -23,10 +24,9 @@ use crate::{
     engine::Demand,
     machine::{
         self, Seal,
-        energy::Meter,
         interrupt::{self, INTERRUPTED},
     },
-    model::{ImportanceMatrix, Weights},
+    model::{MatrixFindings, Weights},
     policy::Policy,
     progress::Progress,
     record::{
@@ -59,6 +59,7 @@ pub fn run(
         (identity, name) = (first.identity(identity), format!("{}, then {name}", first.name()));
         spool.warnings.extend(first.warning());
     }
+    let in_matrix = findings_in_matrix(request, &weights, &mut spool)?;
     let is_asked = |id: &str| after.is_none_or(|first| first.passes_on(id));
     request.policy.iter().try_for_each(|policy| policy.check(&identity))?;
     let destination = choose(&identity)?;
@@ -91,8 +92,7 @@ pub fn run(
             ..spool.manifest(identity.clone(), model, Some(&setup.prompt))
         }
     };
-    let in_matrix = findings_in_matrix(request, &spool)?;
-    let meter = Meter::open();
+    let gauge = Gauge::open();
     let (writer, texts, (mut launched, plan)) =
         if let Some(manifest) = destination.earlier_run(&identity, request.shard)? {
             let writer = open(destination, spool.continuing(manifest))?;
@@ -140,15 +140,29 @@ pub fn run(
         eprintln!("The policy will close nothing. {}.", printable(&fault));
     }
     let forced_so_far = (!request.keeps_going && !writer.follows_format).then_some(0);
-    answer(&setup, writer, launched, (&texts, &plan, &in_matrix), meter, forced_so_far, after)
+    answer(&setup, writer, launched, (&texts, &plan, &in_matrix), gauge, forced_so_far, after)
         .context(Stopped)
 }
 
 /// The ids of those that made the importance matrix, and so had a say in the weights.
-fn findings_in_matrix(request: &Request, spool: &Spool) -> Result<HashSet<String>> {
-    let marks =
-        request.model()?.imatrix.as_deref().map(ImportanceMatrix::findings_of).transpose()?;
-    let (Some(Some(marks)), mut ids) = (marks, HashSet::new()) else { return Ok(HashSet::new()) };
+fn findings_in_matrix(
+    request: &Request,
+    weights: &Weights,
+    spool: &mut Spool,
+) -> Result<HashSet<String>> {
+    let mut ids = HashSet::new();
+    let marks = match MatrixFindings::in_weights(&weights.path)? {
+        MatrixFindings::Known(marks) => marks,
+        MatrixFindings::None => return Ok(ids),
+        MatrixFindings::Unlisted => {
+            spool.warnings.push(
+                "Another program quantized these weights with a matrix from findings, and did not record which. \
+                 If any are among these, the scores flatter it. `airgauge models quantize` records them."
+                    .to_owned(),
+            );
+            return Ok(ids);
+        }
+    };
     spool.for_each_finding(|finding| {
         ids.extend(marks.know(&finding).then_some(finding.label.id));
         Ok(())
@@ -165,7 +179,7 @@ fn answer(
     mut writer: RunWriter,
     launched: Launched,
     (texts, plan, in_matrix): (&Texts, &Plan, &HashSet<String>),
-    meter: Meter,
+    mut gauge: Gauge,
     forced_so_far: Option<usize>,
     after: Option<&FirstStage>,
 ) -> Result<Status> {
@@ -177,7 +191,6 @@ fn answer(
         placement.parallel
     );
     warn_of_unused_gpu(setup, &placement);
-    meter.restrict_to(&placement.gpu_addresses);
     let spare = if setup.settings.triage().is_some() { SPARE_QUESTIONS } else { 2 };
     let window = 2 * placement.parallel + spare;
     interrupt::defer();
@@ -197,6 +210,7 @@ fn answer(
         TaskSettings::Audit { .. } => "Audit",
     };
     let progress = Progress::of_items(task, "answers", answers - writer.unanswered(), answers);
+    gauge.count_for(writer.segment());
     let mut recorder = Recorder {
         setup,
         demand,
@@ -204,8 +218,7 @@ fn answer(
         in_matrix,
         writer,
         progress,
-        joules_before: meter.joules(),
-        meter,
+        gauge,
         forced_so_far,
         after: after.map(|first| (first, first.energy())),
     };
@@ -264,9 +277,7 @@ struct Recorder<'a> {
     in_matrix: &'a HashSet<String>,
     writer: RunWriter,
     progress: Progress,
-    meter: Meter,
-    /// The meter's reading at the start, with what restarts took added.
-    joules_before: Option<f64>,
+    gauge: Gauge,
     /// How many verdicts there are, while all of them lie outside the classes and that may stop the run.
     forced_so_far: Option<usize>,
     /// In a cascade, with the energy that it took for a finding.
@@ -291,13 +302,10 @@ impl Supervised for Recorder<'_> {
         let peak = worker_peak_memory.zip(machine::peak_memory()).map(|(worker, own)| worker + own);
         let twins = self.twins.get(&record.id).map_or(&[][..], Vec::as_slice);
         let segment = self.writer.segment();
-        segment.peak_memory_bytes = segment.peak_memory_bytes.max(peak);
         let findings = (segment.answers + usize::from(record.is_answer()) * (1 + twins.len()))
             as f64
             / f64::from(self.setup.settings.forks());
-        segment.energy_joules =
-            self.meter.joules().zip(self.joules_before).map(|(now, before)| now - before);
-        segment.energy = Energy::counted(&self.meter, segment.energy_joules, findings);
+        self.gauge.read_into(segment, peak, findings);
         if let Some((_, earlier)) = &self.after {
             let both = segment.energy.take().zip(earlier.as_ref());
             segment.energy = both.map(|(own, earlier)| own.after(earlier));
@@ -364,8 +372,7 @@ impl Supervised for Recorder<'_> {
             let Segment { probes, prices, tier, .. } = segment.clone();
             self.writer.begin_segment(Segment { probes, prices, tier, seal, ..restart })?;
         }
-        let counted = self.writer.segment().energy_joules.unwrap_or(0.0);
-        self.joules_before = self.meter.joules().map(|now| now - counted);
+        self.gauge.count_for(self.writer.segment());
         Ok(worker)
     }
 }

@@ -41,6 +41,13 @@ fn a_ladder_leaves_out_the_findings_that_made_its_matrix() {
         "{rung}"
     );
 
+    // The weights know their findings outside the store too.
+    desk.call_with_store("models quantize smollm2-135m:Q4_0 --imatrix m.gguf --out own.gguf")
+        .exits(0);
+    let by_path =
+        format!("run suite.jsonl -m own.gguf -o own --mode verdict --keep-going {own} --json");
+    assert_eq!(desk.call(&by_path).exits(0).json()["counts"]["findings"], 4);
+
     let page = include_str!("../../docs/json.md");
     let mut keys = BTreeSet::new();
     keys_in(&swept, &mut keys);

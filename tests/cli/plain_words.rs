@@ -91,17 +91,20 @@ fn a_model_is_shown_and_removed_and_nothing_else_is() {
     let store = |names: &[&str]| {
         let files = serde_json::Map::from_iter(names.iter().map(|name| {
             fs::write(folder.join(name), "1234").unwrap();
-            ((*name).to_owned(), json!({"sha256": "ab".repeat(32), "bytes": 4}))
+            let derived = name
+                .starts_with("derived")
+                .then(|| json!({"source_sha256": "", "imatrix_sha256": "", "by": ""}));
+            ((*name).to_owned(), json!({"sha256": "ab".repeat(32), "bytes": 4, "derived": derived}))
         }));
         let manifest = json!({"format": 1, "repository": "owner/own", "files": files});
         fs::write(folder.join("manifest.json"), manifest.to_string()).unwrap();
     };
-    store(&["own-Q4_0.gguf", "own-Q8_0.gguf", "config.json"]);
+    store(&["own-Q4_0.gguf", "own-Q8_0.gguf", "derived-imatrix-abc-Q8_0.gguf", "config.json"]);
     fs::write(folder.join("notes.txt"), "mine").unwrap();
     desk.call("models rm owner/own:Q5_0").refuses(&["no Q5_0 file"]);
     assert_eq!(
         desk.call("models rm owner/own:q8_0 --json").exits(0).json()["removed"],
-        json!(["own-Q8_0.gguf"])
+        json!(["derived-imatrix-abc-Q8_0.gguf", "own-Q8_0.gguf"])
     );
     let shown = desk.call("models show owner/own").exits(0).page();
     assert!(shown.contains("own-Q4_0.gguf") && !shown.contains("Q8_0"), "{shown}");

@@ -71,7 +71,10 @@ pub fn quantize(
     let end =
         sys::llama_model_imatrix_data { name: std::ptr::null(), data: std::ptr::null(), size: 0 };
     let entries: Vec<_> = entries.map(entry).chain([end]).collect();
-    // SAFETY: the paths, the entries and the parameters outlive the call.
+    let metadata = importance.iter().flat_map(|matrix| &matrix.metadata);
+    let metadata = metadata.map(|(key, text)| added_text(key, text));
+    let metadata: Vec<_> = metadata.chain([added_text("", "")]).collect();
+    // SAFETY: the paths, both lists and the parameters outlive the call, and each list has its end.
     let status = unsafe {
         let mut parameters = sys::llama_model_quantize_default_params();
         parameters.ftype = quantization.file_type as _;
@@ -79,11 +82,25 @@ pub fn quantize(
         parameters.max_buf_size = 256 << 20;
         if importance.is_some() {
             parameters.imatrix = entries.as_ptr();
+            parameters.kv_overrides = metadata.as_ptr();
         }
         sys::llama_model_quantize(from.as_ptr(), to.as_ptr(), &parameters)
     };
     ensure!(status == 0, "{}", log::take().cause());
     Ok(())
+}
+
+/// An empty key ends a list of these.
+fn added_text(key: &str, text: &str) -> sys::llama_model_kv_override {
+    let field = |text: &str| -> [c_char; 128] {
+        assert!(text.len() < 128, "{text:?} leaves no room for its end");
+        std::array::from_fn(|at| text.as_bytes().get(at).map_or(0, |byte| *byte as c_char))
+    };
+    sys::llama_model_kv_override {
+        tag: sys::LLAMA_KV_OVERRIDE_TYPE_STR,
+        key: field(key),
+        __bindgen_anon_1: sys::llama_model_kv_override__bindgen_ty_1 { val_str: field(text) },
+    }
 }
 
 fn initialise() -> Result<()> {
