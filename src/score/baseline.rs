@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Comparison, Key, Standing,
+    Comparison, Estimate, Key, Standing,
     bootstrap::Resampled,
-    readings::Readings,
+    readings::{Readings, unseen_harm},
     sample::{Observation, Sample},
     statistics::TAIL,
     tally::Tally,
@@ -78,10 +78,17 @@ pub(super) fn compare(
     answers.valid.value(Key::BalancedOts)?;
     let [lead, at_worst, at_best] = [answers.operational(), answers.worst(), answers.best()]
         .map(|reading| reading.lead_over(rival, Key::BalancedOts, TAIL));
-    let standing = match (at_worst.low, at_best.high) {
+    // Where every case of a label differs alike, as for answers that are all right, no draw varies.
+    let unseen = unseen_harm(&rival.sample);
+    let is_constant = lead.low.is_none();
+    let end = |estimate: Estimate, end: Option<f64>, reach: f64| {
+        end.or(estimate.value.filter(|_| is_constant).map(|value| value + reach))
+    };
+    let standing = match (end(at_worst, at_worst.low, -unseen), end(at_best, at_best.high, unseen))
+    {
         (Some(low), _) if low > 0.0 => Standing::Better,
         (_, Some(high)) if high < 0.0 => Standing::Worse,
-        _ if lead.low.is_none() => Standing::NotEstimable,
+        _ if is_constant => Standing::NotEstimable,
         _ => Standing::Undecided,
     };
     Some(Comparison { baseline, lead, standing })

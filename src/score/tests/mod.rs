@@ -176,6 +176,18 @@ fn one_implant_on_200_hosts_certifies_nothing() {
 }
 
 #[test]
+fn a_lead_that_never_varies_counts_once_the_cases_are_enough() {
+    let standing = |cases, threats, harmless| {
+        let answers = study(&[(cases, Tp, Some(threats)), (cases, Fp, Some(harmless))]);
+        score(&answers).against_baseline.unwrap().standing
+    };
+    assert_eq!(standing(3, Tp, Fp), Standing::NotEstimable);
+    assert_eq!(standing(50, Tp, Fp), Standing::Better);
+    assert_eq!(standing(50, Fp, Tp), Standing::Worse);
+    assert_eq!(standing(50, Tp, Tp), Standing::NotEstimable);
+}
+
+#[test]
 fn repeats_do_not_narrow_an_interval() {
     let (labels, once) = study(&[(8, Tp, Some(Tp)), (2, Tp, Some(Fp)), (9, Fp, Some(Fp))]);
     let repeated = |repeat| once.iter().map(move |answer| Answer { repeat, ..answer.clone() });
