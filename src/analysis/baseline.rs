@@ -139,11 +139,14 @@ impl AgainstBaseline {
         let passes_of = |entry: &Entry| anyhow::Ok(entry.detail()?.0.passes(labels));
         let passes = passes_of(baseline)?;
         let hardware = |entry: &Entry| entry.speed().map(|speed| speed.hardware.clone());
-        let rerun = others.iter().find(|entry| {
-            entry.identity() == baseline.identity() && hardware(entry) == hardware(baseline)
-        });
-        let noise =
-            noise(baseline, labels, &passes, rerun.map(|entry| passes_of(entry)).transpose()?);
+        let mut rerun = None;
+        for entry in others.iter().filter(|entry| entry.identity() == baseline.identity()) {
+            if hardware(entry) == hardware(baseline) && entry.is_asked_like(baseline)? {
+                rerun = Some(passes_of(entry)?);
+                break;
+            }
+        }
+        let noise = noise(baseline, labels, &passes, rerun);
         let damaged = |entry: &&Entry| {
             let drift = Drift::new(labels, passes.iter().zip(&passes_of(entry)?));
             let beyond_noise = noise.as_ref().map(|noise| drift.beyond(&noise.drift));
@@ -224,7 +227,7 @@ impl Compared {
         let all_within =
             |on_bound| harm.values().flatten().all(|harm| harm.is_within(margin, on_bound));
         let is_same_model = is_same_model(entry, baseline);
-        let is_asked_alike = is_same_model == Some(false) || entry.is_asked_like(baseline);
+        let is_asked_alike = is_same_model == Some(false) || entry.is_asked_like(baseline)?;
         let standing = match () {
             _ if !is_asked_alike => Inferiority::AskedOtherwise,
             _ if !entry.summary.representative || harm.values().any(Option::is_none) => {

@@ -96,10 +96,14 @@ impl Entry {
     }
 
     /// Whether only the weights differ. Repeats may too, as only the top of a ladder needs them.
-    pub fn is_asked_like(&self, other: &Self) -> bool {
+    pub fn is_asked_like(&self, other: &Self) -> Result<bool> {
         use Facet::{ColdRepeats, EngineBuild, Limit, Repeats, Verdicts, Weights};
         let ignoring = [Weights, Verdicts, EngineBuild, Repeats, ColdRepeats, Limit];
-        self.identity().is_like(other.identity(), &ignoring)
+        let runs = self.stored.as_ref().zip(other.stored.as_ref());
+        Ok(self.identity().is_like(other.identity(), &ignoring)
+            && runs.map_or(Ok(true), |(ours, theirs)| {
+                ours.suite.has_keys_in_the_order_of(&theirs.suite)
+            })?)
     }
 
     /// What only a run directory has.

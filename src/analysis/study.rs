@@ -150,11 +150,11 @@ impl Study {
                 .collect();
             left.sort_by_key(|entry| entry.file_bytes());
             while let Some(top) = left.pop() {
-                let rungs: Vec<_> = left
-                    .extract_if(.., |entry| {
-                        entry.source() == top.source() && entry.is_asked_like(top)
-                    })
-                    .collect();
+                let mut rungs = Vec::new();
+                for entry in std::mem::take(&mut left) {
+                    let is_rung = entry.source() == top.source() && entry.is_asked_like(top)?;
+                    if is_rung { &mut rungs } else { &mut left }.push(entry);
+                }
                 if rungs.iter().any(|rung| rung.file_bytes() < top.file_bytes()) {
                     damage.push(AgainstBaseline::new(place, top, &rungs, margins)?);
                 }

@@ -121,6 +121,21 @@ impl RunSuite {
         })?)
     }
 
+    /// A suite's digest ignores the order of keys, and a model does not.
+    pub fn has_keys_in_the_order_of(&self, other: &Self) -> Result<bool> {
+        if std::ptr::eq(self, other) || self.file.is_none() || other.file.is_none() {
+            return Ok(true);
+        }
+        let as_written = |suite: &Self| {
+            let mut digests = Vec::new();
+            suite.for_each_finding(|_, finding| {
+                digests.push(digest::of_bytes(finding.evidence.to_string()))
+            })?;
+            anyhow::Ok(digest::of_set(digests))
+        };
+        Ok(as_written(self)? == as_written(other)?)
+    }
+
     /// Equal for two runs only if `read` would give the same for both, and far quicker to tell.
     pub(super) fn fingerprint(folder: &Path, manifest: &Manifest) -> Result<String> {
         let newest = manifest.labels.last();

@@ -285,3 +285,18 @@ fn cold_repeats_are_separate_passes_with_the_same_random_numbers() {
     assert_eq!(desk.verdicts().len(), 12);
     desk.run("--mode verdict --temperature 5 --repeats 2").refuses(&["cold_repeats"]);
 }
+
+#[test]
+fn a_run_that_saw_the_keys_in_another_order_is_no_rerun_and_no_rung() {
+    let desk = Desk::with_labels([20, 0, 20]);
+    desk.make_rung(8, 0);
+    desk.edit_lines("suite.jsonl", |finding| finding["evidence"].sort_all_objects());
+    desk.make_rung(4, 0);
+    desk.make_run("again", |_, _| said("TP", 0.1));
+    std::fs::copy(desk.path("q8/run.json"), desk.path("again/run.json")).unwrap();
+    let study = desk.call("compare q4 again --baseline q8 --json").exits(0).json();
+    let damage = &study["damage"][0];
+    assert!(damage["noise"].is_null(), "{damage}");
+    assert_eq!(column(&damage["runs"], "standing"), ["asked_otherwise"; 2]);
+    assert_eq!(desk.call("compare q8 q4 --json").exits(0).json()["damage"], json!([]));
+}
