@@ -6,11 +6,13 @@ use std::{
     sync::Arc,
 };
 
+use anyhow::Context;
+
 use super::work::up_to;
 use crate::{
     import::{
-        Description, Fields, ImportOptions, JoinOptions, Levels, Selection, open_importer,
-        parse_levels,
+        Description, Fields, ImportOptions, JoinOptions, Levels, Selection, holds_findings,
+        open_importer, parse_levels,
     },
     suite::{self, Dedupe, Draw, Label, LabelMap, Severity, case::Cases},
 };
@@ -133,30 +135,33 @@ impl Labels {
         labels.iter_mut().for_each(|label| {
             label.drawn_at_random |= self.drawn_at_random && label.class.is_some()
         });
-        if file.is_file() && labels.iter().all(|label| label.rule.is_none() && label.case.is_none())
-        {
-            self.add_what_alerts_tell(file, &mut labels);
+        let tell_nothing = labels.iter().all(|label| label.rule.is_none() && label.case.is_none());
+        if tell_nothing && file.is_file() && holds_findings(file) {
+            self.add_what_alerts_tell(file, &mut labels).context(
+                "the labels come with their alerts, whose rules and bursts a score needs, and those cannot be read. \
+                 Mend the file, or give the suite that `airgauge import --skip-bad` makes of it",
+            )?;
         }
         Ok(labels)
     }
 
     /// An export holds whole alerts beside its labels. Without their rules and bursts, a score would flatter.
-    fn add_what_alerts_tell(&self, file: &Path, labels: &mut [Label]) {
+    fn add_what_alerts_tell(&self, file: &Path, labels: &mut [Label]) -> anyhow::Result<()> {
         let mut export = Selection { is_as_stored: true, ..Selection::of(file) };
         export.import.label_map = self.words();
         let (mut cases, mut alerts) = (Cases::default(), HashMap::new());
-        let read = export.for_each(|finding| {
+        export.for_each(|finding| {
             let told = finding.rule_key().map(|rule| (rule, cases.add(&finding)));
             alerts.extend(told.map(|told| (finding.label.id, told)));
             Ok(())
-        });
-        // Most files of labels are no export, and so cannot be read as one.
-        let Ok(cases) = read.map(|_| cases.assign().cases) else { return };
+        })?;
+        let cases = cases.assign().cases;
         for label in labels {
             if let Some((rule, place)) = alerts.get(&label.id) {
                 (label.rule, label.case) = (Some(*rule), cases[*place].clone());
             }
         }
+        Ok(())
     }
 
     pub fn join(&self, file: PathBuf) -> JoinOptions {

@@ -6,6 +6,7 @@ use regex::Regex;
 
 use super::{
     Intake,
+    format::Format,
     pipeline::{Importer, Visit},
 };
 use crate::{
@@ -19,6 +20,12 @@ static NO_REPORT: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)^(readme|licen[cs]e)(\.\w+)?$|^(md5|sha\d+)sums|^thumbs\.db$|^desktop\.ini$|\.(md|md5|sha\d+|sig|minisig|labels\.jsonl(\.lock)?)$",
     )
 });
+
+/// Whether a file starts as a suite or a known source's export does.
+pub fn holds_findings(file: &Path) -> bool {
+    let format = suite::open(file).and_then(|input| Format::detect(&input, &Default::default()));
+    matches!(format, Ok(Ok(_)))
+}
 
 /// `labels` may lie in the folder, and is no report.
 pub fn import_path(

@@ -62,6 +62,7 @@ use crate::{
 
 pub use description::Description;
 pub use fields::{Coverage, Fields, Role};
+pub use files::holds_findings;
 pub use join::{JoinOptions, JoinReport, Joiner};
 pub use levels::Levels;
 #[cfg(feature = "cli")]

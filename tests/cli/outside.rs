@@ -190,3 +190,21 @@ pub fn perfect(finding: &Value) -> Value {
 pub fn all_harmless(_: &Value) -> Value {
     said("FP", 0.99)
 }
+
+#[test]
+fn labels_whose_alerts_cannot_be_read_are_not_scored_without_them() {
+    let desk = Desk::new();
+    let alert = |id: usize| {
+        let alert = json!({"timestamp": "2026-01-01T10:00:00Z", "event_type": "alert", "alert": {"signature": "scan", "signature_id": 1, "severity": 1}});
+        json!({"id": format!("a{id}"), "label": "TP", "alert": alert})
+    };
+    desk.write_lines(
+        "verdicts.jsonl",
+        (0..3).map(|id| json!({"id": format!("a{id}"), "verdict": "TP"})),
+    );
+    let compare = || desk.call("compare verdicts.jsonl --labels alerts.jsonl --json");
+    desk.write_lines("alerts.jsonl", (0..3).map(alert));
+    assert_eq!(compare().exits(0).json()["boards"][0]["runs"][0]["counts"]["cases"], 1);
+    desk.write_lines("alerts.jsonl", [alert(0), alert(1), json!({"id": "a2", "label": "TP"})]);
+    compare().refuses(&["alerts.jsonl, line 3", "--skip-bad"]);
+}
