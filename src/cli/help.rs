@@ -7,7 +7,7 @@ use clap::{
 
 use crate::text::nearest;
 
-const START: &str = "New here? `airgauge demo` runs a small model and writes a report. `airgauge COMMAND -h` shows an example.";
+const START: &str = "New here? `airgauge demo` runs a small model and writes a report.\n`airgauge COMMAND -h` shows an example.";
 
 const GROUPS: [(&str, &[&str]); 5] = [
     ("Set up", &["demo", "doctor", "models", "completions"]),
@@ -30,28 +30,24 @@ const EXAMPLES: [(&str, &str, &str); 33] = [
     ("models convert", "my-model --to BF16 --out model.gguf", ""),
     ("models quantize", "granite-3.3-8b --to Q4_K_M", "out imatrix"),
     ("models imatrix", "granite-3.3-8b:Q8_0 alerts.json --sample 50 --out matrix.gguf", ""),
-    ("models fit", "granite-3.3-8b --memory 24GB --need 20000/day", "suite shape llama-bench"),
+    ("models fit", "granite-3.3-8b --memory 24GB --need 20000/day", "suite llama-bench"),
     ("models verify", "granite-3.3-8b", ""),
     ("import", "alerts.json --dedupe --out suite.jsonl", "labels label-field random-sample"),
     ("label", "suite.jsonl", "export spot-check"),
     ("prompts", "alerts.json --model granite-3.3-8b --limit 1", "shape format"),
-    (
-        "run",
-        "alerts.json --model granite-3.3-8b --out runs/first",
-        "mode labels sample strategy policy",
-    ),
+    ("run", "alerts.json --model granite-3.3-8b --out runs/first", "mode labels strategy"),
     ("learn", "closed-alerts.json --out runs/words", "model labels hold-out"),
     (
         "sweep",
         "alerts.json --model granite-3.3-2b --quantizations F16,Q8_0,Q4_0 --out ladder",
-        "mode dry-run slurm",
+        "dry-run",
     ),
-    ("bench", "--model granite-3.3-8b --need 20000/day --price 2500", "shape time out"),
+    ("bench", "--model granite-3.3-8b --need 20000/day --price 2500", "shape out"),
     ("merge", "shards/1 shards/2 --out runs/whole", ""),
     ("replies", "suite.jsonl --verdicts soar.jsonl --model soar --out runs/soar", "from"),
     ("runs", "runs", ""),
     ("score", "runs/first --labels labels.csv", "require verdicts per-finding"),
-    ("compare", "runs/first runs/second", "baseline shared max-drop need"),
+    ("compare", "runs/first runs/second", "baseline shared need"),
     ("calibrate", "runs/first --out policy.json", "max-miss confidence"),
     ("report", "runs/first runs/second --out report.html", "format no-evidence baseline"),
     ("bundle", "create --model granite-3.3-8b --out kit.tar", ""),
@@ -93,8 +89,11 @@ fn with_example(parent: &str, command: Command) -> Command {
     );
     let is_hidden = |flag: &clap::Arg| flag.get_long().is_some_and(|long| !shown.contains(&long));
     let footer = command.get_arguments().any(is_hidden).then_some("--help shows all flags.");
+    // Clap would wrap the example, which could then not be pasted.
+    let opening = format!("Example: airgauge {name} {example}");
+    let template = "{about}\n{usage-heading} {usage}\n\n{all-args}{after-help}";
     command
-        .before_help(format!("Example: airgauge {name} {example}").trim_end().to_owned())
+        .help_template(format!("{}\n\n{template}", opening.trim_end()))
         .after_long_help("")
         .after_help(footer.map_or(clap::builder::Resettable::Reset, |text| {
             clap::builder::StyledStr::from(text).into()
@@ -104,10 +103,19 @@ fn with_example(parent: &str, command: Command) -> Command {
                 .into_iter()
                 .find(|(long, _)| flag.get_long() == Some(long));
             let is_hidden = is_hidden(&flag);
-            let flag = if is_hidden { flag } else { flag.help_heading(None) };
+            let flag = if is_hidden { flag } else { in_brief(flag).help_heading(None) };
             flag.hide_short_help(is_hidden).short(short.map(|(_, letter)| letter))
         })
         .mut_subcommands(|inner| with_example(&format!("{name} "), inner))
+}
+
+/// `-h` has the first clause of a flag's help, and `--help` all of it.
+fn in_brief(flag: clap::Arg) -> clap::Arg {
+    let Some(whole) = flag.get_long_help().or(flag.get_help()).map(ToString::to_string) else {
+        return flag;
+    };
+    let end = [". ", "; ", " [default"].iter().filter_map(|sign| whole.find(sign)).min();
+    flag.help(whole[..end.unwrap_or(whole.len())].to_owned()).long_help(whole)
 }
 
 /// Clap looks only among the commands of one level, so it takes `pull` for `publish`.
@@ -130,13 +138,17 @@ pub fn with_suggestion(mut error: clap::Error) -> clap::Error {
 fn every_command_is_in_a_group_and_has_a_short_help_with_an_example_that_parses() {
     let mut root = command();
     root.build();
+    assert!(
+        root.clone().term_width(80).render_help().to_string().lines().all(|line| line.len() <= 80)
+    );
     let grouped = Vec::from_iter(GROUPS.iter().flat_map(|(_, names)| *names));
     let is_listed = |command: &&Command| !command.is_hide_set() && command.get_name() != "help";
     for outer in root.get_subcommands().filter(is_listed) {
         assert!(grouped.contains(&&outer.get_name()), "{}", outer.get_name());
         for command in outer.get_subcommands().filter(is_listed).chain([outer]) {
-            let help = command.clone().render_help().to_string();
-            assert!(help.starts_with("Example: ") && help.lines().count() <= 30, "{help}");
+            let help = command.clone().term_width(80).render_help().to_string();
+            let rows: usize = help.lines().map(|line| line.len().div_ceil(80).max(1)).sum();
+            assert!(help.starts_with("Example: ") && rows <= 24, "{rows} rows: {help}");
         }
     }
     for (name, example, more) in EXAMPLES {

@@ -61,21 +61,21 @@ struct Arguments {
 #[derive(Subcommand)]
 #[expect(clippy::large_enum_variant, reason = "there is one")]
 enum Command {
-    /// Pull a small model if it is absent, and set it beside what labels alone can teach
+    /// Try a small model, beside what labels alone can teach
     Demo(demo::Arguments),
     /// Have a model triage findings or audit code, and score it
     Run(run::Arguments),
-    /// Learn verdicts from your analysts' labels, and score them on other findings
+    /// Learn verdicts from your analysts' labels, and score them
     Learn(learn::Arguments),
     /// Score a run, or verdicts or audits that were made elsewhere
     Score(score::Arguments),
-    /// Measure how many findings this machine clears, how soon, and at what cost
+    /// Measure how many findings this machine clears, and at what cost
     Bench(bench::Arguments),
-    /// Rank runs, measure what a quantization loses, and set machines side by side
+    /// Rank runs and machines, and measure what a quantization loses
     Compare(compare::Arguments),
     /// Find which findings may safely be closed without a person
     Calibrate(calibrate::Arguments),
-    /// Write a report on runs and machines, as HTML, Markdown, CSV or SARIF
+    /// Write a report as HTML, Markdown, CSV or SARIF
     Report(report::Arguments),
     /// Run several models, quantizations or settings, and compare them
     Sweep(sweep::Arguments),
@@ -91,19 +91,19 @@ enum Command {
     Replies(replies::Arguments),
     /// List, pull, quantize and remove models, and see which fit
     Models(models::Arguments),
-    /// Carry the program, models, suites and prompts to a machine with no network
+    /// Carry the program and models to a machine with no network
     Bundle(bundle::Arguments),
-    /// Write scores, speeds and provenance that hold nothing of the findings
+    /// Write scores and speeds that hold nothing of the findings
     Publish(publish::Arguments),
     /// Sign a run or a publication, or make a key
     Sign(proof::Sign),
-    /// Check the digests and the signature of a run, a bundle or a publication
+    /// Check the digests and signature of a run, bundle or publication
     Verify(proof::Verify),
-    /// Report what this machine and build can do, and what to do about each problem
+    /// Report what this machine can do, and how to mend each problem
     Doctor(doctor::Arguments),
     /// List the runs in a folder
     Runs(runs::Arguments),
-    /// Print the script that completes commands and flags in your shell
+    /// Print the script that completes commands in your shell
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     Manual(manual::Arguments),

@@ -28,7 +28,9 @@ pub struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Show the catalog, and what is in the store (AIRGAUGE_HOME, by default ~/.airgauge)
+    /// Show the catalog, and what is in the store
+    ///
+    /// The store is AIRGAUGE_HOME, by default ~/.airgauge.
     List,
     /// Describe a model of the catalog or the store
     Show {
@@ -40,7 +42,7 @@ enum Command {
         /// A catalog name or owner/repo, with or without :QUANT
         model: String,
     },
-    /// Download a model into the store. This is the only command that uses the network
+    /// Download a model. No other command uses the network
     Pull {
         /// A catalog name or owner/repo, with or without :QUANT
         model: String,
@@ -48,13 +50,15 @@ enum Command {
         #[arg(long)]
         revision: Option<String>,
     },
-    /// Convert Llama, Qwen2, Qwen3, Granite or SmolLM3 safetensors to GGUF, as F16 unless another type is given
+    /// Convert safetensors to GGUF
+    ///
+    /// It takes Llama, Qwen2, Qwen3, Granite and SmolLM3, and writes F16 unless another type is given.
     Convert(Derivation),
     /// Quantize safetensors or an unquantized GGUF file
     Quantize(Derivation),
-    /// Make an importance matrix from your own findings, which guides a quantization
+    /// Make a matrix from your findings, which guides a quantization
     Imatrix(Box<imatrix::Arguments>),
-    /// Say what runs on this machine, or on one with --memory, from the headers alone
+    /// Say what runs on this machine, or on one with --memory
     Fit(Box<fit::Arguments>),
     /// Check the store's files against their SHA-256
     Verify {

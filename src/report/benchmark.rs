@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::speed::write_energy_and_cost;
+use super::speed::energy_and_cost;
 use crate::{
     analysis::Sizing,
     record::{
@@ -80,7 +80,7 @@ impl Report {
         page.paragraph("How it was measured");
         write_method(&mut page, measured);
         page.paragraph("The backlog's energy and cost");
-        write_energy_and_cost(&mut page, benchmark.energy.as_ref(), benchmark.cost.as_ref());
+        page.facts(&energy_and_cost(benchmark.energy.as_ref(), benchmark.cost.as_ref()));
         if let Some(quality) = &benchmark.quality {
             write_quality(&mut page, quality);
         }

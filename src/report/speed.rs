@@ -8,11 +8,9 @@ pub fn write(page: &mut Page, speed: &Speed) {
     if speed.findings_per_hour.is_none() && speed.active_s == 0.0 {
         let Tokens { prompt, sampled, thinking, .. } = speed.tokens;
         page.caption(&format!("Untimed, on {}", speed.hardware));
-        page.labelled(
-            &format!("  {:17}", "Tokens"),
-            &format!("{prompt} in, {} out", sampled + thinking),
-        );
-        return write_cost(page, speed.cost.as_ref());
+        let tokens = row!["Tokens", format!("{prompt} in, {} out", sampled + thinking)];
+        return page
+            .facts(&Vec::from_iter([tokens].into_iter().chain(speed.cost.iter().map(cost_row))));
     }
     let unmeasured = || "not measured".to_owned();
     let spread = |spread: Option<Spread>| {
@@ -66,11 +64,11 @@ pub fn write(page: &mut Page, speed: &Speed) {
     if tokens.prompt == 0 {
         rows.drain(1..rows.len() - 1);
     }
+    rows.extend(energy_and_cost(speed.energy.as_ref(), speed.cost.as_ref()));
     page.facts(&rows);
-    write_energy_and_cost(page, speed.energy.as_ref(), speed.cost.as_ref());
 }
 
-pub fn write_energy_and_cost(page: &mut Page, energy: Option<&Energy>, cost: Option<&Cost>) {
+pub fn energy_and_cost(energy: Option<&Energy>, cost: Option<&Cost>) -> Vec<Vec<String>> {
     let energy_text = energy.map_or_else(
         || "not measured; see `airgauge doctor`, or give --wall-watts".to_owned(),
         |energy| {
@@ -83,16 +81,10 @@ pub fn write_energy_and_cost(page: &mut Page, energy: Option<&Energy>, cost: Opt
             )
         },
     );
-    page.labelled(&format!("  {:17}", "Energy"), &energy_text);
-    write_cost(page, cost);
+    [row!["Energy", energy_text]].into_iter().chain(cost.map(cost_row)).collect()
 }
 
-fn write_cost(page: &mut Page, cost: Option<&Cost>) {
-    if let Some(Cost { per_1000_findings, covers, assumptions, .. }) = cost {
-        let text = format!(
-            "{} for 1,000 findings, covering {covers} ({assumptions})",
-            figure(*per_1000_findings)
-        );
-        page.labelled(&format!("  {:17}", "Cost"), &text);
-    }
+fn cost_row(Cost { per_1000_findings, covers, assumptions, .. }: &Cost) -> Vec<String> {
+    let cost = figure(*per_1000_findings);
+    row!["Cost", format!("{cost} for 1,000 findings, covering {covers} ({assumptions})")]
 }

@@ -29,7 +29,7 @@ use state::State;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Run --model in each of these, such as F16,Q8_0,Q4_K_M, and compare them
-    #[arg(long, value_name = "QUANT,...", value_delimiter = ',', requires_all = ["model", "out"])]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', requires_all = ["model", "out"])]
     quantizations: Vec<String>,
     /// Show the jobs, and the disk and memory that they need, and run nothing
     #[arg(long, group = "step")]
