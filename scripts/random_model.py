@@ -4,15 +4,17 @@ Its answers mean nothing. The tokenizer is taken from another GGUF file, which n
 """
 
 import argparse
+import functools
 import math
 import random
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 Setting = int | float | str | list[int] | list[bool]
 Tensors = dict[str, list[int]]
-F32, Q4_K, Q4_K_S_FILE = 0, 12, 14
+Shape = tuple[str, dict[str, Setting], list[Tensors]]
+F32, Q4_0, Q4_K, Q4_K_S_FILE = 0, 2, 12, 14
 DISTINCT_BLOCKS = 65_521
 """A prime, so that the rows of a tensor differ although its blocks repeat."""
 SCALAR_BYTES = {0: 1, 1: 1, 2: 2, 3: 2, 4: 4, 5: 4, 6: 4, 7: 1, 10: 8, 11: 8, 12: 8}
@@ -78,7 +80,7 @@ def heads(count: int, key_heads: int | list[int], head: int) -> dict[str, Settin
     return {f"attention.{key}": value for key, value in sizes.items()}
 
 
-def qwen3_8b() -> tuple[str, dict[str, Setting], list[Tensors]]:
+def qwen3_8b() -> Shape:
     return (
         "qwen3",
         heads(32, 8, 128),
@@ -86,39 +88,42 @@ def qwen3_8b() -> tuple[str, dict[str, Setting], list[Tensors]]:
     )
 
 
-def tiny() -> tuple[str, dict[str, Setting], list[Tensors]]:
+def tiny() -> Shape:
     """For rehearsing a measurement."""
     return "qwen3", heads(4, 2, 64), 2 * [attention(256, 4, 2, 64) | dense(256, 256, "ffn_norm")]
 
 
-def qwen35_9b() -> tuple[str, dict[str, Setting], list[Tensors]]:
+def qwen35(layers: int, width: int, inner: int, query_heads: int, state_heads: int) -> Shape:
+    state = 128 * state_heads
     recurrent = {
-        "attn_qkv": [4096, 8192],
-        "attn_gate": [4096, 4096],
-        "ssm_out": [4096, 4096],
-        "ssm_conv1d": [4, 8192],
-        "ssm_dt.bias": [32],
-        "ssm_a": [32],
-        "ssm_beta": [4096, 32],
-        "ssm_alpha": [4096, 32],
+        "attn_qkv": [width, 4096 + state],
+        "attn_gate": [width, state],
+        "ssm_out": [state, width],
+        "ssm_conv1d": [4, 4096 + state],
+        "ssm_dt.bias": [state_heads],
+        "ssm_a": [state_heads],
+        "ssm_beta": [width, state_heads],
+        "ssm_alpha": [width, state_heads],
         "ssm_norm": [128],
     }
-    kinds = 8 * (3 * [recurrent] + [attention(4096, 16, 4, 256, gated=True)])
-    settings: dict[str, Setting] = heads(16, 4, 256) | {
+    kinds = layers // 4 * (3 * [recurrent] + [attention(width, query_heads, 4, 256, gated=True)])
+    settings: dict[str, Setting] = heads(query_heads, 4, 256) | {
         "rope.dimension_count": 64,
         "rope.dimension_sections": [11, 11, 10, 0],
         "ssm.conv_kernel": 4,
-        "ssm.inner_size": 4096,
+        "ssm.inner_size": state,
         "ssm.state_size": 128,
-        "ssm.time_step_rank": 32,
+        "ssm.time_step_rank": state_heads,
         "ssm.group_count": 16,
     }
-    return "qwen35", settings, [kind | dense(4096, 12288, "post_attention_norm") for kind in kinds]
+    return "qwen35", settings, [kind | dense(width, inner, "post_attention_norm") for kind in kinds]
 
 
-def gemma4_31b() -> tuple[str, dict[str, Setting], list[Tensors]]:
-    slides = 10 * (5 * [True] + [False])
-    settings: dict[str, Setting] = heads(32, [16 if window else 4 for window in slides], 512) | {
+def gemma4(layers: int, width: int, inner: int, query_heads: int) -> Shape:
+    slides = layers // 6 * (5 * [True] + [False])
+    near, far = query_heads // 2, query_heads // 8
+    settings: dict[str, Setting] = heads(query_heads, [near if own else far for own in slides], 512)
+    settings |= {
         "attention.key_length_swa": 256,
         "attention.value_length_swa": 256,
         "attention.sliding_window": 1024,
@@ -127,12 +132,28 @@ def gemma4_31b() -> tuple[str, dict[str, Setting], list[Tensors]]:
         "rope.dimension_count_swa": 256,
         "embedding_length_per_layer_input": 0,
     }
-    rest = dense(5376, 21504, "post_attention_norm", "ffn_norm", "post_ffw_norm")
-    kinds = {True: attention(5376, 32, 16, 256), False: attention(5376, 32, 4, 512)}
+    rest = dense(width, inner, "post_attention_norm", "ffn_norm", "post_ffw_norm")
+    kinds = {
+        True: attention(width, query_heads, near, 256),
+        False: attention(width, query_heads, far, 512),
+    }
+    del kinds[False]["attn_v"]
     return "gemma4", settings, [kinds[window] | rest for window in slides]
 
 
-def qwen3_30b_a3b() -> tuple[str, dict[str, Setting], list[Tensors]]:
+def gemma4_26b_a4b() -> Shape:
+    architecture, settings, layers = gemma4(30, 2816, 2112, 16)
+    settings |= {"expert_count": 128, "expert_used_count": 8, "expert_feed_forward_length": 704}
+    vectors = ["ffn_gate_inp.scale", "pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2"]
+    experts = {name: [2816] for name in vectors} | {
+        "ffn_gate_inp": [2816, 128],
+        "ffn_gate_up_exps": [2816, 2 * 704, 128],
+        "ffn_down_exps": [704, 2816, 128],
+    }
+    return architecture, settings, [layer | experts for layer in layers]
+
+
+def qwen3_30b_a3b() -> Shape:
     settings = heads(32, 4, 128) | {
         "expert_count": 128,
         "expert_used_count": 8,
@@ -150,16 +171,19 @@ def qwen3_30b_a3b() -> tuple[str, dict[str, Setting], list[Tensors]]:
     return "qwen3moe", settings, 48 * [attention(2048, 32, 4, 128) | experts]
 
 
-SHAPES = {
+SHAPES: dict[str, Callable[[], Shape]] = {
     "tiny": tiny,
     "qwen3-8b": qwen3_8b,
-    "qwen3.5-9b": qwen35_9b,
-    "gemma-4-31b": gemma4_31b,
+    "qwen3.5-4b": lambda: qwen35(32, 2560, 9216, 16, 32),
+    "qwen3.5-9b": lambda: qwen35(32, 4096, 12288, 16, 32),
+    "qwen3.6-27b": lambda: qwen35(64, 5120, 17408, 24, 48),
+    "gemma-4-26b-a4b": gemma4_26b_a4b,
+    "gemma-4-31b": lambda: gemma4(60, 5376, 21504, 32),
     "qwen3-30b-a3b": qwen3_30b_a3b,
 }
 
 
-def write(shape: str, vocabulary: Path, template: Path, out: Path) -> None:
+def write(shape: str, vocabulary: Path, template: Path, out: Path, header_only: bool) -> None:
     architecture, settings, layers = SHAPES[shape]()
     kept = {
         key: raw
@@ -197,33 +221,46 @@ def write(shape: str, vocabulary: Path, template: Path, out: Path) -> None:
             tensors[f"blk.{index}.{name}{'' if whole else '.weight'}"] = sizes
     if architecture == "gemma4":
         tensors["rope_freqs.weight"] = [256]
+    if architecture == "gemma4" or shape == "qwen3.5-4b":
         del tensors["output.weight"]
 
     header = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata)) + b"".join(metadata)
     offset = 0
     for name, sizes in tensors.items():
-        kind = Q4_K if is_quantized(sizes) else F32
+        kind, length = type_and_bytes(sizes)
         header += text(name) + struct.pack(f"<I{len(sizes)}QIQ", len(sizes), *sizes, kind, offset)
-        length = math.prod(sizes) // 256 * 144 if kind == Q4_K else math.prod(sizes) * 4
         offset += length + -length % 32
-    # A block's two scales, chosen so that its weights are small and centred.
-    scales, source = struct.pack("<2e", 6e-5, 7.5 * 6e-5), random.Random(0)
-    blocks = b"".join(scales + source.randbytes(140) for _ in range(DISTINCT_BLOCKS))
     with out.open("wb") as file:
         file.write(header)
+        if header_only:
+            return
         for name, sizes in tensors.items():
-            file.write(bytes(-file.tell() % 32) + weights(name, sizes, blocks))
+            file.write(bytes(-file.tell() % 32) + weights(name, sizes))
 
 
-def is_quantized(sizes: list[int]) -> bool:
-    return len(sizes) > 1 and sizes[0] % 256 == 0
+def type_and_bytes(sizes: list[int]) -> tuple[int, int]:
+    """Both quantized types take 4.5 bits for a weight."""
+    if len(sizes) == 1 or sizes[0] % 32:
+        return F32, 4 * math.prod(sizes)
+    return Q4_0 if sizes[0] % 256 else Q4_K, math.prod(sizes) // 32 * 18
 
 
-def weights(name: str, sizes: list[int], blocks: bytes) -> bytes:
-    if not is_quantized(sizes):
+@functools.cache
+def blocks(kind: int) -> bytes:
+    """Their scales are chosen so that the weights are small and centred."""
+    scales, rest = {
+        Q4_K: (struct.pack("<2e", 6e-5, 7.5 * 6e-5), 140),
+        Q4_0: (struct.pack("<e", 2e-3), 16),
+    }[kind]
+    source = random.Random(0)
+    return b"".join(scales + source.randbytes(rest) for _ in range(DISTINCT_BLOCKS))
+
+
+def weights(name: str, sizes: list[int]) -> bytes:
+    kind, length = type_and_bytes(sizes)
+    if kind == F32:
         return struct.pack("<f", -0.1 if name.endswith("ssm_a") else 0.5) * math.prod(sizes)
-    length = math.prod(sizes) // 256 * 144
-    return (blocks * math.ceil(length / len(blocks)))[:length]
+    return (blocks(kind) * math.ceil(length / len(blocks(kind))))[:length]
 
 
 if __name__ == "__main__":
@@ -231,4 +268,5 @@ if __name__ == "__main__":
     parser.add_argument("shape", choices=SHAPES)
     for argument in ["vocabulary", "template", "out"]:
         parser.add_argument(argument, type=Path)
+    parser.add_argument("--header-only", action="store_true", help="enough for `models fit`")
     write(**vars(parser.parse_args()))

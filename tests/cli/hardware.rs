@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Finished, MODEL, STORE, derived_model};
+use crate::support::{Desk, Finished, MODEL, STORE, derived_model, shared_data};
 
 #[test]
 fn a_way_of_running_that_cannot_be_had_is_an_error() {
@@ -173,4 +173,36 @@ fn the_rates_that_a_need_takes_give_that_need_as_their_estimate() {
     assert!(fit("--llama-bench own.json").exits(0).page().contains("errors that were measured"));
     fit("--llama-bench other.json").refuses(&["a model of this size"]);
     fit("--prefill 9").refuses(&["--memory"]);
+}
+
+#[test]
+fn the_catalog_plans_a_model_that_does_not_download_as_a_random_file_of_its_shape() {
+    let Some(data) = shared_data("templates") else { return };
+    let (desk, data) = (Desk::new(), data.display());
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/random_model.py");
+    // With the width, and the tokens that the vocabulary at hand lacks.
+    let models = [
+        ("qwen3.5-4b", "qwen35", 2560.0, 96_384.0),
+        ("qwen3.5-9b", "qwen35", 4096.0, 96_384.0),
+        ("qwen3.6-27b", "qwen35", 5120.0, 96_384.0),
+        ("gemma-4-26b-a4b", "gemma-4", 2816.0, 0.0),
+        ("gemma-4-31b", "gemma-4", 5376.0, 0.0),
+    ];
+    for (model, family, width, lacking) in models {
+        let tokens = if family == "qwen35" { 248_320.0 } else { 262_144.0 };
+        desk.shell(&format!(
+            "gzip -dc '{data}/vocab-{family}.gguf.gz' > vocabulary
+            python3 '{script}' {model} vocabulary prompt.txt random.gguf --header-only"
+        ))
+        .exits(0);
+        let fit = format!("models fit {model}:Q4_0 random.gguf --memory 48GB --parallel 8 --json");
+        let plans = desk.call(&fit).exits(0).json()["models"].take();
+        let both = |key: &str| [0, 1].map(|side| plans[side][key].as_f64().unwrap());
+        let [planned, real] = both("cache_bytes");
+        assert_eq!(planned, real, "{model}");
+        // Q4_0 keeps its output layer at 6.5625 bits, and the random file has 4.5 throughout.
+        let [planned, real] = both("weights_bytes");
+        let real = real + width * (lacking * 4.5 + tokens * (6.5625 - 4.5)) / 8.0;
+        assert!((planned / real - 1.0).abs() < 0.005, "{model}: {planned} and {real}");
+    }
 }

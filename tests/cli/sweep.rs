@@ -309,3 +309,36 @@ fn a_job_script_keeps_names_as_text_and_only_what_is_missing_is_submitted_again(
     let calls = fs::read_to_string(desk.path("calls")).unwrap();
     assert!(calls.contains("--array=0-999") && calls.contains("--array=0-199"), "{calls}");
 }
+
+#[test]
+fn a_ladder_lists_a_failed_rung_once_and_notices_another_engine() {
+    let desk = Desk::with_suite(2);
+    let sweep = |flags: &str| {
+        let ladder =
+            "sweep suite.jsonl -m smollm2-135m -o ladder --prompt prompt.txt --mode verdict";
+        desk.call_with_store(&format!("{ladder} --threads 1 --json --quantizations {flags}"))
+    };
+    let failures = sweep("Q4_0,IQ2_XXS").exits(1).json()["failures"].take();
+    let [failure] = &failures.as_array().unwrap()[..] else { panic!("{failures}") };
+    assert!(failure.as_str().unwrap().contains("needs an importance matrix"), "{failure}");
+
+    sweep("Q4_0 --dry-run").exits(0);
+    let run = sweep("Q4_0 --collect").exits(0).json()["comparison"]["boards"][0]["runs"][0]["path"]
+        .take();
+    let manifest = format!("{}/run.json", run.as_str().unwrap());
+    let was = fs::read(desk.path(&manifest)).unwrap();
+    // What another build finished stands, and what it only began is not gone on with.
+    let changes = [
+        ("engine_build", "older", "complete", 0),
+        ("engine_build", "older", "interrupted", 1),
+        ("engine", "candle", "complete", 1),
+    ];
+    for (key, value, status, code) in changes {
+        desk.write(&manifest, &was);
+        desk.edit(&manifest, |run| {
+            (run["identity"][key], run["status"]) = (json!(value), json!(status))
+        });
+        let forecast = sweep("Q4_0 --dry-run").exits(code).json();
+        assert_eq!(forecast["jobs"][0]["problem"].to_string().contains("engine"), code == 1);
+    }
+}
