@@ -152,6 +152,7 @@ impl Planner {
             repeats: settings.repeats,
             at_once: fitting.parallel,
             are_copied: settings.temperature == 0.0,
+            on_gpu: self.machine.device != "cpu",
         };
         let work = Work::new(&count.footprint, &count.shape, &answers);
         let rates = self

@@ -95,6 +95,22 @@ fn a_phone_in_the_dark_can_read_it() {
     );
     assert_eq!(browser.evaluate(ground), "rgb(21, 24, 28)");
 
+    assert_fits_a_phone(&mut browser);
+}
+
+#[test]
+fn so_can_it_an_audit() {
+    let desk = Desk::new();
+    let audit = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs/audit-format-2");
+    desk.shell(&format!("airgauge report '{audit}' -o report.html")).exits(0);
+    let Some(mut browser) = Browser::open(&desk.path("report.html")) else {
+        return skip("Chromium is not installed");
+    };
+    assert_fits_a_phone(&mut browser);
+}
+
+#[track_caller]
+fn assert_fits_a_phone(browser: &mut Browser) {
     browser.call(
         "Emulation.setDeviceMetricsOverride",
         json!({"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": true}),
@@ -111,6 +127,7 @@ fn a_phone_in_the_dark_can_read_it() {
             some_scroll: scrolling.length > 0,
             keys_scroll: scrolling.every(table => table.tabIndex == 0 && getComputedStyle(table).backgroundImage != 'none'),
             names_stay: scrolling.every(table => box(table.querySelector('td.pinned')).left >= 0),
+            numbers_are_plain: !/\\d\\.\\de-\\d|(^|\\s)1 (answers|findings|reports|runs)/.test(all('p, td, th, li, text').map(each => each.textContent).join(' | ')),
             rows_are_not_blank: all('tr').every(row => box(row).height < 200),
         })");
     assert!(seen.as_object().unwrap().values().all(|holds| *holds == Value::Bool(true)), "{seen}");

@@ -181,11 +181,16 @@ impl Footprint {
         self.layers.len() + 1
     }
 
-    /// How many times a token costs what a first one does, when so many come before it.
-    pub fn slowdown(&self, depth: f64) -> f64 {
+    /// A token's multiplications in attention for each in the weights, when so many come before it.
+    pub fn attention_share(&self, depth: f64) -> f64 {
         let attention: f64 =
             self.layers.iter().map(|layer| layer.attention as f64 * layer.attended(depth)).sum();
-        1.0 + ATTENTION_COST * attention / self.products.max(1) as f64
+        attention / self.products.max(1) as f64
+    }
+
+    /// How many times such a token costs what a first one does.
+    pub fn slowdown(&self, depth: f64) -> f64 {
+        1.0 + ATTENTION_COST * self.attention_share(depth)
     }
 
     /// The same for a token that is decoded alone, which waits for memory and not for arithmetic.

@@ -17,8 +17,19 @@ const DECODE_DEPTH: f64 = 64.0;
 /// What the grammar forces in an answer.
 const FORCED_TOKENS: f64 = 15.0;
 
+/// Our prefill rate is about this share of `llama-bench`'s, whose steps are all full and of one prompt.
+const OF_FULL_STEPS: f64 = 0.92;
+
+/// llama.cpp's processor kernel for attention works in tiles only on many tokens. For a written one,
+/// a multiplication there takes about so many times one in a prompt's weights.
+const UNTILED_ATTENTION_COST: f64 = 16.0;
+
+/// On a processor, findings in progress share a cache. Passing over a token of another costs about
+/// this share of attending to it.
+const PASSING_COST: f64 = 0.2;
+
 /// The least and the most that a measured rate was of its estimate, on an x86-64 processor.
-const MEASURED_OF_ESTIMATED: (f64, f64) = (0.69, 1.11);
+const MEASURED_OF_ESTIMATED: (f64, f64) = (0.72, 1.27);
 
 /// In tokens a second, as `llama-bench` gives them for pp512 and tg128.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -42,6 +53,7 @@ pub struct Answers {
     pub at_once: usize,
     /// Whether a finding that has another's text takes its answer.
     pub are_copied: bool,
+    pub on_gpu: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -59,15 +71,23 @@ impl Work {
             * if answers.are_copied { 1.0 - shape.repeated } else { 1.0 };
         let (written, start) = (answers.tokens as f64, shape.shared_tokens as f64);
         let steps = (written - FORCED_TOKENS).max(0.0);
+        // Answers that are written at once read the weights together, and each further one adds its arithmetic.
+        let of_step = 1.0 / answers.at_once as f64;
+        let shares_cache = !answers.on_gpu && answers.tokens > 0;
+        let others = (answers.at_once as f64 / f64::from(answers.repeats) - 1.0).max(0.0);
+        let passed = if shares_cache { PASSING_COST * others } else { 0.0 };
         let (mut prefill, mut decode) = (0.0, 0.0);
         for (own, reused) in shape.findings().map(|(own, reused)| (own as f64, reused as f64)) {
             let depth = start + own + written / 2.0;
-            prefill += (own - reused) * prefill_at(start + reused.midpoint(own));
-            // Answers that are written at once read the weights together, and each does its own arithmetic.
-            prefill += asked * written * prefill_at(depth);
-            decode += asked
-                * steps
-                * (footprint.decode_slowdown(depth) - 1.0 + 1.0 / answers.at_once as f64);
+            let read = (own - reused) * prefill_at(start + reused.midpoint(own) + passed * own);
+            prefill += (read + asked * (written - steps) * prefill_at(depth)) / OF_FULL_STEPS;
+            // In attention, a GPU waits for its memory and a processor for its arithmetic.
+            let (arithmetic, memory) = match answers.on_gpu {
+                true => (0.0, footprint.decode_slowdown(depth) - 1.0),
+                false => (UNTILED_ATTENTION_COST * footprint.attention_share(depth), 0.0),
+            };
+            prefill += asked * steps * (1.0 - of_step + arithmetic) * prefill_at(0.0);
+            decode += asked * steps * (of_step + memory);
         }
         let count = shape.own_tokens.len() as f64;
         Self {
