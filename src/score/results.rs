@@ -188,9 +188,9 @@ pub struct Comparison {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Standing {
-    /// It lies above zero.
+    /// It lies above zero, or a lead that never varies is too large for chance.
     Better,
-    /// It lies below zero.
+    /// The same below zero.
     Worse,
     /// It includes zero, or the labels are of chosen findings only.
     Undecided,

@@ -1,21 +1,10 @@
 //! A researcher's job: a matrix from findings, a ladder in one command, and its figures.
 
-use std::{collections::BTreeSet, fs};
+use std::fs;
 
 use serde_json::Value;
 
 use crate::support::{Desk, skip};
-
-fn keys_in(value: &Value, keys: &mut BTreeSet<String>) {
-    match value {
-        Value::Object(object) => object.iter().for_each(|(key, value)| {
-            keys.insert(key.clone());
-            keys_in(value, keys);
-        }),
-        Value::Array(items) => items.iter().for_each(|item| keys_in(item, keys)),
-        _ => {}
-    }
-}
 
 #[test]
 fn a_ladder_leaves_out_the_findings_that_made_its_matrix() {
@@ -49,11 +38,6 @@ fn a_ladder_leaves_out_the_findings_that_made_its_matrix() {
     assert_eq!(desk.call(&by_path).exits(0).json()["counts"]["findings"], 4);
 
     let page = include_str!("../../docs/json.md");
-    let mut keys = BTreeSet::new();
-    keys_in(&swept, &mut keys);
-    keys.retain(|key| !page.contains(&format!("`{key}`")));
-    assert!(keys.is_empty(), "docs/json.md lacks {keys:?}");
-
     let python = ["python3", "/usr/bin/python3"].into_iter().find(|python| {
         desk.shell(&format!("{python} -c 'import pandas' && echo yes")).stdout.contains("yes")
     });

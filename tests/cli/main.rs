@@ -9,6 +9,7 @@ mod browser;
 mod certificates;
 mod closing;
 mod compare;
+mod documented;
 mod exchange;
 mod exports;
 mod figures;

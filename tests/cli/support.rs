@@ -227,8 +227,11 @@ impl Finished {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
+    #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
+        let printed = serde_json::from_str(&self.stdout).unwrap();
+        crate::documented::assert_documented(&printed);
+        printed
     }
 }
 
