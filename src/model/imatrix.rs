@@ -99,25 +99,20 @@ pub struct ImportanceMatrix {
 /// Which findings had a say in some weights, through their importance matrix.
 pub enum MatrixFindings {
     None,
-    Known(Marks),
+    /// The JSON of their marks.
+    Listed(String),
     /// `llama-quantize` was given our matrix, and kept only the name of its data.
     Unlisted,
 }
 
 impl MatrixFindings {
-    pub fn in_weights(path: &Path) -> Result<Self> {
-        if path.is_dir() {
-            return Ok(Self::None);
-        }
-        let header = Header::read(path)?;
+    pub(super) fn in_weights(header: &Header) -> Self {
         if header.text(MATRIX_SHA256).is_none() {
             let is_ours = header.text("quantize.imatrix.dataset") == Some(DATASET);
-            return Ok(if is_ours { Self::Unlisted } else { Self::None });
+            return if is_ours { Self::Unlisted } else { Self::None };
         }
         let pieces = (0..).map_while(|number| header.text(&format!("{FINDINGS}.{number}")));
-        serde_json::from_str(&String::from_iter(pieces))
-            .map(Self::Known)
-            .with_context(|| format!("the list of findings in {} is damaged", path.display()))
+        Self::Listed(pieces.collect())
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Quantization, convert::Checkpoint, gguf, imatrix::MATRIX_SHA256};
+use super::{MatrixFindings, Quantization, convert::Checkpoint, gguf, imatrix::MATRIX_SHA256};
 use crate::{digest, record::ModelSummary};
 
 pub struct Weights {
@@ -13,6 +13,7 @@ pub struct Weights {
     pub sha256: String,
     pub chat_template: Option<String>,
     pub trained_context: Option<usize>,
+    pub matrix_findings: MatrixFindings,
     pub summary: ModelSummary,
 }
 
@@ -55,6 +56,7 @@ impl Weights {
             sha256,
             chat_template: checkpoint.chat.template,
             trained_context,
+            matrix_findings: MatrixFindings::None,
             summary,
         })
     }
@@ -90,6 +92,7 @@ impl Weights {
             trained_context: first
                 .number(&format!("{architecture}.context_length"))
                 .map(|length| length as usize),
+            matrix_findings: MatrixFindings::in_weights(first),
             summary,
         })
     }

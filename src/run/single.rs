@@ -33,6 +33,7 @@ use crate::{
         Destination, Energy, Exposure, Failure, FailureKind, Identity, Inputs, Manifest, Model,
         ModelSummary, Record, RunWriter, Segment, Settings, Share, Status, TaskSettings, audit,
     },
+    suite::Marks,
     text::printable,
 };
 
@@ -151,8 +152,10 @@ fn findings_in_matrix(
     spool: &mut Spool,
 ) -> Result<HashSet<String>> {
     let mut ids = HashSet::new();
-    let marks = match MatrixFindings::in_weights(&weights.path)? {
-        MatrixFindings::Known(marks) => marks,
+    let marks: Marks = match &weights.matrix_findings {
+        MatrixFindings::Listed(marks) => serde_json::from_str(marks).with_context(|| {
+            format!("the list of findings in {} is damaged", weights.path.display())
+        })?,
         MatrixFindings::None => return Ok(ids),
         MatrixFindings::Unlisted => {
             spool.warnings.push(
