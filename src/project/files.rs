@@ -217,7 +217,7 @@ fn a_path_means_one_file_or_none() {
         ("../../path/app/views.py", Ok("app/views.py")),
         ("views.py", ambiguous),
         ("/src/app/views.py", ambiguous),
-        ("/ci/work/shop/shop/index.js", ambiguous),
+        ("/ci/builds/shop/shop/index.js", ambiguous),
         ("other/index.js", missing),
         ("../other/index.js", missing),
         ("/ci/services/gone/src/index.js", missing),

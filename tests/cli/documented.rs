@@ -29,11 +29,16 @@ fn add_keys<'a>(value: &'a Value, has_names: bool, keys: &mut BTreeSet<&'a str>)
 
 #[track_caller]
 pub fn assert_documented(printed: &Value) {
+    assert_documented_in(&DOCS, printed);
+}
+
+#[track_caller]
+pub fn assert_documented_in(pages: &str, printed: &Value) {
     let mut keys = BTreeSet::new();
     // SARIF has a standard of its own, and only airgauge reads the list of a sweep's tasks.
     if printed["version"] != "2.1.0" && printed[0]["arguments"].is_null() {
         add_keys(printed, false, &mut keys);
     }
-    keys.retain(|key| !DOCS.contains(&format!("`{key}`")));
+    keys.retain(|key| !pages.contains(&format!("`{key}`")));
     assert!(keys.is_empty(), "docs/json.md lacks {keys:?}");
 }

@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::support::{Desk, skip};
+use crate::{
+    documented::assert_documented_in,
+    support::{Desk, skip},
+};
 
 #[test]
 fn a_ladder_leaves_out_the_findings_that_made_its_matrix() {
@@ -38,6 +41,7 @@ fn a_ladder_leaves_out_the_findings_that_made_its_matrix() {
     assert_eq!(desk.call(&by_path).exits(0).json()["counts"]["findings"], 4);
 
     let page = include_str!("../../docs/json.md");
+    assert_documented_in(page, &swept);
     let python = ["python3", "/usr/bin/python3"].into_iter().find(|python| {
         desk.shell(&format!("{python} -c 'import pandas' && echo yes")).stdout.contains("yes")
     });

@@ -99,7 +99,7 @@ fn a_phone_in_the_dark_can_read_it() {
 }
 
 #[test]
-fn so_can_it_an_audit() {
+fn a_phone_can_read_an_audit() {
     let desk = Desk::new();
     let audit = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs/audit-format-2");
     desk.shell(&format!("airgauge report '{audit}' -o report.html")).exits(0);
