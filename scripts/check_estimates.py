@@ -13,7 +13,7 @@ from pathlib import Path
 
 # A shared machine's speed wanders by half. So llama-bench and airgauge take turns for this long,
 # and a small model's tests are repeated until they have read as many bytes of weights.
-LEAST_SECONDS = 75
+LEAST_SECONDS = 15
 BENCH_BYTES = 1_000_000_000
 
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::{
-    engine::{Kind, Survey},
+    engine::{KernelCheck, KernelChecks, Kind, Survey},
     machine::{self, Host, InstalledGpu, Seal, energy},
     model::{Store, catalog},
     text::{binary_bytes, counted},
@@ -55,6 +55,7 @@ pub fn examine(
     host: &Host,
     installed: &[InstalledGpu],
     survey: &Result<Survey>,
+    kernels: Option<&Result<Option<KernelChecks>>>,
     seal: &Seal,
 ) -> Vec<Check> {
     let processor = host.processor.as_deref().unwrap_or("unknown");
@@ -63,6 +64,7 @@ pub fn examine(
         format!("{processor}; runs use {}", counted(machine::default_threads(), "thread")),
     )];
     checks.extend(survey.iter().map(|survey| vector_instructions(&survey.kernels)));
+    checks.extend(kernels.map(own_kernels));
     checks.push(memory(host));
     checks.extend([Kind::LlamaCpp, Kind::Candle].map(engine));
     match survey {
@@ -107,6 +109,41 @@ fn vector_instructions(kernels: &str) -> Check {
         !unused.is_empty(),
         "Build on this machine with RUSTFLAGS=\"-C target-cpu=native\" and a recent C++ compiler.",
     )
+}
+
+fn own_kernels(outcome: &Result<Option<KernelChecks>>) -> Check {
+    let checks = match outcome {
+        Ok(Some(checks)) => checks,
+        Ok(None) => {
+            return Check::new("kernels", "llama.cpp's; airgauge has none for this processor");
+        }
+        Err(error) => return Check::problem("kernels", error, "Give runs --kernels llama-cpp."),
+    };
+    let names = |is_meant: fn(&KernelCheck) -> bool| {
+        let meant = checks.kernels.iter().filter(|check| is_meant(check));
+        meant.map(|check| check.operation.as_str()).collect::<Vec<_>>().join(", ")
+    };
+    let used = names(|check| check.is_used);
+    let slower = names(|check| check.is_right && !check.is_used);
+    let wrong = names(|check| !check.is_right);
+    let mut finding = if used.is_empty() {
+        "llama.cpp's".to_owned()
+    } else {
+        format!("airgauge's, in {}, for {used}; llama.cpp's for the rest", checks.instruction_set)
+    };
+    if !slower.is_empty() {
+        finding += &format!(". Ours are slower here for {slower}");
+    }
+    let storing_fault = checks.storing_fault.as_deref().unwrap_or_default();
+    Check::new("kernels", finding)
+        .warn_if(
+            !storing_fault.is_empty(),
+            format!("Every run repeats this check, because it cannot be stored: {storing_fault}"),
+        )
+        .warn_if(
+            !wrong.is_empty(),
+            format!("Ours gave other results than llama.cpp's for {wrong}, and are not used for that. Please report it."),
+        )
 }
 
 fn memory(host: &Host) -> Check {

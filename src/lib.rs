@@ -58,6 +58,8 @@ mod engine;
 mod exchange;
 #[cfg(test)]
 mod fuzzing;
+#[cfg(feature = "llama-cpp")]
+mod kernels;
 #[cfg(feature = "cli")]
 mod label;
 #[cfg(feature = "cli")]

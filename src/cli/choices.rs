@@ -3,7 +3,7 @@
 use clap::{ValueEnum, builder::PossibleValue};
 
 use crate::{
-    engine::Kind,
+    engine::{KernelChoice, Kind},
     machine::Tier,
     record::{CacheType, Layout, Mode, Strategy},
     report::export::{Format, Rows},
@@ -63,6 +63,7 @@ choices!(Format {
     Sarif => word("sarif", "The verdicts, for code-scanning tools"),
 });
 
+choices!(KernelChoice { Auto => "auto", LlamaCpp => "llama-cpp" });
 choices!(Rows { Findings => "findings", Runs => "runs" });
 choices!(CacheType { F32 => "f32", F16 => "f16", Bf16 => "bf16", Q8_0 => "q8_0", Q4_0 => "q4_0" });
 choices!(Tier { Consumer => "consumer", Professional => "professional" });

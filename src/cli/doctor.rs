@@ -37,7 +37,8 @@ pub struct Arguments {
 pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
     let (output, hardware) = (arguments.output, Hardware::from(arguments.hardware));
     let (host, installed, survey) = (Host::detect(), machine::installed_gpus(), run::survey());
-    let checks = doctor::examine(&host, &installed, &survey, seal);
+    let kernels = survey.is_ok().then(run::check_kernels);
+    let checks = doctor::examine(&host, &installed, &survey, kernels.as_ref(), seal);
     let test = arguments.self_test.then(|| {
         let cache_type = cache_type(arguments.cache_type, hardware.engine)?;
         let settings = Settings { limit: Some(8), cache_type, ..task::settings(Mode::Verdict) };
@@ -51,7 +52,7 @@ pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
     let tested = test.as_ref().and_then(|test| test.as_ref().ok());
     let ok = checks.iter().all(|check| check.status != Status::Problem)
         && (test.is_none() || tested.is_some_and(|test| test.passed));
-    let result = json!({"ok": ok, "hardware": host, "installed_gpus": installed, "llama_cpp": survey.ok(), "checks": checks, "self_test": tested});
+    let result = json!({"ok": ok, "hardware": host, "installed_gpus": installed, "llama_cpp": survey.ok(), "kernel_checks": kernels.and_then(Result::ok), "checks": checks, "self_test": tested});
     output.print(&result, || to_text(&checks, tested))?;
     test.transpose().map(|_| Outcome::success_if(ok))
 }
@@ -86,7 +87,10 @@ fn to_text(checks: &[Check], test: Option<&SelfTest>) -> String {
     ));
     if !test.passed {
         page.paragraph("Do not rely on this set-up's verdicts. Try F16 weights and an f16 cache; if those fail too, update the driver or use another device.");
-    } else if test.placement.gpu.is_none() && *engine == Kind::LlamaCpp.name() {
+    } else if test.placement.gpu.is_none()
+        && test.placement.own_kernels.is_none()
+        && *engine == Kind::LlamaCpp.name()
+    {
         page.paragraph("With no GPU, that compares the CPU with itself. For an independent check, add --engine candle.");
     }
     page.into_text()

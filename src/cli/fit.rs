@@ -13,10 +13,10 @@ use super::{
 use crate::{
     analysis::Need,
     engine::{
-        Device, Kind,
+        Device, KernelChoice, Kind,
         fit::{
             Footprint,
-            work::{Answers, Estimate, LlamaBench, Rates, Work},
+            work::{Answers, Arithmetic, Estimate, LlamaBench, Rates, Work},
         },
     },
     import::Selection,
@@ -143,16 +143,32 @@ impl Planner {
         Ok(Answer::Catalog(Planned { memory_gb: Some(entry.memory_gb), ..planned }))
     }
 
+    /// What the machine would compute with, and whether estimates were checked on such a machine.
+    /// Where it is not known that our kernels would run, the estimate is for llama.cpp's slower ones.
+    fn arithmetic(&self) -> (Arithmetic, bool) {
+        let bench = self.bench.as_ref();
+        if self.machine.device != "cpu" {
+            (Arithmetic::Gpu, false)
+        } else if self.request.hardware.kernels == KernelChoice::LlamaCpp {
+            (Arithmetic::LlamaCppKernels, bench.is_some_and(LlamaBench::is_of_x86_processor))
+        } else if bench.is_some_and(LlamaBench::is_of_processor_with_own_kernels) {
+            (Arithmetic::OwnKernels, true)
+        } else {
+            (Arithmetic::LlamaCppKernels, false)
+        }
+    }
+
     fn plan(&self, count: &Count) -> Result<Planned> {
         let (settings, fitting) = (&self.request.settings, count.fit(&self.request, &self.machine));
         let usual =
             usize::from(settings.decodes()) * ANSWER_TOKENS + settings.thinking.unwrap_or(0);
+        let (arithmetic, is_measured_kind) = self.arithmetic();
         let answers = Answers {
             tokens: self.answer_tokens.filter(|_| settings.decodes()).unwrap_or(usual),
             repeats: settings.repeats,
             at_once: fitting.parallel,
             are_copied: settings.temperature == 0.0,
-            on_gpu: self.machine.device != "cpu",
+            arithmetic,
         };
         let work = Work::new(&count.footprint, &count.shape, &answers);
         let rates = self
@@ -161,7 +177,6 @@ impl Planner {
             .map(|bench| bench.rates(&count.footprint))
             .transpose()?
             .or(self.typed);
-        let is_measured_kind = self.bench.as_ref().is_some_and(LlamaBench::is_of_x86_processor);
         Ok(Planned {
             needed_rates: self.need.as_ref().map(|need| work.rates_for(need.per_hour())),
             estimate: rates.map(|rates| work.estimate(rates, is_measured_kind)).transpose()?,
@@ -360,7 +375,7 @@ fn estimated(
     need: Option<&Need>,
 ) -> String {
     let range = low.zip(high).map_or_else(
-        || "The error of that is unknown, since estimates were checked only against llama-bench on an x86-64 processor.".to_owned(),
+        || "The error of that is unknown, since estimates were checked only against llama-bench on an x86-64 processor without AMX.".to_owned(),
         |(low, high)| format!("By the errors that were measured on such a processor, expect {} to {}.", figure(low), figure(high)),
     );
     let machines = need.map(|need| {

@@ -2,7 +2,7 @@
 
 use clap::builder::RangedU64ValueParser;
 
-use crate::engine::{Device, Hardware, Kind};
+use crate::engine::{Device, Hardware, KernelChoice, Kind};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Hardware")]
@@ -22,6 +22,9 @@ pub struct HardwareFlags {
     /// Keep the experts of a mixture-of-experts model in main memory
     #[arg(long)]
     cpu_experts: bool,
+    /// Whose kernels run on a CPU; auto takes airgauge's where they are faster [default: auto]
+    #[arg(long, value_enum)]
+    kernels: Option<KernelChoice>,
     /// CPU threads [default: one for each physical core]
     #[arg(long, value_name = "N", value_parser = RangedU64ValueParser::<usize>::new().range(1..=512))]
     threads: Option<usize>,
@@ -41,12 +44,23 @@ impl From<HardwareFlags> for Hardware {
             gpu_layers,
             gpu_split,
             cpu_experts,
+            kernels,
             threads,
             step_tokens,
             memory,
         } = flags;
-        let engine = engine.unwrap_or_default();
-        Self { engine, device, gpu_layers, gpu_split, cpu_experts, threads, step_tokens, memory }
+        let (engine, kernels) = (engine.unwrap_or_default(), kernels.unwrap_or_default());
+        Self {
+            engine,
+            device,
+            gpu_layers,
+            gpu_split,
+            cpu_experts,
+            kernels,
+            threads,
+            step_tokens,
+            memory,
+        }
     }
 }
 

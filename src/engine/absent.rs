@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 
 use anyhow::{Result, bail};
 
-use super::{Hardware, Model, Survey, Tokenizer};
+use super::{Hardware, KernelChecks, Model, Survey, Tokenizer};
 use crate::model::{ImportanceMatrix, Quantization};
 
 const REMEDY: &str = "this build lacks that engine; build airgauge with its default features";
@@ -23,6 +23,10 @@ pub fn load_vocabulary(_: &Path) -> Result<Arc<dyn Tokenizer>> {
 }
 
 pub fn quantize(_: &Path, _: &Path, _: Quantization, _: Option<&ImportanceMatrix>) -> Result<()> {
+    bail!(REMEDY)
+}
+
+pub fn check_kernels() -> Result<Option<KernelChecks>> {
     bail!(REMEDY)
 }
 

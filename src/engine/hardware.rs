@@ -14,6 +14,7 @@ pub struct Hardware {
     pub gpu_layers: Option<usize>,
     pub gpu_split: Vec<f32>,
     pub cpu_experts: bool,
+    pub kernels: KernelChoice,
     pub threads: Option<usize>,
     pub step_tokens: Option<usize>,
     /// To plan for, instead of what is free.
@@ -34,6 +35,15 @@ impl Hardware {
         ];
         flags.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
     }
+}
+
+/// Whose kernels do the products and the attention on a processor.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum KernelChoice {
+    /// Ours, wherever they proved right and faster on this machine.
+    #[default]
+    Auto,
+    LlamaCpp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -26,9 +26,9 @@ use crate::{
     record::{CacheType, Placement, Settings},
 };
 
-pub use hardware::{Device, Hardware};
+pub use hardware::{Device, Hardware, KernelChoice};
 pub use kind::{Kind, open};
-pub use llama_cpp::{quantize, survey};
+pub use llama_cpp::{check_kernels, quantize, survey};
 
 /// The most answers in progress at once. llama.cpp allows 256 sequences, and two are set aside.
 pub const MAX_PARALLEL: usize = 254;
@@ -88,6 +88,28 @@ pub struct Survey {
     pub gpus: Vec<Gpu>,
     /// Why a GPU build has none.
     pub gpu_fault: Option<String>,
+}
+
+/// How our kernels for this processor compare with llama.cpp's.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KernelChecks {
+    pub instruction_set: String,
+    pub kernels: Vec<KernelCheck>,
+    /// Why the outcome could not be kept for later runs.
+    pub storing_fault: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct KernelCheck {
+    /// A type of weights, or `attention`.
+    pub operation: String,
+    /// A kernel is used if it is right, and no slower for either kind of step.
+    pub is_used: bool,
+    pub is_right: bool,
+    /// How many times as fast as llama.cpp's it reads a prompt.
+    pub prompt_speedup: f64,
+    /// How many times as fast as llama.cpp's it writes a few answers.
+    pub answer_speedup: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -79,6 +79,21 @@ pub fn peak_memory() -> Option<u64> {
     None
 }
 
+/// Asks for large pages for memory that is not yet used. Weights then load and stream faster.
+/// Only Linux takes this advice.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
+    #[cfg(target_os = "linux")]
+    {
+        let skipped = start.align_offset(2 << 20).min(bytes);
+        let whole_pages = (bytes - skipped) >> 21 << 21;
+        // SAFETY: this advice changes the contents of no memory, whatever the range.
+        unsafe {
+            libc::madvise(start.wrapping_add(skipped).cast(), whole_pages, libc::MADV_HUGEPAGE)
+        };
+    }
+}
+
 /// Unless it is built for the local processor, llama.cpp assumes AVX2 on x86-64.
 #[cfg(not(feature = "portable"))]
 pub fn check_processor() -> anyhow::Result<()> {

@@ -31,7 +31,8 @@ pub use tier::Tier;
 pub use {
     gpus::{InstalledGpu, installed_gpus, make_device_files},
     hardware::{
-        available_memory, default_threads, forget_peak_memory, peak_memory, vector_instructions,
+        available_memory, default_threads, forget_peak_memory, peak_memory, prefer_huge_pages,
+        vector_instructions,
     },
     process::{
         LIBRARIES, end_with_us, exit_at_once, forbid_core_dumps, library_folder, memory_kills,

@@ -52,7 +52,7 @@ pub use settings::{
 
 pub use outcome::{CutOff, Failure, FailureKind, Outcome, Verdict};
 pub use run_suite::{RunSuite, SuiteContents, labels_digest};
-pub use segment::{Buffer, Placement, Segment};
+pub use segment::{Buffer, OwnKernels, Placement, Segment};
 pub use shape::SuiteShape;
 pub use shard::{Shard, Share};
 pub use shared::{narrow_to_shared, share_cases, without_matrix_findings};

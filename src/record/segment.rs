@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Energy, Prices, Record};
 use crate::{
+    digest,
     machine::{Host, Seal, Tier},
     suite::Probabilities,
 };
@@ -105,8 +107,11 @@ impl Segment {
         let processor = self.hardware.processor.as_deref().unwrap_or("an unknown processor");
         let gpu =
             placement.gpu.as_ref().map(|gpu| format!("{} layers on {gpu}; ", placement.gpu_layers));
-        let kernels = crate::digest::of_bytes(&placement.kernels);
-        format!("{}{processor}, kernels {}", gpu.unwrap_or_default(), &kernels[..6])
+        let (owner, kernels) = match &placement.own_kernels {
+            Some(own) => ("airgauge's ", digest::of_json(json!([placement.kernels, own]))),
+            None => ("", digest::of_bytes(&placement.kernels)),
+        };
+        format!("{}{processor}, {owner}kernels {}", gpu.unwrap_or_default(), &kernels[..6])
     }
 
     /// Segments of one kind did their work on equal hardware, so their rates may be pooled.
@@ -134,6 +139,8 @@ pub struct Placement {
     pub threads: usize,
     /// The vector instructions and back ends that the engine was compiled with.
     pub kernels: String,
+    /// `None` where the engine's kernels did all the work.
+    pub own_kernels: Option<OwnKernels>,
     /// Answers in progress at once.
     pub parallel: usize,
 
@@ -153,6 +160,9 @@ impl Placement {
             self.threads,
             if self.threads == 1 { "" } else { "s" }
         );
+        if self.own_kernels.is_some() {
+            return format!("{processor}, airgauge's kernels");
+        }
         let Some(gpu) = &self.gpu else { return processor };
         let layers = self.layers.get("cpu").map(|count| format!(", holding {count} layers"));
         let experts = if self.cpu_experts { ", holding the experts" } else { "" };
@@ -164,6 +174,15 @@ impl Placement {
         let buffers = self.buffers.iter().filter(|buffer| buffer.on_gpu);
         buffers.map(|buffer| buffer.bytes).reduce(|sum, bytes| sum + bytes)
     }
+}
+
+/// The kernels of airgauge's own that took over from the engine's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OwnKernels {
+    pub instruction_set: String,
+    pub source_sha256: String,
+    /// The types of weights that they multiplied, and `attention` if they did that.
+    pub operations: Vec<String>,
 }
 
 /// Memory that the engine allocated.

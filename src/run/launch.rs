@@ -10,7 +10,7 @@ use super::{
     worker::{Died, Event, Instruction, Loaded, Setup, Size, Worker},
 };
 use crate::{
-    engine::{Demand, Device, Kind, Survey},
+    engine::{Demand, Device, KernelChecks, Kind, Survey},
     machine::{self, Seal},
     progress::Progress,
     record::{Placement, Segment},
@@ -98,6 +98,14 @@ impl Counted {
 pub fn survey() -> Result<Survey> {
     match Worker::spawn(None)?.call(&Instruction::Survey)? {
         Event::Surveyed(survey) => Ok(survey),
+        other => bail!("the worker sent {other:?} out of turn"),
+    }
+}
+
+/// In a worker, because a faulty kernel can end the process that runs it.
+pub fn check_kernels() -> Result<Option<KernelChecks>> {
+    match Worker::spawn(None)?.call(&Instruction::CheckKernels)? {
+        Event::KernelsChecked(checks) => Ok(checks),
         other => bail!("the worker sent {other:?} out of turn"),
     }
 }

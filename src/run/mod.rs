@@ -30,7 +30,7 @@ pub mod yardstick;
 
 pub use cascade::After;
 pub use job::{Done, Job};
-pub use launch::survey;
+pub use launch::{check_kernels, survey};
 pub use obtain::{Present, derive, locate, obtain, present};
 pub use request::{Request, Subject};
 pub use single::Stopped;

@@ -114,9 +114,12 @@ pub fn say_time(setup: &Setup, launched: &mut Launched, parts: &[(usize, usize)]
     };
     // Safetensors have no header that gives their shape, and then no slowing is counted.
     let footprint = Footprint::read(Path::new(&setup.weights)).ok();
+    let with_own_kernels = launched.placement.own_kernels.is_some();
     let slowdown = |tokens: usize| {
         let at = |depth: usize| {
-            footprint.as_ref().map_or(1.0, |footprint| footprint.slowdown(depth as f64))
+            footprint
+                .as_ref()
+                .map_or(1.0, |footprint| footprint.token_cost(depth as f64, with_own_kernels))
         };
         at(pace.depth + tokens) / at(pace.depth)
     };

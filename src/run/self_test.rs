@@ -12,7 +12,7 @@ use super::{
     worker::{Event, Instruction, Setup},
 };
 use crate::{
-    engine::{Demand, Device, Hardware, Kind},
+    engine::{Demand, Device, Hardware, KernelChoice, Kind},
     machine::Seal,
     record::{CacheType, Placement, Settings},
     task::Question,
@@ -43,6 +43,7 @@ pub fn run(request: &Request, seal: &Seal) -> Result<SelfTest> {
     let reference = Setup {
         hardware: Hardware {
             device: Device::Cpu,
+            kernels: KernelChoice::LlamaCpp,
             threads: request.hardware.threads,
             ..Hardware::default()
         },

@@ -47,7 +47,7 @@ fn a_header_alone_tells_what_a_run_then_allocates() {
             .iter()
             .filter(|buffer| buffer["holds"] == part);
         let allocated: u64 = buffers.map(|buffer| buffer["bytes"].as_u64().unwrap()).sum();
-        // Some processors hold a second, repacked copy of the embeddings.
+        // On some processors, llama.cpp holds a second, repacked copy of the embeddings.
         let ratio = planned[format!("{part}_bytes")].as_f64().unwrap() / allocated as f64;
         assert!(
             ((if part == "cache" { 0.99 } else { 0.7 })..1.01).contains(&ratio),
@@ -171,6 +171,13 @@ fn the_rates_that_a_need_takes_give_that_need_as_their_estimate() {
     desk.write_lines("own.json", [json!([test(4.65e9, 512, 0), test(4.65e9, 0, 128)])]);
     desk.write_lines("other.json", [test(1e9, 512, 0)]);
     assert!(fit("--llama-bench own.json").exits(0).page().contains("errors that were measured"));
+    let rate = |flags: &str| {
+        let planned = fit(&format!("{flags} --mode verdict --json")).exits(0).json();
+        planned["models"][0]["estimate"]["findings_per_hour"].as_f64().unwrap()
+    };
+    let with_llama_cpp = rate("--llama-bench own.json --kernels llama-cpp");
+    assert!(rate("--llama-bench own.json") > 1.5 * with_llama_cpp);
+    assert_eq!(rate("--device cpu --prefill 9"), with_llama_cpp);
     fit("--llama-bench other.json").refuses(&["a model of this size"]);
     fit("--prefill 9").refuses(&["--memory"]);
 }

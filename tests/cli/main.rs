@@ -16,6 +16,7 @@ mod figures;
 mod findings;
 mod hardware;
 mod interruptions;
+mod kernels;
 mod labelling;
 mod ladders;
 mod leaks;

@@ -13,8 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 use candle_core::utils;
 
 use super::{
-    Demand, Device, Engine, Feed, Gpu, Hardware, Kind, Limits, Model, Sequence, Tokenizer,
-    fit::Room,
+    Demand, Device, Engine, Feed, Gpu, Hardware, KernelChoice, Kind, Limits, Model, Sequence,
+    Tokenizer, fit::Room,
 };
 use crate::{
     record::{Buffer, Placement},
@@ -44,6 +44,9 @@ struct CandleModel {
 pub fn open(path: &Path, options: &Hardware) -> Result<Box<dyn Model>> {
     if let Some(flag) = options.dividing_flag() {
         bail!("Candle keeps a model on one device; {flag} needs --engine llama-cpp");
+    }
+    if options.kernels == KernelChoice::LlamaCpp {
+        bail!("Candle has its own kernels; --kernels llama-cpp needs --engine llama-cpp");
     }
     let name = match &options.device {
         Device::Auto if utils::cuda_is_available() => "cuda:0",

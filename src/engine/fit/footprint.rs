@@ -1,11 +1,11 @@
 //! What llama.cpp will allocate for a model, from its header alone.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::Shape;
+use super::{Shape, kernel_costs::KernelCosts};
 use crate::{
     engine::Hardware,
     model::gguf::{self, Header, Tensor},
@@ -19,9 +19,6 @@ const GRAMMAR_BYTES: u64 = 18 << 20;
 const GRAMMAR_BYTES_PER_TOKEN: u64 = 520;
 /// A driver's context, kernels and scratch space, which no buffer of llama.cpp's shows.
 const DRIVER_BYTES: u64 = 256 << 20;
-
-/// A multiplication in attention takes about so many times one in the weights, measured on a processor.
-const ATTENTION_COST: f64 = 1.5;
 
 /// Far above any model, and low enough that no sum below can overflow.
 const MAX_LAYERS: u64 = 4096;
@@ -81,12 +78,16 @@ pub struct Footprint {
     output: u64,
     /// The embeddings' size where they are the output layer too, which a GPU gets a copy of.
     tied: u64,
+    /// The embeddings' type in GGUF, where they are the output layer too.
+    pub tied_type: Option<u32>,
     vocabulary: u64,
     metadata: u64,
     /// The floats that are alive for each token in the widest part of a step.
     activations: u64,
     /// The multiplications for each token in the layers' weights.
     products: u64,
+    /// The same for each type of weights.
+    products_by_type: BTreeMap<u32, u64>,
     /// How many a token uses, of how many.
     experts: (u64, u64),
 }
@@ -121,7 +122,7 @@ impl Footprint {
         // Layers that predict further tokens come last, and are not loaded.
         let loaded = count.saturating_sub(settings.one("nextn_predict_layers").unwrap_or(0));
         let mut layers = vec![Layer::default(); loaded as usize];
-        let (mut input, mut output, mut products) = (0, 0, 0u64);
+        let (mut input, mut output, mut products_by_type) = (0, 0, BTreeMap::<u32, u64>::new());
         let [used, experts] =
             ["expert_used_count", "expert_count"].map(|key| settings.one(key).unwrap_or(1).max(1));
         for tensor in tensors {
@@ -141,7 +142,8 @@ impl Footprint {
             *if part.contains("exps") { &mut layer.experts } else { &mut layer.weights } +=
                 tensor.bytes;
             let elements = tensor.shape.iter().copied().fold(1, u64::saturating_mul);
-            products = products.saturating_add(if part.contains("exps") {
+            let products = products_by_type.entry(tensor.ggml_type).or_default();
+            *products = products.saturating_add(if part.contains("exps") {
                 (elements / experts).saturating_mul(used)
             } else {
                 elements
@@ -163,15 +165,18 @@ impl Footprint {
                     layer.cached * heads.unwrap_or(0) / shared.or(heads).unwrap_or(1).max(1);
             }
         }
+        let is_tied = named("output.weight").is_none();
         Ok(Self {
             layers,
             input,
             output,
-            tied: if named("output.weight").is_none() { embeddings.bytes } else { 0 },
+            tied: if is_tied { embeddings.bytes } else { 0 },
+            tied_type: is_tied.then_some(embeddings.ggml_type),
             vocabulary: embeddings.shape.get(1).map_or(0, |size| (*size).min(1 << 24)),
             metadata: header.metadata_end,
             activations: settings.activations(),
-            products,
+            products: products_by_type.values().copied().fold(0, u64::saturating_add),
+            products_by_type,
             experts: (used.min(experts), experts),
         })
     }
@@ -188,12 +193,18 @@ impl Footprint {
         attention / self.products.max(1) as f64
     }
 
-    /// How many times such a token costs what a first one does.
-    pub fn slowdown(&self, depth: f64) -> f64 {
-        1.0 + ATTENTION_COST * self.attention_share(depth)
+    /// What such a token costs on a processor, where a first one in llama.cpp's kernels costs 1.
+    pub fn token_cost(&self, depth: f64, with_own_kernels: bool) -> f64 {
+        let costs = if with_own_kernels {
+            KernelCosts::own(&self.products_by_type)
+        } else {
+            KernelCosts::LLAMA_CPP
+        };
+        costs.weights + costs.attention * self.attention_share(depth)
     }
 
-    /// The same for a token that is decoded alone, which waits for memory and not for arithmetic.
+    /// How many times a token that is decoded alone costs what a first one does. It waits for memory
+    /// and not for arithmetic.
     pub fn decode_slowdown(&self, depth: f64) -> f64 {
         let cache: f64 =
             self.layers.iter().map(|layer| 2.0 * layer.cached as f64 * layer.attended(depth)).sum();

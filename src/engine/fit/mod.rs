@@ -1,6 +1,7 @@
 //! Whether a model and its cache fit a machine, and with how many answers at once.
 
 mod footprint;
+mod kernel_costs;
 mod shape;
 pub mod work;
 

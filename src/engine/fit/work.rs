@@ -24,9 +24,13 @@ const OF_FULL_STEPS: f64 = 0.92;
 /// a multiplication there takes about so many times one in a prompt's weights.
 const UNTILED_ATTENTION_COST: f64 = 16.0;
 
-/// On a processor, findings in progress share a cache. Passing over a token of another costs about
-/// this share of attending to it.
+/// On a processor, findings in progress share a cache. In llama.cpp's kernel, passing over a token
+/// of another costs about this share of attending to it.
 const PASSING_COST: f64 = 0.2;
+
+/// Our kernel for a written token's attention waits for memory, and reads the cache about so many
+/// times more slowly than a product reads weights.
+const OWN_CACHE_COST: f64 = 1.5;
 
 /// The least and the most that a measured rate was of its estimate, on an x86-64 processor.
 const MEASURED_OF_ESTIMATED: (f64, f64) = (0.72, 1.27);
@@ -53,7 +57,15 @@ pub struct Answers {
     pub at_once: usize,
     /// Whether a finding that has another's text takes its answer.
     pub are_copied: bool,
-    pub on_gpu: bool,
+    pub arithmetic: Arithmetic,
+}
+
+/// What does the model's arithmetic.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arithmetic {
+    Gpu,
+    LlamaCppKernels,
+    OwnKernels,
 }
 
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -66,25 +78,33 @@ pub struct Estimate {
 
 impl Work {
     pub fn new(footprint: &Footprint, shape: &SuiteShape, answers: &Answers) -> Self {
-        let prefill_at = |depth: f64| footprint.slowdown(depth) / footprint.slowdown(PREFILL_DEPTH);
+        let with_own_kernels = answers.arithmetic == Arithmetic::OwnKernels;
+        let prefill_at = |depth: f64| {
+            footprint.token_cost(depth, with_own_kernels)
+                / footprint.token_cost(PREFILL_DEPTH, false)
+        };
         let asked = f64::from(answers.repeats)
             * if answers.are_copied { 1.0 - shape.repeated } else { 1.0 };
         let (written, start) = (answers.tokens as f64, shape.shared_tokens as f64);
         let steps = (written - FORCED_TOKENS).max(0.0);
         // Answers that are written at once read the weights together, and each further one adds its arithmetic.
         let of_step = 1.0 / answers.at_once as f64;
-        let shares_cache = !answers.on_gpu && answers.tokens > 0;
+        let passes_others = answers.arithmetic == Arithmetic::LlamaCppKernels && answers.tokens > 0;
         let others = (answers.at_once as f64 / f64::from(answers.repeats) - 1.0).max(0.0);
-        let passed = if shares_cache { PASSING_COST * others } else { 0.0 };
+        let passed = if passes_others { PASSING_COST * others } else { 0.0 };
         let (mut prefill, mut decode) = (0.0, 0.0);
         for (own, reused) in shape.findings().map(|(own, reused)| (own as f64, reused as f64)) {
             let depth = start + own + written / 2.0;
             let read = (own - reused) * prefill_at(start + reused.midpoint(own) + passed * own);
             prefill += (read + asked * (written - steps) * prefill_at(depth)) / OF_FULL_STEPS;
-            // In attention, a GPU waits for its memory and a processor for its arithmetic.
-            let (arithmetic, memory) = match answers.on_gpu {
-                true => (0.0, footprint.decode_slowdown(depth) - 1.0),
-                false => (UNTILED_ATTENTION_COST * footprint.attention_share(depth), 0.0),
+            // A written token's attention waits for memory, except in llama.cpp's processor kernel.
+            let cache_share = footprint.decode_slowdown(depth) - 1.0;
+            let (arithmetic, memory) = match answers.arithmetic {
+                Arithmetic::Gpu => (0.0, cache_share),
+                Arithmetic::OwnKernels => (0.0, OWN_CACHE_COST * cache_share),
+                Arithmetic::LlamaCppKernels => {
+                    (UNTILED_ATTENTION_COST * footprint.attention_share(depth), 0.0)
+                }
             };
             prefill += asked * steps * (1.0 - of_step + arithmetic) * prefill_at(0.0);
             decode += asked * steps * (of_step + memory);
@@ -161,11 +181,17 @@ impl LlamaBench {
     }
 
     pub fn is_of_x86_processor(&self) -> bool {
-        !self.has_gpu()
-            && self
-                .0
-                .iter()
-                .all(|test| ["AMD", "Intel"].iter().any(|maker| test.cpu_info.contains(maker)))
+        self.is_of_processor_named(&["AMD", "Intel"])
+    }
+
+    /// A Xeon may have AMX, where llama.cpp's kernels do all the work, and the file does not tell.
+    pub fn is_of_processor_with_own_kernels(&self) -> bool {
+        self.is_of_processor_named(&["AMD", "Intel(R) Core"])
+    }
+
+    fn is_of_processor_named(&self, names: &[&str]) -> bool {
+        let is_named = |test: &Test| names.iter().any(|name| test.cpu_info.contains(name));
+        !self.has_gpu() && self.0.iter().all(is_named)
     }
 
     /// Of the tests on a file of this model's size, as they would be at the usual lengths.
@@ -178,7 +204,8 @@ impl LlamaBench {
         let reading =
             own.clone().filter(|test| test.n_gen == 0 && test.n_prompt >= 128).map(|test| {
                 let depth = f64::from(test.n_depth) + f64::from(test.n_prompt) / 2.0;
-                test.avg_ts * footprint.slowdown(depth) / footprint.slowdown(PREFILL_DEPTH)
+                test.avg_ts * footprint.token_cost(depth, false)
+                    / footprint.token_cost(PREFILL_DEPTH, false)
             });
         let writing = own.filter(|test| test.n_prompt == 0).map(|test| {
             let depth = f64::from(test.n_depth) + f64::from(test.n_gen) / 2.0;

@@ -1,6 +1,7 @@
 //! The llama.cpp engine, on its C interface.
 
 mod context;
+mod device;
 mod gpu;
 mod importance;
 mod log;
@@ -18,7 +19,7 @@ use std::{
 use anyhow::{Result, anyhow, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::Survey;
+use super::{KernelChecks, Survey};
 use crate::{
     machine,
     model::{ImportanceMatrix, Quantization},
@@ -43,6 +44,12 @@ pub fn survey() -> Result<Survey> {
         gpus: gpu::list().into_iter().map(gpu::describe).collect(),
         gpu_fault: gpu::absence().map(str::to_owned),
     })
+}
+
+/// Holds our kernels to llama.cpp's anew. It is `None` where we have none for the processor.
+pub fn check_kernels() -> Result<Option<KernelChecks>> {
+    initialise()?;
+    Ok(device::check_kernels())
 }
 
 fn kernels() -> String {
@@ -169,4 +176,17 @@ pub fn in_shape(
     let context =
         context::Context::new(model, shape, 1).unwrap_or_else(|| panic!("{}", log::take().cause()));
     (Box::new(context), log::take().buffers)
+}
+
+/// The model on the CPU with all of our kernels, once for each instruction set of this machine.
+#[cfg(test)]
+pub fn with_each_instruction_set(path: &Path) -> Vec<Box<dyn super::Model>> {
+    use crate::kernels::{self, Operation};
+    let options =
+        super::Hardware { device: super::Device::Cpu, threads: Some(2), ..Default::default() };
+    let open = |kernels| {
+        let own_device = || Some(device::Device::new(kernels, Operation::all().collect()));
+        model::open_with(path, &options, own_device).unwrap()
+    };
+    kernels::available().into_iter().map(open).collect()
 }

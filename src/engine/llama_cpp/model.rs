@@ -11,19 +11,21 @@ use llama_cpp_sys_2 as sys;
 
 use super::{
     context::Context,
+    device::{self, Device},
     gpu,
     log::{self, Log},
     quirks,
 };
 use crate::{
     engine::{
-        Demand, Engine, Gpu, Hardware, Model,
+        Demand, Engine, Gpu, Hardware, KernelChoice, Model,
         fit::{Fit, Footprint, Room},
     },
     record::Placement,
 };
 
 const EXPERTS: &CStr = c"\\.ffn_(up|down|gate|gate_up)_(ch|)exps";
+const EMBEDDINGS: &CStr = c"^token_embd\\.weight$";
 
 /// Owns a `llama_model`.
 pub struct Handle(NonNull<sys::llama_model>);
@@ -63,12 +65,23 @@ struct LlamaModel {
     overrides: Vec<sys::llama_model_kv_override>,
     handles: Vec<gpu::Handle>,
     gpus: Vec<Gpu>,
+    /// The device that has our kernels, in a run on the CPU that uses any.
+    own_device: Option<&'static Device>,
     /// As it was before the weights were loaded.
     room: Room,
     loaded: OnceCell<(Arc<Handle>, Log)>,
 }
 
 pub fn open(path: &Path, options: &Hardware) -> Result<Box<dyn Model>> {
+    open_with(path, options, device::checked_device)
+}
+
+/// `own_device` is called only for a run that could use it.
+pub(super) fn open_with(
+    path: &Path,
+    options: &Hardware,
+    own_device: impl FnOnce() -> Option<&'static Device>,
+) -> Result<Box<dyn Model>> {
     super::initialise()?;
     let (handles, footprint) = (gpu::choose(&options.device)?, Footprint::read(path)?);
     let gpus: Vec<Gpu> = handles.iter().copied().map(gpu::describe).collect();
@@ -85,6 +98,8 @@ pub fn open(path: &Path, options: &Hardware) -> Result<Box<dyn Model>> {
         !options.cpu_experts || footprint.has_experts(),
         "--cpu-experts is given, and the model has no experts"
     );
+    let wants_ours = gpus.is_empty() && options.kernels == KernelChoice::Auto;
+    let own_device = if wants_ours { own_device() } else { None };
     let (room, loaded) = (Room::here(&gpus, options.memory), OnceCell::new());
     Ok(Box::new(LlamaModel {
         path: path.to_owned(),
@@ -93,6 +108,7 @@ pub fn open(path: &Path, options: &Hardware) -> Result<Box<dyn Model>> {
         overrides: quirks::overrides(path)?,
         handles,
         gpus,
+        own_device,
         room,
         loaded,
     }))
@@ -103,30 +119,38 @@ impl LlamaModel {
         Fit { footprint: &self.footprint, options: &self.options, room: self.room }
     }
 
+    /// The weights that do not go where their layer does, and an empty item that ends the list.
+    fn placed_apart(&self) -> Vec<sys::llama_model_tensor_buft_override> {
+        let mut places = Vec::new();
+        if self.options.cpu_experts {
+            // SAFETY: the call returns a static value.
+            places.push((EXPERTS.as_ptr(), unsafe { sys::ggml_backend_cpu_buffer_type() }));
+        }
+        // Embeddings that are the output layer too would otherwise be held twice, once in each layout.
+        if let (Some(device), Some(tied_type)) = (self.own_device, self.footprint.tied_type)
+            && let Some(buffer_type) = device.buffer_type_for(tied_type)
+        {
+            places.push((EMBEDDINGS.as_ptr(), buffer_type));
+        }
+        places.push((ptr::null(), ptr::null_mut()));
+        let place = |(pattern, buft)| sys::llama_model_tensor_buft_override { pattern, buft };
+        places.into_iter().map(place).collect()
+    }
+
     fn load(&self) -> Result<Arc<Handle>> {
-        let mut devices = [&self.handles[..], &[ptr::null_mut()]].concat();
-        let mut shares = self.options.gpu_split.clone();
+        let mut devices = self.handles.clone();
+        devices.extend(self.own_device.map(Device::handle));
+        devices.push(ptr::null_mut());
+        let (mut shares, placed_apart) = (self.options.gpu_split.clone(), self.placed_apart());
         // SAFETY: the lists have the ends and lengths that llama.h asks for, and outlive the call.
         unsafe {
             shares.resize(sys::llama_max_devices(), 0.0);
-            let overrides = [
-                sys::llama_model_tensor_buft_override {
-                    pattern: EXPERTS.as_ptr(),
-                    buft: sys::ggml_backend_cpu_buffer_type(),
-                },
-                sys::llama_model_tensor_buft_override {
-                    pattern: ptr::null(),
-                    buft: ptr::null_mut(),
-                },
-            ];
             let mut parameters = sys::llama_model_default_params();
             parameters.devices = devices.as_mut_ptr();
             parameters.tensor_split = shares.as_ptr();
             parameters.kv_overrides = self.overrides.as_ptr();
             parameters.n_gpu_layers = self.options.gpu_layers.map_or(-1, |layers| layers as i32);
-            if self.options.cpu_experts {
-                parameters.tensor_buft_overrides = overrides.as_ptr();
-            }
+            parameters.tensor_buft_overrides = placed_apart.as_ptr();
             // Mapped weights would be read during the timed work, and held twice where they are repacked.
             parameters.load_mode = sys::LLAMA_LOAD_MODE_NONE;
             parameters.lazy_mode = sys::LLAMA_LAZY_MODE_OFF;
@@ -183,6 +207,7 @@ impl Model for LlamaModel {
         let placement = Placement {
             cpu_experts: self.options.cpu_experts,
             kernels: super::kernels(),
+            own_kernels: self.own_device.and_then(Device::kernels_in_use),
             parallel: shape.limits.parallel,
             step_tokens: context.limits().step_tokens,
             unified_cache: shape.unified,

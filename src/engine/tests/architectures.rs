@@ -14,7 +14,7 @@ use crate::{
     record::CacheType,
 };
 
-fn all() -> [Tiny; 4] {
+pub fn all() -> [Tiny; 4] {
     [Tiny::qwen35(), Tiny::gemma4(0), Tiny::gemma4(2), Tiny::qwen3moe()]
 }
 

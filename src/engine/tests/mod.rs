@@ -1,5 +1,6 @@
 mod architectures;
 mod both_engines;
+mod kernels;
 mod tiny;
 
 use std::time::Instant;

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     decode::Pace,
-    engine::{Demand, Survey},
+    engine::{Demand, KernelChecks, Survey},
     machine::Seal,
     project::View,
     record::{Placement, Record, benchmark::Measurements},
@@ -30,7 +30,7 @@ pub use setup::Setup;
 /// The hidden subcommand that makes this program a worker.
 pub const COMMAND: &str = "worker";
 
-/// `Quantize` or `Survey` alone; or `Load`, which reads only the vocabulary, any of `CheckDevices`,
+/// `Quantize`, `Survey` or `CheckKernels` alone; or `Load`, which reads only the vocabulary, any of `CheckDevices`,
 /// `Split`, `Show` and `Measure`, then `Bench`, `SumColumns`, or `Start`, perhaps `Probe` and `Pace`, and rounds of
 /// `Ask`s and `Drain`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -42,6 +42,7 @@ pub enum Instruction {
         matrix: Option<OsString>,
     },
     Survey,
+    CheckKernels,
     Load(Box<Setup>),
     CheckDevices,
     Show(Question),
@@ -79,6 +80,7 @@ impl Instruction {
 pub enum Event {
     Quantized,
     Surveyed(Survey),
+    KernelsChecked(Option<KernelChecks>),
     DevicesChecked,
     Shown(Result<Shown, String>),
     Loaded(Loaded),

@@ -35,6 +35,9 @@ pub fn serve(seal: Seal) -> Result<()> {
             matrix.as_ref().map(Path::new),
         ),
         Instruction::Survey => engine::survey().map(|survey| tell(Event::Surveyed(survey))),
+        Instruction::CheckKernels => {
+            engine::check_kernels().map(|checks| tell(Event::KernelsChecked(checks)))
+        }
         Instruction::Load(setup) => answer(&setup, seal, requests),
         other => bail!("a worker cannot start with {other:?}"),
     };

@@ -1,0 +1,272 @@
+//! Which nodes of a graph our kernels take, and how a node becomes a call of one.
+
+use std::{ops::Deref, slice};
+
+use llama_cpp_sys_2 as sys;
+
+use super::{
+    Device,
+    weights::{self, Weights},
+};
+use crate::kernels::{
+    Attention, HEAD_WIDTH_MULTIPLE, Inputs, Operation, Product, Routes, Rows, Team, Visibility,
+    WeightType,
+};
+
+/// A tensor of a graph that ggml is showing us.
+#[derive(Clone, Copy)]
+pub struct Tensor<'a>(&'a sys::ggml_tensor);
+
+impl Deref for Tensor<'_> {
+    type Target = sys::ggml_tensor;
+
+    fn deref(&self) -> &sys::ggml_tensor {
+        self.0
+    }
+}
+
+impl<'a> Tensor<'a> {
+    /// # Safety
+    ///
+    /// The tensor, its buffer and all tensors that it points to must outlive the result.
+    pub unsafe fn new(raw: *const sys::ggml_tensor) -> Self {
+        Self(unsafe { &*raw })
+    }
+
+    pub fn raw(self) -> *const sys::ggml_tensor {
+        self.0
+    }
+
+    pub fn shape(self) -> [usize; 4] {
+        self.ne.map(|size| size as usize)
+    }
+
+    pub fn source(self, index: usize) -> Option<Self> {
+        // SAFETY: `new` was promised that the sources are alive.
+        unsafe { self.src[index].as_ref() }.map(Self)
+    }
+
+    pub fn sources(self) -> impl Iterator<Item = Self> {
+        (0..self.src.len()).filter_map(move |index| self.source(index))
+    }
+
+    /// The tensor whose memory this one is a view of, or else itself.
+    pub fn viewed(self) -> Self {
+        // SAFETY: `new` was promised that it is alive.
+        unsafe { self.view_src.as_ref() }.map_or(self, Self)
+    }
+
+    /// Whether it does more than hold or show data.
+    pub fn computes(self) -> bool {
+        use sys::{
+            GGML_OP_NONE, GGML_OP_PERMUTE, GGML_OP_RESHAPE, GGML_OP_TRANSPOSE, GGML_OP_VIEW,
+        };
+        ![GGML_OP_NONE, GGML_OP_VIEW, GGML_OP_RESHAPE, GGML_OP_PERMUTE, GGML_OP_TRANSPOSE]
+            .contains(&self.op)
+    }
+
+    pub fn is_being_placed(self) -> bool {
+        // SAFETY: `new` was promised that the buffer is alive.
+        !self.buffer.is_null() && unsafe { sys::ggml_backend_buffer_get_size(self.buffer) } == 0
+    }
+
+    pub fn is_held_by(self, device: &Device) -> bool {
+        let buffer = self.viewed().buffer;
+        // SAFETY: `new` was promised that the buffer is alive.
+        !buffer.is_null()
+            && unsafe { sys::ggml_backend_buffer_get_type(buffer) } == device.buffer_types[0]
+    }
+
+    /// Whether its items are of this type, and lie side by side in each row.
+    fn has_rows_of(self, ggml_type: sys::ggml_type) -> bool {
+        // SAFETY: the call only looks the type up.
+        self.type_ == ggml_type && self.nb[0] == unsafe { sys::ggml_type_size(ggml_type) }
+    }
+
+    fn is_contiguous_f32(self) -> bool {
+        // SAFETY: the call only reads the tensor's shape.
+        self.type_ == sys::GGML_TYPE_F32 && unsafe { sys::ggml_is_contiguous(self.0) }
+    }
+
+    fn float_parameter(self, index: usize) -> f32 {
+        f32::from_bits(self.op_params[index] as u32)
+    }
+
+    /// # Safety
+    ///
+    /// It must hold rows of `T` that are computed, and that nobody writes meanwhile.
+    pub unsafe fn rows<T>(self) -> Rows<'a, T> {
+        let [width, counts @ ..] = self.shape();
+        let [_, strides @ ..] = self.nb.map(|bytes| bytes / size_of::<T>());
+        let length = unsafe { sys::ggml_nbytes(self.0) } / size_of::<T>();
+        let items = unsafe { slice::from_raw_parts(self.data.cast(), length) };
+        Rows { items, width, counts, strides }
+    }
+}
+
+/// The kinds of node that we compute.
+#[derive(Clone, Copy)]
+pub enum Kind {
+    /// With one matrix, or with the experts that the third source chooses.
+    Product(WeightType),
+    /// Rows of embeddings that are the output layer too, and so lie in our buffer.
+    Lookup,
+    Attention,
+}
+
+/// What one node of a step leaves for the next.
+#[derive(Default)]
+pub struct Scratch {
+    inputs: Inputs,
+    /// Which tensor `inputs` holds, and for which type. Several products often share their input.
+    pub quantized: Option<(*const sys::ggml_tensor, WeightType)>,
+}
+
+impl Kind {
+    /// `None` for a node that we leave to ggml.
+    pub fn of(node: Tensor, device: &Device) -> Option<Self> {
+        let kind = match node.op {
+            sys::GGML_OP_MUL_MAT | sys::GGML_OP_MUL_MAT_ID => Self::of_product(node, device)?,
+            sys::GGML_OP_GET_ROWS => Self::of_lookup(node, device)?,
+            sys::GGML_OP_FLASH_ATTN_EXT => Self::of_attention(node)?,
+            _ => return None,
+        };
+        let is_allowed = kind.operation().is_none_or(|own| device.allowed.contains(&own));
+        (is_allowed && node.is_contiguous_f32()).then_some(kind)
+    }
+
+    fn of_product(node: Tensor, device: &Device) -> Option<Self> {
+        let (weights, input) = (node.source(0)?, node.source(1)?);
+        let [_, _, matrices, stacks] = weights.shape();
+        let fits = weights.is_held_by(device)
+            && weights.view_src.is_null()
+            && (matrices == 1 || node.op == sys::GGML_OP_MUL_MAT_ID)
+            && stacks == 1
+            && input.has_rows_of(sys::GGML_TYPE_F32);
+        fits.then_some(Self::Product(weights::weight_type(weights.type_)?))
+    }
+
+    fn of_lookup(node: Tensor, device: &Device) -> Option<Self> {
+        let (embeddings, tokens) = (node.source(0)?, node.source(1)?);
+        let fits = embeddings.is_held_by(device)
+            && embeddings.view_src.is_null()
+            && tokens.has_rows_of(sys::GGML_TYPE_I32)
+            && tokens.shape()[1..] == [1, 1, 1];
+        fits.then_some(Self::Lookup)
+    }
+
+    fn of_attention(node: Tensor) -> Option<Self> {
+        let [queries, keys, values, mask] = [0, 1, 2, 3].map(|index| node.source(index));
+        let (queries, keys, values, mask) = (queries?, keys?, values?, mask?);
+        let is_cache = |cache: Tensor| {
+            cache.has_rows_of(sys::GGML_TYPE_F16)
+                && cache.shape()[0].is_multiple_of(HEAD_WIDTH_MULTIPLE)
+                && cache.nb[2] == cache.shape()[0] * cache.nb[0]
+        };
+        let streams = queries.shape()[3];
+        let (alibi, soft_cap, sinks) =
+            (node.float_parameter(1), node.float_parameter(2), node.source(4));
+        let fits = queries.has_rows_of(sys::GGML_TYPE_F32)
+            && is_cache(keys)
+            && is_cache(values)
+            && keys.shape()[1..] == values.shape()[1..]
+            && keys.shape()[3] == streams
+            // The mask is read before the step begins, so it must be one of the step's inputs.
+            && mask.op == sys::GGML_OP_NONE
+            && mask.has_rows_of(sys::GGML_TYPE_F16)
+            && mask.shape() == [keys.shape()[1], queries.shape()[1], 1, streams]
+            && alibi == 0.0
+            && soft_cap == 0.0
+            && sinks.is_none();
+        fits.then_some(Self::Attention)
+    }
+
+    pub fn operation(self) -> Option<Operation> {
+        match self {
+            Self::Product(weight_type) => Some(Operation::Product(weight_type)),
+            Self::Lookup => None,
+            Self::Attention => Some(Operation::Attention),
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The node must be of this kind and allocated, and its sources must be computed.
+    pub unsafe fn compute(
+        self,
+        node: Tensor,
+        visibility: Option<&Visibility>,
+        device: &Device,
+        scratch: &mut Scratch,
+        team: &Team,
+    ) {
+        let source = |index| node.source(index).expect("its kind has that source");
+        // SAFETY: ggml computes none of these kinds in place, so the output overlaps no source.
+        unsafe {
+            let length = sys::ggml_nelements(node.raw()) as usize;
+            let output = slice::from_raw_parts_mut(node.data.cast::<f32>(), length);
+            match self {
+                Self::Product(weight_type) => {
+                    let (weights, input) = (Weights::of(source(0), device), source(1));
+                    let rows = input.rows();
+                    let quantized = Some((input.raw(), weight_type));
+                    if scratch.quantized != quantized {
+                        device.kernels.quantize(weight_type, &rows, &mut scratch.inputs, team);
+                        scratch.quantized = quantized;
+                    }
+                    let routes = match node.source(2) {
+                        Some(experts) => expert_routes(weights.matrices, &experts.rows(), &rows),
+                        None => Routes::new(1, (0..rows.count()).map(|row| (0, row))),
+                    };
+                    let product = Product {
+                        layout: &weights.layout,
+                        weights: weights.bytes(),
+                        inputs: &scratch.inputs,
+                        routes: &routes,
+                    };
+                    device.kernels.multiply(&product, output, team);
+                }
+                Self::Lookup => {
+                    look_up(&Weights::of(source(0), device), source(1).rows().items, output);
+                }
+                Self::Attention => {
+                    let attention = Attention {
+                        queries: source(0).rows(),
+                        keys: source(1).rows(),
+                        values: source(2).rows(),
+                        visibility: visibility.expect("attention has a mask"),
+                        scale: node.float_parameter(0),
+                    };
+                    device.kernels.attend(&attention, output, team);
+                }
+            }
+        }
+    }
+}
+
+/// `chosen` has a row of experts for each token. The input has one row for all experts of a token,
+/// or one for each.
+fn expert_routes(experts: usize, chosen: &Rows<i32>, input: &Rows<f32>) -> Routes {
+    let rows_of_token = input.counts[0];
+    let of_token = |token: usize| {
+        chosen.nth(token).iter().enumerate().map(move |(place, expert)| {
+            (*expert as usize, token * rows_of_token + place % rows_of_token)
+        })
+    };
+    Routes::new(experts, (0..chosen.count()).flat_map(of_token))
+}
+
+/// # Safety
+///
+/// The embeddings must be loaded.
+unsafe fn look_up(embeddings: &Weights, tokens: &[i32], output: &mut [f32]) {
+    let layout = &embeddings.layout;
+    let traits = unsafe { &*sys::ggml_get_type_traits(weights::ggml_type(layout.weight_type)) };
+    let to_float = traits.to_float.expect("ggml reads all of our types");
+    let mut row = vec![0; layout.row_bytes()];
+    for (token, values) in tokens.iter().zip(output.chunks_exact_mut(layout.columns)) {
+        layout.read_row(unsafe { embeddings.bytes() }, *token as usize, &mut row);
+        // SAFETY: both hold one whole row.
+        unsafe { to_float(row.as_ptr().cast(), values.as_mut_ptr(), layout.columns as i64) };
+    }
+}
