@@ -1,4 +1,4 @@
-"""A `llama-server` of our own on the loopback interface, and a client that keeps it busy."""
+"""The `llama-server` of llama.cpp or ik_llama.cpp on the loopback interface, and its client."""
 
 import contextlib
 import http.client
@@ -9,6 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 Request = dict[str, Any]
@@ -16,6 +17,36 @@ Request = dict[str, Any]
 
 class PeerError(Exception):
     pass
+
+
+class Program:
+    """One of the two servers, and the flags in which they differ."""
+
+    def __init__(self, path: Path) -> None:
+        def printed(flag: str) -> str:
+            done = subprocess.run([path, flag], capture_output=True, text=True, check=False)
+            return done.stdout + done.stderr
+
+        self.path = path
+        self.is_fork = "--run-time-repack" in printed("--help")
+        self.name = "ik_llama.cpp" if self.is_fork else "llama.cpp"
+        self.version = [self.name, *printed("--version").strip().splitlines()[-2:]]
+
+    def device_flags(self, device: str) -> list[str]:
+        """`device` is named as airgauge names it."""
+        if self.is_fork and device == "cpu":
+            return ["-ngl", "0"]
+        named = {"cpu": "none", "metal": "MTL0"}.get(device, device)
+        return ["-dev", named.replace("cuda:", "CUDA").replace("vulkan:", "Vulkan")]
+
+    def fixed_flags(self) -> list[str]:
+        return [] if self.is_fork else ["-fit", "off"]
+
+    def own_choices(self) -> list[list[str]]:
+        """The settings to search that only this program has, each with the likeliest value first."""
+        if self.is_fork:
+            return [["-rtr", ""], ["", "-ctk q8_0 -ctv q8_0", "-ctk q8_0"]]
+        return [["-no-kvu", "-kvu"], ["", "--backend-sampling"]]
 
 
 class Server:

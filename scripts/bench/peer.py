@@ -1,4 +1,4 @@
-"""Measures `airgauge run` against the `llama-server` in LLAMA_SERVER, each at its best."""
+"""Measures `airgauge run` against the server of llama.cpp or ik_llama.cpp, each at its best."""
 
 import argparse
 import hashlib
@@ -13,45 +13,25 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from llama_server import PeerError, Request, Server, serving
+from llama_server import PeerError, Program, Request, Server, serving
+from peer_rows import PREFILL_TARGETS, REAL_ROWS, STARTER_ROWS, Row
 
-
-@dataclass
-class Row:
-    targets: tuple[float, float]
-    """On a CPU, and on a GPU."""
-    work: str
-    our_layout: str = "json"
-    peer_layout: str = "json"
-    is_sorted: bool = False
-    """Whether the peer gets the prompts in the order that suits its cache."""
-
-
-STARTER_ROWS = {
-    "full": Row((1.3, 3), "full"),
-    "full_no_grammar": Row((1.1, 1.3), "full_no_grammar"),
-    "repeats": Row((1.3, 3), "repeats"),
-    "verdict": Row((1, 1.1), "verdict"),
-}
-REAL_ROWS = {
-    "real_verdict": Row((2, 2.5), "verdict", "lean"),
-    "real_full": Row((1.8, 4), "full", "lean"),
-    "real_same_tokens": Row((1.15, 1.3), "verdict", "lean", "lean"),
-    "real_sorted": Row((1, 1.2), "verdict", "lean", "lean", is_sorted=True),
-}
 REPEATS, TEMPERATURE = 5, 0.7
 OUR_FLAGS = {
     "full": [],
     "full_no_grammar": [],
     "repeats": ["--repeats", str(REPEATS), "--temperature", str(TEMPERATURE)],
+    "decode": [],
     "verdict": ["--mode", "verdict"],
 }
 # On a CPU, the peer's flags are tried on no more real alerts than this.
-SEARCHED_ON = 12
+SEARCHED_ON = 16
+# In a row of decoding, the peer writes so many tokens in each answer. Our answers end when they
+# do, so we get so many findings for each answer at once, which keeps our batch nearly full.
+DECODED_TOKENS, FINDINGS_FOR_EACH = 32, 3
 # The end of our prompts. The peer writes it, since its grammar starts with the answer.
 OPENING = '{"verdict": "'
 PERCENT = {"type": "integer", "minimum": 0, "maximum": 100}
@@ -120,10 +100,10 @@ def stretch_of(suite: Path, count: int, seed: int, scratch: Path) -> list[Any]:
 
 class Contest:
     def __init__(
-        self, options: argparse.Namespace, server: Path, scratch: Path, findings: list[Any]
+        self, options: argparse.Namespace, program: Program, scratch: Path, findings: list[Any]
     ) -> None:
-        self.options, self.server, self.scratch = options, server, scratch
-        self.weights, self.llama_bench = options.model, server.with_name("llama-bench")
+        self.options, self.program, self.scratch = options, program, scratch
+        self.weights, self.llama_bench = options.model, program.path.with_name("llama-bench")
         if not Path(self.weights).is_file():
             self.weights = airgauge("models", "quantize", options.model, "--json")["file"]
         self.suite = Path(tempfile.mkdtemp(dir=scratch)) / "suite.jsonl"
@@ -137,7 +117,7 @@ class Contest:
         if refused:
             say(f"Left out of both programs' work, as too long for the model: {sorted(refused)}")
             self.take([finding for finding in findings if finding["id"] not in refused])
-        self.version = output_of(server, "--version").stderr.strip().splitlines()[-2:]
+        self.has_llama_bench = self.llama_bench.exists() and not program.is_fork
 
     def take(self, findings: list[Any]) -> None:
         self.suite.write_text("".join(json.dumps(finding) + "\n" for finding in findings))
@@ -152,7 +132,7 @@ class Contest:
             self.prompts[layout] = lines(done.stdout)
 
     def remembered(self, subject: list[object], find: Callable[[], Any]) -> Any:
-        subject = [self.version, digest(self.suite.read_bytes()), *subject]
+        subject = [self.program.version, *subject]
         stored = Path(self.options.cache) / f"peer-{digest(repr(subject).encode())}.json"
         if not stored.exists():
             stored.write_text(json.dumps(find()))
@@ -187,6 +167,7 @@ class Contest:
             "lengths": lengths,
             "placement": placement,
             "identity": identity,
+            "quantization": result["run"]["model"]["quantization"],
         }
 
     def requests(
@@ -207,6 +188,7 @@ class Contest:
                 "full": bound,
                 "full_no_grammar": {"prompt": ids, "n_predict": length, "ignore_eos": True},
                 "repeats": bound | {"n_cmpl": REPEATS, "temperature": TEMPERATURE, "seed": 1},
+                "decode": {"prompt": ids, "n_predict": DECODED_TOKENS, "ignore_eos": True},
                 "verdict": {"prompt": ids, "n_predict": 1, "n_probs": 10},
             }
             common = {"temperature": 0, "cache_prompt": True, "response_fields": ["timings"]}
@@ -215,44 +197,47 @@ class Contest:
         return [request(prompt) for prompt in prompts]
 
     def device_flags(self, placement: dict[str, Any]) -> list[str]:
-        device = placement["device"]
-        named = {"cpu": "none", "metal": "MTL0"}.get(
-            device, device.replace("cuda:", "CUDA").replace("vulkan:", "Vulkan")
-        )
-        return ["-m", self.weights, "-t", str(placement["threads"]), "-dev", named]
+        device = self.program.device_flags(placement["device"])
+        return ["-m", self.weights, "-t", str(placement["threads"]), *device]
 
     def peer(
         self, row: Row, flags: str, ours: dict[str, Any], most: int | None = None
     ) -> dict[str, float]:
         """In a new server each time, so that no finding is in its cache."""
-        prompts = self.prompts[row.peer_layout][:most]
+        prompts = self.prompts[row.peer_layout][: row.at_once or most]
         if row.is_sorted:
             prompts.sort(key=lambda prompt: prompt["token_ids"])
         words = flags.split()
         slots = int(words[words.index("-np") + 1])
         room = max(prompt["tokens"] for prompt in prompts) + 160
         command = [
-            str(self.server),
+            str(self.program.path),
             *self.device_flags(ours["placement"]),
             "-c",
             str(slots * math.ceil(room / 256) * 256),
-            "-fit",
-            "off",
+            *self.program.fixed_flags(),
         ]
         with serving([*command, "--threads-http", str(slots + 4), *words]) as server:
             requests = self.requests(server, row, prompts, ours)
-            # Like ours, its clock starts when every slot holds the instructions and has decoded.
-            instructions = {
-                "prompt": [*prompts[0]["token_ids"][: prompts[0]["shared_tokens"]], 0],
-                "n_predict": 2,
-            }
-            server.complete([instructions | {"id_slot": slot} for slot in range(slots)], slots)
+            if row.work == "decode":
+                # Each slot reads its own prompt before the clock starts.
+                requests = [request | {"id_slot": slot} for slot, request in enumerate(requests)]
+                server.complete([request | {"n_predict": 1} for request in requests], slots)
+            else:
+                # Like ours, its clock starts when every slot holds the instructions and has decoded.
+                instructions = prompts[0]["token_ids"][: prompts[0]["shared_tokens"]]
+                warm_up = {"prompt": [*instructions, 0], "n_predict": 2}
+                server.complete([warm_up | {"id_slot": slot} for slot in range(slots)], slots)
             at_once = slots // REPEATS if row.work == "repeats" else slots
             seconds, timings = server.complete(requests, at_once + 2)
+        prefilled = sum(timing["prompt_n"] for timing in timings)
+        written = sum(timing["predicted_n"] for timing in timings)
         return {
             "findings_per_hour": 3600 * len(requests) / seconds,
-            "prefilled_tokens": sum(timing["prompt_n"] for timing in timings),
-            "answer_tokens": sum(timing["predicted_n"] for timing in timings),
+            "prefill_tokens_per_s": prefilled / seconds,
+            "decode_tokens_per_s": written / seconds,
+            "prefilled_tokens": prefilled,
+            "answer_tokens": written,
         }
 
     def best_flags(self, row: Row, ours: dict[str, Any]) -> str:
@@ -266,17 +251,16 @@ class Contest:
             )
         else:
             slots, steps = (
-                [10, 5, 20] if row.work == "repeats" else [4, 1, 2, 8],
+                [10, 5, 20] if row.work == "repeats" else [4, 1, 2, 8, 16],
                 ["-b 2048 -ub 512", "-b 256 -ub 256"],
             )
         choices = [
-            [f"-np {count}" for count in slots],
+            [f"-np {count}" for count in ([row.at_once] if row.at_once else slots)],
             steps,
             ["-fa on", "-fa off"],
-            ["-no-kvu", "-kvu"],
+            *self.program.own_choices(),
             # Its host cache gains little on so few findings, and more on all.
             [""] if is_real else ["-cram 0", ""],
-            ["", "--backend-sampling"],
         ]
         best = [options[0] for options in choices]
         rates: dict[str, float] = {}
@@ -285,11 +269,11 @@ class Contest:
             flags = " ".join(filter(None, settings))
             if flags not in rates:
                 try:
-                    rates[flags] = self.peer(row, flags, ours, most)["findings_per_hour"]
+                    rates[flags] = self.peer(row, flags, ours, most)[row.rate]
                 except PeerError as error:
                     rates[flags] = 0
                     say(f"  {error}")
-                say(f"  {flags}: {rates[flags]:.0f} findings/hour")
+                say(f"  {flags}: {rates[flags]:.1f} {row.rate}")
             return rates[flags]
 
         for index, options in enumerate(choices):
@@ -301,18 +285,30 @@ class Contest:
         return " ".join(filter(None, best))
 
     def pair(self, row: Row) -> list[Any]:
-        ours = self.ours([*OUR_FLAGS[row.work], "--layout", row.our_layout])
+        parallel = ["--parallel", str(row.at_once)] if row.at_once else []
+        ours = self.ours([*OUR_FLAGS[row.work], "--layout", row.our_layout, *parallel])
         ours["against_ideal"] = self.against_ideal(ours) if row.is_sorted else {}
         subject = [ours["hardware"], ours["identity"]["weights_sha256"], row]
         flags = self.options.peer_flags or self.remembered(
             subject, lambda: self.best_flags(row, ours)
         )
+        if "-np" not in flags.split():
+            flags = f"-np {row.at_once or 1} {flags}"
         return [ours, self.peer(row, flags, ours) | {"flags": flags}]
+
+    def target(self, row: Row, ours: dict[str, Any]) -> float | None:
+        targets = row.targets
+        if ours["placement"]["gpu"]:
+            return targets.on_gpu
+        if row.rate == "prefill_tokens_per_s":
+            targets = PREFILL_TARGETS.get(ours["quantization"], targets)
+        return targets.ik_llama_cpp if self.program.is_fork else targets.llama_cpp
 
     def row(self, name: str, row: Row) -> dict[str, Any]:
         options, pairs, ideals = self.options, [], []
         for number in range(1, options.rounds + 1):
             subject = [
+                digest(self.suite.read_bytes()),
                 options.build,
                 options.model,
                 options.device,
@@ -325,10 +321,10 @@ class Contest:
                 if name in REAL_ROWS
                 else self.pair(row)
             )
-            pairs.append((ours["findings_per_hour"], peer["findings_per_hour"]))
+            pairs.append((ours[row.rate], peer[row.rate]))
             ideals.append(ours["against_ideal"])
             say(
-                f"{name}, round {number}: {pairs[-1][0]:.0f} against {pairs[-1][1]:.0f} findings/hour"
+                f"{name}, round {number}: {pairs[-1][0]:.1f} against {pairs[-1][1]:.1f} {row.rate}"
             )
         our_tokens = {
             "prefilled_tokens": ours["tokens"]["prefilled"],
@@ -336,13 +332,13 @@ class Contest:
         }
         return {
             "ratio": spread([one / other for one, other in pairs]),
-            "target": row.targets[bool(ours["placement"]["gpu"])],
+            "target": self.target(row, ours),
             "findings": len(ours["lengths"]),
             **{name: spread([ideal[name] for ideal in ideals]) for name in ideals[0]},
             "hardware": ours["hardware"],
-            "versions": {"ours": ours["identity"]["engine_build"], "peer": self.version},
-            "ours": {**our_tokens, "findings_per_hour": [pair[0] for pair in pairs]},
-            "peer": {**peer, "findings_per_hour": [pair[1] for pair in pairs]},
+            "versions": {"ours": ours["identity"]["engine_build"], "peer": self.program.version},
+            "ours": {**our_tokens, row.rate: [pair[0] for pair in pairs]},
+            "peer": {**peer, row.rate: [pair[1] for pair in pairs]},
         }
 
     def bare_rate(self, ours: dict[str, Any], prompt: int, answer: int, depth: int) -> float:
@@ -359,7 +355,7 @@ class Contest:
         owns = sorted(prompt["token_ids"][prompt["shared_tokens"] :] for prompt in prompts)
         shared = sum(len(os.path.commonprefix(pair)) for pair in itertools.pairwise(owns))
         ratios = {"tokens_over_tree": ours["tokens"]["prefilled"] / (sum(map(len, owns)) - shared)}
-        if self.llama_bench.exists():
+        if self.has_llama_bench:
             step = ours["placement"]["step_tokens"]
             bare = self.bare_rate(ours, step, 0, max(ours["mean_depth"] - step // 2, 0))
             ratios["prefill_over_llama_bench"] = ours["prefill_tokens_per_s"] / bare
@@ -411,20 +407,19 @@ def over_sets(sets: dict[str, dict[str, Any]]) -> dict[str, Any]:
     }
 
 
-def measure(options: argparse.Namespace, server: Path, scratch: Path) -> dict[str, Any]:
+def measure(options: argparse.Namespace, program: Program, scratch: Path) -> dict[str, Any]:
     findings = options.findings or 8
     rows, rates = {}, {}
-    if {*STARTER_ROWS, "rates"} & set(options.only):
-        contest = Contest(options, server, scratch, of_starter(findings))
-        rows = {
-            name: contest.row(name, row)
-            for name, row in STARTER_ROWS.items()
-            if name in options.only
-        }
-        if "rates" in options.only and contest.llama_bench.exists():
+    for name, row in STARTER_ROWS.items():
+        if name in options.only:
+            count = FINDINGS_FOR_EACH * row.at_once if row.at_once else findings
+            rows[name] = Contest(options, program, scratch, of_starter(count)).row(name, row)
+    if "rates" in options.only:
+        contest = Contest(options, program, scratch, of_starter(findings))
+        if contest.has_llama_bench:
             rates = contest.rates()
-        elif "rates" in options.only:
-            say(f"There is no {contest.llama_bench}, so the rates are not compared")
+        else:
+            say("The rates are compared only with a llama-bench that lies beside llama.cpp's server")
 
     wanted = {name: row for name, row in REAL_ROWS.items() if name in options.only}
     suites = {str(suite): suite for suite in options.suite} or REAL_SETS
@@ -435,7 +430,7 @@ def measure(options: argparse.Namespace, server: Path, scratch: Path) -> dict[st
         for title, suite in suites.items():
             say(title)
             stretch = stretch_of(suite, options.findings or 30, options.seed, scratch)
-            contest = Contest(options, server, scratch, stretch)
+            contest = Contest(options, program, scratch, stretch)
             sets[title] = {name: contest.row(name, row) for name, row in wanted.items()}
         rows |= {name: over_sets({title: sets[title][name] for title in sets}) for name in wanted}
     first = next(iter(rows.values()), {})
@@ -444,6 +439,7 @@ def measure(options: argparse.Namespace, server: Path, scratch: Path) -> dict[st
         "rows": rows,
         "against_llama_bench": rates,
         "model": Path(options.model).name,
+        "peer": program.name,
         "findings": findings,
         "hardware": first.get("hardware"),
         "versions": first.get("versions"),
@@ -453,10 +449,13 @@ def measure(options: argparse.Namespace, server: Path, scratch: Path) -> dict[st
 def print_table(result: dict[str, Any]) -> None:
     def line(name: str, row: dict[str, Any]) -> None:
         cells = "".join(f"{value:8.2f}" for value in row["ratio"].values())
-        target = f"{row['target']:8.2f}" if "target" in row else f"{'':10}llama-bench"
+        if "target" not in row:
+            target = f"{'':10}llama-bench"
+        else:
+            target = f"{row['target']:8.2f}" if row["target"] else f"{'none':>8}"
         print(f"{name:22}{cells}{target}  {row.get('peer', {}).get('flags', '')}".rstrip())
 
-    print(f"{result['model']} on {result['hardware']}")
+    print(f"{result['model']} on {result['hardware']}, against {result['peer']}")
     print(
         f"{'Ours over the peer':22}{'median':>8}{'lowest':>8}{'highest':>8}{'target':>8}  The peer's flags"
     )
@@ -470,6 +469,12 @@ def main() -> int:
     parts = [*STARTER_ROWS, "rates", *REAL_ROWS]
     parser = argparse.ArgumentParser(prog="scripts/bench-peer", description=__doc__)
     parser.add_argument(
+        "server",
+        nargs="?",
+        default=os.environ.get("LLAMA_SERVER", ""),
+        help="the path of either program's llama-server; default: LLAMA_SERVER",
+    )
+    parser.add_argument(
         "--model", default="smollm2-135m:Q8_0", help="a catalog name or a GGUF file"
     )
     parser.add_argument("--device", default="auto")
@@ -482,7 +487,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0, help="chooses where those of a suite start")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", choices=parts)
-    parser.add_argument("--peer-flags", help="instead of searching for its best; must have -np N")
+    parser.add_argument("--peer-flags", help="instead of searching for its best")
     parser.add_argument(
         "--cache",
         default=os.environ.get("CARGO_TARGET_DIR", "."),
@@ -490,10 +495,10 @@ def main() -> int:
     )
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    server = Path(os.environ.get("LLAMA_SERVER", "")).absolute()
+    server = Path(options.server).absolute()
     if not server.is_file():
         parser.error(
-            "set LLAMA_SERVER to the path of llama-server; docs/performance.md says how to build it"
+            "give the path of a llama-server; docs/performance.md says how to build it"
         )
     options.only = options.only or (list(REAL_ROWS) if options.suite else parts)
     if options.rounds < 1 or (options.findings is not None and options.findings < 1):
@@ -504,14 +509,12 @@ def main() -> int:
     ):
         parser.error("starter has only 246 findings")
     options.build = digest(Path(shutil.which("airgauge") or "airgauge").read_bytes())
-    if options.peer_flags and "-np" not in options.peer_flags.split():
-        parser.error("--peer-flags must have -np N")
 
     try:
         if options.model.startswith("smollm2-"):
             airgauge("models", "pull", options.model, "--json")
         with tempfile.TemporaryDirectory() as scratch:
-            result = measure(options, server, Path(scratch))
+            result = measure(options, Program(server), Path(scratch))
     except PeerError as error:
         say(f"error: llama-server: {error}")
         return 2
@@ -522,9 +525,8 @@ def main() -> int:
         print(json.dumps(result, indent=2))
     else:
         print_table(result)
-    return (
-        0 if all(row["ratio"]["median"] >= row["target"] for row in result["rows"].values()) else 1
-    )
+    rows = result["rows"].values()
+    return 0 if all(row["ratio"]["median"] >= (row["target"] or 0) for row in rows) else 1
 
 
 if __name__ == "__main__":
