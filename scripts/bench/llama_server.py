@@ -40,7 +40,8 @@ class Program:
         return ["-dev", named.replace("cuda:", "CUDA").replace("vulkan:", "Vulkan")]
 
     def fixed_flags(self) -> list[str]:
-        return [] if self.is_fork else ["-fit", "off"]
+        # The fork would write the prompts into a log in the current folder.
+        return ["--log-disable"] if self.is_fork else ["-fit", "off"]
 
     def own_choices(self) -> list[list[str]]:
         """The settings to search that only this program has, each with the likeliest value first."""

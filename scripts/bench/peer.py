@@ -254,13 +254,17 @@ class Contest:
                 [10, 5, 20] if row.work == "repeats" else [4, 1, 2, 8, 16],
                 ["-b 2048 -ub 512", "-b 256 -ub 256"],
             )
+        # Its host cache gains little on so few findings, and more on all.
+        host_cache = [""] if is_real else ["-cram 0", ""]
+        if row.rate != "findings_per_hour":
+            # A bare rate has few prompts that share nothing, so fewer settings can change it.
+            slots, steps, host_cache = [row.at_once] if row.at_once else [1, 4], [""], ["-cram 0"]
         choices = [
-            [f"-np {count}" for count in ([row.at_once] if row.at_once else slots)],
+            [f"-np {count}" for count in slots],
             steps,
             ["-fa on", "-fa off"],
             *self.program.own_choices(),
-            # Its host cache gains little on so few findings, and more on all.
-            [""] if is_real else ["-cram 0", ""],
+            host_cache,
         ]
         best = [options[0] for options in choices]
         rates: dict[str, float] = {}
@@ -323,9 +327,7 @@ class Contest:
             )
             pairs.append((ours[row.rate], peer[row.rate]))
             ideals.append(ours["against_ideal"])
-            say(
-                f"{name}, round {number}: {pairs[-1][0]:.1f} against {pairs[-1][1]:.1f} {row.rate}"
-            )
+            say(f"{name}, round {number}: {pairs[-1][0]:.1f} against {pairs[-1][1]:.1f} {row.rate}")
         our_tokens = {
             "prefilled_tokens": ours["tokens"]["prefilled"],
             "answer_tokens": sum(map(sum, ours["lengths"].values())),
@@ -419,7 +421,9 @@ def measure(options: argparse.Namespace, program: Program, scratch: Path) -> dic
         if contest.has_llama_bench:
             rates = contest.rates()
         else:
-            say("The rates are compared only with a llama-bench that lies beside llama.cpp's server")
+            say(
+                "The rates are compared only with a llama-bench that lies beside llama.cpp's server"
+            )
 
     wanted = {name: row for name, row in REAL_ROWS.items() if name in options.only}
     suites = {str(suite): suite for suite in options.suite} or REAL_SETS
@@ -497,9 +501,7 @@ def main() -> int:
     options = parser.parse_args()
     server = Path(options.server).absolute()
     if not server.is_file():
-        parser.error(
-            "give the path of a llama-server; docs/performance.md says how to build it"
-        )
+        parser.error("give the path of a llama-server; docs/performance.md says how to build it")
     options.only = options.only or (list(REAL_ROWS) if options.suite else parts)
     if options.rounds < 1 or (options.findings is not None and options.findings < 1):
         parser.error("--findings and --rounds must be at least 1")
