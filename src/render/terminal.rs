@@ -50,25 +50,41 @@ fn labelled(out: &mut String, label: &str, text: &str) {
     out.push('\n');
 }
 
-/// Where it is too wide, the widest columns of text wrap.
+/// Where it is too wide, the widest columns of text wrap. Those of figures wrap only if that is not enough.
 fn write_table(out: &mut String, Table { alignment, rows, .. }: &Table) {
     let mut table = comfy_table::Table::new();
     table.load_style(NOTHING).set_content_arrangement(ContentArrangement::Dynamic);
     table.set_width(WIDTH as u16);
     table.add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell))));
     let widths = table.column_max_content_widths();
+    let narrowest = |(width, side): (&u16, char)| {
+        let content = if side == '<' { NARROWEST_COLUMN.min(*width) } else { *width };
+        usize::from(content) + usize::from(COLUMN_GAP)
+    };
+    let figures_wrap = widths.iter().zip(alignment.chars()).map(narrowest).sum::<usize>() > WIDTH;
     for ((column, width), side) in table.column_iter_mut().zip(widths).zip(alignment.chars()) {
         let is_text = side == '<';
         column.set_padding((COLUMN_GAP, 0));
         column.set_cell_alignment(if is_text { CellAlignment::Left } else { CellAlignment::Right });
         // A lower boundary counts the gap, and would also widen a narrower column.
-        column.set_constraint(if is_text && width > NARROWEST_COLUMN {
+        column.set_constraint(if (is_text || figures_wrap) && width > NARROWEST_COLUMN {
             ColumnConstraint::LowerBoundary(Width::Fixed(NARROWEST_COLUMN + COLUMN_GAP))
         } else {
             ColumnConstraint::ContentWidth
         });
     }
     out.extend(table.lines().map(|line| format!("{}\n", line.trim_end())));
+}
+
+#[cfg(test)]
+#[test]
+fn figures_that_are_too_wide_wrap_between_their_numbers() {
+    let cell = "1207052 (1187718 to 1224837)";
+    let mut page = Page::default();
+    page.table("<>", &[["Findings an hour", cell, cell, cell].map(String::from).to_vec()]);
+    let shown = page.into_text();
+    assert!(shown.lines().all(|line| line.len() <= WIDTH), "{shown}");
+    assert!(cell.split(' ').all(|word| shown.matches(word).count() == 3), "{shown}");
 }
 
 #[cfg(test)]
