@@ -103,7 +103,7 @@ pub struct KernelChecks {
 pub struct KernelCheck {
     /// A type of weights, or `attention`.
     pub operation: String,
-    /// A kernel is used if it is right, and no slower for either kind of step.
+    /// A kernel is used if it is right, faster for a prompt, and at least level for answers.
     pub is_used: bool,
     pub is_right: bool,
     /// How many times as fast as llama.cpp's it reads a prompt.

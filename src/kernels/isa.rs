@@ -19,11 +19,13 @@ macro_rules! in_tiles {
     ($count:expr, [$($size:literal),+], $most:expr, |$start:ident, $tile:ident| $block:block) => {
         let mut $start = 0;
         while $start < $count {
-            $(if const { $size <= $most } && $start + $size <= $count {
+            $({
                 const $tile: usize = $size;
-                $block
-                $start += $size;
-                continue;
+                if const { $tile <= $most } && $start + $tile <= $count {
+                    $block
+                    $start += $tile;
+                    continue;
+                }
             })+
         }
     };

@@ -6,6 +6,8 @@
 
 // No instruction set uses the loops on other processors.
 #![cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+// Plain counted loops unroll reliably, which keeps a tile in the registers.
+#![allow(clippy::needless_range_loop)]
 
 #[macro_use]
 mod isa;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{
     Quantization,
-    gguf::{self, Header, Tensor},
+    gguf::{self, Header, Tensor, tensor_type::*},
 };
 
 #[derive(Debug, Deserialize)]
@@ -97,12 +97,15 @@ impl Dimensions {
         tensors
     }
 
-    /// As llama.cpp mixes types in the catalog's quantizations. Any other goes by its nominal bits.
-    fn bytes(&self, quantization: Quantization, part: &str, layer: u64, shape: &[u64]) -> u64 {
-        const Q4_0: u32 = 2;
-        const Q5_0: u32 = 6;
-        const Q8_0: u32 = 8;
-        const Q6_K: u32 = 14;
+    /// A tensor's type and bytes, as llama.cpp mixes types in the catalog's quantizations. Any other
+    /// goes by its nominal bits.
+    fn stored(
+        &self,
+        quantization: Quantization,
+        part: &str,
+        layer: u64,
+        shape: &[u64],
+    ) -> (u32, u64) {
         let (elements, eighth) = (shape.iter().product(), self.layers / 8);
         let is_output = part == "output" || (part == "token_embd" && self.tied);
         let has_more_bits = ["attn_v", "attn_qkv", "ffn_down", "ffn_down_exps"].contains(&part)
@@ -110,22 +113,33 @@ impl Dimensions {
         let fits_blocks = shape[0].is_multiple_of(256);
         let widest = if fits_blocks { Q6_K } else { Q8_0 };
         let ggml_type = match quantization.name {
-            _ if shape.len() == 1 => Some(0),
+            _ if shape.len() == 1 => Some(F32),
             "Q8_0" => Some(Q8_0),
             "Q4_0" | "Q4_K_M" if is_output => Some(widest),
             "Q4_K_M" if has_more_bits => Some(widest),
             "Q4_K_M" if !fits_blocks => Some(Q5_0),
-            "Q4_0" | "Q4_K_M" => Some(Q4_0),
+            "Q4_K_M" => Some(Q4_K),
+            "Q4_0" => Some(Q4_0),
             _ => None,
         };
         let exact = ggml_type.and_then(|ggml_type| gguf::bytes_of(ggml_type, elements));
-        exact.unwrap_or((elements as f64 * quantization.nominal_bits() / 8.0) as u64)
+        let nominal = (elements as f64 * quantization.nominal_bits() / 8.0) as u64;
+        // The type decides only the estimate of speed, where F32 stands for all that have no kernel of ours.
+        let main_type = match quantization.name {
+            "F16" => F16,
+            "Q5_0" => Q5_0,
+            "Q4_K_S" => Q4_K,
+            "Q5_K_S" | "Q5_K_M" => Q5_K,
+            "Q6_K" => Q6_K,
+            _ => F32,
+        };
+        (ggml_type.unwrap_or(main_type), exact.unwrap_or(nominal))
     }
 
     pub fn header(&self, quantization: Quantization) -> Header {
         let tensor = |name: String, part: &str, layer, shape: Vec<u64>| {
-            let bytes = self.bytes(quantization, part, layer, &shape);
-            Tensor { name: name + ".weight", shape, ggml_type: 0, offset: 0, bytes }
+            let (ggml_type, bytes) = self.stored(quantization, part, layer, &shape);
+            Tensor { name: name + ".weight", shape, ggml_type, offset: 0, bytes }
         };
         let table = vec![self.width, self.vocabulary];
         let outer = [("token_embd", table.clone()), ("output_norm", vec![self.width])].into_iter();

@@ -102,7 +102,7 @@ pub fn survey() -> Result<Survey> {
     }
 }
 
-/// In a worker, because a faulty kernel can end the process that runs it.
+/// The check runs in a worker, because a faulty kernel can end the process that runs it.
 pub fn check_kernels() -> Result<Option<KernelChecks>> {
     match Worker::spawn(None)?.call(&Instruction::CheckKernels)? {
         Event::KernelsChecked(checks) => Ok(checks),

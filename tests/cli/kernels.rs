@@ -53,6 +53,7 @@ fn a_run_says_which_kernels_ran_and_obeys_the_flag_and_the_stored_check() {
     run(&desk, "");
     assert!(serde_json::from_slice::<Value>(&fs::read(&stored).unwrap()).is_ok());
 
+    fs::remove_dir_all(desk.path("out")).unwrap();
     desk.run("--engine candle --kernels llama-cpp").refuses(&["--kernels", "--engine llama-cpp"]);
 }
 

@@ -86,7 +86,7 @@ pub struct Footprint {
     activations: u64,
     /// The multiplications for each token in the layers' weights.
     products: u64,
-    /// The same for each type of weights.
+    /// How many of those multiplications are in each type of weights.
     products_by_type: BTreeMap<u32, u64>,
     /// How many a token uses, of how many.
     experts: (u64, u64),

@@ -2,16 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use crate::model::gguf::tensor_type::*;
+
 /// For each of ggml's types that we have a kernel for: the time of a multiplication in llama.cpp's
 /// kernel and in ours, as multiples of ours for Q4_0. These were measured with AVX-512 and VNNI.
 const TIMES_BY_TYPE: [(u32, f64, f64); 7] = [
-    (1, 4.3, 2.9),  // F16
-    (2, 2.35, 1.0), // Q4_0
-    (6, 5.0, 1.0),  // Q5_0
-    (8, 4.4, 1.0),  // Q8_0
-    (12, 2.7, 1.0), // Q4_K
-    (13, 2.0, 1.0), // Q5_K
-    (14, 2.5, 1.1), // Q6_K
+    (F16, 4.3, 2.9),
+    (Q4_0, 2.35, 1.0),
+    (Q5_0, 5.0, 1.0),
+    (Q8_0, 4.4, 1.0),
+    (Q4_K, 2.7, 1.0),
+    (Q5_K, 2.0, 1.0),
+    (Q6_K, 2.5, 1.1),
 ];
 
 /// Other types stay with llama.cpp, and are taken to cost about what its Q4_K does.
@@ -32,7 +34,7 @@ impl KernelCosts {
         let (mut all, mut theirs, mut ours) = (0.0, 0.0, 0.0);
         for (ggml_type, products) in products_by_type {
             let known = TIMES_BY_TYPE.iter().find(|(own, ..)| own == ggml_type);
-            let (_, their_time, our_time) = known.unwrap_or(&(0, OTHER_TIME, OTHER_TIME));
+            let (_, their_time, our_time) = known.unwrap_or(&(F32, OTHER_TIME, OTHER_TIME));
             all += *products as f64;
             theirs += *products as f64 * their_time;
             ours += *products as f64 * our_time;

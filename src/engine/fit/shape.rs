@@ -29,7 +29,7 @@ impl Shape {
         let (best, steps): (usize, &[usize]) = match (on_gpu, demand.decodes) {
             (true, true) => (64, &[2048, 512]),
             (true, false) => (16, &[2048, 512]),
-            // In a unified cache, each token pays for passing over the other sequences' cells.
+            // More would decode faster, but each takes room in the cache for the longest finding.
             (false, true) => (if demand.forks { 8 } else { 4 }, &[512]),
             (false, false) => (16, &[512]),
         };
@@ -45,7 +45,8 @@ impl Shape {
     pub fn new(demand: &Demand, on_gpu: bool, parallel: usize, step_tokens: usize) -> Self {
         let (mut limits, unified) = (demand.limits(parallel, step_tokens), !on_gpu);
         if unified {
-            // Short steps waste the attention kernel's tiles, and long ones pass over others' cells.
+            // Short steps waste the kernels' tiles. In long ones, llama.cpp's attention passes over
+            // the cells of other sequences.
             limits.enough_tokens = limits.step_tokens.div_ceil(2);
         }
         // A conversation shares its cells with its answer, and a branch with the latest prompt.

@@ -17,7 +17,8 @@ const DECODE_DEPTH: f64 = 64.0;
 /// What the grammar forces in an answer.
 const FORCED_TOKENS: f64 = 15.0;
 
-/// Our prefill rate is about this share of `llama-bench`'s, whose steps are all full and of one prompt.
+/// With llama.cpp's kernels, our prefill rate is about this share of `llama-bench`'s, whose steps are
+/// all full and of one prompt. Our own kernels lose nothing in a mixed or part-full step.
 const OF_FULL_STEPS: f64 = 0.92;
 
 /// llama.cpp's processor kernel for attention works in tiles only on many tokens. For a written one,
@@ -92,11 +93,12 @@ impl Work {
         let passes_others = answers.arithmetic == Arithmetic::LlamaCppKernels && answers.tokens > 0;
         let others = (answers.at_once as f64 / f64::from(answers.repeats) - 1.0).max(0.0);
         let passed = if passes_others { PASSING_COST * others } else { 0.0 };
+        let of_full_steps = if with_own_kernels { 1.0 } else { OF_FULL_STEPS };
         let (mut prefill, mut decode) = (0.0, 0.0);
         for (own, reused) in shape.findings().map(|(own, reused)| (own as f64, reused as f64)) {
             let depth = start + own + written / 2.0;
             let read = (own - reused) * prefill_at(start + reused.midpoint(own) + passed * own);
-            prefill += (read + asked * (written - steps) * prefill_at(depth)) / OF_FULL_STEPS;
+            prefill += (read + asked * (written - steps) * prefill_at(depth)) / of_full_steps;
             // A written token's attention waits for memory, except in llama.cpp's processor kernel.
             let cache_share = footprint.decode_slowdown(depth) - 1.0;
             let (arithmetic, memory) = match answers.arithmetic {

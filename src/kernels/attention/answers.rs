@@ -14,7 +14,7 @@ use crate::kernels::{
 /// A part with fewer cells would spend too much of its time on being merged.
 const LEAST_PART_CELLS: usize = 128;
 
-/// The tokens of a step are cut into about so many parts at most. It does not follow the number of
+/// The tokens of a step are cut into about so many parts at most. This does not follow the number of
 /// threads, so that the results do not either.
 const ENOUGH_PARTS: usize = 64;
 
@@ -39,7 +39,7 @@ struct Part<'a, I: Isa> {
     token: &'a Token,
     cells: &'a [usize],
     by_head: Vec<Softmax>,
-    /// By head, and then by dimension.
+    /// Each head's weighted sum of the values, one head after the other.
     weighted_values: Vec<I::Floats>,
 }
 
@@ -111,7 +111,7 @@ impl<I: Isa> Part<'_, I> {
             [current, next]
         };
 
-        // By block of cells, and then by head.
+        // Each block of cells has a vector of scores for each head.
         let block_count = self.cells.len().div_ceil(I::LANES);
         let mut scores = vec![I::Floats::zeroed(); block_count * heads];
         for scores in scores.chunks_exact_mut(heads) {

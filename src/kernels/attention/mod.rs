@@ -22,11 +22,12 @@ pub const HEAD_WIDTH_MULTIPLE: usize = MOST_LANES;
 const LEAST_PROMPT_TOKENS: usize = 3;
 
 pub struct Attention<'a> {
-    /// By token, head and stream.
+    /// The queries are numbered by token, head and stream.
     pub queries: Rows<'a, f32>,
-    /// In half precision, by cell, key head and stream. A cell's heads lie side by side.
+    /// The keys are in half precision, and numbered by cell, key head and stream. A cell's heads lie
+    /// side by side.
     pub keys: Rows<'a, u16>,
-    /// They lie as the keys do.
+    /// The values lie as the keys do.
     pub values: Rows<'a, u16>,
     pub visibility: &'a Visibility,
     /// What the product of a query and a key is multiplied with.

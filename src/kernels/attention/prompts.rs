@@ -144,7 +144,7 @@ impl<I: Isa> Tile<I> {
             Self {
                 queries,
                 token_bits,
-                // It is finite, so that subtracting it from a hidden cell's score gives a number.
+                // This start is finite, so that subtracting it from a hidden cell's score gives a number.
                 highest_score: [isa.splat(f32::MIN); 2],
                 total_weight: Zeroable::zeroed(),
                 weighted_values: vec![Zeroable::zeroed(); attention.values.width],

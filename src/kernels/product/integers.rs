@@ -82,7 +82,7 @@ pub fn add_products<I: Isa, const N: usize>(
     }
 }
 
-/// The innermost loop. It sums in whole lanes with VNNI, and in shorts without.
+/// This is the innermost loop. It sums in whole lanes with VNNI, and in shorts without.
 #[inline(always)]
 fn add_quads<I: Isa, const N: usize>(
     isa: I,

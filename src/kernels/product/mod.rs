@@ -84,6 +84,7 @@ impl WeightType {
 trait Format: Sized {
     const BLOCK: Block;
     const STRIP_BLOCKS: usize;
+    /// Integer sums need more registers, so their tiles have fewer tokens.
     const SUMS_INTEGERS: bool = true;
     /// One token's activations for one block.
     type Input: Pod + Send + Sync;
@@ -195,7 +196,7 @@ pub fn multiply<I: Isa>(isa: I, product: &Product, output: &mut [f32], team: &Te
     let mut batches = Vec::new();
     for (matrix, routes) in product.routes.by_matrix.iter().enumerate() {
         if !routes.is_empty() {
-            // Equal batches, rounded up to whole tiles of every size in use.
+            // The batches are about equal, and twelve tokens make whole tiles of four or six.
             let size = routes.len().div_ceil(routes.len().div_ceil(MOST_TOKENS));
             batches.extend(routes.chunks(size.next_multiple_of(12)).map(|routes| (matrix, routes)));
         }

@@ -21,6 +21,18 @@ mod value_type {
     pub const ARRAY: u32 = 9;
 }
 
+/// The numbers of the common types of tensors.
+pub mod tensor_type {
+    pub const F32: u32 = 0;
+    pub const F16: u32 = 1;
+    pub const Q4_0: u32 = 2;
+    pub const Q5_0: u32 = 6;
+    pub const Q8_0: u32 = 8;
+    pub const Q4_K: u32 = 12;
+    pub const Q5_K: u32 = 13;
+    pub const Q6_K: u32 = 14;
+}
+
 /// Each of ggml's tensor types, with the elements and the bytes in one block.
 #[rustfmt::skip]
 const BLOCKS: [(u32, u64, u64); 35] = [

@@ -24,7 +24,7 @@ use crate::kernels::{Team, Visibility};
 /// ggml tells back ends apart by such bytes.
 static GUID: [u8; 16] = *b"airgauge kernels";
 
-/// It starts with ggml's structure, so that ggml's handle points to all of it.
+/// The first field is ggml's structure, so a handle that ggml holds points to the whole back end.
 #[repr(C)]
 struct Backend {
     raw: RawBackend,

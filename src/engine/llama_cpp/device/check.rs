@@ -1,8 +1,8 @@
 //! Holds each of our kernels to llama.cpp's on this machine, and remembers the outcome in the store.
 
-use std::{collections::BTreeSet, path::PathBuf, sync::OnceLock};
+use std::{collections::BTreeSet, fs, path::PathBuf, sync::OnceLock};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
@@ -23,18 +23,21 @@ use crate::{
 const PROMPT_TOKENS: usize = 64;
 const ANSWER_TOKENS: usize = 4;
 
-/// Of so many timings the shortest counts, since other programs can only add to one.
+/// A kernel is timed so often. The shortest time counts, since other programs can only add to one.
 const TIMINGS: usize = 5;
 
 /// A kernel that seems slower is timed so often again before it is given up.
 const SECOND_TIMINGS: usize = 25;
+
+/// For a few tokens, both kernels can be waiting for memory. Such a tie must not be lost by chance.
+const LEAST_ANSWER_SPEEDUP: f64 = 0.9;
 
 /// The largest difference that rounding explains, as a share of the largest result.
 const PRODUCT_TOLERANCE: f32 = 1e-5;
 /// For a few tokens, llama.cpp sums the values in half precision.
 const ATTENTION_TOLERANCE: f32 = 2e-2;
 
-/// Our best kernels, unless llama.cpp has AMX, whose matrix units no vector kernel can match.
+/// Our best kernels, unless llama.cpp uses AMX, whose matrix units we have no kernels for.
 fn candidate() -> Option<&'static dyn Kernels> {
     let has_amx = llama_cpp::kernels().contains("AMX_INT8 = 1");
     if has_amx { None } else { kernels::available().first().copied() }
@@ -87,7 +90,9 @@ fn check_and_remember(kernels: &'static dyn Kernels) -> KernelChecks {
         storing_fault: None,
     };
     let remember = |path: PathBuf| {
-        files::create_private_folder(files::folder_of(&path))?;
+        let folder = files::folder_of(&path);
+        fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
         files::replace_with_json(&path, &checks)
     };
     // A store that cannot be written only costs each start another check, which `doctor` says.
@@ -112,7 +117,7 @@ pub(super) fn check(device: &Device, operation: Operation) -> KernelCheck {
         let first = speedup(TIMINGS);
         if first >= 1.0 { first } else { speedup(SECOND_TIMINGS) }
     });
-    let is_used = is_right && prompt_speedup >= 1.0 && answer_speedup >= 1.0;
+    let is_used = is_right && prompt_speedup >= 1.0 && answer_speedup >= LEAST_ANSWER_SPEEDUP;
     KernelCheck { operation: operation.name(), is_used, is_right, prompt_speedup, answer_speedup }
 }
 

@@ -33,7 +33,7 @@ use tables::*;
 /// llama.cpp's log names the device of each layer by this.
 const NAME: &CStr = c"CPU";
 
-/// It starts with ggml's structure, so that ggml's handle points to all of it.
+/// The first field is ggml's structure, so a handle that ggml holds points to the whole device.
 #[repr(C)]
 pub struct Device {
     raw: RawDevice,
@@ -169,7 +169,7 @@ unsafe extern "C" fn supports_node(
     // The loader asks where a weight should go by showing it in an empty buffer. Declining it
     // leaves the choice to llama.cpp, which may rearrange it for kernels of its own.
     if node.sources().any(|source| source.is_being_placed()) {
-        return own.is_some();
+        return matches!(own, Some(nodes::Kind::Product(_)));
     }
     if let Some(own) = own {
         device.used.lock().expect("no holder panics").extend(own.operation());

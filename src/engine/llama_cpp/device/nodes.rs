@@ -94,7 +94,7 @@ impl<'a> Tensor<'a> {
 
     /// # Safety
     ///
-    /// It must hold rows of `T` that are computed, and that nobody writes meanwhile.
+    /// The tensor must hold rows of `T` that are computed, and that nobody writes meanwhile.
     pub unsafe fn rows<T>(self) -> Rows<'a, T> {
         let [width, counts @ ..] = self.shape();
         let [_, strides @ ..] = self.nb.map(|bytes| bytes / size_of::<T>());
@@ -107,7 +107,7 @@ impl<'a> Tensor<'a> {
 /// The kinds of node that we compute.
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// With one matrix, or with the experts that the third source chooses.
+    /// A product with one matrix, or with the experts that the third source chooses.
     Product(WeightType),
     /// Rows of embeddings that are the output layer too, and so lie in our buffer.
     Lookup,
@@ -142,7 +142,8 @@ impl Kind {
             && weights.view_src.is_null()
             && (matrices == 1 || node.op == sys::GGML_OP_MUL_MAT_ID)
             && stacks == 1
-            && input.has_rows_of(sys::GGML_TYPE_F32);
+            && input.has_rows_of(sys::GGML_TYPE_F32)
+            && node.source(2).is_none_or(|experts| experts.has_rows_of(sys::GGML_TYPE_I32));
         fits.then_some(Self::Product(weights::weight_type(weights.type_)?))
     }
 

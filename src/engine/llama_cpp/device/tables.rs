@@ -13,7 +13,7 @@ use llama_cpp_sys_2::{
 
 pub const API_VERSION: c_int = 3;
 
-/// `GGML_N_TASKS_MAX`
+/// `GGML_N_TASKS_MAX`, with which a custom node runs on every thread.
 pub const ALL_THREADS: c_int = -1;
 
 /// An optional function that we leave out.

@@ -286,56 +286,76 @@ fn the_number_of_threads_changes_no_bit() {
     }
 }
 
+/// The product with 30 rows from the middle of some weights, as ggml's scheduler has it computed.
+fn product_with_a_view(
+    device: &Device,
+    weight_type: WeightType,
+    buffer_type: sys::ggml_backend_buffer_type_t,
+) -> Vec<f32> {
+    let bytes = random_weights(weight_type, 256 * 37, &mut ChaCha8Rng::seed_from_u64(1), |_| 0.5);
+    let [for_weights, context] = [(); 2].map(|()| context_for_a_few_tensors());
+    // SAFETY: every pointer is of the two contexts, which outlive their use.
+    unsafe {
+        let weights = tensor(for_weights, weights::ggml_type(weight_type), &[256, 37]);
+        let buffer = allocate(for_weights, buffer_type);
+        sys::ggml_backend_buffer_set_usage(buffer, sys::GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+        sys::ggml_backend_tensor_set(weights, bytes.as_ptr().cast(), 0, bytes.len());
+        let stride = (*weights).nb[1];
+        let view = sys::ggml_view_2d(context, weights, 256, 30, stride, 5 * stride);
+        let result = sys::ggml_mul_mat(context, view, sys::ggml_arange(context, 0.0, 256.0, 1.0));
+        let graph = sys::ggml_new_graph(context);
+        sys::ggml_build_forward_expand(graph, result);
+
+        let start = |handle| sys::ggml_backend_dev_init(handle, ptr::null());
+        let mut backends = [device.handle(), cpu()].map(start);
+        let (backends, defaults) = (backends.as_mut_ptr(), ptr::null_mut());
+        let scheduler = sys::ggml_backend_sched_new(backends, defaults, 2, 64, false, false);
+        let status = sys::ggml_backend_sched_graph_compute(scheduler, graph);
+        assert_eq!(status, sys::GGML_STATUS_SUCCESS);
+        nodes::Tensor::new(result).rows().items.to_vec()
+    }
+}
+
 /// A graph may use weights in a way that we have no kernel for, and ggml then asks for a copy.
 #[test]
 fn ggml_computes_on_any_view_of_our_weights_as_on_the_files_bytes() {
-    let (columns, rows) = (256, 37);
-    for (device, weight_type) in devices().into_iter().zip(WeightType::ALL.into_iter().rev()) {
-        let bytes =
-            random_weights(weight_type, columns * rows, &mut ChaCha8Rng::seed_from_u64(1), |_| 0.5);
-        // SAFETY: every pointer is of the two contexts, which outlive their use.
-        let [ours, theirs] =
-            [device.buffer_types[0], unsafe { sys::ggml_backend_cpu_buffer_type() }].map(
-                |buffer_type| unsafe {
-                    let parameters = sys::ggml_init_params {
-                        mem_size: 1 << 20,
-                        mem_buffer: ptr::null_mut(),
-                        no_alloc: true,
-                    };
-                    let [for_weights, context] = [(); 2].map(|()| sys::ggml_init(parameters));
-                    let weights =
-                        tensor(for_weights, weights::ggml_type(weight_type), &[columns, rows]);
-                    let buffer = allocate(for_weights, buffer_type);
-                    sys::ggml_backend_buffer_set_usage(
-                        buffer,
-                        sys::GGML_BACKEND_BUFFER_USAGE_WEIGHTS,
-                    );
-                    sys::ggml_backend_tensor_set(weights, bytes.as_ptr().cast(), 0, bytes.len());
-                    let stride = (*weights).nb[1];
-                    let view =
-                        sys::ggml_view_2d(context, weights, columns as i64, 30, stride, 5 * stride);
-                    let input = sys::ggml_arange(context, 0.0, columns as f32, 1.0);
-                    let (result, graph) =
-                        (sys::ggml_mul_mat(context, view, input), sys::ggml_new_graph(context));
-                    sys::ggml_build_forward_expand(graph, result);
-                    let mut backends = [device.handle(), cpu()]
-                        .map(|handle| sys::ggml_backend_dev_init(handle, ptr::null()));
-                    let scheduler = sys::ggml_backend_sched_new(
-                        backends.as_mut_ptr(),
-                        ptr::null_mut(),
-                        2,
-                        64,
-                        false,
-                        false,
-                    );
-                    assert_eq!(
-                        sys::ggml_backend_sched_graph_compute(scheduler, graph),
-                        sys::GGML_STATUS_SUCCESS
-                    );
-                    nodes::Tensor::new(result).rows::<f32>().items.to_vec()
-                },
-            );
-        assert!(ours == theirs && ours.iter().any(|value| *value != 0.0), "{weight_type:?}");
+    // SAFETY: the call returns a static value.
+    let ordinary = unsafe { sys::ggml_backend_cpu_buffer_type() };
+    for device in devices() {
+        for weight_type in WeightType::ALL {
+            let [ours, theirs] = [device.buffer_types[0], ordinary]
+                .map(|buffer_type| product_with_a_view(device, weight_type, buffer_type));
+            assert!(ours == theirs && ours.iter().any(|value| *value != 0.0), "{weight_type:?}");
+        }
+    }
+}
+
+/// Asks as llama.cpp's loader does, for each use of a weight and each buffer type that we offer.
+#[test]
+fn the_loader_gives_us_only_matrices_that_we_multiply() {
+    let Some(device) = devices().first().copied() else { return };
+    // SAFETY: every pointer is of the context, which outlives its use.
+    let takes = |ggml_type, matrices, is_product, buffer_type| unsafe {
+        let context = context_for_a_few_tensors();
+        let weights = tensor(context, ggml_type, &[64, 8, matrices]);
+        let node = if is_product {
+            sys::ggml_mul_mat(
+                context,
+                weights,
+                tensor(context, sys::GGML_TYPE_F32, &[64, 5, matrices]),
+            )
+        } else {
+            sys::ggml_get_rows(context, weights, tensor(context, sys::GGML_TYPE_I32, &[5]))
+        };
+        (*weights).buffer = sys::ggml_backend_buft_alloc_buffer(buffer_type, 0);
+        sys::ggml_backend_dev_supports_op(device.handle(), node)
+    };
+    // SAFETY: the call returns a static value.
+    let (ours, ordinary) = (device.buffer_types[0], unsafe { sys::ggml_backend_cpu_buffer_type() });
+    for ggml_type in [sys::GGML_TYPE_Q4_0, sys::GGML_TYPE_F32, sys::GGML_TYPE_IQ4_NL] {
+        assert_eq!(takes(ggml_type, 1, true, ours), ggml_type == sys::GGML_TYPE_Q4_0);
+        assert!(!takes(ggml_type, 2, true, ours) && !takes(ggml_type, 1, false, ours));
+        assert!(!takes(ggml_type, 1, true, ordinary));
     }
 }
 

@@ -19,10 +19,10 @@ pub struct ProductProblem {
     pub columns: usize,
     pub rows: usize,
     pub tokens: usize,
-    /// As a file stores them.
+    /// The weights, as a file stores them.
     pub weights: Vec<u8>,
     pub inputs: Vec<f32>,
-    /// With several matrices: for each token in turn, the experts that it uses.
+    /// The experts that each token uses, one token after the other. A plain product has none.
     pub experts: Vec<i32>,
 }
 
@@ -119,7 +119,7 @@ impl AttentionProblem {
 
 /// A problem as a graph of one node, ready to be computed.
 pub struct Trial {
-    /// One for the weights, and one for all else.
+    /// The first context holds the weights, and the second all other tensors.
     contexts: [*mut sys::ggml_context; 2],
     buffers: Vec<sys::ggml_backend_buffer_t>,
     backend: sys::ggml_backend_t,
@@ -135,12 +135,7 @@ impl Trial {
     pub fn new(problem: &Problem, device: Option<&Device>, threads: usize) -> Self {
         // SAFETY: each tensor gets as many bytes as it has, which ggml checks. `Drop` frees all.
         unsafe {
-            let parameters = sys::ggml_init_params {
-                mem_size: 16 * sys::ggml_tensor_overhead() + sys::ggml_graph_overhead(),
-                mem_buffer: ptr::null_mut(),
-                no_alloc: true,
-            };
-            let contexts @ [for_weights, context] = [(); 2].map(|()| sys::ggml_init(parameters));
+            let contexts @ [for_weights, context] = [(); 2].map(|()| context_for_a_few_tensors());
             let mut buffers = Vec::new();
             let (result, fillings) = match problem {
                 Problem::Product(product) => {
@@ -254,6 +249,22 @@ impl AttentionProblem {
     }
 }
 
+/// The context has room for a graph too, and none for the tensors' data.
+pub fn context_for_a_few_tensors() -> *mut sys::ggml_context {
+    // SAFETY: ggml allocates the memory itself.
+    unsafe {
+        let mem_size = 16 * sys::ggml_tensor_overhead() + sys::ggml_graph_overhead();
+        sys::ggml_init(sys::ggml_init_params {
+            mem_size,
+            mem_buffer: ptr::null_mut(),
+            no_alloc: true,
+        })
+    }
+}
+
+/// # Safety
+///
+/// The context must be alive.
 pub unsafe fn tensor(
     context: *mut sys::ggml_context,
     ggml_type: sys::ggml_type,
@@ -263,6 +274,9 @@ pub unsafe fn tensor(
     unsafe { sys::ggml_new_tensor(context, ggml_type, shape.len() as i32, shape.as_ptr()) }
 }
 
+/// # Safety
+///
+/// The context must be alive, and its tensors not yet allocated.
 pub unsafe fn allocate(
     context: *mut sys::ggml_context,
     buffer_type: sys::ggml_backend_buffer_type_t,

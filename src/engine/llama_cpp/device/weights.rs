@@ -61,7 +61,7 @@ impl Weights {
     }
 }
 
-/// Its device is still to be filled in.
+/// The device of this buffer type is still to be filled in.
 pub fn buffer_type() -> RawBufferType {
     let functions = BufferTypeFunctions {
         get_name: Some(name),
