@@ -34,7 +34,7 @@ const PASSING_COST: f64 = 0.2;
 const OWN_CACHE_COST: f64 = 1.5;
 
 /// The least and the most that a measured rate was of its estimate, on an x86-64 processor.
-const MEASURED_OF_ESTIMATED: (f64, f64) = (0.72, 1.27);
+const MEASURED_OF_ESTIMATED: (f64, f64) = (0.72, 1.32);
 
 /// In tokens a second, as `llama-bench` gives them for pp512 and tg128.
 #[derive(Clone, Copy, Debug, Serialize)]
