@@ -60,7 +60,6 @@ def main(folder: Path, suites: list[str], models: list[str]) -> None:
     for number, (model, findings) in enumerate(entry.rsplit("=", 1) for entry in models):
         for suite in suites:
             name = f"{number}-{Path(suite).stem}"
-            # The cost model's constants were set on the samples of seed 0.
             draw = ["--random-sample", findings, "--sample-seed", 1]
             sample = kept(folder / f"{name}.jsonl", "airgauge", "import", suite, *draw)
             for mode in ["verdict", "full"]:
