@@ -103,7 +103,7 @@ pub struct KernelChecks {
 pub struct KernelCheck {
     /// A type of weights, or `attention`.
     pub operation: String,
-    /// A kernel is used if it is right, faster for a prompt, and at least level for answers.
+    /// A kernel is used if it is right, no slower for a prompt, and at most a tenth slower for answers.
     pub is_used: bool,
     pub is_right: bool,
     /// How many times as fast as llama.cpp's it reads a prompt.

@@ -79,7 +79,7 @@ pub fn peak_memory() -> Option<u64> {
     None
 }
 
-/// Asks for large pages for memory that is not yet used. Weights then load and stream faster.
+/// Asks for large pages for memory that is not yet used. Weights then take fewer page faults.
 /// Only Linux takes this advice.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {

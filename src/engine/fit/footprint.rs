@@ -84,9 +84,7 @@ pub struct Footprint {
     metadata: u64,
     /// The floats that are alive for each token in the widest part of a step.
     activations: u64,
-    /// The multiplications for each token in the layers' weights.
-    products: u64,
-    /// How many of those multiplications are in each type of weights.
+    /// The multiplications for each token in the layers' weights, by the type of those weights.
     products_by_type: BTreeMap<u32, u64>,
     /// How many a token uses, of how many.
     experts: (u64, u64),
@@ -175,7 +173,6 @@ impl Footprint {
             vocabulary: embeddings.shape.get(1).map_or(0, |size| (*size).min(1 << 24)),
             metadata: header.metadata_end,
             activations: settings.activations(),
-            products: products_by_type.values().copied().fold(0, u64::saturating_add),
             products_by_type,
             experts: (used.min(experts), experts),
         })
@@ -190,7 +187,8 @@ impl Footprint {
     pub fn attention_share(&self, depth: f64) -> f64 {
         let attention: f64 =
             self.layers.iter().map(|layer| layer.attention as f64 * layer.attended(depth)).sum();
-        attention / self.products.max(1) as f64
+        let products = self.products_by_type.values().copied().fold(0, u64::saturating_add);
+        attention / products.max(1) as f64
     }
 
     /// What such a token costs on a processor, where a first one in llama.cpp's kernels costs 1.

@@ -18,6 +18,8 @@ const TIMES_BY_TYPE: [(u32, f64, f64); 7] = [
 
 /// Other types stay with llama.cpp, and are taken to cost about what its Q4_K does.
 const OTHER_TIME: f64 = 3.0;
+
+/// The time of a multiplication in our attention, as a multiple of one in our Q4_0 product.
 const OWN_ATTENTION_TIME: f64 = 3.2;
 
 /// The time of one multiplication, as a multiple of llama.cpp's in the same model's weights.

@@ -17,8 +17,8 @@ const DECODE_DEPTH: f64 = 64.0;
 /// What the grammar forces in an answer.
 const FORCED_TOKENS: f64 = 15.0;
 
-/// With llama.cpp's kernels, our prefill rate is about this share of `llama-bench`'s, whose steps are
-/// all full and of one prompt. Our own kernels lose nothing in a mixed or part-full step.
+/// A run on llama.cpp's kernels prefills at about this share of the rate of `llama-bench`, whose
+/// steps are all full and of one prompt. The costs of our own kernels already describe a run.
 const OF_FULL_STEPS: f64 = 0.92;
 
 /// llama.cpp's processor kernel for attention works in tiles only on many tokens. For a written one,

@@ -48,7 +48,7 @@ impl Attention<'_> {
         self.heads() / self.key_heads()
     }
 
-    /// With queries multiplied by this, the softmax takes powers of two.
+    /// The factor for each query. It includes log2(e), so that the softmax can use powers of two.
     fn query_scale(&self) -> f32 {
         self.scale * std::f32::consts::LOG2_E
     }

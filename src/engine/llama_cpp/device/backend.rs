@@ -130,8 +130,11 @@ impl Backend {
         for index in 0..unsafe { sys::ggml_graph_n_nodes(graph) } {
             let node = unsafe { sys::ggml_graph_node(graph, index) };
             let tensor = unsafe { Tensor::new(node) };
-            let is_wanted = tensor.flags & sys::GGML_TENSOR_FLAG_COMPUTE as i32 != 0;
-            let (true, Some(kind)) = (is_wanted, Kind::of(tensor, self.device)) else { continue };
+            let is_computed = tensor.flags & sys::GGML_TENSOR_FLAG_COMPUTE as i32 != 0;
+            if !is_computed {
+                continue;
+            }
+            let Some(kind) = Kind::of(tensor, self.device) else { continue };
             let mut visibility = None;
             if let (Kind::Attention, Some(mask)) = (kind, tensor.source(3)) {
                 let read = || Visibility::new(&unsafe { mask.rows() }).map(Rc::new);

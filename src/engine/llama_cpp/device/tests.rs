@@ -68,7 +68,8 @@ proptest! {
         }
     }
 
-    /// With scales of one, the results are the integer sums themselves. Halves are ties, which round to even.
+    /// Every scale is one, so each result is an integer sum. Activations that end in .5 test that a
+    /// tie rounds to the even number.
     #[test]
     fn integer_sums_are_exactly_those_of_ggml(seed: u64, tokens in 1..14usize) {
         let random = &mut ChaCha8Rng::seed_from_u64(seed);
