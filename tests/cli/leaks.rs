@@ -39,17 +39,19 @@ fn only_its_owner_can_read_any_file_that_is_written() {
         "score run --labels new.csv",
         "sign run --key file6",
         "sweep plan.toml",
-        &format!(
-            "run code --strategy pack --model {MODEL} --prompt prompt.txt --max-answer-tokens 32 --threads 1 --out audit"
-        ),
     ];
     for command in writers
         .zip(0..)
         .map(|(writer, number)| format!("{writer} file{number}"))
         .chain(others.map(String::from))
     {
-        desk.call_with_store(&command).audited();
+        desk.call_with_store(&command).exits(0);
     }
+    // No answer fits in one token, so the audit is incomplete whatever the model says.
+    desk.call_with_store(&format!(
+        "run code --strategy pack --model {MODEL} --prompt prompt.txt --max-answer-tokens 1 --threads 1 --out audit"
+    ))
+    .exits(1);
     let printers = [
         "prompts suite.jsonl --format openai-batch --model m",
         "prompts suite.jsonl",
