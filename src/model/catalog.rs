@@ -13,7 +13,7 @@ pub struct Entry {
     pub repository: String,
     pub revision: Option<String>,
     pub quantization: String,
-    /// The name of its GGUF file, where the repository has one.
+    /// The name of the model's GGUF file, if the repository has one.
     pub file: Option<String>,
     pub licence: String,
     pub download_gb: f64,
@@ -22,9 +22,9 @@ pub struct Entry {
     #[serde(default)]
     pub smoke_test: bool,
     pub thor: Option<ThorScores>,
-    /// What this project has seen it do, in a sentence or two.
+    /// What this project has seen the model do, in a sentence or two.
     pub measured: Option<String>,
-    /// SHA-256 by file name, where the files are known.
+    /// The SHA-256 of each file, by its name. The map is empty if the files are not known.
     #[serde(default, skip_serializing)]
     pub files: BTreeMap<String, String>,
 }
@@ -66,7 +66,8 @@ pub fn entries() -> &'static [Entry] {
     &CATALOG.model
 }
 
-/// The entry with this name or repository: the one for the quantization, or else the first.
+/// Finds an entry by its name or repository. Among several, the entry in this quantization wins, or
+/// else the first.
 pub fn find(name: &str, quantization: Option<&str>) -> Option<&'static Entry> {
     let mut named = entries().iter().filter(|entry| {
         entry.name.eq_ignore_ascii_case(name) || entry.repository.eq_ignore_ascii_case(name)
@@ -74,7 +75,7 @@ pub fn find(name: &str, quantization: Option<&str>) -> Option<&'static Entry> {
     named.clone().find(|entry| Some(&*entry.quantization) == quantization).or(named.next())
 }
 
-/// The best-scoring model that fits, and of its files the largest.
+/// The best-scoring model that fits the memory, in the largest quantization that fits.
 pub fn best_for(memory_bytes: u64) -> Option<&'static Entry> {
     let rank = |entry: &Entry| entry.thor.as_ref().map_or(f64::MIN, |thor| thor.balanced_ots);
     entries()

@@ -56,7 +56,7 @@ impl Dimensions {
         self.window.filter(|window| !(layer + 1).is_multiple_of(window.every))
     }
 
-    /// With their shapes, the innermost size first.
+    /// The names and shapes of a layer's tensors. A shape has its innermost size first.
     fn tensors_of(&self, layer: u64) -> Vec<(&'static str, Vec<u64>)> {
         let Self { width, feed_forward, heads, .. } = *self;
         let mut tensors = vec![
@@ -70,19 +70,24 @@ impl Dimensions {
             tensors.push(("ffn_gate_up_exps", vec![width, 2 * feed_forward, count]));
             tensors.push(("ffn_down_exps", vec![feed_forward, width, count]));
         }
-        if let Some(own) = self.recurrent.filter(|own| !(layer + 1).is_multiple_of(own.every)) {
-            let (inner, mixed) = (own.heads * own.state, (own.heads + 2 * own.groups) * own.state);
+        if let Some(recurrent) = self.recurrent
+            && !(layer + 1).is_multiple_of(recurrent.every)
+        {
+            let inner = recurrent.heads * recurrent.state;
+            let mixed = (recurrent.heads + 2 * recurrent.groups) * recurrent.state;
             tensors.extend([
                 ("attn_qkv", vec![width, mixed]),
                 ("attn_gate", vec![width, inner]),
                 ("ssm_out", vec![inner, width]),
-                ("ssm_conv1d", vec![own.kernel * mixed]),
+                ("ssm_conv1d", vec![recurrent.kernel * mixed]),
             ]);
             return tensors;
         }
         let window = self.window_in(layer);
-        let (key_heads, head) =
-            window.map_or((self.key_heads, self.head_width), |own| (own.key_heads, own.head_width));
+        let (key_heads, head) = match window {
+            Some(window) => (window.key_heads, window.head_width),
+            None => (self.key_heads, self.head_width),
+        };
         // The recurrent family has a gate beside each query.
         let queries = heads * head * (1 + u64::from(self.recurrent.is_some()));
         tensors.extend([
@@ -90,15 +95,14 @@ impl Dimensions {
             ("attn_k", vec![width, key_heads * head]),
             ("attn_output", vec![heads * head, width]),
         ]);
-        tensors.extend(
-            (self.window.is_none() || window.is_some())
-                .then(|| ("attn_v", vec![width, key_heads * head])),
-        );
+        if self.window.is_none() || window.is_some() {
+            tensors.push(("attn_v", vec![width, key_heads * head]));
+        }
         tensors
     }
 
-    /// A tensor's type and bytes, as llama.cpp mixes types in the catalog's quantizations. Any other
-    /// goes by its nominal bits.
+    /// A tensor's type and bytes, as llama.cpp mixes types in the catalog's quantizations. For any
+    /// other quantization, the bytes follow from its nominal bits.
     fn stored(
         &self,
         quantization: Quantization,
@@ -106,7 +110,8 @@ impl Dimensions {
         layer: u64,
         shape: &[u64],
     ) -> (u32, u64) {
-        let (elements, eighth) = (shape.iter().product(), self.layers / 8);
+        let elements = shape.iter().product();
+        let eighth = self.layers / 8;
         let is_output = part == "output" || (part == "token_embd" && self.tied);
         let has_more_bits = ["attn_v", "attn_qkv", "ffn_down", "ffn_down_exps"].contains(&part)
             && (layer < eighth || layer >= 7 * self.layers / 8 || (layer - eighth) % 3 == 2);
@@ -142,17 +147,21 @@ impl Dimensions {
             Tensor { name: name + ".weight", shape, ggml_type, offset: 0, bytes }
         };
         let table = vec![self.width, self.vocabulary];
-        let outer = [("token_embd", table.clone()), ("output_norm", vec![self.width])].into_iter();
-        let outer = outer.chain((!self.tied).then_some(("output", table)));
-        let mut tensors =
-            Vec::from_iter(outer.map(|(part, shape)| tensor(part.to_owned(), part, 0, shape)));
-        for layer in 0..self.layers {
-            let own = self.tensors_of(layer).into_iter();
-            tensors.extend(
-                own.map(|(part, shape)| tensor(format!("blk.{layer}.{part}"), part, layer, shape)),
-            );
+        let mut outer = vec![("token_embd", table.clone()), ("output_norm", vec![self.width])];
+        if !self.tied {
+            outer.push(("output", table));
         }
-        let key_heads = |layer| self.window_in(layer).map_or(self.key_heads, |own| own.key_heads);
+        let mut tensors = Vec::new();
+        for (part, shape) in outer {
+            tensors.push(tensor(part.to_owned(), part, 0, shape));
+        }
+        for layer in 0..self.layers {
+            for (part, shape) in self.tensors_of(layer) {
+                tensors.push(tensor(format!("blk.{layer}.{part}"), part, layer, shape));
+            }
+        }
+        let key_heads =
+            |layer| self.window_in(layer).map_or(self.key_heads, |window| window.key_heads);
         let mut numbers = vec![
             ("block_count", self.layers),
             ("embedding_length", self.width),
@@ -161,29 +170,29 @@ impl Dimensions {
             ("attention.key_length", self.head_width),
             ("attention.value_length", self.head_width),
         ];
-        numbers.extend(self.window.into_iter().flat_map(|own| {
-            [
-                ("attention.sliding_window", own.tokens),
-                ("attention.sliding_window_pattern", own.every),
-                ("attention.key_length_swa", own.head_width),
-                ("attention.value_length_swa", own.head_width),
-            ]
-        }));
-        numbers.extend(self.recurrent.into_iter().flat_map(|own| {
-            [
-                ("ssm.conv_kernel", own.kernel),
-                ("ssm.inner_size", own.heads * own.state),
-                ("ssm.state_size", own.state),
-                ("ssm.group_count", own.groups),
-            ]
-        }));
-        numbers.extend(self.experts.into_iter().flat_map(|own| {
-            [
-                ("expert_count", own.count),
-                ("expert_used_count", own.used),
-                ("expert_feed_forward_length", own.feed_forward),
-            ]
-        }));
+        if let Some(window) = self.window {
+            numbers.extend([
+                ("attention.sliding_window", window.tokens),
+                ("attention.sliding_window_pattern", window.every),
+                ("attention.key_length_swa", window.head_width),
+                ("attention.value_length_swa", window.head_width),
+            ]);
+        }
+        if let Some(recurrent) = self.recurrent {
+            numbers.extend([
+                ("ssm.conv_kernel", recurrent.kernel),
+                ("ssm.inner_size", recurrent.heads * recurrent.state),
+                ("ssm.state_size", recurrent.state),
+                ("ssm.group_count", recurrent.groups),
+            ]);
+        }
+        if let Some(experts) = self.experts {
+            numbers.extend([
+                ("expert_count", experts.count),
+                ("expert_used_count", experts.used),
+                ("expert_feed_forward_length", experts.feed_forward),
+            ]);
+        }
         let mut numbers =
             HashMap::from_iter(numbers.into_iter().map(|(key, number)| (key, vec![number])));
         numbers.insert("attention.head_count_kv", (0..self.layers).map(key_heads).collect());

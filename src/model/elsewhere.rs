@@ -11,8 +11,8 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use super::{
+    file_names::{in_quantization, is_model},
     gguf,
-    spec::{self, in_quantization},
 };
 use crate::read::read_json_text;
 
@@ -44,7 +44,8 @@ fn hub_repositories() -> impl Iterator<Item = (String, PathBuf)> {
 pub struct Snapshot(PathBuf);
 
 impl Snapshot {
-    /// The pinned revision first, then that of `main`, then the others.
+    /// Lists a repository's snapshots: the pinned revision first, then that of `main`, then the
+    /// others.
     pub fn all_of(repository: &str, pinned: Option<&str>) -> Vec<Self> {
         let Some((_, folder)) =
             hub_repositories().find(|(name, _)| name.eq_ignore_ascii_case(repository))
@@ -85,8 +86,14 @@ impl Snapshot {
     }
 }
 
-/// Each model's name, as `ollama list` shows it, and its manifest.
-fn ollama_manifests() -> impl Iterator<Item = (String, PathBuf, PathBuf)> {
+struct OllamaModel {
+    /// The name as `ollama list` shows it.
+    name: String,
+    manifest: PathBuf,
+    store: PathBuf,
+}
+
+fn ollama_models() -> impl Iterator<Item = OllamaModel> {
     let usual = env::home_dir()
         .into_iter()
         .chain([PathBuf::from("/usr/share/ollama")])
@@ -101,7 +108,7 @@ fn ollama_manifests() -> impl Iterator<Item = (String, PathBuf, PathBuf)> {
                 [tag, model, owner] => format!("{owner}/{model}:{tag}"),
                 _ => return None,
             };
-            Some((name, manifest, store.clone()))
+            Some(OllamaModel { name, manifest, store: store.clone() })
         })
     })
 }
@@ -109,20 +116,17 @@ fn ollama_manifests() -> impl Iterator<Item = (String, PathBuf, PathBuf)> {
 /// The GGUF file of a model in Ollama's store.
 pub fn ollama_weights(name: &str) -> Option<Result<PathBuf>> {
     let name = if name.contains(':') { name.to_owned() } else { format!("{name}:latest") };
-    let (_, manifest, store) =
-        ollama_manifests().find(|(known, ..)| known.eq_ignore_ascii_case(&name))?;
+    let OllamaModel { manifest, store, .. } =
+        ollama_models().find(|model| model.name.eq_ignore_ascii_case(&name))?;
     let read = || {
         let json: Value = serde_json::from_str(&read_json_text(&manifest, 1)?)?;
         let mut layers = json["layers"].as_array().into_iter().flatten();
         let model = layers.find(|layer| layer["mediaType"] == "application/vnd.ollama.image.model");
         let digest = model
             .and_then(|layer| layer["digest"].as_str()?.strip_prefix("sha256:"))
-            .filter(|digest| is_digest(digest));
-        anyhow::Ok(
-            store
-                .join("blobs")
-                .join(format!("sha256-{}", digest.context("it names no GGUF weights")?)),
-        )
+            .filter(|digest| is_digest(digest))
+            .context("it names no GGUF weights")?;
+        anyhow::Ok(store.join("blobs").join(format!("sha256-{digest}")))
     };
     Some(read().with_context(|| format!("cannot use {}", manifest.display())))
 }
@@ -131,7 +135,8 @@ fn is_digest(text: &str) -> bool {
     text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Both programs keep a large file in a folder `blobs`, under its SHA-256.
+/// The SHA-256 that a file's real name promises. Hugging Face and Ollama both keep a large file in
+/// a folder `blobs`, under its digest.
 pub fn promised_digest(path: &Path) -> Option<String> {
     let blob = path
         .canonicalize()
@@ -150,17 +155,17 @@ pub struct Listed {
     pub path: PathBuf,
 }
 
-/// Every GGUF model of either program. A split one is listed by its first file.
+/// Lists every GGUF model in the Hugging Face cache and in Ollama's store. A split model is listed
+/// by its first file.
 pub fn list() -> Vec<Listed> {
     let in_cache = hub_repositories().flat_map(|(name, folder)| {
-        let is_model = |path: &PathBuf| {
-            spec::is_model(&path.to_string_lossy()) && gguf::shards(path)[0] == *path
-        };
+        let is_first_file =
+            |path: &PathBuf| is_model(&path.to_string_lossy()) && gguf::shards(path)[0] == *path;
         files_under(&folder.join("snapshots"))
-            .filter(is_model)
+            .filter(is_first_file)
             .map(move |path| (name.clone(), path))
     });
-    let in_ollama = ollama_manifests().filter_map(|(name, ..)| {
+    let in_ollama = ollama_models().filter_map(|OllamaModel { name, .. }| {
         Some((format!("{OLLAMA_PREFIX}{name}"), ollama_weights(&name)?.ok()?))
     });
     let listed = |(model, path): (String, PathBuf)| Listed {

@@ -1,3 +1,5 @@
+//! Computes the SHA-256 of a large file, and shows the progress.
+
 use std::{
     fs::File,
     io::{BufRead, BufReader},

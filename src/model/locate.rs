@@ -15,7 +15,7 @@ use crate::digest;
 #[derive(Clone)]
 pub struct Located {
     pub path: PathBuf,
-    /// Where it lies in the store, which knows its digests.
+    /// The repository of the store that holds the model and knows its digests, if there is one.
     pub repo: Option<Repository>,
 }
 
@@ -33,7 +33,8 @@ impl Located {
         self.read(Repository::verify)
     }
 
-    /// Takes the store's word for its digests, and so reads only files outside it to their end.
+    /// Identifies the weights by the digests that the store lists. Only files outside the store are
+    /// read to their end.
     pub fn as_listed(&self) -> Result<Weights> {
         self.read(|repo, name| Ok(repo.listed(name)?.sha256.clone()))
     }
@@ -44,9 +45,8 @@ impl Located {
             anyhow::Ok(path.strip_prefix(&repo.folder)?.to_string_lossy().replace('\\', "/"))
         };
         let mut weights = Weights::read(&self.path, |file| digest(repo, &name(file)?))?;
-        if let Some(derived) =
-            repo.manifest.files.get(&name(&self.path)?).and_then(|file| file.derived.clone())
-        {
+        let stored = repo.manifest.files.get(&name(&self.path)?);
+        if let Some(derived) = stored.and_then(|file| file.derived.clone()) {
             weights.summary.source_sha256 = Some(derived.source_sha256);
             weights.summary.imatrix_sha256 = derived.imatrix_sha256;
         }
@@ -69,7 +69,7 @@ fn verify_outside(path: &Path) -> Result<String> {
 
 /// The places that may hold a model: the user's own path, or the store and then the cache.
 pub struct Places {
-    own: Option<Located>,
+    user_path: Option<Located>,
     repo: Option<Repository>,
     snapshots: Vec<Snapshot>,
 }
@@ -78,10 +78,10 @@ impl Places {
     pub fn of(spec: &Spec) -> Result<Self> {
         Ok(match &spec.source {
             Source::Gguf(path) | Source::Safetensors(path) => {
-                Self { own: Some(Located::outside(path)), repo: None, snapshots: Vec::new() }
+                Self { user_path: Some(Located::outside(path)), repo: None, snapshots: Vec::new() }
             }
             Source::Hub { repository, entry } => Self {
-                own: None,
+                user_path: None,
                 repo: Some(Store::from_environment()?.repository(repository)?),
                 snapshots: Snapshot::all_of(
                     repository,
@@ -103,23 +103,23 @@ impl Places {
     }
 
     pub fn safetensors(&self) -> Option<Located> {
-        let stored =
-            self.repo.iter().find(|repo| repo.has_safetensors()).map(|repo| Located::on(repo, ""));
-        self.own
-            .clone()
-            .filter(|own| own.path.is_dir())
-            .or(stored)
-            .or_else(|| self.in_cache(Snapshot::safetensors))
+        let stored = self
+            .repo
+            .as_ref()
+            .filter(|repo| repo.has_safetensors())
+            .map(|repo| Located::on(repo, ""));
+        let user_folder = self.user_path.clone().filter(|located| located.path.is_dir());
+        user_folder.or(stored).or_else(|| self.in_cache(Snapshot::safetensors))
     }
 
-    /// Whether that quantization is here, or can be derived with no download.
+    /// Whether a quantization is on this machine, or can be derived with no download.
     pub fn can_give(&self, quantization: &str) -> bool {
         self.gguf(quantization).or_else(|| self.unquantized()).is_some()
     }
 
-    /// What a quantization can be derived from.
+    /// The weights that a quantization can be derived from.
     pub fn unquantized(&self) -> Option<Located> {
         let float = || Quantization::FLOATS.iter().find_map(|float| self.gguf(float.name));
-        self.own.clone().or_else(|| self.safetensors()).or_else(float)
+        self.user_path.clone().or_else(|| self.safetensors()).or_else(float)
     }
 }

@@ -1,4 +1,9 @@
 //! Models as files: the catalog, the store, fetching, converting, and chat templates.
+//!
+//! A `Spec` is the parsed text of `--model`. `Places` looks for that model at the user's path, in
+//! the `Store` (one `Repository` for each source) and in other programs' caches, and gives a
+//! `Located` path. Reading and hashing its files gives `Weights`, which an engine loads. `convert`
+//! turns safetensors into GGUF, and `gguf` reads and writes that format.
 
 pub mod catalog;
 pub mod convert;
@@ -6,6 +11,7 @@ mod dimensions;
 pub mod elsewhere;
 #[cfg(feature = "fetch")]
 pub mod fetch;
+mod file_names;
 pub mod gguf;
 mod hashing;
 mod imatrix;

@@ -1,4 +1,4 @@
-//! The bundled prompts. A released one stays, so that a run which began with it can be resumed.
+//! The bundled prompts. A released prompt stays, so that a run which began with it can be resumed.
 
 pub fn text(name: &str) -> Option<&'static str> {
     Some(match name {

@@ -1,3 +1,5 @@
+//! The GGUF file types, and which of them airgauge can derive.
+
 use anyhow::{Context, Result};
 
 /// A GGUF file type.
@@ -33,14 +35,14 @@ impl Quantization {
     pub const F16: Self = Self::new(DERIVABLE[1]);
     pub const BF16: Self = Self::new(DERIVABLE[2]);
 
-    /// The best source for a quantization comes first.
+    /// The float types, with the best source for a quantization first.
     pub const FLOATS: [Self; 3] = [Self::BF16, Self::F32, Self::F16];
 
     const fn new((name, file_type): (&'static str, u32)) -> Self {
         Self { name, file_type }
     }
 
-    /// One that airgauge can make from unquantized weights.
+    /// Looks up a quantization that airgauge can make from unquantized weights.
     pub fn derivable(name: &str) -> Result<Self> {
         let known = DERIVABLE
             .into_iter()
@@ -57,7 +59,8 @@ impl Quantization {
         all.find(|known| u64::from(known.file_type) == file_type)
     }
 
-    /// About how many a weight takes, scales included, before any file is there to measure.
+    /// Estimates the bits that one weight takes, scales included, for when there is no file to
+    /// measure.
     pub fn nominal_bits(self) -> f64 {
         let digits: String = self
             .name

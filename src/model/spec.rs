@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub(super) use super::file_names::{in_quantization, is_model};
 use super::{
     catalog::{self, Entry},
     elsewhere,
@@ -12,12 +13,12 @@ use crate::{read::exists, text::suggestion};
 
 #[derive(Debug)]
 pub struct Spec {
-    /// For people, and free of local paths. It does not include the quantization.
+    /// The model's name for people, with no local path and no quantization.
     pub name: String,
     pub source: Source,
-    /// The one that the user named.
+    /// The quantization that the user named.
     pub quantization: Option<String>,
-    /// An importance matrix to derive it with.
+    /// An importance matrix to derive the quantization with.
     pub imatrix: Option<PathBuf>,
 }
 
@@ -29,8 +30,8 @@ pub enum Source {
 }
 
 impl Spec {
-    /// A catalog name, `owner/repo`, a GGUF file or a safetensors folder, then `:QUANT` or not;
-    /// or the name of a model in Ollama's store.
+    /// Parses a catalog name, `owner/repo`, a GGUF file or a safetensors folder, each with an
+    /// optional `:QUANT`, or the name of a model in Ollama's store.
     pub fn parse(text: &str) -> Result<Self> {
         let in_ollama = |name: &str| {
             let path = elsewhere::ollama_weights(name)?;
@@ -103,44 +104,10 @@ impl Spec {
     }
 }
 
-/// Safe as one part of a path or a URL.
+/// Whether a name is safe as one part of a path or a URL.
 pub(super) fn is_plain_name(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && text.chars().all(|next| next.is_ascii_alphanumeric() || "._-".contains(next))
-}
-
-/// A projector, a matrix or a draft model has a quantization in its name too. The list is llama.cpp's.
-pub(super) fn is_model(file: &str) -> bool {
-    let file = file.rsplit(['/', '\\']).next().unwrap_or(file).to_lowercase();
-    let helpers = ["mmproj", "imatrix", "mtp-", "eagle3-", "dflash-", "dspark-"];
-    file.ends_with(".gguf") && !helpers.iter().any(|helper| file.contains(helper))
-}
-
-/// The models among these files that are in this quantization, the shortest name first.
-/// Where any name ends in it, those that only have it inside do not count.
-pub(super) fn in_quantization<T>(
-    files: impl IntoIterator<Item = T>,
-    name: impl Fn(&T) -> &str,
-    quantization: &str,
-) -> Vec<T> {
-    let ends_so = |file: &T| {
-        let file = name(file).rsplit(['/', '\\']).next()?.to_uppercase();
-        let stem = file.strip_suffix(".GGUF").filter(|_| is_model(&file))?;
-        let stem = super::gguf::split_shard_name(stem).map_or(stem, |shard| shard.0);
-        let sides = stem
-            .match_indices(quantization)
-            .map(|(at, _)| (&stem[..at], &stem[at + quantization.len()..]));
-        let is_whole = |(before, after): &(&str, &str)| {
-            (before.is_empty() || before.ends_with(['-', '.', '_']))
-                && (after.is_empty() || after.starts_with(['-', '.']))
-        };
-        sides.filter(is_whole).map(|(_, after)| after.is_empty()).max()
-    };
-    let mut found =
-        Vec::from_iter(files.into_iter().filter_map(|file| Some((ends_so(&file)?, file))));
-    let any_ends_so = found.iter().any(|(ends_so, _)| *ends_so);
-    found.sort_by_key(|(_, file)| name(file).len());
-    found.into_iter().filter(|(ends_so, _)| *ends_so == any_ends_so).map(|(_, file)| file).collect()
 }
 
 #[cfg(test)]
@@ -154,32 +121,5 @@ mod tests {
         assert_eq!(full_name("HuggingFaceTB/SmolLM2-135M-Instruct:q4_0"), "smollm2-135m:Q4_0");
         let source = Spec::parse("gemma-4-31b:Q8_0").unwrap().source;
         assert!(matches!(source, Source::Hub { repository, .. } if repository.starts_with("ggml")));
-    }
-
-    #[test]
-    fn a_quantization_matches_whole_names_only() {
-        let names_quantization =
-            |file: &str, wanted| in_quantization([file], |file| file, wanted) == [file];
-        assert!(names_quantization("gemma-4-31B_q4_0-it.gguf", "Q4_0"));
-        assert_eq!(
-            in_quantization(
-                ["a-Q4_0-x.gguf", "a-UD-Q4_0.gguf", "a-Q4_0.gguf"],
-                |file| file,
-                "Q4_0"
-            ),
-            ["a-Q4_0.gguf", "a-UD-Q4_0.gguf"]
-        );
-        assert!(names_quantization("BF16/m-BF16-00001-of-00002.gguf", "BF16"));
-        assert!(names_quantization("gemma-4-31B_q4_0.gguf", "Q4_0"));
-        for other in [
-            "m-BF16.gguf",
-            "mmproj-F16.gguf",
-            "m-F16.json",
-            "eagle3-m-F16.gguf",
-            "a/dspark-m-F16.gguf",
-            "m-F16_K.gguf",
-        ] {
-            assert!(!names_quantization(other, "F16"), "{other}");
-        }
     }
 }

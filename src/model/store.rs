@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{hash_file, spec::in_quantization};
+use super::{file_names::in_quantization, hash_file};
 use crate::{
     digest,
     machine::files,
@@ -26,7 +26,7 @@ pub struct Store {
 }
 
 impl Store {
-    /// `AIRGAUGE_HOME`, or `.airgauge` in the user's home.
+    /// Opens the store at `AIRGAUGE_HOME`, or else at `.airgauge` in the user's home.
     pub fn from_environment() -> Result<Self> {
         let chosen = std::env::var_os("AIRGAUGE_HOME").filter(|home| !home.is_empty());
         let home =
@@ -41,7 +41,8 @@ impl Store {
         )
     }
 
-    /// Those that can be read, and why each of the others cannot.
+    /// Returns the readable repositories that hold files, and an error message for each unreadable
+    /// one.
     pub fn repositories(&self) -> Result<(Vec<Repository>, Vec<String>)> {
         let models = self.home.join("models");
         if !exists(&models)? {
@@ -52,21 +53,25 @@ impl Store {
         let mut folders: Vec<PathBuf> =
             folders.with_context(|| format!("cannot read {}", models.display()))?;
         folders.sort();
-        let (mut whole, mut faults) = (Vec::new(), Vec::new());
+        let mut readable = Vec::new();
+        let mut faults = Vec::new();
         for folder in folders {
             match Repository::read(folder, "") {
-                Ok(repo) => whole.extend((!repo.manifest.files.is_empty()).then_some(repo)),
+                Ok(repo) if repo.manifest.files.is_empty() => {}
+                Ok(repo) => readable.push(repo),
                 Err(error) => faults.push(format!("{error:#}")),
             }
         }
-        Ok((whole, faults))
+        Ok((readable, faults))
     }
 
-    /// The same, with a warning for each that cannot.
+    /// Returns the readable repositories that hold files, and warns of each unreadable one.
     pub fn readable_repositories(&self) -> Result<Vec<Repository>> {
-        let (whole, faults) = self.repositories()?;
-        faults.iter().for_each(|fault| eprintln!("warning: {fault}"));
-        Ok(whole)
+        let (readable, faults) = self.repositories()?;
+        for fault in faults {
+            eprintln!("warning: {fault}");
+        }
+        Ok(readable)
     }
 }
 
@@ -108,10 +113,11 @@ impl Repository {
         repository.to_lowercase().replace('/', "--")
     }
 
-    /// Whether the store keeps a file of its own under this name.
-    pub fn is_own_file(name: &str) -> bool {
-        [MANIFEST, LOCK].iter().any(|own| own.eq_ignore_ascii_case(name))
+    /// Whether the store reserves this name for its manifest or its lock.
+    pub fn is_reserved_name(name: &str) -> bool {
+        [MANIFEST, LOCK].iter().any(|reserved| reserved.eq_ignore_ascii_case(name))
     }
+
     fn read(folder: PathBuf, repository: &str) -> Result<Self> {
         let path = folder.join(MANIFEST);
         if !exists(&path)? {
@@ -134,7 +140,8 @@ impl Repository {
         Ok(Self { folder, manifest })
     }
 
-    /// Waits until no other process writes here, and reads what it wrote. Dropping the file unlocks.
+    /// Waits until no other process writes to the repository, and reads the manifest again.
+    /// Dropping the returned file releases the lock.
     pub fn lock(&mut self) -> Result<File> {
         let path = self.folder.join(LOCK);
         let lock = || -> Result<File> {
@@ -168,7 +175,7 @@ impl Repository {
         let _lock = self.lock()?;
         let mut names = Vec::from_iter(self.manifest.files.keys().cloned());
         if let Some(quantization) = quantization {
-            // No search for a quantization finds those that a matrix guided.
+            // A search by quantization misses the files that an importance matrix guided.
             let is_guided = |name: &&String| {
                 let derived = self.manifest.files[*name].derived.as_ref();
                 derived.is_some_and(|derived| derived.imatrix_sha256.is_some())
@@ -199,7 +206,8 @@ impl Repository {
         if self.manifest.files.is_empty() {
             self.manifest.revision = None;
         }
-        self.save().map(|()| removed)
+        self.save()?;
+        Ok(removed)
     }
 
     /// The first file of the GGUF model in this quantization, if it is here.

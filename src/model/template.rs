@@ -1,6 +1,6 @@
 //! A model's own Jinja chat template, rendered as `transformers` renders it.
 
-use std::{io, path::Path};
+use std::{io, path::Path, sync::LazyLock};
 
 use anyhow::{Context, Result};
 use minijinja::{
@@ -8,27 +8,26 @@ use minijinja::{
     syntax::SyntaxConfig,
     value::{Kwargs, Serde},
 };
+use regex::Regex;
 use serde::Serialize;
 use serde_json::ser::{Formatter, PrettyFormatter};
 
 use crate::read::{pattern, read_text};
-use regex::Regex;
-use std::sync::LazyLock;
 
 /// Some templates print today's date, which would make a run unrepeatable tomorrow.
 pub const DATE: jiff::civil::Date = jiff::civil::date(2026, 1, 1);
 
-/// Real templates take a few thousand steps.
+/// The most steps that a template may take. Real templates take a few thousand.
 const FUEL: u64 = 1_000_000;
 
-/// About twenty macros within each other, which the smallest stack holds.
+/// This depth allows about twenty nested macros, which the smallest stack holds.
 const MAX_RECURSION: usize = 120;
 const MAX_MIB: u64 = 1;
 
 static GENERATION: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(\{%[-+]?\s*(?:end)?)generation(\s*[-+]?%\})"));
 
-/// A user's own template. Jinja reads every kind of line end as `\n`.
+/// Reads a user's template. Every kind of line end becomes `\n`, as in Jinja.
 pub fn read(path: &Path) -> Result<String> {
     let read = || anyhow::Ok(read_text(path, MAX_MIB)?.replace("\r\n", "\n").replace('\r', "\n"));
     read().with_context(|| format!("cannot use the template {}", path.display()))
@@ -62,7 +61,8 @@ fn refusal(cause: impl ToString) -> Error {
     Error::new(ErrorKind::InvalidOperation, cause.to_string())
 }
 
-/// Python's `json.dumps`. The built-in filter escapes HTML and leaves out the spaces.
+/// Writes JSON as Python's `json.dumps` does. The built-in filter escapes HTML and leaves out the
+/// spaces.
 fn to_json(value: &Value, options: Kwargs) -> Result<String, Error> {
     fn write(value: &Value, formatter: impl Formatter) -> Result<String, Error> {
         let mut writer = serde_json::Serializer::with_formatter(Vec::new(), formatter);

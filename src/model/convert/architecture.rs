@@ -13,16 +13,25 @@ pub enum Architecture {
 }
 
 pub(super) struct Traits {
-    /// The same in `config.json` and in GGUF.
+    /// The architecture's name, which is the same in `config.json` and in GGUF.
     pub name: &'static str,
     /// Whether llama.cpp rotates adjacent pairs of Q and K, where `transformers` rotates halves.
     pub interleaves: bool,
-    /// Tensors beside a layer's usual nine, by their names in safetensors and in GGUF.
-    pub tensors: &'static [(&'static str, &'static str, Width)],
-    /// Numbers that it needs from `config.json`, and their keys in GGUF.
+    /// The tensors that a layer has beside the usual nine.
+    pub tensors: &'static [ExtraTensor],
+    /// The keys of the extra numbers that the architecture needs, in `config.json` and in GGUF.
     pub scales: &'static [(&'static str, &'static str)],
-    /// Every so many layers have no RoPE. llama.cpp has this fixed.
+    /// One layer in every so many has no RoPE. llama.cpp has this step fixed.
     pub no_rope_step: Option<usize>,
+}
+
+/// A one-dimensional tensor that only some architectures have in each layer.
+pub(super) struct ExtraTensor {
+    /// The tensor's name in safetensors.
+    pub from: &'static str,
+    /// The tensor's name in GGUF.
+    pub to: &'static str,
+    pub width: Width,
 }
 
 #[derive(Clone, Copy)]
@@ -32,14 +41,14 @@ pub(super) enum Width {
     Head,
 }
 
-const BIASES: [(&str, &str, Width); 3] = [
-    ("self_attn.q_proj.bias", "attn_q.bias", Width::Queries),
-    ("self_attn.k_proj.bias", "attn_k.bias", Width::Keys),
-    ("self_attn.v_proj.bias", "attn_v.bias", Width::Keys),
+const BIASES: [ExtraTensor; 3] = [
+    ExtraTensor { from: "self_attn.q_proj.bias", to: "attn_q.bias", width: Width::Queries },
+    ExtraTensor { from: "self_attn.k_proj.bias", to: "attn_k.bias", width: Width::Keys },
+    ExtraTensor { from: "self_attn.v_proj.bias", to: "attn_v.bias", width: Width::Keys },
 ];
-const HEAD_NORMS: [(&str, &str, Width); 2] = [
-    ("self_attn.q_norm", "attn_q_norm", Width::Head),
-    ("self_attn.k_norm", "attn_k_norm", Width::Head),
+const HEAD_NORMS: [ExtraTensor; 2] = [
+    ExtraTensor { from: "self_attn.q_norm", to: "attn_q_norm", width: Width::Head },
+    ExtraTensor { from: "self_attn.k_norm", to: "attn_k_norm", width: Width::Head },
 ];
 const SCALES: [(&str, &str); 4] = [
     ("attention_multiplier", "attention.scale"),
@@ -53,15 +62,22 @@ impl Architecture {
         [Self::Llama, Self::Qwen2, Self::Qwen3, Self::Granite, Self::SmolLm3];
 
     pub(super) fn traits(self) -> Traits {
-        #[rustfmt::skip]
-        let (name, interleaves, tensors, scales, no_rope_step) = match self {
-            Self::Llama =>   ("llama",   true,  &[][..],         &[][..],     None),
-            Self::Qwen2 =>   ("qwen2",   false, &BIASES[..],     &[][..],     None),
-            Self::Qwen3 =>   ("qwen3",   false, &HEAD_NORMS[..], &[][..],     None),
-            Self::Granite => ("granite", true,  &[][..],         &SCALES[..], None),
-            Self::SmolLm3 => ("smollm3", true,  &[][..],         &[][..],     Some(4)),
+        let llama = Traits {
+            name: "llama",
+            interleaves: true,
+            tensors: &[],
+            scales: &[],
+            no_rope_step: None,
         };
-        Traits { name, interleaves, tensors, scales, no_rope_step }
+        match self {
+            Self::Llama => llama,
+            Self::Qwen2 => Traits { name: "qwen2", interleaves: false, tensors: &BIASES, ..llama },
+            Self::Qwen3 => {
+                Traits { name: "qwen3", interleaves: false, tensors: &HEAD_NORMS, ..llama }
+            }
+            Self::Granite => Traits { name: "granite", scales: &SCALES, ..llama },
+            Self::SmolLm3 => Traits { name: "smollm3", no_rope_step: Some(4), ..llama },
+        }
     }
 
     pub fn name(self) -> &'static str {

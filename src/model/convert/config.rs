@@ -20,7 +20,7 @@ pub struct Config {
     llama3_rope: Option<Llama3Rope>,
 }
 
-/// Slows the slowest rotations down, to stretch the context.
+/// Llama 3's RoPE scaling, which slows the slowest rotations down to stretch the context.
 #[derive(Deserialize)]
 struct Llama3Rope {
     factor: f64,
@@ -41,7 +41,7 @@ pub struct Sizes {
     pub max_position_embeddings: u32,
     rms_norm_eps: f64,
     rope_theta: Option<f64>,
-    /// Llama 3's. Any other kind is refused.
+    /// Only Llama 3's kind of scaling is accepted.
     rope_scaling: Option<Value>,
     /// Where newer versions of `transformers` put the RoPE settings.
     rope_parameters: Option<Value>,
@@ -52,7 +52,7 @@ pub struct Sizes {
 pub struct Placed {
     pub stored: Stored,
     pub name: String,
-    /// For a Q or K that is interleaved, the rows of one head.
+    /// The number of rows in one head, if the tensor is a Q or K whose rows are interleaved.
     pub interleave_rows: Option<usize>,
 }
 
@@ -148,7 +148,8 @@ impl Sizes {
 }
 
 impl Config {
-    /// What llama.cpp divides each rotation's frequency by, as its tensor `rope_freqs`.
+    /// The divisor of each rotation's frequency, which llama.cpp reads from the tensor
+    /// `rope_freqs`.
     pub fn rope_factors(&self) -> Option<Vec<f32>> {
         let Llama3Rope {
             factor,
@@ -183,10 +184,8 @@ impl Config {
             ("rope.dimension_count", Number(self.sizes.head_size())),
             ("rope.freq_base", Float(self.sizes.rope_theta() as f32)),
         ];
-        let (name, scales) = (
-            self.architecture.name(),
-            self.scales.iter().map(|(key, scale)| (*key, Float(*scale))),
-        );
+        let name = self.architecture.name();
+        let scales = self.scales.iter().map(|(key, scale)| (*key, Float(*scale)));
         let settings =
             settings.into_iter().chain(scales).map(|(key, value)| (format!("{name}.{key}"), value));
         [("general.architecture".to_owned(), Text(name.to_owned()))]
@@ -232,7 +231,7 @@ impl Config {
             * u64::from(self.sizes.head_size())
     }
 
-    /// Gives every tensor its GGUF name. One that is missing, misshapen or unknown is an error.
+    /// Gives every tensor its GGUF name. A missing, misshapen or unknown tensor is an error.
     pub fn place(&self, stored: Vec<Stored>) -> Result<Vec<Placed>> {
         let mut stored: BTreeMap<_, _> =
             stored.into_iter().map(|tensor| (tensor.name.clone(), tensor)).collect();
@@ -251,7 +250,8 @@ impl Config {
             let interleave_rows = is_rotated.then_some(self.sizes.head_size() as usize);
             placed.push(Placed { stored: tensor, name: to, interleave_rows });
         }
-        // Both are copies: of the embeddings where they are tied, and of what RoPE computes.
+        // Two kinds of tensor are only copies: `lm_head` of tied embeddings, and `inv_freq` of what
+        // RoPE computes.
         stored.retain(|name, _| name != "lm_head.weight" && !name.ends_with("rotary_emb.inv_freq"));
         if let Some(name) = stored.keys().next() {
             bail!("the tensor {name:?} has no place in a {} model", self.architecture.name());
@@ -261,17 +261,12 @@ impl Config {
 
     /// Each tensor's name in safetensors and in GGUF, and its shape.
     pub fn layout(&self) -> Vec<(String, String, Vec<u64>)> {
-        let [tokens, hidden, inner, head] = [
-            self.sizes.vocab_size,
-            self.sizes.hidden_size,
-            self.sizes.intermediate_size,
-            self.sizes.head_size(),
-        ]
-        .map(u64::from);
-        let (queries, keys) = (
-            head * u64::from(self.sizes.num_attention_heads),
-            head * u64::from(self.sizes.key_heads()),
-        );
+        let tokens = u64::from(self.sizes.vocab_size);
+        let hidden = u64::from(self.sizes.hidden_size);
+        let inner = u64::from(self.sizes.intermediate_size);
+        let head = u64::from(self.sizes.head_size());
+        let queries = head * u64::from(self.sizes.num_attention_heads);
+        let keys = head * u64::from(self.sizes.key_heads());
         let mut layout = vec![
             ("model.embed_tokens".into(), "token_embd".into(), vec![tokens, hidden]),
             ("model.norm".into(), "output_norm".into(), vec![hidden]),
@@ -290,18 +285,14 @@ impl Config {
             ("mlp.up_proj", "ffn_up", vec![inner, hidden]),
             ("mlp.down_proj", "ffn_down", vec![hidden, inner]),
         ];
-        let length = |width| match width {
-            Width::Queries => queries,
-            Width::Keys => keys,
-            Width::Head => head,
-        };
-        block.extend(
-            self.architecture
-                .traits()
-                .tensors
-                .iter()
-                .map(|(from, to, width)| (*from, *to, vec![length(*width)])),
-        );
+        for extra in self.architecture.traits().tensors {
+            let length = match extra.width {
+                Width::Queries => queries,
+                Width::Keys => keys,
+                Width::Head => head,
+            };
+            block.push((extra.from, extra.to, vec![length]));
+        }
         for layer in 0..self.sizes.num_hidden_layers {
             layout.extend(block.iter().map(|(from, to, shape)| {
                 (format!("model.layers.{layer}.{from}"), format!("blk.{layer}.{to}"), shape.clone())

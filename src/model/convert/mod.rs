@@ -1,4 +1,8 @@
 //! Reads a folder of safetensors, and converts it to GGUF a few rows at a time.
+//!
+//! A `Checkpoint` is such a folder, checked against its `Config`. The `Architecture` holds what
+//! differs between model families, and `ChatSettings` holds the chat template and its special
+//! tokens.
 
 mod architecture;
 mod config;
@@ -22,7 +26,7 @@ use crate::{progress::Progress, read::read_json_text};
 pub use self::vocabulary::{LLAMA3_SPLITTING, QWEN_SPLITTING};
 pub use self::{architecture::Architecture, config::Config, vocabulary::ChatSettings};
 
-/// The largest vocabularies take about 35.
+/// The largest vocabularies take about 35 MiB.
 const MAX_JSON_MIB: u64 = 128;
 
 /// A folder of weights whose tensors are what its configuration says.
@@ -36,8 +40,8 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub fn open(folder: &Path) -> Result<Self> {
-        let (config, chat) =
-            (Config::read(&folder.join("config.json"))?, ChatSettings::read(folder)?);
+        let config = Config::read(&folder.join("config.json"))?;
+        let chat = ChatSettings::read(folder)?;
         let weight_files = safetensors::files(folder)?;
         let mut stored = Vec::new();
         for file in &weight_files {
@@ -77,7 +81,8 @@ impl Checkpoint {
         let mut progress = Progress::of_bytes(format!("Converting to {}", float.name), 0, total);
 
         let factors = self.config.rope_factors().map(|factors| {
-            let (name, count) = ("rope_freqs.weight".to_owned(), factors.len() as u64);
+            let name = "rope_freqs.weight".to_owned();
+            let count = factors.len() as u64;
             (gguf::TensorInfo { name, shape: vec![count], ggml_type: 0, bytes: 4 * count }, factors)
         });
         let mut write = || -> Result<()> {
@@ -93,7 +98,9 @@ impl Checkpoint {
                 progress.advance(info.bytes);
             }
             if let Some((info, factors)) = &factors {
-                factors.iter().try_for_each(|factor| file.write_all(&factor.to_le_bytes()))?;
+                for factor in factors {
+                    file.write_all(&factor.to_le_bytes())?;
+                }
                 gguf::pad(&mut file, info.bytes)?;
             }
             Ok(file.flush()?)

@@ -13,7 +13,8 @@ use serde::Deserialize;
 
 use crate::model::{Quantization, spec::is_plain_name};
 
-/// Enough for 50,000 tensors in one file. The format allows more, at thirty times the memory.
+/// This limit allows 50,000 tensors in one file. The format allows more, at thirty times the
+/// memory.
 const MAX_HEADER_MIB: u64 = 16;
 const MAX_HEADER_VALUES: usize = 400_000;
 
@@ -34,8 +35,8 @@ pub fn files(folder: &Path) -> Result<Vec<PathBuf>> {
     struct Index {
         weight_map: BTreeMap<String, String>,
     }
-    let (single, index) =
-        (folder.join("model.safetensors"), folder.join("model.safetensors.index.json"));
+    let single = folder.join("model.safetensors");
+    let index = folder.join("model.safetensors.index.json");
     if single.exists() || !index.exists() {
         return Ok(vec![single]);
     }

@@ -27,14 +27,16 @@ pub fn info(tensor: &Placed, float: Quantization) -> TensorInfo {
 }
 
 pub fn copy(tensor: &Placed, float: Quantization, out: &mut impl Write) -> Result<()> {
-    let (stored, float) = (&tensor.stored, written_type(tensor, float));
+    let stored = &tensor.stored;
+    let float = written_type(tensor, float);
     let (columns, rows) = stored.shape.split_last().expect("placed tensors have a shape");
     let row_bytes = (columns * width(stored.float)) as usize;
     let group = tensor.interleave_rows.unwrap_or(1);
 
     let mut file = BufReader::with_capacity(1 << 20, File::open(&stored.file)?);
     file.seek(SeekFrom::Start(stored.offset))?;
-    let (mut read, mut written) = (vec![0; group * row_bytes], Vec::new());
+    let mut read = vec![0; group * row_bytes];
+    let mut written = Vec::new();
     for _ in 0..rows.iter().product::<u64>() / group as u64 {
         file.read_exact(&mut read)?;
         written.clear();
@@ -67,7 +69,7 @@ fn decode(bytes: &[u8], float: Quantization) -> f32 {
     }
 }
 
-/// Whether the value is finite in its new type.
+/// Appends the value in the given float type, and returns whether it is finite in that type.
 fn encode(value: f32, float: Quantization, out: &mut Vec<u8>) -> bool {
     if float.file_type == Quantization::F16.file_type {
         let narrowed = f16::from_f32(value);

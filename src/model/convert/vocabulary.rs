@@ -62,21 +62,23 @@ pub struct ChatSettings {
 
 impl ChatSettings {
     pub fn read(folder: &Path) -> Result<Self> {
-        let (path, template_path) =
-            (folder.join("tokenizer_config.json"), folder.join("chat_template.jinja"));
+        let path = folder.join("tokenizer_config.json");
+        let template_path = folder.join("chat_template.jinja");
         let settings: Value = super::read_json(&path)?;
         let text = |key: &str| {
             settings[key].as_str().or(settings[key]["content"].as_str()).map(String::from)
         };
-        let own_file = template_path.exists().then(|| read_text(&template_path, 1)).transpose();
-        Ok(Self {
-            bos: text("bos_token"),
-            eos: text("eos_token")
-                .with_context(|| format!("{} names no eos_token", path.display()))?,
-            template: own_file
-                .with_context(|| template_path.display().to_string())?
-                .or_else(|| text("chat_template")),
-        })
+        let eos =
+            text("eos_token").with_context(|| format!("{} names no eos_token", path.display()))?;
+        let template = if template_path.exists() {
+            Some(
+                read_text(&template_path, 1)
+                    .with_context(|| template_path.display().to_string())?,
+            )
+        } else {
+            text("chat_template")
+        };
+        Ok(Self { bos: text("bos_token"), eos, template })
     }
 }
 
@@ -103,11 +105,12 @@ pub fn metadata(
         ("tokenizer.ggml.add_bos_token", Metadata::Flag(adds_bos)),
         ("tokenizer.ggml.eos_token_id", end),
     ];
-    metadata.extend(chat.bos.as_ref().and_then(id).map(|id| ("tokenizer.ggml.bos_token_id", id)));
-
-    metadata.extend(
-        chat.template.clone().map(|text| ("tokenizer.chat_template", Metadata::Text(text))),
-    );
+    if let Some(start) = chat.bos.as_ref().and_then(id) {
+        metadata.push(("tokenizer.ggml.bos_token_id", start));
+    }
+    if let Some(template) = &chat.template {
+        metadata.push(("tokenizer.chat_template", Metadata::Text(template.clone())));
+    }
 
     let merges = tokenizer.model.merges.into_iter().map(|merge| match merge {
         Merge::Joined(joined) => joined,
@@ -121,7 +124,7 @@ pub fn metadata(
     Ok(metadata)
 }
 
-/// Whether the tokenizer puts that token before a text. It may add no other.
+/// Whether the tokenizer puts the `bos` token before a text. Adding any other token is an error.
 fn adds_bos(processor: &Value, bos: Option<&str>) -> Result<bool> {
     let parts = |key: &str| processor[key].as_array().map_or(&[][..], Vec::as_slice);
     match (processor["type"].as_str(), parts("single")) {
@@ -163,7 +166,8 @@ impl Tokenizer {
             Some([split, bytes]) if only_merges && splits_by(QWEN_SPLITTING, split, bytes) => {
                 Ok("qwen2")
             }
-            // They split alike. Only the second takes a word whole where it is a token.
+            // `smaug-bpe` and `llama-bpe` split alike, but only `llama-bpe` takes a word whole if
+            // it is a token.
             Some([split, bytes])
                 if self.normalizer.is_null() && splits_by(LLAMA3_SPLITTING, split, bytes) =>
             {

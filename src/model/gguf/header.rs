@@ -12,12 +12,14 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{DEFAULT_ALIGNMENT, MAGIC, bytes_of, value_type};
 
 const MAX_TEXT_BYTES: u64 = 64 << 20;
-/// Of tensors, and of metadata entries. The largest models have a few thousand.
+/// The most tensors, and the most metadata entries. The largest models have a few thousand.
 const MAX_ENTRIES: u64 = 1 << 16;
-/// What holding the header may take, here or in an engine. A large vocabulary takes about 40.
+/// The most memory that a header may take, here or in an engine. A large vocabulary takes about 40
+/// MiB.
 const MAX_MEMORY_MIB: u64 = 128;
 
-/// Longer lists, such as a vocabulary's, are skipped. The others have an item for each layer.
+/// Lists with more items, such as a vocabulary's, are skipped. The lists that matter have an item
+/// for each layer.
 const MAX_KEPT_ITEMS: u64 = 4096;
 
 pub struct Header {
@@ -27,14 +29,15 @@ pub struct Header {
     pub parameters: u64,
     pub file_bytes: u64,
     pub tensor_bytes: u64,
-    /// Where the metadata ends, and where the tensors' data starts.
+    /// The byte at which the metadata ends.
     pub metadata_end: u64,
+    /// The byte at which the tensors' data starts.
     pub data_start: u64,
 }
 
 pub struct Tensor {
     pub name: String,
-    /// Innermost first.
+    /// The sizes of the dimensions, the innermost first.
     pub shape: Vec<u64>,
     pub ggml_type: u32,
     pub offset: u64,
@@ -55,7 +58,8 @@ impl Header {
         }
     }
 
-    /// Of a file that is not here. The numbers are its architecture's.
+    /// Makes up the header of a file that is not on this machine. The keys of `numbers` lack the
+    /// architecture's prefix.
     pub fn supposed(
         numbers: HashMap<&str, Vec<u64>>,
         tensors: Vec<Tensor>,
@@ -77,7 +81,7 @@ impl Header {
         }
     }
 
-    /// The file may end after its header.
+    /// Reads a header without checking that the file holds the tensors' data.
     pub fn read_alone(path: &Path) -> Result<Self> {
         let cannot_read = || format!("cannot read {}", path.display());
         let file = File::open(path).with_context(cannot_read)?;
@@ -106,7 +110,7 @@ impl Header {
         self.numbers(key).first().copied()
     }
 
-    /// A list, or a single number as a list of one.
+    /// The list of numbers under a key. A single number is a list of one.
     pub fn numbers(&self, key: &str) -> &[u64] {
         self.numbers.get(key).map_or(&[], Vec::as_slice)
     }
@@ -118,21 +122,29 @@ impl Header {
         }
         let version = cursor.number(4)?;
         ensure!(matches!(version, 2 | 3), "GGUF version {version} is not 2 or 3");
-        let (tensors, entries) =
-            (cursor.count("tensors", MAX_ENTRIES)?, cursor.count("metadata entries", MAX_ENTRIES)?);
+        let tensor_count = cursor.count("tensors", MAX_ENTRIES)?;
+        let entry_count = cursor.count("metadata entries", MAX_ENTRIES)?;
 
-        let (mut texts, mut numbers) = (HashMap::new(), HashMap::new());
-        for _ in 0..entries {
+        let mut texts = HashMap::new();
+        let mut numbers = HashMap::new();
+        for _ in 0..entry_count {
             let key = cursor.text()?;
             match cursor.number(4)? as u32 {
-                value_type::STRING => drop(texts.insert(key, cursor.text()?)),
-                value_type::ARRAY => drop(numbers.insert(key, cursor.short_list()?)),
-                scalar => drop(numbers.insert(key, vec![cursor.number(scalar_bytes(scalar)?)?])),
+                value_type::STRING => {
+                    texts.insert(key, cursor.text()?);
+                }
+                value_type::ARRAY => {
+                    numbers.insert(key, cursor.short_list()?);
+                }
+                scalar => {
+                    numbers.insert(key, vec![cursor.number(scalar_bytes(scalar)?)?]);
+                }
             }
         }
 
         let metadata_end = cursor.position;
-        let tensors: Vec<Tensor> = (0..tensors).map(|_| cursor.tensor()).collect::<Result<_>>()?;
+        let tensors: Vec<Tensor> =
+            (0..tensor_count).map(|_| cursor.tensor()).collect::<Result<_>>()?;
         let alignment = numbers
             .get("general.alignment")
             .and_then(|list| list.first())
@@ -141,14 +153,13 @@ impl Header {
             cursor.position.checked_next_multiple_of(*alignment).context("bad alignment")?;
         let parameters =
             tensors.iter().map(|tensor| elements(&tensor.shape)).fold(0, u64::saturating_add);
-        let (file_bytes, tensor_bytes) = (cursor.length, cursor.length.saturating_sub(data_start));
         Ok(Self {
             texts,
             numbers,
             tensors,
             parameters,
-            file_bytes,
-            tensor_bytes,
+            file_bytes: cursor.length,
+            tensor_bytes: cursor.length.saturating_sub(data_start),
             metadata_end,
             data_start,
         })
@@ -228,23 +239,28 @@ impl Cursor {
             "the header is corrupt: it claims a text of {length} bytes"
         );
         let text = String::from_utf8_lossy(&self.bytes(length)?).into_owned();
-        self.hold(text.len() as u64).map(|()| text)
+        self.hold(text.len() as u64)?;
+        Ok(text)
     }
 
     fn tensor(&mut self) -> Result<Tensor> {
-        let (name, dimensions) = (self.text()?, self.number(4)?);
+        let name = self.text()?;
+        let dimensions = self.number(4)?;
         ensure!(dimensions <= 4, "the header is corrupt: a tensor has {dimensions} dimensions");
         let shape: Vec<u64> = (0..dimensions).map(|_| self.number(8)).collect::<Result<_>>()?;
-        let (ggml_type, offset) = (self.number(4)? as u32, self.number(8)?);
+        let ggml_type = self.number(4)? as u32;
+        let offset = self.number(8)?;
         let bytes = bytes_of(ggml_type, elements(&shape)).with_context(|| {
             format!("the tensor {name:?} has the type {ggml_type}, which llama.cpp does not know")
         })?;
         Ok(Tensor { name, shape, ggml_type, offset, bytes })
     }
 
-    /// Empty for a long list, and for one of texts.
+    /// Reads a short list of numbers. A long list, or a list of texts, is skipped and comes back
+    /// empty.
     fn short_list(&mut self) -> Result<Vec<u64>> {
-        let (item, count) = (self.number(4)? as u32, self.count("items in a list", 1 << 24)?);
+        let item = self.number(4)? as u32;
+        let count = self.count("items in a list", 1 << 24)?;
         self.hold(count * if item == value_type::STRING { 32 } else { 8 })?;
         if item == value_type::STRING {
             for _ in 0..count {
@@ -255,7 +271,8 @@ impl Cursor {
         }
         let width = scalar_bytes(item)?;
         if count > MAX_KEPT_ITEMS {
-            return self.skip(count * width).map(|()| Vec::new());
+            self.skip(count * width)?;
+            return Ok(Vec::new());
         }
         (0..count).map(|_| self.number(width)).collect()
     }

@@ -1,4 +1,7 @@
 //! The GGUF file format, version 3.
+//!
+//! `Header` reads a file's metadata and its list of `Tensor`s. `write_header` writes them from
+//! `Metadata` and `TensorInfo`. A large model may be split into several files, its `shards`.
 
 mod header;
 mod write;
@@ -54,7 +57,9 @@ pub fn split_shard_name(stem: &str) -> Option<(&str, usize)> {
     let parts: Vec<&str> = stem.rsplitn(4, '-').collect();
     let [count, of, index, name] = parts[..] else { return None };
     let number = |text: &str| text.parse::<usize>().ok().filter(|n| *n > 0 && text.len() == 5);
-    number(index).filter(|_| of.eq_ignore_ascii_case("of"))?;
+    if number(index).is_none() || !of.eq_ignore_ascii_case("of") {
+        return None;
+    }
     Some((name, number(count)?))
 }
 
@@ -71,7 +76,7 @@ mod tests {
     #[test]
     fn the_sizes_of_the_types_are_those_of_ggml() {
         for ggml_type in 0..llama_cpp_sys_2::GGML_TYPE_COUNT {
-            // SAFETY: the type is below the count. One that was removed has no block.
+            // SAFETY: the type is below the count. A type that was removed has no block.
             let theirs = unsafe {
                 let exists = llama_cpp_sys_2::ggml_blck_size(ggml_type) > 0;
                 exists.then(|| llama_cpp_sys_2::ggml_row_size(ggml_type, 512) as u64)

@@ -1,3 +1,5 @@
+//! Writes the header of a GGUF file.
+
 use std::io::{self, Write};
 
 use super::{DEFAULT_ALIGNMENT, MAGIC, value_type};
@@ -16,7 +18,7 @@ pub enum Metadata {
 
 pub struct TensorInfo {
     pub name: String,
-    /// Outermost first, as safetensors has it. GGUF stores the reverse.
+    /// The sizes of the dimensions, the outermost first as in safetensors. GGUF stores the reverse.
     pub shape: Vec<u64>,
     pub ggml_type: u32,
     pub bytes: u64,
@@ -84,12 +86,18 @@ impl Encoder {
             #[cfg(test)]
             Metadata::Raw(value_type, bytes) => self.u32(*value_type).raw(bytes),
             Metadata::Texts(texts) => {
-                let list = self.array(value_type::STRING, texts.len());
-                texts.iter().fold(list, |list, text| list.text(text))
+                self.array(value_type::STRING, texts.len());
+                for text in texts {
+                    self.text(text);
+                }
+                self
             }
             Metadata::Integers(numbers) => {
-                let list = self.array(value_type::I32, numbers.len());
-                numbers.iter().fold(list, |list, number| list.raw(&number.to_le_bytes()))
+                self.array(value_type::I32, numbers.len());
+                for number in numbers {
+                    self.raw(&number.to_le_bytes());
+                }
+                self
             }
         }
     }
