@@ -1,6 +1,7 @@
 //! A tar file in which a name and a size decide every byte but the contents.
 //!
-//! So any other byte that changes is seen, and no entry can be a link or a device.
+//! A change to any byte outside the contents is therefore seen, and no entry can be a link or a
+//! device.
 
 use std::io::{self, BufRead, Read, Write};
 
@@ -38,7 +39,8 @@ fn copy(
     bytes: u64,
     mut advance: impl FnMut(u64),
 ) -> io::Result<String> {
-    let (mut hasher, mut left) = (Sha256::new(), bytes);
+    let mut hasher = Sha256::new();
+    let mut left = bytes;
     while left > 0 {
         let chunk = from.fill_buf()?;
         let chunk = &chunk[..chunk.len().min(usize::try_from(left).unwrap_or(usize::MAX))];
@@ -55,7 +57,7 @@ fn copy(
     Ok(hex::encode(hasher.finalize()))
 }
 
-/// Returns the digest of what it wrote.
+/// Appends one entry, and returns the digest of its contents.
 pub fn append(
     to: &mut dyn Write,
     name: &str,
@@ -65,7 +67,8 @@ pub fn append(
 ) -> io::Result<String> {
     to.write_all(header(name, bytes)?.as_bytes())?;
     let sha256 = copy(contents, to, bytes, advance)?;
-    to.write_all(&[0; BLOCK][..padding(bytes)]).map(|()| sha256)
+    to.write_all(&[0; BLOCK][..padding(bytes)])?;
+    Ok(sha256)
 }
 
 pub fn end(to: &mut dyn Write) -> io::Result<()> {
@@ -75,7 +78,8 @@ pub fn end(to: &mut dyn Write) -> io::Result<()> {
 pub struct Reader<R>(pub R);
 
 impl<R: BufRead> Reader<R> {
-    /// The next entry's name and size. `contents` must be called before the next.
+    /// Reads the next entry's name and size. `contents` must be called before the entry after it is
+    /// read.
     pub fn next(&mut self) -> Result<Option<(String, u64)>> {
         let mut block = [0; BLOCK];
         self.0.read_exact(&mut block).map_err(|error| cut_short(error, "its list of files"))?;
@@ -96,12 +100,13 @@ impl<R: BufRead> Reader<R> {
         let bytes = found.entry_size().ok().filter(|bytes| {
             header(&name, *bytes).is_ok_and(|expected| *expected.as_bytes() == block)
         });
-        bytes
-            .ok_or_else(|| mismatch!("the header of {name} was changed, or is not a plain file's"))
-            .map(|bytes| Some((name, bytes)))
+        let Some(bytes) = bytes else {
+            return Err(mismatch!("the header of {name} was changed, or is not a plain file's"));
+        };
+        Ok(Some((name, bytes)))
     }
 
-    /// Returns their digest.
+    /// Copies the current entry's contents, and returns their digest.
     pub fn contents(
         &mut self,
         name: &str,

@@ -1,6 +1,6 @@
 //! One file that carries the program, models, suites and prompts to a machine with no network.
 //!
-//! It is a tar file: the digests, their signature if any, `bundle.json`, and then the rest.
+//! A bundle is a tar file: the digests, their signature if any, `bundle.json`, and then the rest.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -34,9 +34,9 @@ pub struct Index {
     pub airgauge: String,
     /// What the program runs on, such as `x86_64 linux`.
     pub platform: Option<String>,
-    /// Of all the files but this one and the digests.
+    /// The total size of all files except this index, the digests and their signature.
     pub bytes: u64,
-    /// By repository.
+    /// The models' files, by the name of their repository.
     #[serde(rename = "shelves")]
     pub repositories: BTreeMap<String, BundledRepository>,
 }
@@ -55,7 +55,7 @@ pub fn platform() -> String {
 #[derive(Default)]
 pub struct Bundle {
     index: Index,
-    /// By its name in the bundle, where each file is now.
+    /// The path of each file on this machine, by its name in the bundle.
     files: BTreeMap<String, PathBuf>,
 }
 
@@ -86,9 +86,10 @@ impl Bundle {
         Ok(())
     }
 
-    /// A file, or a folder without what is hidden, linked or secret in it.
+    /// Adds a file or a folder under `folder`. Hidden files, links and secrets within a folder are
+    /// left out.
     pub fn add_under(&mut self, folder: &str, path: &Path) -> Result<()> {
-        // Such as `..`, which has no name of its own.
+        // A path such as `..` has no file name until it is resolved.
         let whole = if path.file_name().is_none() {
             path.canonicalize()
         } else {
@@ -124,21 +125,26 @@ impl Bundle {
         Ok(())
     }
 
-    /// `with_source` adds what the repository gave, from which other quantizations can be derived.
+    /// Adds a model's files. `with_source` also adds the files that were pulled, from which other
+    /// quantizations can be derived.
     pub fn add_model(&mut self, model: &Located, with_source: bool) -> Result<()> {
         let shards =
             if model.path.is_dir() { vec![model.path.clone()] } else { gguf::shards(&model.path) };
-        // A name finds only a repository of the store again.
+        // Only a pulled repository can be found again by its name, so any other model goes in as
+        // plain files.
         let Some(repo) =
             model.repo.as_ref().filter(|repo| !repo.manifest.repository.starts_with("local/"))
         else {
-            return shards.iter().try_for_each(|shard| self.add_under("files", shard));
+            for shard in &shards {
+                self.add_under("files", shard)?;
+            }
+            return Ok(());
         };
         let is_wanted = |(name, file): &(&String, &StoredFile)| {
             shards.contains(&repo.folder.join(name)) || (with_source && file.derived.is_none())
         };
         for (name, file) in repo.manifest.files.iter().filter(is_wanted) {
-            self.add(shelved_name(&repo.manifest.repository, name), &repo.folder.join(name))?;
+            self.add(name_in_bundle(&repo.manifest.repository, name), &repo.folder.join(name))?;
             let bundled =
                 self.index.repositories.entry(repo.manifest.repository.clone()).or_default();
             bundled.revision.clone_from(&repo.manifest.revision);
@@ -147,13 +153,14 @@ impl Bundle {
         Ok(())
     }
 
-    /// Returns each file's name and size.
+    /// Writes the bundle, and returns each file's name and size.
     pub fn write(
         mut self,
         out: &files::Unfinished,
         key: Option<&SecretKey>,
     ) -> Result<BTreeMap<String, u64>> {
-        let (mut sums, mut sizes) = (Sums::default(), BTreeMap::new());
+        let mut sums = Sums::default();
+        let mut sizes = BTreeMap::new();
         for (name, path) in &self.files {
             sums.add(name.clone(), hash_file(path)?)?;
             sizes.insert(name.clone(), path.metadata()?.len());
@@ -178,19 +185,16 @@ impl Bundle {
             for (name, text) in
                 [(SUMS, Some(&listed)), (SIGNATURE, signature.as_ref()), (INDEX, Some(&index))]
             {
-                text.map(|text| {
-                    archive::append(bundle, name, text.len() as u64, text.as_bytes(), drop)
-                })
-                .transpose()?;
+                if let Some(text) = text {
+                    archive::append(bundle, name, text.len() as u64, text.as_bytes(), drop)?;
+                }
             }
             for (name, path) in &self.files {
                 let contents = BufReader::with_capacity(1 << 20, File::open(path)?);
-                let written = archive::append(bundle, name, sizes[name], contents, |bytes| {
-                    progress.advance(bytes)
-                });
-                if written.map_err(|error| io::Error::other(format!("{name}: {error}")))?
-                    != sums.0[name]
-                {
+                let advance = |bytes| progress.advance(bytes);
+                let sha256 = archive::append(bundle, name, sizes[name], contents, advance)
+                    .map_err(|error| io::Error::other(format!("{name}: {error}")))?;
+                if sha256 != sums.0[name] {
                     return Err(io::Error::other(format!(
                         "{} changed while it was read",
                         path.display()
@@ -203,23 +207,26 @@ impl Bundle {
     }
 }
 
-pub(super) fn shelved_name(repository: &str, file: &str) -> String {
+pub(super) fn name_in_bundle(repository: &str, file: &str) -> String {
     format!("models/{}/{file}", Repository::folder_name(repository))
 }
 
 impl Index {
-    /// The models' files must be those that the digests list, since the store will go by this.
+    /// Checks that the models' files are exactly those that the digests list, since the store will
+    /// trust this index.
     pub(super) fn check_against(&self, sums: &Sums) -> Result<()> {
-        let (mut count, mut folders) = (0, BTreeSet::new());
+        let mut count = 0;
+        let mut folders = BTreeSet::new();
         for (repository, bundled) in &self.repositories {
             ensure!(
                 !bundled.files.is_empty() && folders.insert(Repository::folder_name(repository)),
                 "the repository {repository:?} is empty, or is there twice"
             );
             for (file, stored) in &bundled.files {
-                let name = shelved_name(repository, file);
+                let name = name_in_bundle(repository, file);
                 ensure!(
-                    sums.0.get(&name) == Some(&stored.sha256) && !Repository::is_own_file(file),
+                    sums.0.get(&name) == Some(&stored.sha256)
+                        && !Repository::is_reserved_name(file),
                     "{name} is not the file that the store lists"
                 );
                 count += 1;

@@ -25,7 +25,7 @@ use crate::{
 
 const FOLDERS: [&str; 6] = ["bin", "lib", "models", "files", "suites", "prompts"];
 const STAGING_LOCK: &str = "installing.lock";
-/// Enough for 100,000 files.
+/// This limit on the digests and on the index allows 100,000 files.
 const MAX_LIST_BYTES: u64 = 16 << 20;
 
 /// A bundle whose digests and index have been read, and checked against the key.
@@ -37,17 +37,20 @@ pub struct Opened {
 }
 
 fn start_of(path: &Path) -> Option<[u8; 262]> {
+    if !path.is_file() {
+        return None;
+    }
     let mut start = [0; 262];
-    path.is_file()
-        .then(|| File::open(path).and_then(|mut file| file.read_exact(&mut start)).ok())?
-        .map(|()| start)
+    File::open(path).ok()?.read_exact(&mut start).ok()?;
+    Some(start)
 }
 
 pub fn is_ours(path: &Path) -> bool {
     start_of(path).is_some_and(|start| start.starts_with(SUMS.as_bytes()))
 }
 
-/// Also one whose first name is damaged, which is then a mismatch and no other kind of file.
+/// Whether a file is a bundle. Any tar file counts, so that a damaged first name is reported as a
+/// mismatch and not as another kind of file.
 pub fn is_bundle(path: &Path) -> bool {
     is_ours(path) || start_of(path).is_some_and(|start| start.ends_with(b"ustar"))
 }
@@ -83,51 +86,52 @@ impl Opened {
             anyhow::Ok(serde_json::from_value(whole)?)
         };
         let index: Index = parse().context(INDEX)?;
-        if let Some(name) = sums
-            .0
-            .keys()
-            .find(|name| !name.split_once('/').is_some_and(|(folder, _)| FOLDERS.contains(&folder)))
-        {
+        let is_in_store =
+            |name: &str| name.split_once('/').is_some_and(|(folder, _)| FOLDERS.contains(&folder));
+        if let Some(name) = sums.0.keys().find(|name| !is_in_store(name)) {
             return Err(mismatch!("{SUMS} names {name:?}, which is outside the store's folders"));
         }
         index.check_against(&sums).map_err(|error| mismatch!("{error}, by {SUMS}"))?;
         Ok(Self { reader, sums, index, signature })
     }
 
-    /// Reads it to its end, and returns each file's name and size. `to` gives each a place to go.
+    /// Reads the bundle to its end, and returns each file's name and size. `to` opens the
+    /// destination of each file.
     fn stream(
         mut self,
         task: &str,
         to: impl Fn(&str) -> Result<Box<dyn Write>>,
     ) -> Result<BTreeMap<String, u64>> {
-        let (mut sizes, mut left) = (BTreeMap::new(), self.index.bytes);
+        let mut sizes = BTreeMap::new();
+        let mut left = self.index.bytes;
         let mut progress = Progress::of_bytes(task, 0, left);
         while let Some((name, bytes)) = self.reader.next()? {
-            left = left.checked_sub(bytes).filter(|_| self.sums.0.contains_key(&name)).ok_or_else(
-                || mismatch!("{name} is not in {SUMS}, or is larger than {INDEX} says"),
-            )?;
+            if bytes > left || !self.sums.0.contains_key(&name) {
+                return Err(mismatch!("{name} is not in {SUMS}, or is larger than {INDEX} says"));
+            }
+            left -= bytes;
             let sha256 = self
                 .reader
                 .contents(&name, bytes, &mut to(&name)?, |bytes| progress.advance(bytes))?;
             self.sums.check(&name, &sha256)?;
             sizes.insert(name, bytes);
         }
-        self.sums.finish().map(|()| sizes)
+        self.sums.finish()?;
+        Ok(sizes)
     }
 
     pub fn verify(self) -> Result<BTreeMap<String, u64>> {
         self.stream("Checking the bundle", |_| Ok(Box::new(io::sink())))
     }
 
-    /// Only the program may replace a file, so that nothing of the user's is lost.
+    /// Checks that the bundle fits the store. Only the program and its libraries may replace a
+    /// file, so that nothing of the user's is lost.
     fn check_destination(&self, store: &Store) -> Result<()> {
         files::ensure_room(&store.home, self.index.bytes)?;
-        let (ours, theirs) = (platform(), self.index.platform.as_ref());
-        ensure!(
-            theirs.is_none_or(|theirs| *theirs == ours),
-            "its program is for {}, and this is {ours}",
-            theirs.map_or("", String::as_str)
-        );
+        if let Some(theirs) = &self.index.platform {
+            let ours = platform();
+            ensure!(*theirs == ours, "its program is for {theirs}, and this is {ours}");
+        }
         for (name, sha256) in &self.sums.0 {
             let path = store.home.join(name);
             let above = path.ancestors().skip(1).find(|above| above.exists());
@@ -156,7 +160,7 @@ impl Opened {
     }
 }
 
-/// An install that was killed leaves its copies, which may be what fills the disk.
+/// Removes the copies that a killed install left, which may be what fills the disk.
 fn remove_abandoned(home: &Path) -> Result<()> {
     for entry in fs::read_dir(home).into_iter().flatten() {
         let entry = entry?;
@@ -175,7 +179,7 @@ fn remove_abandoned(home: &Path) -> Result<()> {
     Ok(())
 }
 
-/// The store is not touched until all of the bundle has been checked.
+/// Installs a bundle. The store is not touched until all of the bundle has been checked.
 pub fn install(
     path: &Path,
     key: Option<&PublicKey>,
@@ -187,11 +191,11 @@ pub fn install(
     let checked = first.sums.to_text();
     first.verify()?;
 
-    // It is checked again as it is copied: a disk can give other bytes the second time.
+    // The bundle is checked again as it is copied: a disk can give other bytes the second time.
     let mut second = Opened::new(path, key)?;
     ensure!(second.sums.to_text() == checked, "it changed while it was read");
-    let (signature, repositories) =
-        (second.signature, std::mem::take(&mut second.index.repositories));
+    let signature = second.signature;
+    let repositories = std::mem::take(&mut second.index.repositories);
     let staging = fs::create_dir_all(&store.home).and_then(|()| {
         tempfile::Builder::new().prefix(files::UNFINISHED_PREFIX).tempdir_in(&store.home)
     });
@@ -225,7 +229,8 @@ pub fn install(
             .with_context(|| format!("cannot replace {}", libraries.display()))?;
     }
     for name in sizes.keys() {
-        let (from, to) = (staging.path().join(name), store.home.join(name));
+        let from = staging.path().join(name);
+        let to = store.home.join(name);
         let place = || {
             File::options().write(true).open(&from)?.sync_all()?;
             if archive::is_program(name) {

@@ -1,4 +1,9 @@
 //! What crosses the air gap: bundles come in, publications go out, and both can be signed.
+//!
+//! A `bundle::Bundle` writes a tar file that starts with `Sums`, the digests of its files.
+//! `install::Opened` checks such a file, and `install` puts its contents into the model store.
+//! `publish` picks what may leave from a run, and `proof` signs and verifies runs and files with
+//! the keys of `signing`. A check that fails is a `Mismatch`.
 
 mod archive;
 pub mod bundle;

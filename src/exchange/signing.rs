@@ -11,12 +11,13 @@ use crate::read::read_text;
 
 pub const ENDING: &str = "minisig";
 
-/// Instead of asking at the terminal. An empty one makes a key with no password.
+/// This variable gives the password in place of the terminal. An empty value makes a key with no
+/// password.
 const PASSWORD_VARIABLE: &str = "AIRGAUGE_KEY_PASSWORD";
 
-/// The trusted comment. The usual one would name a file and a time.
+/// The trusted comment of our signatures. minisign's usual comment would name a file and a time.
 const COMMENT: &str = "airgauge";
-/// What the crate and the program write.
+/// The untrusted comments that the `minisign` crate and the `minisign` program write.
 const UNTRUSTED_COMMENTS: [&str; 2] =
     [minisign::DEFAULT_COMMENT, "signature from minisign secret key"];
 
@@ -48,7 +49,8 @@ impl SecretKey {
             let key = minisign::SecretKey::from_bytes(
                 &bytes.context("it is no secret key of minisign")?,
             )?;
-            // The program leaves out the checksum of a key with no password, which the crate would ask for.
+            // The `minisign` program leaves out the checksum of a key with no password, which the
+            // crate would ask for.
             if !key.is_encrypted() {
                 return anyhow::Ok(key);
             }
@@ -94,11 +96,10 @@ impl PublicKey {
 #[serde(rename_all = "snake_case")]
 pub enum Signature {
     Valid,
-
     Absent,
 }
 
-/// There must be both a key and its signature, or neither.
+/// Checks the signature of `bytes`. There must be both a key and a signature, or neither.
 pub fn check(
     key: Option<&PublicKey>,
     name: &str,
@@ -106,12 +107,12 @@ pub fn check(
     signature: Option<&[u8]>,
 ) -> Result<Signature> {
     let Some(key) = key else {
-        let unchecked = || {
-            mismatch!(
+        if signature.is_some() {
+            return Err(mismatch!(
                 "it is signed, and that cannot be checked without the signer's public key; give --key"
-            )
-        };
-        return signature.map_or(Ok(Signature::Absent), |_| Err(unchecked()));
+            ));
+        }
+        return Ok(Signature::Absent);
     };
     let signature =
         signature.ok_or_else(|| mismatch!("{name} has no signature, {name}.{ENDING}"))?;

@@ -9,7 +9,7 @@ use super::mismatch;
 pub const SUMS: &str = "SHA256SUMS";
 pub const SIGNATURE: &str = "SHA256SUMS.minisig";
 
-/// By file name, with `/` between folders.
+/// The SHA-256 of each file, by its name with `/` between folders.
 #[derive(Default)]
 pub struct Sums(pub BTreeMap<String, String>);
 
@@ -60,7 +60,7 @@ impl Sums {
         Ok(sums)
     }
 
-    /// Crosses a file off.
+    /// Checks a file's digest, and takes the file off the list.
     pub fn check(&mut self, name: &str, sha256: &str) -> Result<()> {
         match self.0.remove(name) {
             Some(listed) if listed == sha256 => Ok(()),
@@ -69,10 +69,11 @@ impl Sums {
         }
     }
 
+    /// Fails if a listed file was never checked.
     pub fn finish(self) -> Result<()> {
-        self.0
-            .into_keys()
-            .next()
-            .map_or(Ok(()), |name| Err(mismatch!("{name} is in {SUMS}, and is missing")))
+        match self.0.into_keys().next() {
+            Some(name) => Err(mismatch!("{name} is in {SUMS}, and is missing")),
+            None => Ok(()),
+        }
     }
 }
