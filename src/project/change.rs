@@ -6,10 +6,11 @@ use imara_diff::{Algorithm, Diff, InternedInput};
 
 use super::{Excerpt, syntax::Functions};
 
-/// Of a line that is gone, only the start is shown.
+/// Only this many bytes of a removed line are shown.
 const MAX_REMOVED_BYTES: usize = 1000;
 
-/// None where nothing changed. Both texts are as `text_of` gives them.
+/// Cuts the changed parts out of a file. The list is empty if nothing changed. Both texts must be
+/// as `text_of` gives them.
 pub fn excerpts(before: &str, mut file: Excerpt) -> Vec<Excerpt> {
     let hunks = {
         let input = InternedInput::new(before, &file.text);
@@ -36,15 +37,19 @@ pub fn excerpts(before: &str, mut file: Excerpt) -> Vec<Excerpt> {
             Some(first) => (first, written.next_back().unwrap_or(first)),
             None => (added.start.saturating_sub(1).max(1), added.start),
         };
-        let [start, end] = [first, last].map(|line| functions.context(line, usize::MAX));
-        let end = start.end.max(end.end).max(added.end).max(added.start + 1);
-        shown.push(start.start.min(added.start)..end);
+        let around_first = functions.context(first, usize::MAX);
+        let around_last = functions.context(last, usize::MAX);
+        let start = around_first.start.min(added.start);
+        let end = around_first.end.max(around_last.end).max(added.end).max(added.start + 1);
+        shown.push(start..end);
         file.added.extend(added);
     }
     shown.sort_by_key(|lines| lines.start);
     shown.dedup_by(|next, last| {
         let touches = next.start <= last.end;
-        last.end = if touches { last.end.max(next.end) } else { last.end };
+        if touches {
+            last.end = last.end.max(next.end);
+        }
         touches
     });
     let rows = file.rows();
@@ -55,16 +60,31 @@ pub fn excerpts(before: &str, mut file: Excerpt) -> Vec<Excerpt> {
         .collect()
 }
 
-/// Which of the deleted files a new one was: that with the most lines in common, if half are.
+/// Finds the deleted file that a new file was renamed from, and returns its index. That file has
+/// the most text in common with the new one, and at least half. `deleted` holds paths and texts.
 pub fn renamed_from(text: &str, deleted: &[(String, String)]) -> Option<usize> {
     let lines: HashSet<&str> = text.lines().collect();
-    let in_common = |(place, (_, old)): (usize, &(String, String))| {
+    let mut best = None;
+    for (index, (_, old)) in deleted.iter().enumerate() {
         let is_comparable = old.len() <= 2 * text.len() && text.len() <= 2 * old.len();
-        let kept = old.lines().filter(|line| is_comparable && lines.contains(line));
-        let bytes: usize = kept.map(|line| line.len() + 1).sum();
-        (2 * bytes >= old.len().max(text.len())).then_some((bytes, old == text, place))
-    };
-    deleted.iter().enumerate().filter_map(in_common).max().map(|(.., place)| place)
+        if !is_comparable {
+            continue;
+        }
+        let kept = old.lines().filter(|line| lines.contains(line));
+        let shared_bytes: usize = kept.map(|line| line.len() + 1).sum();
+        if 2 * shared_bytes >= old.len().max(text.len()) {
+            best = best.max(Some(Candidate { shared_bytes, is_identical: old == text, index }));
+        }
+    }
+    best.map(|candidate| candidate.index)
+}
+
+/// A deleted file that a new file may have been. The fields rank candidates, in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate {
+    shared_bytes: usize,
+    is_identical: bool,
+    index: usize,
 }
 
 #[cfg(test)]

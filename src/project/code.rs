@@ -15,14 +15,14 @@ pub(super) const DELETED: &str = "deleted by the change";
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct View {
     pub files: Vec<Excerpt>,
-    /// A scanner's results in those lines, where the model is given them.
+    /// A scanner's results in the lines of `files`, if the model is given them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sast: Vec<Report>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Excerpt {
-    /// From the repository's root, with `/` between folders.
+    /// The path from the repository's root, with `/` between folders.
     pub path: String,
     pub first_line: usize,
     pub lines_in_file: usize,
@@ -31,7 +31,7 @@ pub struct Excerpt {
     /// The lines that a change adds.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub added: BTreeSet<usize>,
-    /// Those that it takes away, each with the number of the line that now follows.
+    /// The lines that a change removes, each with the number of the line that now follows it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub removed: Vec<(usize, String)>,
 }
@@ -71,18 +71,23 @@ impl Excerpt {
         (self.first_line..).zip(self.text.split_terminator('\n'))
     }
 
-    /// Its lines, with those that were removed in their places.
+    /// The excerpt's lines, with the removed lines in their places.
     pub fn rows(&self) -> Vec<Row<'_>> {
-        let removed = self.removed.iter().map(|(number, text)| (*number, Mark::Removed, &**text));
+        let removed = self.removed.iter().map(|(number, text)| Row {
+            number: *number,
+            mark: Mark::Removed,
+            text,
+        });
         let mark = |number| if self.added.contains(&number) { Mark::Added } else { Mark::Kept };
-        let present = self.numbered().map(|(number, text)| (number, mark(number), text));
-        let all = removed.chain(present).map(|(number, mark, text)| Row { number, mark, text });
-        let mut rows = Vec::from_iter(all);
+        let present =
+            self.numbered().map(|(number, text)| Row { number, mark: mark(number), text });
+        let mut rows = Vec::from_iter(removed.chain(present));
         rows.sort_by_key(|row| row.number);
         rows
     }
 
-    /// The same file with only these rows, which follow each other. Pieces of a line are joined.
+    /// An excerpt of the same file with only these rows, which must be consecutive. Pieces of a
+    /// line are joined.
     pub fn with_rows(&self, rows: &[Row]) -> Self {
         let mut excerpt = Self {
             path: self.path.clone(),
@@ -98,13 +103,15 @@ impl Excerpt {
                 excerpt.removed.push((number, text.to_owned()));
                 continue;
             }
-            excerpt.added.extend((mark == Mark::Added).then_some(number));
+            if mark == Mark::Added {
+                excerpt.added.insert(number);
+            }
             excerpt.text.extend(pieces.iter().map(|piece| piece.text).chain(["\n"]));
         }
         excerpt
     }
 
-    /// Those of its lines whose numbers are in this range.
+    /// An excerpt of the lines whose numbers are in this range.
     pub fn lines(&self, numbers: Range<usize>) -> Self {
         let mut rows = self.rows();
         rows.retain(|row| numbers.contains(&row.number));
@@ -112,18 +119,20 @@ impl Excerpt {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct LeftOut {
     pub project: String,
     pub path: String,
     pub why: String,
-    /// It may be code that nobody chose to leave out, so the audit is incomplete.
+    /// Whether the file may be code that nobody chose to leave out, which makes the audit
+    /// incomplete.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_gap: bool,
 }
 
 impl LeftOut {
-    /// A secret that is in the repository's history is a flaw in itself.
+    /// Reports a file of secrets that Git tracks, since a secret in the repository's history is a
+    /// flaw in itself.
     pub fn as_report(&self) -> Option<Report> {
         (self.why == TRACKED_SECRET).then(|| Report {
             kind: "hardcoded-credentials".to_owned(),
@@ -150,7 +159,7 @@ pub struct Project {
     pub base: Option<String>,
 }
 
-/// A folder's own name, also of `.`.
+/// The last part of a folder's canonical path, so that `.` has a name too.
 pub fn name_of(folder: &Path) -> Result<String, Error> {
     let whole = folder.canonicalize().map_err(|error| Error::in_file(folder, error))?;
     Ok(whole.file_name().unwrap_or_default().to_string_lossy().trim().to_owned())

@@ -18,15 +18,15 @@ const MOUNTS: [&str; 24] = [
     "..", "app", "apps", "build", "builds", "code", "data", "github", "go", "home", "lib", "mnt", "opt", "path",
     "project", "repo", "scan", "source", "src", "tmp", "usr", "var", "work", "workspace",
 ];
-const OF_DEPENDENCIES: [&str; 4] = ["node_modules", "site-packages", "dist-packages", "vendor"];
+const DEPENDENCY_FOLDERS: [&str; 4] = ["node_modules", "site-packages", "dist-packages", "vendor"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Scope {
     Audited,
-    /// By airgauge. A flaw in it is a flaw that the audit missed.
+    /// airgauge left the file out. A flaw in it is a flaw that the audit missed.
     LeftOut,
-    /// Of the folder, the globs or the change that the user chose.
+    /// The file is outside the folder, the globs or the change that the user chose.
     Outside,
 }
 
@@ -38,7 +38,7 @@ pub enum Unfound {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Files {
-    /// The project's, with which a path may start.
+    /// The project's name, with which a path may start.
     name: String,
     /// The project's place in its repository. It is empty, or ends with `/`.
     pub folder: String,
@@ -60,7 +60,7 @@ impl Files {
         Self { name: name.to_owned(), paths: paths.into_iter().collect(), ..Self::default() }
     }
 
-    /// Both are canonical.
+    /// Sets where the repository and the project's folder are. Both paths must be canonical.
     pub fn placed(self, root: &Path, folder: &Path) -> Self {
         let folder = Self::path_in(root, folder);
         let folder = if folder.is_empty() { folder } else { folder + "/" };
@@ -72,7 +72,7 @@ impl Files {
         Vec::from_iter(parts.map(|part| part.to_string_lossy())).join("/")
     }
 
-    /// A model knows of no others.
+    /// Keeps only the audited files, since a model knows of no others.
     pub fn only_audited(&self) -> Self {
         let audited = self.paths.iter().filter(|(_, scope)| **scope == Scope::Audited);
         let audited = audited.map(|(path, scope)| (path.clone(), *scope));
@@ -87,31 +87,40 @@ impl Files {
         self.paths.get(path).copied()
     }
 
-    /// The file's path from the repository's root.
+    /// Resolves a written path to the file's path from the repository's root.
     pub fn find(&self, written: &str) -> Result<&str, Unfound> {
         if let Some(file) = self.known(written) {
             return Ok(file);
         }
         let path = cleaned(written);
-        let own = self.root.as_ref().and_then(|root| path.strip_prefix(root));
+        let below_root = self.root.as_ref().and_then(|root| path.strip_prefix(root));
         let mut parts = Vec::new();
-        for part in own.unwrap_or(&path).split('/').filter(|part| !["", "."].contains(part)) {
-            if part != ".." || parts.pop_if(|last| *last != "..").is_none() {
+        for part in below_root.unwrap_or(&path).split('/').filter(|part| !["", "."].contains(part))
+        {
+            let goes_up = part == ".." && parts.last().is_some_and(|last| *last != "..");
+            if goes_up {
+                parts.pop();
+            } else {
                 parts.push(part);
             }
         }
-        match parts[..] {
-            _ if own.is_some() => self.known(&parts.join("/")).ok_or(Unfound::Missing),
-            _ if parts.is_empty() || parts.len() > MOST_FOLDERS => Err(Unfound::Missing),
-            ["..", ..] => self.find_below_mount(&parts),
-            [first, ..] if path.starts_with('/') || first.ends_with(':') => {
-                self.find_absolute(&parts)
-            }
-            _ => self.find_relative(&parts),
+        if below_root.is_some() {
+            return self.known(&parts.join("/")).ok_or(Unfound::Missing);
+        }
+        if parts.is_empty() || parts.len() > MOST_FOLDERS {
+            return Err(Unfound::Missing);
+        }
+        if parts[0] == ".." {
+            self.find_below_mount(&parts)
+        } else if path.starts_with('/') || parts[0].ends_with(':') {
+            self.find_absolute(&parts)
+        } else {
+            self.find_relative(&parts)
         }
     }
 
-    /// The same of a path whose report also says in which absolute folder it starts.
+    /// Resolves a path as `find` does, when its report may also name the absolute folder `base` in
+    /// which it starts.
     pub fn find_from(&self, base: Option<&str>, written: &str) -> Result<&str, Unfound> {
         let Some(base) = base else { return self.find(written) };
         let ending = format!("/{}", cleaned(written).trim_start_matches('/'));
@@ -132,16 +141,21 @@ impl Files {
     fn find_relative(&self, parts: &[&str]) -> Result<&str, Unfound> {
         let after_name = parts.iter().position(|part| *part == self.name);
         let after_name = after_name.filter(|at| !self.leads_elsewhere(&parts[..*at]));
-        // VulnBench keeps a project's code in a folder named `project`.
-        let starts = [Some(parts), after_name.map(|at| &parts[at + 1..])].into_iter().flatten();
-        let starts = starts.flat_map(|rest| [Some(rest), rest.strip_prefix(&["project"])]);
-        let exact = starts.flatten().map(|rest| rest.join("/")).find_map(|rest| {
-            self.known(&rest).or_else(|| self.known(&format!("{}{rest}", self.folder)))
-        });
-        exact.map_or_else(|| self.find_by_ending(parts), Ok)
+        for start in [Some(parts), after_name.map(|at| &parts[at + 1..])].into_iter().flatten() {
+            // VulnBench keeps a project's code in a folder named `project`.
+            for rest in [Some(start), start.strip_prefix(&["project"])].into_iter().flatten() {
+                let path = rest.join("/");
+                let in_folder = || self.known(&format!("{}{path}", self.folder));
+                if let Some(file) = self.known(&path).or_else(in_folder) {
+                    return Ok(file);
+                }
+            }
+        }
+        self.find_by_ending(parts)
     }
 
-    /// A bytecode scanner names a file by its package, and a scan of a subfolder from there.
+    /// Finds the one file whose path ends in these parts. A bytecode scanner names a file by its
+    /// package, and a scan of a subfolder names it from that subfolder.
     fn find_by_ending(&self, parts: &[&str]) -> Result<&str, Unfound> {
         let index = self.by_base_name.get_or_init(|| {
             let mut index: HashMap<String, Vec<String>> = HashMap::new();
@@ -174,7 +188,7 @@ impl Files {
         if is_foreign { Err(Unfound::Missing) } else { Ok(file) }
     }
 
-    /// What was mounted may be a subfolder.
+    /// Resolves a path below a mount point. What was mounted may be a subfolder of the repository.
     fn find_below_mount(&self, parts: &[&str]) -> Result<&str, Unfound> {
         let mounts = parts.iter().take_while(|part| is_mount(part)).count();
         let mut found = (0..=mounts).map(|start| self.find_relative(&parts[start..]));
@@ -189,7 +203,7 @@ impl Files {
             first.is_some_and(|(path, _)| path.starts_with(&start))
         };
         let names = folders.iter().filter(|name| !is_mount(name) && **name != self.name);
-        names.into_iter().any(|name| OF_DEPENDENCIES.contains(name) || is_at_root(name))
+        names.into_iter().any(|name| DEPENDENCY_FOLDERS.contains(name) || is_at_root(name))
     }
 }
 

@@ -9,41 +9,56 @@ use crate::read::pattern;
 
 pub const OTHER: &str = "other";
 
-/// Name, aliases, and the CWEs, the most fitting first. An alias that ends in `*` may also be hyphenated.
+struct FlawType {
+    name: &'static str,
+    /// An alias that ends in `*` may also be hyphenated.
+    aliases: &'static [&'static str],
+    /// The CWEs that the type stands for, the most fitting first.
+    cwes: &'static [u64],
+}
+
+const fn flaw(
+    name: &'static str,
+    aliases: &'static [&'static str],
+    cwes: &'static [u64],
+) -> FlawType {
+    FlawType { name, aliases, cwes }
+}
+
 #[rustfmt::skip]
-const TYPES: [(&str, &[&str], &[u64]); 24] = [
-    ("sql-injection", &["sqli"], &[89, 564, 943]),
-    ("xss", &["cross-site scripting", "dom xss*", "dom based xss"], &[79, 80, 83, 87]),
-    ("path-traversal", &["directory traversal"], &[22, 23, 35, 36, 73]),
-    ("command-injection", &["rce"], &[78, 77, 88]),
-    ("code-injection", &["eval injection"], &[94, 95, 96]),
-    ("hardcoded-credentials", &["hardcoded secret", "hardcoded non-cryptographic secret*"], &[798, 259, 321, 547]),
-    ("idor", &["broken object level authorization"], &[639, 566]),
-    ("xxe", &["xml external entity"], &[611, 776]),
-    ("improper-type-validation", &["type confusion"], &[1287, 843]),
-    ("ssrf", &["server-side request forgery", "server side request forgery"], &[918]),
-    ("csrf", &["cross-site request forgery", "cross site request forgery"], &[352]),
-    ("prototype-pollution", &["prototype pollution vulnerability"], &[1321]),
-    ("information-exposure", &["information disclosure", "info leak", "sensitive data exposure",
+const TYPES: [FlawType; 24] = [
+    flaw("sql-injection", &["sqli"], &[89, 564, 943]),
+    flaw("xss", &["cross-site scripting", "dom xss*", "dom based xss"], &[79, 80, 83, 87]),
+    flaw("path-traversal", &["directory traversal"], &[22, 23, 35, 36, 73]),
+    flaw("command-injection", &["rce"], &[78, 77, 88]),
+    flaw("code-injection", &["eval injection"], &[94, 95, 96]),
+    flaw("hardcoded-credentials", &["hardcoded secret", "hardcoded non-cryptographic secret*"], &[798, 259, 321, 547]),
+    flaw("idor", &["broken object level authorization"], &[639, 566]),
+    flaw("xxe", &["xml external entity"], &[611, 776]),
+    flaw("improper-type-validation", &["type confusion"], &[1287, 843]),
+    flaw("ssrf", &["server-side request forgery", "server side request forgery"], &[918]),
+    flaw("csrf", &["cross-site request forgery", "cross site request forgery"], &[352]),
+    flaw("prototype-pollution", &["prototype pollution vulnerability"], &[1321]),
+    flaw("information-exposure", &["information disclosure", "info leak", "sensitive data exposure",
         "insecure cookie", "missing secure cookie", "sensitive cookie with secure flag false*"], &[200, 209, 497, 532, 614, 1004]),
-    ("allocation-of-resources-without-limits-or-throttling", &["allocation-of-resources-without-limits",
+    flaw("allocation-of-resources-without-limits-or-throttling", &["allocation-of-resources-without-limits",
         "missing rate limiting", "no rate limit", "resource exhaustion", "denial of service", "dos"], &[770, 307, 400]),
-    ("redos", &["redospolynomial", "regular expression denial of service*",
+    flaw("redos", &["redospolynomial", "regular expression denial of service*",
         "polynomial regular expression denial of service"], &[1333, 185, 730]),
-    ("improper-code-sanitization", &["code injection through eval", "unsafe eval"], &[]),
-    ("insecure-cryptography", &["insecure cipher", "weak cipher", "weak cryptography*",
+    flaw("improper-code-sanitization", &["code injection through eval", "unsafe eval"], &[]),
+    flaw("insecure-cryptography", &["insecure cipher", "weak cipher", "weak cryptography*",
         "broken cryptographic algorithm", "risky cryptographic algorithm"], &[327, 326, 328, 330, 338, 916]),
-    ("insecure-transport", &["cleartext transmission*", "http to https*"], &[319, 295]),
-    ("origin-validation-error", &["cors misconfiguration", "insecure cors", "permissive cors",
+    flaw("insecure-transport", &["cleartext transmission*", "http to https*"], &[319, 295]),
+    flaw("origin-validation-error", &["cors misconfiguration", "insecure cors", "permissive cors",
         "too permissive cors", "overly permissive cors"], &[346, 942]),
-    ("open-redirect", &[], &[601]),
-    ("insecure-deserialization", &[], &[502]),
-    ("mass-assignment", &[], &[915]),
-    ("template-injection", &[], &[1336]),
-    (OTHER, &[], &[]),
+    flaw("open-redirect", &[], &[601]),
+    flaw("insecure-deserialization", &[], &[502]),
+    flaw("mass-assignment", &[], &[915]),
+    flaw("template-injection", &[], &[1336]),
+    flaw(OTHER, &[], &[]),
 ];
 
-/// ESLint's security plugin gives no CWE.
+/// The type of each rule of ESLint's security plugin, which gives no CWE.
 const RULES: [(&str, &str); 10] = [
     ("detect-child-process", "command-injection"),
     ("detect-disable-mustache-escape", "xss"),
@@ -58,7 +73,7 @@ const RULES: [(&str, &str); 10] = [
 ];
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    TYPES.iter().map(|(name, ..)| *name)
+    TYPES.iter().map(|flaw| flaw.name)
 }
 
 /// The type that a name or alias stands for, as a whole and in any case.
@@ -68,10 +83,10 @@ pub fn named(text: &str) -> Option<&'static str> {
         Some(alias) => text == alias || text == alias.replace(' ', "-"),
         None => text == *alias,
     };
-    let found = TYPES.iter().find(|(name, aliases, _)| {
+    let found = TYPES.iter().find(|FlawType { name, aliases, .. }| {
         text == *name || text == name.replace('-', " ") || aliases.iter().any(is_alias)
     });
-    found.map(|(name, ..)| *name)
+    found.map(|flaw| flaw.name)
 }
 
 /// Usual names of flaws that are none of the types, or a kind of one.
@@ -86,7 +101,7 @@ const OTHER_NAMES: [(&str, u64); 16] = [
 static CWE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)(?:\bcwe[-_/: ]*|^)(\d{1,5})\b"));
 
 fn of_cwe(cwe: u64) -> Option<&'static str> {
-    TYPES.iter().find(|(.., known)| known.contains(&cwe)).map(|(name, ..)| *name)
+    TYPES.iter().find(|flaw| flaw.cwes.contains(&cwe)).map(|flaw| flaw.name)
 }
 
 /// The CWE that a type is written as, such as `CWE-89`, `89` or `ldap-injection`.
@@ -96,12 +111,12 @@ pub fn cwe_in(text: &str) -> Option<u64> {
     listed.or_else(|| CWE.captures(text.trim())?[1].parse().ok())
 }
 
-/// The one that fits a type best.
+/// The CWE that fits a type best.
 pub fn cwe_of(name: &str) -> Option<u64> {
-    TYPES.iter().find(|(known, ..)| *known == name)?.2.first().copied()
+    TYPES.iter().find(|flaw| flaw.name == name)?.cwes.first().copied()
 }
 
-/// By its name where that tells, or else by the first of the CWEs that does.
+/// Finds a type by its name or alias, or else by the first of the CWEs that belongs to a type.
 pub fn of(name: &str, cwes: &[u64]) -> Option<&'static str> {
     named(name).or_else(|| cwes.iter().copied().find_map(of_cwe))
 }

@@ -8,13 +8,13 @@ use gix::{
     index::entry::{Flags, Mode},
 };
 
-/// Nested deeper, repositories are taken for plain folders.
+/// Repositories that are nested deeper than this are taken for plain folders.
 const MOST_NESTED: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tracked {
     File,
-    /// A sparse checkout may have left it off the disk.
+    /// A file that a sparse checkout may have left off the disk.
     Sparse,
     Submodule,
 }
@@ -23,9 +23,11 @@ fn open(root: &Path) -> Result<gix::Repository> {
     Ok(gix::open_opts(root, gix::open::Options::isolated())?)
 }
 
-/// By path from the root, with the files of the submodules that are checked out.
+/// Lists what Git tracks by its path from the root, with the files of the submodules that are
+/// checked out.
 pub fn tracked(root: &Path) -> Result<BTreeMap<String, Tracked>> {
-    let (mut all, mut pending) = (BTreeMap::new(), vec![(String::new(), 0)]);
+    let mut all = BTreeMap::new();
+    let mut pending = vec![(String::new(), 0)];
     while let Some((folder, depth)) = pending.pop() {
         let index = open(&root.join(&folder))?.index_or_empty()?;
         for entry in index.entries() {
@@ -52,7 +54,7 @@ pub struct Base {
     repository: gix::Repository,
     pub commit: String,
     files: BTreeMap<String, ObjectId>,
-    /// Whether each submodule that there is now is at the commit that it was.
+    /// For each current submodule, whether the change leaves it at the same commit.
     submodules: BTreeMap<String, bool>,
 }
 
@@ -66,7 +68,8 @@ impl Base {
         let shared = repository.merge_base(named, repository.head_id()?)?;
         let shared = shared
             .with_context(|| format!("{name:?} and HEAD have no commit in common. {REMEDY}"))?;
-        let (commit, tree) = (shared.to_string(), shared.object()?.peel_to_tree()?);
+        let commit = shared.to_string();
+        let tree = shared.object()?.peel_to_tree()?;
         let entries = tree.traverse().breadthfirst.files()?.into_iter();
         drop(tree);
         let entries = entries.filter(|entry| !entry.mode.is_tree());
@@ -100,7 +103,7 @@ impl Base {
         })
     }
 
-    /// `None` where it had no such file.
+    /// Reads a file as it was in the base commit. Returns `None` if that commit has no such file.
     pub fn bytes(&self, path: &str) -> Result<Option<Vec<u8>>> {
         let read = |id: &ObjectId| anyhow::Ok(self.repository.find_blob(*id)?.take_data());
         let bytes = self.files.get(path).map(read).transpose();

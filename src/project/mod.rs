@@ -1,4 +1,9 @@
 //! The audit track: projects, what is known to be wrong in them, and what is reported.
+//!
+//! An `AuditSuite` holds `Project`s, and a project holds its code as `Excerpt`s. A model sees one
+//! `View` of that code at a time, and answers with `Report`s, which make up an `Audit`. A `Scan`
+//! holds a scanner's reports, and a `Reference` lists the known `Flaw`s that both are scored
+//! against. `Files` resolves the paths that any of them write.
 
 #[cfg(feature = "cli")]
 mod change;
@@ -44,13 +49,13 @@ pub struct AuditSuite {
     pub sast: Vec<Scan>,
 }
 
-/// Whether this can only be meant for an audit.
+/// Whether a path names a suite that can only be meant for an audit.
 pub fn is_suite(path: &Path) -> bool {
     path == Path::new(STARTER) || !vulnbench::fixtures(path).is_empty()
 }
 
 impl AuditSuite {
-    /// Of the code alone, however it is cut into parts.
+    /// The digest of the code alone, however it is cut into parts.
     pub fn code_sha256(&self) -> String {
         let files = self.projects.iter().flat_map(|project| {
             project.files.iter().map(move |file| {

@@ -39,11 +39,13 @@ static SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)<[\w:]*(script|foreignObject)|[\s/]on[a-z]+\s*=|javascript:|<!ENTITY|<\?php")
 });
 
-/// A file's name in lower case, and its ending.
-fn name_of(path: &str) -> (String, String) {
-    let name = path.rsplit('/').next().unwrap_or(path).to_lowercase();
-    let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending).to_owned();
-    (name, ending)
+/// The last part of a path, in lower case.
+fn name_of(path: &str) -> String {
+    path.rsplit('/').next().unwrap_or(path).to_lowercase()
+}
+
+fn ending_of(name: &str) -> &str {
+    name.rsplit_once('.').map_or("", |(_, ending)| ending)
 }
 
 fn is_among(words: &str, word: &str) -> bool {
@@ -51,16 +53,17 @@ fn is_among(words: &str, word: &str) -> bool {
 }
 
 pub fn is_source(path: &str) -> bool {
-    is_among(SOURCE, &name_of(path).1)
+    is_among(SOURCE, ending_of(&name_of(path)))
 }
 
 /// The outermost folder of other people's code that the path is in.
 pub fn vendored_folder(path: &str) -> Option<&str> {
     let mut folders = path.match_indices('/').map(|(end, _)| &path[..end]);
-    folders.find(|folder| is_among(VENDORED, &name_of(folder).0))
+    folders.find(|folder| is_among(VENDORED, &name_of(folder)))
 }
 
-/// Random bytes have twice this share of control characters. Code with a stray one is still code.
+/// Whether over a twentieth of the bytes are control characters. Random bytes have twice that
+/// share. A source file is never binary, since code with a stray control character is still code.
 pub fn is_binary(path: &str, start: &[u8]) -> bool {
     let is_control = |byte: &&u8| **byte < b' ' && !b"\t\n\x0c\r\x1b".contains(byte);
     let is_text = [&b"#!"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|sign| start.starts_with(sign));
@@ -72,20 +75,21 @@ pub fn holds_answers(path: &str, text: &str) -> bool {
         serde_json::from_str::<HashMap<String, IgnoredAny>>(text)
             .is_ok_and(|keys| keys.contains_key("runs") && keys.contains_key("version"))
     };
-    is_among(ANSWERS, &name_of(path).0) || is_sarif()
+    is_among(ANSWERS, &name_of(path)) || is_sarif()
 }
 
 pub fn is_data(path: &str) -> bool {
-    is_among(DATA, &name_of(path).1)
+    is_among(DATA, ending_of(&name_of(path)))
 }
 
 pub const LARGE_DATA: &str = "data of over 1 MiB";
 
 /// Why the file is not worth a model's time, unless the user asks for it.
 pub fn why(path: &str, text: &str) -> Option<&'static str> {
-    let (name, ending) = name_of(path);
+    let name = name_of(path);
+    let ending = ending_of(&name);
     let head = &text[..text.floor_char_boundary(1000)];
-    match ending.as_str() {
+    match ending {
         _ if ending == "lock" || is_among(LOCKS, &name) => Some("a lock file"),
         _ if is_data(path) && text.len() > MAX_DATA_BYTES => Some(LARGE_DATA),
         "svg" if !SCRIPT.is_match(text) => Some("an asset"),
@@ -97,15 +101,16 @@ pub fn why(path: &str, text: &str) -> Option<&'static str> {
     }
 }
 
-/// With no name to say so, a file is minified only if it has no ordinary line of code.
+/// Unless its name says that it is packed, a file is minified only if it has no ordinary line of
+/// code.
 fn is_minified(name: &str, text: &str) -> bool {
     let is_code = |line: &&str| !line.is_empty() && !line.starts_with(['/', '*']);
     let (long, short): (Vec<&str>, Vec<&str>) =
         text.lines().map(str::trim).partition(|line| line.len() > LONG_LINE);
-    let [bytes, spaces, blocks] = [b"".as_slice(), b" \t", b"{"].map(|signs| {
-        let all = long.iter().flat_map(|line| line.bytes());
-        all.filter(|byte| signs.is_empty() || signs.contains(byte)).count()
-    });
+    let long_bytes = || long.iter().flat_map(|line| line.bytes());
+    let bytes: usize = long.iter().map(|line| line.len()).sum();
+    let spaces = long_bytes().filter(|byte| matches!(byte, b' ' | b'\t')).count();
+    let blocks = long_bytes().filter(|byte| *byte == b'{').count();
     let is_dense = 10 * spaces < bytes && blocks >= 50 && !short.iter().any(is_code);
     is_dense || (PACKED_NAME.is_match(name) && 2 * bytes > text.len())
 }

@@ -1,8 +1,9 @@
 //! Where a flaw is said to be.
 
+use std::collections::{BTreeSet, HashMap};
+
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeSet, HashMap};
 
 use super::Files;
 
@@ -19,14 +20,16 @@ impl Place {
         Self { file: cleaned(&self.file), line: self.line }
     }
 
-    /// A path that means no one file stays as it is.
+    /// Replaces the path by that of the one file that it means. A path that means no single file
+    /// stays as it is.
     pub(crate) fn locate(&mut self, files: &Files) {
         if let Ok(file) = files.find(&self.file) {
             file.clone_into(&mut self.file);
         }
     }
 
-    /// Both must name their files in the same way.
+    /// Whether two places are in one file and a few lines apart at most. Both must name their files
+    /// in the same way.
     pub fn agrees_with(&self, other: &Self) -> bool {
         let is_near = self
             .line
@@ -38,12 +41,10 @@ impl Place {
 
 impl std::fmt::Display for Place {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            formatter,
-            "{}{}",
-            self.file,
-            self.line.map(|line| format!(":{line}")).unwrap_or_default()
-        )
+        match self.line {
+            Some(line) => write!(formatter, "{}:{line}", self.file),
+            None => write!(formatter, "{}", self.file),
+        }
     }
 }
 
@@ -53,10 +54,8 @@ pub fn cleaned(path: &str) -> String {
             .first_chunk::<2>()
             .is_some_and(|digits| digits.iter().all(u8::is_ascii_hexdigit))
     };
-    let decoded = percent_decode_str(path)
-        .decode_utf8()
-        .ok()
-        .filter(|_| path.split('%').skip(1).all(is_escape));
+    let is_encoded = path.split('%').skip(1).all(is_escape);
+    let decoded = if is_encoded { percent_decode_str(path).decode_utf8().ok() } else { None };
     let path = decoded.as_deref().unwrap_or(path);
     let path = path.strip_prefix("file://").unwrap_or(path).replace('\\', "/");
     let mut characters: Vec<char> = path.strip_prefix("./").unwrap_or(&path).chars().collect();
@@ -65,7 +64,8 @@ pub fn cleaned(path: &str) -> String {
     characters.into_iter().collect()
 }
 
-/// Numbers by their cleaned places, so that those which may agree are found without trying all.
+/// An index of numbers by their cleaned places, which finds the places that may agree without
+/// trying all of them.
 #[derive(Default)]
 pub struct Nearby(HashMap<String, BTreeSet<(Option<i64>, usize)>>);
 
@@ -74,10 +74,11 @@ impl Nearby {
         self.0.entry(place.file.clone()).or_default().insert((place.line, number));
     }
 
-    /// A place with no line is near the others with none.
+    /// The numbers that were added near a place. A place with no line is near the other places with
+    /// none.
     pub fn of(&self, place: &Place) -> impl Iterator<Item = usize> {
-        let [first, last] = [-1, 1]
-            .map(|sign| place.line.map(|line| line.saturating_add(sign * LINES_APART as i64)));
+        let first = place.line.map(|line| line.saturating_sub(LINES_APART as i64));
+        let last = place.line.map(|line| line.saturating_add(LINES_APART as i64));
         let in_file = self.0.get(&place.file).into_iter();
         in_file
             .flat_map(move |all| all.range((first, 0)..=(last, usize::MAX)))

@@ -26,12 +26,12 @@ pub struct Flaw {
     pub kind: String,
     #[serde(flatten)]
     pub place: Place,
-    /// It looks flawed and is safe, so it is no reference finding.
+    /// A decoy looks flawed and is safe, so it is no reference finding.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub decoy: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
-    /// With these, it is matched from source to sink.
+    /// The other places that the flaw involves. A flaw that has any is matched from source to sink.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related: Vec<(Place, Option<Role>)>,
 }
@@ -45,19 +45,21 @@ pub enum Role {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reference {
-    /// Also those with no flaw.
+    /// The names of all tasks, including those with no flaw.
     pub tasks: Vec<String>,
     pub flaws: Vec<Flaw>,
-    /// What a reader of the scores should know of it.
+    /// What a reader of the scores should know about the reference.
     pub notes: Vec<String>,
 }
 
 impl Reference {
-    /// A list as JSON Lines or CSV, or a `findings.json` of VulnBench.
+    /// Reads a list of flaws as JSON Lines or CSV, or a `findings.json` of VulnBench.
     pub fn of_input(input: &Input, targets: &Targets) -> Result<Self, Error> {
         let path = &input.name;
-        let (mut reference, mut ids) = (Self::default(), HashSet::new());
-        let (mut tasks, mut outside) = (HashSet::new(), 0);
+        let mut reference = Self::default();
+        let mut ids = HashSet::new();
+        let mut tasks = HashSet::new();
+        let mut outside = 0;
         let mut add = |number: usize, mut fields: Fields| {
             let task = match (fields.name("task")?, &targets.projects[..]) {
                 (Some(task), _) => task,
@@ -104,14 +106,15 @@ impl Reference {
     }
 
     pub(crate) fn note_outside(&mut self, flaws: usize) {
-        let note = format!(
-            "Not scored, since that code was not chosen for the audit: {}.",
-            counted(flaws, "known flaw")
-        );
-        self.notes.extend((flaws > 0).then_some(note));
+        if flaws > 0 {
+            self.notes.push(format!(
+                "Not scored, since that code was not chosen for the audit: {}.",
+                counted(flaws, "known flaw")
+            ));
+        }
     }
 
-    /// For each task, the files that it names. They stand in for code that is not at hand.
+    /// For each task, the files that its flaws name. They stand in for code that is not at hand.
     pub(crate) fn files(&self) -> HashMap<&str, Files> {
         let mut paths: HashMap<&str, Vec<_>> = HashMap::new();
         for flaw in &self.flaws {
@@ -154,7 +157,7 @@ impl Reference {
         digest::of_json(serde_json::json!(self.flaws))
     }
 
-    /// Of these tasks only, each of which it must know.
+    /// Keeps only these tasks, each of which the reference must know.
     pub fn narrowed_to(mut self, tasks: &[String]) -> Result<Self, String> {
         let known: HashSet<_> = self.tasks.iter().collect();
         let wanted: HashSet<_> = tasks.iter().collect();
@@ -168,7 +171,8 @@ impl Reference {
     }
 }
 
-/// With their keys in lower case, as those of a list are.
+/// Reads the vulnerabilities of a `findings.json`, with their keys in lower case as in a list of
+/// flaws.
 fn vulnerabilities(input: &Input) -> Result<Vec<Fields>, Error> {
     let fault = |cause: &dyn std::fmt::Display| Error::in_file(&input.name, cause);
     let text = std::io::read_to_string(input.text()?.take(MAX_BYTES + 1))
@@ -203,7 +207,8 @@ impl Flaw {
         self.related.iter_mut().map(|(place, _)| place).chain([&mut self.place])
     }
 
-    /// Gives each place its file's own path. One in no file could never be found, and would lower every score.
+    /// Resolves the path of each place, and returns the flaw's scope. A place in no file is an
+    /// error, since the flaw could never be found and would lower every score.
     fn find_in(&mut self, files: &Files) -> Result<Option<Scope>, String> {
         for place in self.places().filter(|place| !place.file.is_empty()) {
             let found = files.find(&place.file).map_err(|unfound| match unfound {
@@ -220,15 +225,20 @@ impl Flaw {
         Ok(files.scope(&self.place.file))
     }
 
-    /// `None` for a line that only names a task.
+    /// Reads a flaw from a record. Returns `None` for a record that only names a task.
     fn take_from(mut fields: Fields, task: String, number: usize) -> Result<Option<Self>, String> {
-        let (id, place) = (fields.name("id")?, take_place(&mut fields)?);
-        let (name, cwe) = (fields.name("type")?, fields.take("cwe")?);
+        let id = fields.name("id")?;
+        let mut place = take_place(&mut fields)?;
+        let name = fields.name("type")?;
+        let cwe = fields.take("cwe")?;
         let cwe = cwe.and_then(|cwe| flaw_type::cwe_in(&scalar_text(cwe.get(0).unwrap_or(&cwe))?));
         let is_named =
             name.as_deref().and_then(flaw_type::named).is_some_and(|name| name != flaw_type::OTHER);
-        let Some(written) = cwe.filter(|_| !is_named).map(|cwe| format!("cwe-{cwe}")).or(name)
-        else {
+        let written = match cwe {
+            Some(cwe) if !is_named => Some(format!("cwe-{cwe}")),
+            _ => name,
+        };
+        let Some(written) = written else {
             return if id.is_none() && place == Place::default() {
                 Ok(None)
             } else {
@@ -248,11 +258,16 @@ impl Flaw {
         });
         let related: Vec<(Place, _)> = related.collect::<Result<_, String>>()?;
         let sink = related.iter().rfind(|(_, role)| *role == Some(Role::Sink)).or(related.last());
+        if place.file.is_empty()
+            && let Some((sink, _)) = sink
+        {
+            place = sink.clone();
+        }
         Ok(Some(Self {
             task,
             id: id.unwrap_or_else(|| format!("line-{number}")),
             kind: flaw_type::named(&written).map_or_else(|| written.to_lowercase(), String::from),
-            place: sink.filter(|_| place.file.is_empty()).map_or(place, |(sink, _)| sink.clone()),
+            place,
             decoy: fields.flag("decoy")?,
             aliases,
             related,

@@ -20,7 +20,7 @@ static BRACKETS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)\[.*?\]"));
 /// One thing that a model or a scanner takes for a flaw.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Report {
-    /// One of `flaw_type::names`.
+    /// The type of flaw, which is one of `flaw_type::names`.
     #[serde(rename = "type")]
     pub kind: String,
     #[serde(flatten)]
@@ -32,13 +32,13 @@ pub struct Report {
     /// The type as it was written, and its aliases.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub aliases: Vec<String>,
-    /// Other places that it involves, such as where the input enters.
+    /// Other places that the flaw involves, such as where the input enters.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related: Vec<Place>,
-    /// Where it names any.
+    /// The CWEs that the report names, if any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub cwe: Vec<u64>,
-    /// Its place as it was written, if its file has another path.
+    /// The place as it was written, before its path was resolved.
     #[serde(skip)]
     pub(crate) written: Option<Place>,
     /// The model was shown no such file or line.
@@ -47,7 +47,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Takes any object, as VulnBench does.
+    /// Reads a report from any JSON object, as VulnBench does.
     pub fn of_json(value: &Value) -> Self {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let each = |key: &str| value[key].as_array().into_iter().flatten();
@@ -87,7 +87,7 @@ impl Report {
         }
     }
 
-    /// From free text. Anything but a valid array holds no findings.
+    /// Reads the reports in a model's free text. Anything but a valid array holds no findings.
     pub fn in_answer(text: &str) -> Vec<Self> {
         let found =
             BLOCK.captures(text).and_then(|block| block.get(1)).or_else(|| BRACKETS.find(text));
@@ -96,13 +96,13 @@ impl Report {
         list.iter().flatten().filter(|item| item.is_object()).map(Self::of_json).collect()
     }
 
-    /// What a judgement of it is kept under.
+    /// The id under which a judgement of this report is kept.
     pub fn id_in(&self, task: &str) -> String {
         let place = self.written.as_ref().unwrap_or(&self.place).cleaned();
         format!("r-{}", &digest::of_json(serde_json::json!([task, self.kind, place]))[..16])
     }
 
-    /// From 0 for low, or none given, to 3 for critical.
+    /// The severity as a number, from 0 for low or none given, to 3 for critical.
     pub fn gravity(&self) -> usize {
         ["medium", "high", "critical"]
             .iter()
@@ -118,14 +118,14 @@ pub struct Audit {
     pub repetition: u32,
     pub findings: Vec<Report>,
     pub failed: bool,
-    /// It ended at a limit, with what it had found by then.
+    /// Whether the audit ended at a limit, with what it had found by then.
     pub cut_off: bool,
     pub usage: Usage,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Usage {
-    /// Input, cached included, and output.
+    /// The sum of the input tokens, cached ones included, and the output tokens.
     pub tokens: Option<f64>,
     pub input_tokens: Option<f64>,
     pub cached_tokens: Option<f64>,
@@ -168,11 +168,10 @@ impl Audit {
     pub(crate) fn locate(&mut self, files: &Files) {
         for report in &mut self.findings {
             report.written.get_or_insert_with(|| report.place.clone());
-            report
-                .related
-                .iter_mut()
-                .chain([&mut report.place])
-                .for_each(|place| place.locate(files));
+            for place in &mut report.related {
+                place.locate(files);
+            }
+            report.place.locate(files);
         }
     }
 
@@ -209,9 +208,11 @@ impl Audit {
     }
 }
 
-/// The audits of each configuration, in the order in which the file first names it.
+/// Reads the audits of each configuration. Configurations come in the order in which the file first
+/// names them.
 pub fn read_audits(path: &Path) -> Result<Vec<(String, Vec<Audit>)>, Error> {
-    let (mut configs, mut lines): (Vec<(String, Vec<Audit>)>, _) = (Vec::new(), HashMap::new());
+    let mut configs: Vec<(String, Vec<Audit>)> = Vec::new();
+    let mut lines = HashMap::new();
     for_each_record(path, |line, object| {
         let mut fields = Fields(object);
         let name = fields.name("config")?.unwrap_or_else(|| "reports".to_owned());

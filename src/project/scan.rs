@@ -23,7 +23,7 @@ pub struct Targets {
 
 pub struct Target {
     pub name: String,
-    /// Where they are known.
+    /// The project's files, if they are known.
     pub files: Option<Files>,
 }
 
@@ -32,7 +32,7 @@ impl Targets {
         self.projects.iter().map(|project| project.name.clone())
     }
 
-    /// Of a project that was read.
+    /// The files of a task's project, if that project was read.
     pub fn files_of(&self, task: &str) -> Option<&Files> {
         let project = self.projects.iter().find(|project| project.name == task)?;
         project.files.as_ref().filter(|files| !files.is_empty())
@@ -46,7 +46,8 @@ impl Targets {
         for Target { name, files } in &self.projects {
             let after_name =
                 parts.iter().position(|part| part == name).map(|at| parts[at + 1..].join("/"));
-            // Among folders that share no repository, only its name tells a project's files from another's.
+            // Among folders that share no repository, only a project's name tells its files from
+            // another's.
             let is_alone = self.projects.len() == 1;
             let found = match (files, after_name) {
                 (Some(files), _) if is_alone || !files.folder.is_empty() => {
@@ -73,7 +74,7 @@ impl Targets {
 }
 
 impl Scan {
-    /// As one audit of each task.
+    /// Turns the scan into one audit of each task.
     pub fn audits(&self, tasks: &[String]) -> Vec<Audit> {
         let audit = |task: &String| Audit {
             task: task.clone(),

@@ -6,7 +6,8 @@ use regex::Regex;
 
 use crate::read::pattern;
 
-/// An ending that a program could run does not count, or a name could hide code from an audit.
+/// The names of files of secrets. An ending that a program could run does not count, or a name
+/// could hide code from an audit.
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?ix)^(
@@ -21,7 +22,8 @@ static HARMLESS_NAME: LazyLock<Regex> = LazyLock::new(|| {
         r"(?i)(^|[._-])(example|sample|template|dist)($|\.)|\.([cm]?[jt]sx?|py|rb|php|go|rs|java|cs|sh|pl|ps1)$",
     )
 });
-/// Only at a file's start: code that embeds a key is code, and that key is for the audit to find.
+/// A key counts only at a file's start: code that embeds a key is code, and that key is for the
+/// audit to find.
 static KEY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?sx)^\W{0,4}?(

@@ -1,4 +1,4 @@
-//! The lines that a model was shown of a project, and how one is known again in a later version.
+//! The lines that a model was shown of a project, and how a line is found again in a later version.
 
 use std::{
     cmp::Reverse,
@@ -20,21 +20,21 @@ pub struct Shown(BTreeMap<String, File>);
 struct File {
     lines: BTreeMap<i64, String>,
     lines_in_file: usize,
-    /// By a change, trimmed.
+    /// The lines that a change removed, trimmed.
     removed: HashSet<String>,
 }
 
-/// A lone brace is like every other.
-fn is_telling(line: &str) -> bool {
+/// Whether a line has enough letters or digits to be recognised. A lone brace is like every other.
+fn is_distinctive(line: &str) -> bool {
     line.chars().filter(|sign| sign.is_alphanumeric()).nth(2).is_some()
 }
 
 impl File {
-    /// Before it and after it, the nearest first.
+    /// The distinctive lines before a line and those after it, the nearest first.
     fn neighbours(&self, number: i64) -> [Vec<&str>; 2] {
         fn nearest<'a>(lines: impl Iterator<Item = (&'a i64, &'a String)>) -> Vec<&'a str> {
             let lines = lines.map(|(_, line)| line.trim()).take(4 * NEIGHBOURS);
-            lines.filter(|line| is_telling(line)).take(NEIGHBOURS).collect()
+            lines.filter(|line| is_distinctive(line)).take(NEIGHBOURS).collect()
         }
         [nearest(self.lines.range(..number).rev()), nearest(self.lines.range(number + 1..))]
     }
@@ -60,7 +60,8 @@ impl Shown {
         Some(self.0.get(&place.file)?.lines.get(&place.line?)?.trim())
     }
 
-    /// A scanner may speak of a whole file.
+    /// Whether a place was shown. A place with no line counts if its file was shown, since a
+    /// scanner may speak of a whole file.
     pub fn has(&self, place: &Place) -> bool {
         let is_of_file = place.line.is_none_or(|line| line == 0);
         self.line(place).is_some() || (is_of_file && self.0.contains_key(&place.file))
@@ -74,7 +75,7 @@ impl Shown {
         })
     }
 
-    /// Gives each report its file's own path, and marks those that are in no line of the code.
+    /// Resolves the path of each report, and marks the reports that are in no line of the code.
     pub fn locate(&self, audit: &mut Audit, files: &Files) {
         audit.locate(files);
         for report in &mut audit.findings {
@@ -83,62 +84,80 @@ impl Shown {
         }
     }
 
-    /// The lines around a place, whose own is marked.
+    /// Quotes the lines around a place, and marks the line of the place itself.
     pub fn around(&self, place: &Place) -> Vec<String> {
-        let Some((file, own)) = self.0.get(&place.file).zip(place.line) else { return Vec::new() };
-        let near = own.saturating_sub(LINES_QUOTED)..=own.saturating_add(LINES_QUOTED);
+        let Some((file, marked)) = self.0.get(&place.file).zip(place.line) else {
+            return Vec::new();
+        };
+        let near = marked.saturating_sub(LINES_QUOTED)..=marked.saturating_add(LINES_QUOTED);
         let quote = |(number, line): (&i64, &String)| {
             let kept = &line[..line.floor_char_boundary(MAX_QUOTED_BYTES)];
-            let mark = if *number == own { '>' } else { ' ' };
+            let mark = if *number == marked { '>' } else { ' ' };
             let cut = if kept.len() < line.len() { " [line cut]" } else { "" };
             format!("{mark}{number:4} {}{cut}", kept.replace('\t', "    "))
         };
         file.lines.range(near).map(quote).collect()
     }
 
-    /// The same wherever in its file the line goes. Equal lines are counted from the top.
+    /// A fingerprint of a report that stays the same wherever in its file the line moves. Equal
+    /// lines are counted from the top.
     pub fn fingerprint(&self, Report { kind, place, .. }: &Report) -> String {
         let line = self.line(place).unwrap_or_default();
         let above = self.0.get(&place.file).into_iter();
         let above = above.flat_map(|file| file.lines.range(..place.line.unwrap_or(0)));
-        let twins = above.filter(|(_, other)| other.trim() == line).count();
-        digest::of_json(serde_json::json!([kind, place.file, line, twins]))[..32].to_owned()
+        let equal_above = above.filter(|(_, other)| other.trim() == line).count();
+        digest::of_json(serde_json::json!([kind, place.file, line, equal_above]))[..32].to_owned()
     }
 
-    /// Where a line is in another version: the same text among the likeliest neighbours, in any
+    /// Finds a line in another version: the same text among the likeliest neighbours, in any
     /// file, or other text between the same neighbours.
     pub fn follow(&self, place: &Place, other: &Self) -> Option<Place> {
-        let (text, number) = (self.line(place)?, place.line?);
+        let text = self.line(place)?;
+        let number = place.line?;
         let ours = self.0[&place.file].neighbours(number);
         let file_is_gone = !other.0.contains_key(&place.file);
         let mut best = None;
         for (path, file) in &other.0 {
             let is_same_file = *path == place.file;
-            for (at, line) in
-                file.lines.iter().filter(|(_, line)| is_same_file || line.trim() == text)
-            {
+            for (at, line) in &file.lines {
+                let is_equal = line.trim() == text;
+                if !is_same_file && !is_equal {
+                    continue;
+                }
                 let sides = Vec::from_iter(ours.iter().zip(file.neighbours(*at)));
                 let in_common = |(ours, theirs): &(&Vec<&str>, Vec<&str>)| {
                     ours.iter().filter(|line| theirs.contains(line)).count()
                 };
                 let shared: usize = sides.iter().map(in_common).sum();
-                let is_equal = line.trim() == text;
-                let is_it = match is_equal {
-                    true => {
-                        shared >= 2
-                            || (is_telling(text) && (is_same_file || (file_is_gone && shared > 0)))
-                    }
-                    false => {
-                        let is_between =
-                            sides.iter().all(|(ours, theirs)| ours.first() == theirs.first());
-                        is_between && shared > 0 && is_telling(line) == is_telling(text)
-                    }
+                let is_candidate = if is_equal {
+                    shared >= 2
+                        || (is_distinctive(text) && (is_same_file || (file_is_gone && shared > 0)))
+                } else {
+                    let is_between =
+                        sides.iter().all(|(ours, theirs)| ours.first() == theirs.first());
+                    is_between && shared > 0 && is_distinctive(line) == is_distinctive(text)
                 };
-                let likeness = shared + 3 * usize::from(is_equal) + usize::from(is_same_file);
-                let rank = (likeness, is_same_file, Reverse(at.abs_diff(number)), path, *at);
-                best = best.max(is_it.then_some(rank));
+                if is_candidate {
+                    best = best.max(Some(Candidate {
+                        likeness: shared + 3 * usize::from(is_equal) + usize::from(is_same_file),
+                        is_same_file,
+                        distance: Reverse(at.abs_diff(number)),
+                        path,
+                        line: *at,
+                    }));
+                }
             }
         }
-        best.map(|(.., file, line)| Place { file: file.clone(), line: Some(line) })
+        best.map(|best| Place { file: best.path.to_owned(), line: Some(best.line) })
     }
+}
+
+/// A line that may be the one that is followed. The fields rank candidates, in their order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Candidate<'a> {
+    likeness: usize,
+    is_same_file: bool,
+    distance: Reverse<u64>,
+    path: &'a str,
+    line: i64,
 }

@@ -16,7 +16,8 @@ pub fn folders() -> impl Iterator<Item = &'static Dir<'static>> {
 }
 
 pub fn project(name: String, root: &Dir<'static>) -> Project {
-    let (mut folders, mut project) = (vec![root], Project { name, ..Project::default() });
+    let mut project = Project { name, ..Project::default() };
+    let mut folders = vec![root];
     while let Some(folder) = folders.pop() {
         folders.extend(folder.dirs());
         for file in folder.files() {
@@ -25,7 +26,7 @@ pub fn project(name: String, root: &Dir<'static>) -> Project {
             project.files.push(Excerpt::whole(path.join("/"), text_of(file.contents())));
         }
     }
-    // The order in which a folder on the disk is read.
+    // The files are sorted as those of a folder on the disk are.
     project.files.sort_by(|one, other| Path::new(&one.path).cmp(Path::new(&other.path)));
     let paths = project.files.iter().map(|file| (file.path.clone(), Scope::Audited));
     project.tree = Files::new(&project.name, paths);
@@ -35,11 +36,11 @@ pub fn project(name: String, root: &Dir<'static>) -> Project {
 pub fn reference(project: &Targets) -> Result<Reference, Error> {
     let name = Path::new(STARTER);
     let whole = Reference::of_input(&Input::bundled(name, REFERENCE), project)?;
-    let own = whole
+    let narrowed = whole
         .narrowed_to(&Vec::from_iter(project.names()))
         .map_err(|cause| Error::in_file(name, cause))?;
     Ok(Reference {
         notes: vec![format!("The projects of {STARTER} are synthetic and model-labelled.")],
-        ..own
+        ..narrowed
     })
 }

@@ -2,14 +2,16 @@
 
 use std::ops::Range;
 
-/// What stands in for a function where there is none, or the language is not known.
+/// The lines before and after a line stand in for its function if there is none, or the language is
+/// not known.
 const LINES_BEFORE: usize = 12;
 const LINES_AFTER: usize = 5;
 
 /// A function that is longer than this is a module, if the line is in a shorter one within it.
 pub const LONG_FUNCTION: usize = 200;
 
-/// Each one's lines, from 1. One that holds another comes before it.
+/// The lines of each function in a file, counted from 1. A function that holds another comes before
+/// it.
 pub struct Functions(Vec<Range<usize>>);
 
 impl Functions {
@@ -17,13 +19,14 @@ impl Functions {
         Self(parsed::functions(path, text).unwrap_or_default())
     }
 
-    /// The outermost that is no module, so that a callback comes with the function that passes it.
+    /// The outermost function around a line that is no module, so that a callback comes with the
+    /// function that passes it.
     pub fn around(&self, line: usize) -> Option<Range<usize>> {
         let mut around = self.0.iter().filter(|lines| lines.contains(&line));
         around.clone().find(|lines| lines.len() <= LONG_FUNCTION).or(around.next_back()).cloned()
     }
 
-    /// The function, if it has at most so many lines, or else the lines nearby.
+    /// The function around a line if it has at most `most` lines, or else the lines nearby.
     pub fn context(&self, line: usize, most: usize) -> Range<usize> {
         let nearby = line.saturating_sub(LINES_BEFORE).max(1)..line + LINES_AFTER + 1;
         self.around(line).filter(|lines| lines.len() <= most).unwrap_or(nearby)
@@ -32,7 +35,7 @@ impl Functions {
 
 #[cfg(not(feature = "syntax"))]
 mod parsed {
-    /// Such a build refuses what would need them.
+    /// A build without parsers finds no functions. It refuses the work that would need them.
     pub fn functions(_: &str, _: &str) -> Option<Vec<std::ops::Range<usize>>> {
         None
     }
@@ -45,7 +48,8 @@ mod parsed {
     use tree_sitter::{Language, ParseOptions, ParseState, Parser};
 
     const MAX_BYTES: usize = 2 << 20;
-    /// The parser reports every hundred steps. Counting them ends a hostile file alike on every machine.
+    /// The parser reports every hundred steps. A limit on those reports ends a hostile file alike
+    /// on every machine.
     const MOST_REPORTS: usize = 50_000;
 
     #[rustfmt::skip]
@@ -55,7 +59,8 @@ mod parsed {
         "function_expression", "function_item", "generator_function", "generator_function_declaration",
         "local_function_statement", "method", "method_declaration", "method_definition", "singleton_method",
     ];
-    /// What stands before a function and belongs to it. A route or a guard is often one.
+    /// The nodes that stand before a function and belong to it. A route or a guard is often such a
+    /// node.
     const DECORATORS: [&str; 2] = ["decorator", "attribute_item"];
 
     fn language(path: &str) -> Option<Language> {
@@ -77,21 +82,27 @@ mod parsed {
     }
 
     pub fn functions(path: &str, text: &str) -> Option<Vec<Range<usize>>> {
+        if text.len() > MAX_BYTES {
+            return None;
+        }
         let mut parser = Parser::new();
-        parser.set_language(&language(path).filter(|_| text.len() <= MAX_BYTES)?).ok()?;
-        let mut reports = 0..MOST_REPORTS;
+        parser.set_language(&language(path)?).ok()?;
+        let mut reports = 0;
         let mut count = |_: &ParseState| {
-            reports.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()))
+            reports += 1;
+            if reports > MOST_REPORTS { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         let read = &mut |at, _| text.as_bytes().get(at..).unwrap_or_default();
         let options = ParseOptions::new().progress_callback(&mut count);
         let tree = parser.parse_with_options(read, None, Some(options))?;
 
-        let (mut cursor, mut found) = (tree.walk(), Vec::new());
+        let mut cursor = tree.walk();
+        let mut found = Vec::new();
         // For each depth, where the decorators just before the present node began.
         let mut decorated: Vec<Option<usize>> = vec![None];
         loop {
-            let (node, before) = (cursor.node(), decorated.last_mut()?);
+            let node = cursor.node();
+            let before = decorated.last_mut()?;
             let first = before.take().unwrap_or(node.start_position().row);
             if DECORATORS.contains(&node.kind()) {
                 *before = Some(first);

@@ -32,7 +32,8 @@ fn is_fixture(folder: &Path) -> bool {
         && [PLAIN, REACHABLE].iter().any(|file| folder.join(file).is_file())
 }
 
-/// Those of a checkout, of its `fixtures`, or the one that this folder is. Elsewhere there are none.
+/// Lists the fixtures in a checkout or in its `fixtures` folder, or the folder itself if it is a
+/// fixture. Any other folder has none.
 pub fn fixtures(folder: &Path) -> Vec<PathBuf> {
     let candidates =
         [vec![folder.to_owned()], sorted_entries(&folder.join("fixtures")), sorted_entries(folder)];
@@ -42,7 +43,8 @@ pub fn fixtures(folder: &Path) -> Vec<PathBuf> {
     found.find(|fixtures| !fixtures.is_empty()).unwrap_or_default()
 }
 
-/// One for each fixture and reference that an audit task names, or for each fixture that no task names.
+/// Makes a task of each fixture and reference that one of VulnBench's audit tasks names, and of
+/// each fixture that no task names.
 pub fn tasks(folder: &Path) -> Result<Vec<Fixture>, Error> {
     let mut named: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     for file in sorted_entries(&folder.join("evals/tasks"))
@@ -73,8 +75,9 @@ pub fn tasks(folder: &Path) -> Result<Vec<Fixture>, Error> {
     let mut tasks = Vec::new();
     for fixture in fixtures(folder) {
         let name = name_of(&fixture)?;
-        let own = vec![if fixture.join(PLAIN).is_file() { PLAIN } else { REACHABLE }];
-        let references = named.get(&name).unwrap_or(&own);
+        let default_references =
+            vec![if fixture.join(PLAIN).is_file() { PLAIN } else { REACHABLE }];
+        let references = named.get(&name).unwrap_or(&default_references);
         tasks.extend(references.iter().map(|reference| Fixture {
             name: if references.len() > 1 && *reference == REACHABLE {
                 format!("{name}-attacker-reachable")
