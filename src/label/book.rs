@@ -22,13 +22,14 @@ use crate::{
 pub struct Book {
     pub deck: Deck,
     pub path: PathBuf,
-    /// Whether its order is a random draw from all of a suite, and not from a part.
+    /// Whether the cases are drawn at random from all of a suite, and not from a part.
     pub stands_for_all: bool,
     pub words: Words,
-    /// The file's lines as they were, with whatever else they hold, and then the new ones.
+    /// The file's lines as they were read, with whatever else they hold, and then the new lines. A
+    /// line that was replaced or undone is `None`.
     lines: Vec<Option<String>>,
-    /// By id.
-    places: HashMap<String, usize>,
+    /// The index in `lines` of each finding's label, by the finding's id.
+    line_by_id: HashMap<String, usize>,
     _lock: File,
 }
 
@@ -40,10 +41,13 @@ impl Book {
         let lock = lock.with_context(|| format!("cannot write {}", lock_path.display()))?;
         ensure!(files::try_lock(&lock)?, "another `airgauge label` is writing {}", path.display());
 
-        let (mut lines, mut places) = (Vec::new(), HashMap::new());
-        let text = exists(path)?.then(|| read_text(path, 256)).transpose();
-        let text =
-            text.with_context(|| format!("cannot read {}", path.display()))?.unwrap_or_default();
+        let mut lines = Vec::new();
+        let mut line_by_id = HashMap::new();
+        let text = if exists(path)? {
+            read_text(path, 256).with_context(|| format!("cannot read {}", path.display()))?
+        } else {
+            String::new()
+        };
         if !text.trim().is_empty() {
             let mut saved = suite::read_labels_with(path, &words.map())?;
             saved.retain(|label| label.class.is_some());
@@ -59,17 +63,20 @@ impl Book {
                 if let Some(saved) =
                     same_place.or_else(|| by_fingerprint.get(label.fingerprint.as_ref()?))
                 {
-                    (label.class, label.priority) = (saved.class, saved.priority);
+                    label.class = saved.class;
+                    label.priority = saved.priority;
                 }
             }
+            let is_label =
+                |line: &Value| line.get("id").is_some() && line.get("evidence").is_none();
             for line in serde_json::Deserializer::from_str(&text).into_iter::<Value>() {
-                let line = line.ok().filter(|line| line.get("id").is_some() && line.get("evidence").is_none()).with_context(|| {
+                let line = line.ok().filter(is_label).with_context(|| {
                     format!("{} is not JSON Lines of labels, so it is left as it is; a sheet comes in with --import", path.display())
                 })?;
                 let id = line["id"]
                     .as_str()
                     .map_or_else(|| line["id"].to_string(), |id| id.trim().to_owned());
-                places.insert(id, lines.len());
+                line_by_id.insert(id, lines.len());
                 lines.push(Some(line.to_string()));
             }
         }
@@ -79,7 +86,7 @@ impl Book {
             stands_for_all: true,
             words,
             lines,
-            places,
+            line_by_id,
             _lock: lock,
         })
     }
@@ -89,7 +96,7 @@ impl Book {
         self.deck.cases.iter().filter(|case| case.class() == Some(class)).count()
     }
 
-    /// The threats so far, as a certificate counts them.
+    /// Counts the threats labelled so far, as a certificate counts them.
     pub fn threat_cases(&self) -> Result<usize> {
         let mut cases = Cases::default();
         for threat in self.deck.members().filter(|member| member.label.class == Some(Class::Tp)) {
@@ -98,7 +105,8 @@ impl Book {
         Ok(HashSet::<_>::from_iter(cases.assign().intrusions).len())
     }
 
-    /// Gives these findings of a case a label, or takes it away. `save` makes it last.
+    /// Gives these findings of a case a label, or takes it away. Only `save` writes the change to
+    /// the file.
     pub fn set(
         &mut self,
         case: usize,
@@ -120,8 +128,9 @@ impl Book {
             };
             let mut line = json!(line);
             line["label"] = json!(class.map(|class| self.words.name(class)));
-            // One that was drawn and skipped has a line too, since it counts against a certificate.
-            if let Some(earlier) = self.places.insert(label.id.clone(), self.lines.len()) {
+            // A finding that was drawn and skipped has a line too, since it counts against a
+            // certificate.
+            if let Some(earlier) = self.line_by_id.insert(label.id.clone(), self.lines.len()) {
                 self.lines[earlier] = None;
             }
             self.lines.push((class.is_some() || drawn_at_random).then(|| line.to_string()));
@@ -130,11 +139,15 @@ impl Book {
 
     pub fn save(&self) -> Result<()> {
         files::replace(&self.path, |file| {
-            self.lines.iter().flatten().try_for_each(|line| writeln!(file, "{line}"))
+            for line in self.lines.iter().flatten() {
+                writeln!(file, "{line}")?;
+            }
+            Ok(())
         })
     }
 
-    /// A case is as bad as its worst finding, and harmless only once all of them are labelled.
+    /// The label of each case. A case is as bad as its worst finding, and is harmless only once all
+    /// of its findings are labelled.
     pub fn worst_labels(&self) -> Vec<Option<Class>> {
         let worst = |case: &Case| {
             let classes = case.findings.iter().filter_map(|finding| finding.label.class);

@@ -14,13 +14,13 @@ use crate::{
 
 pub struct Member {
     pub label: Label,
-    /// How many of the scanner's findings it stands for.
+    /// How many of the scanner's findings this finding stands for.
     pub originals: usize,
     span: Span,
 }
 
 pub struct Case {
-    /// The first is the one that is shown.
+    /// The duplicates that make up the case. Only the first is shown.
     pub findings: Vec<Member>,
 }
 
@@ -51,8 +51,10 @@ impl Pile {
     }
 
     pub fn add(&mut self, finding: Finding) -> io::Result<()> {
-        let (span, originals) = (self.stash.add(&finding)?, finding.originals().count());
-        // One key labels them all, so they must be duplicates, whatever case the suite gives them.
+        let span = self.stash.add(&finding)?;
+        let originals = finding.originals().count();
+        // One key press labels a whole group, so its findings must be duplicates, whatever case the
+        // suite gives them.
         let members =
             self.by_key.entry(finding.duplicate_key()).or_insert_with(|| Vec::with_capacity(1));
         members.push(Member { label: finding.label, originals, span });
@@ -70,7 +72,9 @@ impl Pile {
 impl Deck {
     pub fn of(findings: Vec<Finding>, seed: u64) -> Result<Self> {
         let mut pile = Pile::new()?;
-        findings.into_iter().try_for_each(|finding| pile.add(finding))?;
+        for finding in findings {
+            pile.add(finding)?;
+        }
         Ok(pile.shuffled(seed))
     }
 
@@ -78,7 +82,7 @@ impl Deck {
         self.cases.iter().flat_map(|case| &case.findings)
     }
 
-    /// With its evidence, and the label that it has now.
+    /// Reads a member's finding back, with its evidence and its current label.
     pub fn finding(&self, member: &Member) -> Result<Finding> {
         let finding =
             self.stash.finding(member.span).context("cannot read the copy of the findings")?;

@@ -1,4 +1,8 @@
 //! The analyst's labelling program. It reads findings only, so it cannot show a model's answer.
+//!
+//! A `Pile` gathers findings and groups the duplicates into cases. Shuffled, it becomes a `Deck`,
+//! the queue of cases to label. A `Book` joins that queue to the labels file, and `interact` shows
+//! one case at a time and saves each key.
 
 mod book;
 mod deck;

@@ -10,29 +10,30 @@ use crate::{
     suite::{Finding, Label},
 };
 
-/// The model's and the scanner's. Those that speak of one thing look alike, so one key labels them.
+/// Turns the model's and the scanner's unmatched reports into findings. Reports of one flaw get the
+/// same evidence, so one key press labels them all.
 pub fn unmatched(run: &AuditRun) -> Vec<Finding> {
     let mut audits = run.audits(Prices::default());
     audits.extend(run.scanned());
-    let (mut findings, mut seen) = (Vec::new(), HashSet::new());
-    for each in recurring(&audits, run.facts.reference.as_ref(), &Judgements::new())
-        .into_iter()
-        .filter(|each| each.flaw.is_none() && each.decoy.is_none() && !each.report.invented)
-    {
+    let mut findings = Vec::new();
+    let mut seen = HashSet::new();
+    for group in recurring(&audits, run.facts.reference.as_ref(), &Judgements::new()) {
+        if group.flaw.is_some() || group.decoy.is_some() || group.report.invented {
+            continue;
+        }
         let evidence = json!({
-         "project": each.task,
-         "type": each.report.kind,
-         "place": each.report.place.to_string(),
-         "repetitions": each.recurrence,
-         "description": each.report.description,
-         "code": run.code[&each.task].around(&each.report.place).join("\n"),
+            "project": group.task,
+            "type": group.report.kind,
+            "place": group.report.place.to_string(),
+            "repetitions": group.recurrence,
+            "description": group.report.description,
+            "code": run.code[&group.task].around(&group.report.place).join("\n"),
         });
-        findings.extend(
-            each.ids
-                .into_iter()
-                .filter(|id| seen.insert(id.clone()))
-                .map(|id| Finding::new(Label { id, ..Label::default() }, evidence.clone())),
-        );
+        for id in group.ids {
+            if seen.insert(id.clone()) {
+                findings.push(Finding::new(Label { id, ..Label::default() }, evidence.clone()));
+            }
+        }
     }
     findings
 }

@@ -1,5 +1,6 @@
 //! What the labelling program shows, as lines of text.
 
+use anyhow::Result;
 use serde_json::Value;
 
 use super::Book;
@@ -8,7 +9,6 @@ use crate::{
     suite::Class,
     text::{clipped, counted, printable},
 };
-use anyhow::Result;
 
 const KEYS: &str = "[s] skip  [u] undo  [arrows] scroll  [q] quit";
 const MAX_KEY_COLUMNS: usize = 26;
@@ -83,11 +83,9 @@ impl Screen {
         for (key, text) in fields {
             let mut key = printable(&key);
             if textwrap::core::display_width(&key) > width {
-                lines.extend(
-                    textwrap::wrap(&std::mem::take(&mut key), self.columns)
-                        .into_iter()
-                        .map(String::from),
-                );
+                // A key that is too wide for its column gets lines to itself.
+                lines.extend(textwrap::wrap(&key, self.columns).into_iter().map(String::from));
+                key.clear();
             }
             let options = textwrap::Options::new(self.columns.saturating_sub(width + 3).max(8))
                 .word_splitter(textwrap::WordSplitter::NoHyphenation);
@@ -102,7 +100,9 @@ impl Screen {
 }
 
 pub fn threats_needed(book: &Book, promise: Promise) -> Result<String> {
-    let (have, need, rate) = (book.threat_cases()?, promise.cases_needed(0), promise.max_miss);
+    let have = book.threat_cases()?;
+    let need = promise.cases_needed(0);
+    let rate = promise.max_miss;
     Ok(match need.saturating_sub(have) {
         0 => format!("Enough threats to show a miss rate of {rate}%, if the model misses none"),
         more => format!(
@@ -132,12 +132,16 @@ fn flatten(value: &Value, path: String, fields: &mut Vec<(String, String)>) {
         |name: &str| if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
     match value {
         Value::Object(object) => {
-            object.iter().for_each(|(key, value)| flatten(value, below(key), fields))
+            for (key, value) in object {
+                flatten(value, below(key), fields);
+            }
         }
         Value::Array(items) if items.len() == 1 => flatten(&items[0], path, fields),
-        Value::Array(items) => (1..)
-            .zip(items)
-            .for_each(|(number, item): (u32, _)| flatten(item, below(&number.to_string()), fields)),
+        Value::Array(items) => {
+            for (number, item) in (1u32..).zip(items) {
+                flatten(item, below(&number.to_string()), fields);
+            }
+        }
         Value::String(text) => fields.push((path, text.clone())),
         scalar => fields.push((path, scalar.to_string())),
     }

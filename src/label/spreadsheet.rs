@@ -1,4 +1,4 @@
-//! Findings out to a spreadsheet, as text that it will not run.
+//! Exports findings to a spreadsheet, as text that it will not run.
 
 use std::io::{self, Write};
 
@@ -8,7 +8,8 @@ use crate::{
     suite::{Finding, Words},
 };
 
-/// A row for each finding, in the order of the labelling program. `correct` may change its label.
+/// Writes a row for each finding, in the order of the labelling program. `correct` may change a
+/// finding's label first.
 pub fn export(
     deck: &Deck,
     words: Words,

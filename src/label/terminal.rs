@@ -1,4 +1,4 @@
-//! Keys in, screens out.
+//! The labelling program's loop, which reads keys and draws the screen.
 
 use std::io::{self, IsTerminal, Write};
 
@@ -28,8 +28,8 @@ impl FullScreen {
             terminal::DisableLineWrap,
             cursor::Hide,
             event::EnableBracketedPaste
-        )
-        .map(|()| Self)
+        )?;
+        Ok(Self)
     }
 }
 
@@ -47,7 +47,14 @@ impl Drop for FullScreen {
     }
 }
 
-/// Returns a summary for after the screen is gone.
+/// A key press that can be undone.
+struct Step {
+    case: usize,
+    /// The findings of the case that the key labelled or skipped.
+    members: Vec<usize>,
+}
+
+/// Lets the user label cases until they quit. Returns a summary to print once the screen is gone.
 pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> Result<String>) -> Result<String> {
     ensure!(
         io::stdout().is_terminal(),
@@ -57,9 +64,9 @@ pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> Result<String>) -> Resu
     let open_from = |book: &Book, first: usize| {
         (first..book.deck.cases.len()).find(|index| book.deck.cases[*index].is_open())
     };
-    let (mut case, mut scroll) = (open_from(book, 0), 0);
-    // Each step that can be undone: its case, and the findings that it labelled.
-    let mut steps: Vec<(usize, Vec<usize>)> = Vec::new();
+    let mut case = open_from(book, 0);
+    let mut scroll = 0;
+    let mut steps: Vec<Step> = Vec::new();
     let mut last_action = format!("Each key is saved to {}", book.path.display());
     loop {
         let (columns, rows) = terminal::size()?;
@@ -80,10 +87,12 @@ pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> Result<String>) -> Resu
             KeyCode::Char('s' | 'S') => None,
             KeyCode::Char('u' | 'U') | KeyCode::Backspace => {
                 last_action = "Nothing to undo".to_owned();
-                if let Some((earlier, members)) = steps.pop() {
-                    book.set(earlier, &members, None, false);
+                if let Some(step) = steps.pop() {
+                    book.set(step.case, &step.members, None, false);
                     book.save()?;
-                    (case, scroll, last_action) = (Some(earlier), 0, "Undone".to_owned());
+                    case = Some(step.case);
+                    scroll = 0;
+                    last_action = "Undone".to_owned();
                 }
                 continue;
             }
@@ -103,8 +112,9 @@ pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> Result<String>) -> Resu
         );
         book.set(current, &members, class, book.stands_for_all);
         book.save()?;
-        steps.push((current, members));
-        (case, scroll) = (open_from(book, current + 1), 0);
+        steps.push(Step { case: current, members });
+        case = open_from(book, current + 1);
+        scroll = 0;
     }
 }
 
