@@ -55,7 +55,7 @@ impl Source {
 struct Counter {
     source: Source,
     last: f64,
-    /// None for good, once a reading fails.
+    /// The joules used so far. After one failed reading this stays `None`.
     total: Option<f64>,
     idle_watts: Option<f64>,
 }
@@ -66,26 +66,32 @@ impl Counter {
     }
 
     fn read(&mut self) -> Option<f64> {
-        let used = self.source.joules("energy_uj").and_then(|now| {
-            match (now - std::mem::replace(&mut self.last, now), &self.source) {
-                (used @ 0.0.., _) => Some(used),
-                (back, Source::Package(_)) => {
-                    Some(back + self.source.joules("max_energy_range_uj")?)
-                }
-                (_, Source::Gpu(..)) => None,
-            }
-        });
+        let used = self.used_since_last_reading();
         self.total = self.total.zip(used).map(|(total, used)| total + used);
         self.total
     }
+
+    fn used_since_last_reading(&mut self) -> Option<f64> {
+        let now = self.source.joules("energy_uj")?;
+        let change = now - self.last;
+        self.last = now;
+        if change >= 0.0 {
+            return Some(change);
+        }
+        match self.source {
+            // RAPL's counter has wrapped.
+            Source::Package(_) => Some(change + self.source.joules("max_energy_range_uj")?),
+            Source::Gpu(..) => None,
+        }
+    }
 }
 
-/// With no counters, it measures nothing.
+/// The sum of the machine's energy counters. A meter with no counters measures nothing.
 #[derive(Default)]
 pub struct Meter(Arc<Mutex<Vec<Counter>>>);
 
 impl Meter {
-    /// Measures the idle power of every counter there is, so it must come before any work.
+    /// Opens every counter and measures its idle power, so this must come before any work.
     pub fn open() -> Self {
         let gpus = nvml().into_iter().flat_map(|nvml| {
             (0..nvml.device_count().unwrap_or(0)).map(move |index| Source::Gpu(nvml, index))
@@ -137,7 +143,7 @@ impl Meter {
         );
     }
 
-    /// Since the meter was opened.
+    /// The energy used since the meter was opened.
     pub fn joules(&self) -> Option<f64> {
         self.counters().iter_mut().map(Counter::read).reduce(|sum, joules| Some(sum? + joules?))?
     }

@@ -5,14 +5,23 @@ use std::{fs, path::Path, process::Command, sync::LazyLock};
 use nvml_wrapper::Nvml;
 use serde::Serialize;
 
-/// PCI vendors, and the back end that suits each. Other display adapters cannot compute.
-const VENDORS: [(&str, &str, &str); 3] =
-    [("0x10de", "NVIDIA", "cuda"), ("0x1002", "AMD", "vulkan"), ("0x8086", "Intel", "vulkan")];
+struct Vendor {
+    pci_id: &'static str,
+    name: &'static str,
+    backend: &'static str,
+}
+
+/// The makers of GPUs. The display adapters of other vendors cannot compute.
+const VENDORS: [Vendor; 3] = [
+    Vendor { pci_id: "0x10de", name: "NVIDIA", backend: "cuda" },
+    Vendor { pci_id: "0x1002", name: "AMD", backend: "vulkan" },
+    Vendor { pci_id: "0x8086", name: "Intel", backend: "vulkan" },
+];
 
 #[derive(Serialize)]
 pub struct InstalledGpu {
     pub name: String,
-    /// `cuda`, `metal` or `vulkan`.
+    /// The back end that suits the GPU: `cuda`, `metal` or `vulkan`.
     pub backend: &'static str,
     pub driver: Option<String>,
     pub memory_bytes: Option<u64>,
@@ -46,12 +55,13 @@ pub(super) fn nvml() -> Option<&'static Nvml> {
 /// them. A sealed process cannot gain that helper's rights, so this must come before the seal.
 pub fn make_device_files() {
     if run_helper("/usr/bin/nvidia-modprobe".as_ref(), "/dev/nvidia-uvm".as_ref()) {
-        // Starting NVML makes those of the cards.
+        // Starting NVML makes the device files of the cards.
         nvml();
     }
 }
 
-/// Whether it was needed and there. If it fails, the engine says why it finds no GPU.
+/// Runs the helper if the device file is missing, and returns whether it ran. If the helper fails,
+/// the engine later says why it finds no GPU.
 fn run_helper(helper: &Path, device_file: &Path) -> bool {
     !device_file.exists() && Command::new(helper).args(["-u", "-c=0"]).output().is_ok()
 }
@@ -77,12 +87,17 @@ fn from_nvml() -> Vec<InstalledGpu> {
 
 fn from_pci(device: &Path) -> Option<InstalledGpu> {
     let read = |name| fs::read_to_string(device.join(name)).unwrap_or_default().trim().to_owned();
-    let vendor = read("class").starts_with("0x03").then(|| read("vendor"))?;
-    let (_, maker, backend) = VENDORS.iter().find(|(id, ..)| *id == vendor)?;
+    let is_display_adapter = read("class").starts_with("0x03");
+    if !is_display_adapter {
+        return None;
+    }
+    let pci_id = read("vendor");
+    let vendor = VENDORS.iter().find(|vendor| vendor.pci_id == pci_id)?;
     // An NVIDIA card whose driver serves CUDA is found through NVML.
-    let driver = fs::read_link(device.join("driver")).ok().filter(|_| *backend != "cuda");
-    let driver = driver.and_then(|link| Some(link.file_name()?.to_string_lossy().into_owned()));
-    Some(unmeasured(format!("{maker} device {}", read("device")), backend, driver))
+    let link =
+        if vendor.backend == "cuda" { None } else { fs::read_link(device.join("driver")).ok() };
+    let driver = link.and_then(|link| Some(link.file_name()?.to_string_lossy().into_owned()));
+    Some(unmeasured(format!("{} device {}", vendor.name, read("device")), vendor.backend, driver))
 }
 
 #[cfg(test)]

@@ -1,3 +1,5 @@
+//! Asks the operating system about the processor and the memory.
+
 use sysinfo::{CpuRefreshKind, Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::Host;
@@ -13,37 +15,42 @@ impl Host {
             system: System::long_os_version().ok(),
             processor: processor.filter(|name| !name.is_empty()),
             cores: System::physical_core_count().ok(),
-            memory_bytes: memory().map(|(total, _)| total),
+            memory_bytes: memory().map(|memory| memory.total_bytes),
         }
     }
 }
 
-/// Total and available bytes, within the limit of a container, a Slurm job or a systemd unit.
-fn memory() -> Option<(u64, u64)> {
+struct Memory {
+    total_bytes: u64,
+    available_bytes: u64,
+}
+
+/// Reads the memory, within the limit of a container, a Slurm job or a systemd unit.
+fn memory() -> Option<Memory> {
     let mut system = System::new().ok()?;
     system.refresh_memory();
-    let (total, available) = (system.total_memory(), system.available_memory());
-    let own = Pid::from_u32(std::process::id());
+    let mut memory =
+        Memory { total_bytes: system.total_memory(), available_bytes: system.available_memory() };
+    let this_process = Pid::from_u32(std::process::id());
     system.refresh_processes_specifics(
-        ProcessesToUpdate::Some(&[own]),
+        ProcessesToUpdate::Some(&[this_process]),
         true,
         ProcessRefreshKind::nothing(),
     );
-    let limits = system.process(own).and_then(Process::cgroup_limits);
-    Some(match limits.or_else(|| system.cgroup_limits()) {
-        Some(limits) => {
-            let unused = limits.total_memory.saturating_sub(limits.rss);
-            (total.min(limits.total_memory), available.min(unused))
-        }
-        None => (total, available),
-    })
+    let limits = system.process(this_process).and_then(Process::cgroup_limits);
+    if let Some(limits) = limits.or_else(|| system.cgroup_limits()) {
+        let unused = limits.total_memory.saturating_sub(limits.rss);
+        memory.total_bytes = memory.total_bytes.min(limits.total_memory);
+        memory.available_bytes = memory.available_bytes.min(unused);
+    }
+    Some(memory)
 }
 
 pub fn available_memory() -> Option<u64> {
-    memory().map(|(_, available)| available)
+    memory().map(|memory| memory.available_bytes)
 }
 
-/// One thread for each physical core that this process may use.
+/// The default is one thread for each physical core that this process may use.
 pub fn default_threads() -> usize {
     let allowed = std::thread::available_parallelism().map_or(1, usize::from);
     System::physical_core_count().map_or(allowed, |cores| cores.clamp(1, allowed))
@@ -58,7 +65,7 @@ pub fn peak_memory() -> Option<u64> {
     Some(line.trim().strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
 }
 
-/// Starts the peak again from what is held now. Only Linux can.
+/// Resets the peak to the memory that is held now. This works only on Linux.
 pub fn forget_peak_memory() {
     #[cfg(target_os = "linux")]
     std::fs::write("/proc/self/clear_refs", "5").ok();
@@ -94,7 +101,8 @@ pub fn prefer_huge_pages(start: *mut u8, bytes: usize) {
     }
 }
 
-/// Unless it is built for the local processor, llama.cpp assumes AVX2 on x86-64.
+/// Refuses an x86-64 processor without AVX2, which llama.cpp assumes unless it is built for the
+/// local processor.
 #[cfg(not(feature = "portable"))]
 pub fn check_processor() -> anyhow::Result<()> {
     #[cfg(target_arch = "x86_64")]

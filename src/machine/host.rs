@@ -1,3 +1,5 @@
+//! The description of a machine that is stored with a run.
+
 use serde::{Deserialize, Serialize};
 
 /// The machine that did some work. What the system does not tell is `None`.

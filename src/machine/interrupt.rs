@@ -1,4 +1,4 @@
-//! Ctrl-C, and requests to terminate.
+//! Handles Ctrl-C and requests to terminate, and removes temporary files when they come.
 
 use std::{
     fs,
@@ -9,12 +9,13 @@ use std::{
     },
 };
 
-/// Set instead of ending the process, once `defer` was called.
+/// Once `defer` was called, an interrupt sets this flag and does not end the process.
 pub static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 static IS_DEFERRED: AtomicBool = AtomicBool::new(false);
 static SCRATCH: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
-/// For a process that watches `INTERRUPTED` from now on, and ends by itself.
+/// Makes later interrupts only set `INTERRUPTED`. The process must watch that flag and end by
+/// itself.
 pub fn defer() {
     IS_DEFERRED.store(true, Ordering::Relaxed);
     listen();
@@ -34,16 +35,22 @@ impl Scratch {
         &self.0
     }
 
-    /// Its old name is then free for another writer, and must not be removed.
+    /// Renames the file and stops tracking it. Its old name is then free for another writer, and
+    /// must not be removed.
     pub fn rename(self, to: &Path) -> std::io::Result<()> {
         let mut all = scratch();
-        fs::rename(&self.0, to).map(|()| all.retain(|path| *path != self.0))
+        fs::rename(&self.0, to)?;
+        all.retain(|path| *path != self.0);
+        Ok(())
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        scratch().extract_if(.., |path| *path == self.0).for_each(|path| remove(&path));
+        let mut all = scratch();
+        for path in all.extract_if(.., |path| *path == self.0) {
+            remove(&path);
+        }
     }
 }
 
@@ -73,11 +80,14 @@ fn listen() {
 
 fn on_interrupt() {
     if IS_DEFERRED.load(Ordering::Relaxed) {
-        return INTERRUPTED.store(true, Ordering::Relaxed);
+        INTERRUPTED.store(true, Ordering::Relaxed);
+        return;
     }
-    // Held to the end, so that nothing is begun or renamed in between.
+    // The lock is held to the end, so that no file is begun or renamed in between.
     let all = scratch();
-    all.iter().for_each(|path| remove(path));
+    for path in all.iter() {
+        remove(path);
+    }
     // A shell leaves its loop only if the signal itself ends us.
     #[cfg(unix)]
     // SAFETY: the calls take no pointers.

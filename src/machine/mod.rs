@@ -1,6 +1,9 @@
 //! The machine and its operating system. Nothing outside this module assumes Linux.
 //!
-//! The library has only the types that a stored run names.
+//! The library has only the types that a stored run names: `Host` describes the machine, `Tier` is
+//! its class of hardware, and `Seal` says whether the network was shut off. The command also
+//! measures with `energy::Meter` and `Strain`, writes through `files`, and cleans up through
+//! `interrupt`.
 
 #[cfg(feature = "cli")]
 pub mod energy;
@@ -19,8 +22,6 @@ mod seal;
 #[cfg(feature = "cli")]
 mod strain;
 mod tier;
-#[cfg(feature = "cli")]
-mod unfinished;
 
 #[cfg(all(feature = "cli", not(feature = "portable")))]
 pub use hardware::check_processor;

@@ -1,3 +1,5 @@
+//! Controls and observes this process and its children.
+
 /// Ends the process without running the C++ destructors that other threads may still rely on.
 pub fn exit_at_once() -> ! {
     #[cfg(unix)]
@@ -18,7 +20,7 @@ pub fn library_folder() -> std::io::Result<std::path::PathBuf> {
     Ok(super::files::folder_of(super::files::folder_of(&program)).join(LIBRARIES))
 }
 
-/// A core dump would hold the evidence. Children inherit this.
+/// Turns core dumps off, since a dump would hold the evidence. Children inherit the setting.
 pub fn forbid_core_dumps() {
     #[cfg(unix)]
     // SAFETY: the structure outlives the call.
@@ -30,7 +32,8 @@ pub fn forbid_core_dumps() {
     std::fs::write("/proc/self/coredump_filter", "0").ok();
 }
 
-/// On Linux, has the child asked to terminate when the calling thread ends, however it does.
+/// On Linux, the child gets a request to terminate when the calling thread ends, however that
+/// happens.
 pub fn end_with_us(command: &mut std::process::Command) -> &mut std::process::Command {
     #[cfg(target_os = "linux")]
     {
@@ -47,10 +50,11 @@ pub fn end_with_us(command: &mut std::process::Command) -> &mut std::process::Co
     command
 }
 
-/// What all the threads of a process have used so far.
+/// The processor time that all the threads of a process have used so far.
 pub fn processor_time(process: u32) -> Option<std::time::Duration> {
     use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
-    let (process, mut system) = (Pid::from_u32(process), System::new().ok()?);
+    let process = Pid::from_u32(process);
+    let mut system = System::new().ok()?;
     let wanted = ProcessRefreshKind::nothing().without_tasks().with_cpu();
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[process]), true, wanted);
     Some(std::time::Duration::from_millis(system.process(process)?.accumulated_cpu_time()))

@@ -11,7 +11,7 @@ const TICKS_PER_S: f64 = 100.0;
 /// The share of the time, or of our threads' time, from which a loss is worth a warning.
 const NOTABLE: f64 = 0.05;
 
-/// Counters that only rise. What cannot be read stays 0.
+/// Counters that only rise. A counter that cannot be read stays 0.
 #[derive(Clone, Copy, Default)]
 struct Counters {
     /// Processor seconds of other programs and other virtual machines.
@@ -46,11 +46,13 @@ impl Counters {
                 .map(|status| status.violation_time as f64 / 1e9)
                 .fold(0.0, f64::max)
         };
-        let (user_nice_system_steal, own_user_system) = ([1, 2, 3, 8], [11, 12]);
-        let own =
-            sum(text("/proc/self/stat").rsplit(')').next().unwrap_or_default(), &own_user_system);
+        let user_nice_system_steal = [1, 2, 3, 8];
+        let user_system = [11, 12];
+        let process_ticks =
+            sum(text("/proc/self/stat").rsplit(')').next().unwrap_or_default(), &user_system);
+        let machine_ticks = sum(&text("/proc/stat"), &user_nice_system_steal);
         Self {
-            others_s: (sum(&text("/proc/stat"), &user_nice_system_steal) - own) / TICKS_PER_S,
+            others_s: (machine_ticks - process_ticks) / TICKS_PER_S,
             swapped_pages: keyed("/proc/vmstat", &["pswpin", "pswpout"]),
             overheatings: sum(
                 &text("/sys/devices/system/cpu/cpu0/thermal_throttle/package_throttle_count"),
@@ -70,20 +72,25 @@ impl Counters {
             ("The GPU's temperature", share(|counters| counters.gpu_hot_s)),
             ("The GPU's power limit", share(|counters| counters.gpu_capped_s)),
         ];
-        let throttled = held_back.into_iter().filter(|(_, share)| *share > NOTABLE);
-        let others = [
-            (cores > NOTABLE * threads as f64).then(|| {
-                format!("The machine was busy: other work took {cores:.1} cores on average.")
-            }),
-            (self.swapped_pages - before.swapped_pages > 256.0)
-                .then(|| "The machine was swapping.".to_owned()),
-            (self.overheatings > before.overheatings)
-                .then(|| "The processor throttled itself for heat.".to_owned()),
-        ];
-        let throttled = throttled.map(|(cause, share)| {
-            format!("{cause} throttled the work for {:.0}% of the time.", 100.0 * share.min(1.0))
-        });
-        others.into_iter().flatten().chain(throttled).collect()
+        let mut warnings = Vec::new();
+        if cores > NOTABLE * threads as f64 {
+            warnings.push(format!(
+                "The machine was busy: other work took {cores:.1} cores on average."
+            ));
+        }
+        if self.swapped_pages - before.swapped_pages > 256.0 {
+            warnings.push("The machine was swapping.".to_owned());
+        }
+        if self.overheatings > before.overheatings {
+            warnings.push("The processor throttled itself for heat.".to_owned());
+        }
+        for (cause, share) in held_back {
+            if share > NOTABLE {
+                let percent = 100.0 * share.min(1.0);
+                warnings.push(format!("{cause} throttled the work for {percent:.0}% of the time."));
+            }
+        }
+        warnings
     }
 }
 

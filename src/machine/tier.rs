@@ -1,3 +1,5 @@
+//! Tells consumer hardware from professional hardware by its name.
+
 use serde::{Deserialize, Serialize};
 
 /// Words in the names of cards and processors that are sold for servers and workstations.
@@ -27,7 +29,7 @@ pub enum Tier {
 }
 
 impl Tier {
-    /// By the name of the GPU or, with none, of the processor.
+    /// Decides by the name of the GPU or, if there is no GPU, by the name of the processor.
     pub fn of(gpu: Option<&str>, processor: Option<&str>) -> Self {
         let name = gpu.or(processor).unwrap_or_default().to_lowercase();
         let has = |word: &str| name.contains(word);

@@ -1,3 +1,5 @@
+//! Seals the process with a seccomp filter, and checks that the filter works.
+
 use std::{collections::BTreeMap, io, os::fd::RawFd};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,7 +11,8 @@ use seccompiler::{
 /// x86-64 takes a second set of call numbers with this bit, which a filter must name too.
 const X32_CALL: i64 = 0x4000_0000;
 
-/// Not what the kernel gives for an unknown family, so the check can tell the filter's work apart.
+/// The filter's error differs from the kernel's for an unknown family, so that the check can tell
+/// the two apart.
 const REFUSAL: i32 = libc::EACCES;
 
 pub fn seal() -> Result<&'static str> {
@@ -51,7 +54,8 @@ fn check_refusals() -> Result<()> {
     Ok(())
 }
 
-/// The filter stops new sockets only. One that the caller left open would still carry data.
+/// Closes the network sockets that the caller left open. The filter stops only new sockets, so
+/// these would still carry data.
 fn close_inherited_sockets() -> Result<()> {
     for entry in std::fs::read_dir("/proc/self/fd").context("cannot list /proc/self/fd")? {
         let descriptor: RawFd = entry?.file_name().to_string_lossy().parse()?;

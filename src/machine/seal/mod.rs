@@ -1,4 +1,6 @@
 //! The network seal: the process gives up every socket family but `AF_UNIX`, for good.
+//!
+//! `Seal::apply` does this, and the `Seal` that it returns records whether it worked.
 
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod linux;
@@ -8,7 +10,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Seal {
     pub sealed: bool,
-    /// How it was done and checked, or why it could not be.
+    /// How the seal was applied and checked, or why it could not be applied.
     pub detail: String,
 }
 
@@ -26,7 +28,7 @@ impl Seal {
         }
     }
 
-    /// Two processes are sealed only if each is.
+    /// Combines the seals of two processes, which count as sealed only if both are.
     pub fn and(self, other: Self) -> Self {
         if self.sealed { other } else { self }
     }

@@ -9,15 +9,12 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{
-    files::{UNFINISHED_PREFIX, folder_of, private, sync_folder_of, try_lock},
-    interrupt::Scratch,
-};
-use crate::digest;
+use super::{UNFINISHED_PREFIX, folder_of, private, sync_folder_of, try_lock};
+use crate::{digest, machine::interrupt::Scratch};
 
 /// A locked file beside its destination, which only its owner can read.
 pub struct Unfinished {
-    // First, so that it is removed while the lock is still held.
+    // This field is dropped first, so that the file is removed while the lock is still held.
     name: Scratch,
     file: File,
     destination: PathBuf,
@@ -49,7 +46,8 @@ impl Unfinished {
         publish(name, &file, &destination).with_context(|| cannot_write(&destination))
     }
 
-    /// One more file of this writer's, for what holds no secrets or is written by its path.
+    /// Names one more temporary file for this writer, for contents that hold no secrets or must be
+    /// written by path.
     pub fn scratch(&self, ending: &str) -> Scratch {
         let path = self.path().with_added_extension(ending);
         fs::remove_file(&path).ok();
@@ -73,12 +71,13 @@ fn publish(name: Scratch, file: &File, destination: &Path) -> io::Result<()> {
     sync_folder_of(destination)
 }
 
-/// The file is always a new one, since others may be able to read one that is there.
+/// Creates and locks the file at `path`. The file is always new, since others may be able to read
+/// an existing one.
 fn claim(path: &Path, destination: &Path) -> io::Result<File> {
     let mut has_waited = false;
     loop {
         match private().write(true).create_new(true).open(path) {
-            // Where there are no locks, its being new keeps others out.
+            // On a file system with no locks, creating the file anew keeps other writers out.
             Ok(file) if try_lock(&file).unwrap_or(true) && is_at(&file, path) => return Ok(file),
             Ok(_) => continue,
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -92,7 +91,8 @@ fn claim(path: &Path, destination: &Path) -> io::Result<File> {
             opened => opened?,
         };
         while !try_lock(&other)? {
-            if !std::mem::replace(&mut has_waited, true) {
+            if !has_waited {
+                has_waited = true;
                 eprintln!("Waiting for another airgauge that writes {}", destination.display());
             }
             std::thread::sleep(Duration::from_millis(50));
@@ -103,12 +103,14 @@ fn claim(path: &Path, destination: &Path) -> io::Result<File> {
     }
 }
 
-/// Whether nobody renamed or removed it before the lock was taken.
+/// Whether the open file is still at `path`. It may have been renamed or removed before the lock
+/// was taken.
 fn is_at(file: &File, path: &Path) -> bool {
     #[cfg(unix)]
-    let identity = |of: fs::Metadata| Some(std::os::unix::fs::MetadataExt::ino(&of));
+    let identity = |metadata: fs::Metadata| Some(std::os::unix::fs::MetadataExt::ino(&metadata));
     #[cfg(not(unix))]
-    let identity = |of: fs::Metadata| of.created().ok();
-    let [open, named] = [file.metadata(), path.symlink_metadata()].map(|of| of.ok().map(identity));
+    let identity = |metadata: fs::Metadata| metadata.created().ok();
+    let open = file.metadata().ok().map(identity);
+    let named = path.symlink_metadata().ok().map(identity);
     open.is_some() && open == named
 }

@@ -1,4 +1,9 @@
 //! Files that are private, whole or absent, and written by one process at a time.
+//!
+//! `Unfinished` is a locked file that replaces its destination once it is whole. `replace` and its
+//! variants are the short way to use it.
+
+mod unfinished;
 
 use std::{
     fs::{DirBuilder, File, OpenOptions},
@@ -9,7 +14,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-pub use super::unfinished::Unfinished;
+pub use unfinished::Unfinished;
 
 /// The name of a file that is still being written starts with this.
 pub const UNFINISHED_PREFIX: &str = ".unfinished-";
@@ -97,13 +102,16 @@ pub fn write_json(file: &mut dyn Write, value: &impl Serialize) -> io::Result<()
     writeln!(file)
 }
 
-/// A shell makes the file of `> FILE` readable by everyone. One that is in use, such as a log, is left.
+/// Makes the file of `> FILE` private, since a shell creates it readable by everyone. A file that
+/// already holds something, such as a log, is left alone.
 pub fn make_stdout_private() {
     #[cfg(unix)]
     {
         use std::os::{fd::AsFd, unix::fs::PermissionsExt};
         let file = io::stdout().as_fd().try_clone_to_owned().map(File::from);
-        let is_new = |file: &File| file.metadata().is_ok_and(|of| of.is_file() && of.len() == 0);
+        let is_new = |file: &File| {
+            file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() == 0)
+        };
         if let Some(file) = file.ok().filter(is_new)
             && let Err(error) = file.set_permissions(PermissionsExt::from_mode(0o600))
         {
@@ -117,7 +125,12 @@ pub fn replace_with_json(path: &Path, value: &impl Serialize) -> Result<()> {
 }
 
 pub fn replace_with_lines<T: Serialize>(path: &Path, values: &[T]) -> Result<()> {
-    replace(path, |file| values.iter().try_for_each(|value| write_line(&mut *file, value)))
+    replace(path, |file| {
+        for value in values {
+            write_line(&mut *file, value)?;
+        }
+        Ok(())
+    })
 }
 
 /// Writes a value as one line of JSON, in one call.
@@ -127,7 +140,8 @@ pub fn write_line(mut file: impl Write, value: &impl Serialize) -> io::Result<()
     file.write_all(&line)
 }
 
-/// Takes a lock that lasts until the file is closed or the process dies. False if it is held.
+/// Takes a lock that lasts until the file is closed or the process dies. Returns false if the lock
+/// is already held.
 ///
 /// This is a record lock because some cluster file systems keep `flock` to one node.
 #[cfg(target_os = "linux")]
