@@ -19,17 +19,19 @@ pub fn of_set(mut digests: Vec<String>) -> String {
     of_bytes(digests.concat())
 }
 
-/// The digest of a thing stored in parts. For one part it is that part's, as `sha256sum` gives it.
+/// The digest of a thing stored in parts. A thing of one part has that part's digest, as
+/// `sha256sum` gives it.
 pub fn of_parts(mut digests: Vec<String>) -> String {
     if digests.len() == 1 { digests.remove(0) } else { of_set(digests) }
 }
 
-/// Enough of a digest for a person to tell two apart.
+/// The start of a digest, long enough for a person to tell two digests apart.
 pub fn short(digest: &str) -> &str {
     digest.get(..12).unwrap_or(digest)
 }
 
-/// A number that puts names in a random order which only the seed decides.
+/// Hashes a name with a seed. Sorting by the hash puts names in a random order that only the seed
+/// decides.
 pub fn lot(seed: u64, name: &str) -> u64 {
     let hash = blake3::Hasher::new().update(&seed.to_le_bytes()).update(name.as_bytes()).finalize();
     u64::from_be_bytes(*hash.as_bytes().first_chunk().expect("32 bytes"))

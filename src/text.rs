@@ -29,7 +29,8 @@ pub fn say(message: &str) {
     std::io::Write::write_all(&mut std::io::stderr(), text.as_bytes()).ok();
 }
 
-/// Without its middle, since a message starts with the file and ends with the remedy.
+/// Cuts the middle out of a long text, since a message starts with the file and ends with the
+/// remedy.
 #[cfg(feature = "cli")]
 fn abridged(text: &str, most: usize) -> String {
     let count = text.chars().count();
@@ -37,8 +38,8 @@ fn abridged(text: &str, most: usize) -> String {
         return text.to_owned();
     }
     let kept = most * 2 / 5;
-    let [start, end] =
-        [0, count - kept].map(|from| String::from_iter(text.chars().skip(from).take(kept)));
+    let start: String = text.chars().take(kept).collect();
+    let end: String = text.chars().skip(count - kept).collect();
     format!("{start}[{} characters left out]{end}", count - 2 * kept)
 }
 
@@ -56,12 +57,15 @@ pub fn clipped(text: &str, columns: usize) -> String {
     text
 }
 
-/// A run's name in about so many columns. Its quantization, which ends it or precedes a bracket, stays.
+/// Shortens a run's name to about so many columns. The quantization stays, whether it ends the name
+/// or precedes a bracket.
 #[cfg(feature = "cli")]
 pub fn short_name(name: &str, columns: usize) -> String {
     let length = |text: &str| text.chars().count();
-    let name =
-        name.split_once(" (").filter(|_| length(name) > columns).map_or(name, |(start, _)| start);
+    let name = match name.split_once(" (") {
+        Some((start, _)) if length(name) > columns => start,
+        _ => name,
+    };
     if length(name) <= columns {
         return name.to_owned();
     }
@@ -69,7 +73,7 @@ pub fn short_name(name: &str, columns: usize) -> String {
     clipped(name, columns - length(&end)) + &end
 }
 
-/// Such as `. Did you mean x?`, or nothing where no name is close.
+/// Suggests the nearest name, as in `. Did you mean x?`. The text is empty if no name is close.
 pub fn suggestion<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> String {
     nearest(typed, names).map(|name| format!(". Did you mean {name}?")).unwrap_or_default()
 }
@@ -83,9 +87,10 @@ pub fn nearest<'a>(typed: &str, names: impl IntoIterator<Item = &'a str>) -> Opt
         .map(|(_, name)| name)
 }
 
-/// In any letter case, and `*` stands for any text.
+/// Whether a text matches a pattern in any letter case, where `*` stands for any text.
 pub fn matches_pattern(pattern: &str, text: &str) -> bool {
-    let (pattern, text) = (pattern.to_lowercase(), text.to_lowercase());
+    let pattern = pattern.to_lowercase();
+    let text = text.to_lowercase();
     let Some((start, last)) = pattern.rsplit_once('*') else { return pattern == text };
     let mut parts = start.split('*');
     let rest = parts.next().and_then(|first| text.strip_prefix(first)?.strip_suffix(last));
@@ -96,7 +101,8 @@ pub fn decimal(number: Option<f64>) -> String {
     rounded(number, 1)
 }
 
-/// It has more decimals wherever fewer would turn some into none, or nearly all into 100.
+/// Rounds a number, with more decimals wherever fewer would turn some into 0, or nearly all into
+/// 100.
 pub fn rounded(number: Option<f64>, decimals: usize) -> String {
     let Some(number) = number else { return "-".to_owned() };
     let misleads = |text: &String| {
@@ -107,7 +113,7 @@ pub fn rounded(number: Option<f64>, decimals: usize) -> String {
     text.strip_prefix('-').filter(|rest| rest.parse() == Ok(0.0)).unwrap_or(&text).to_owned()
 }
 
-/// Three significant digits, or the whole number.
+/// Writes a number with three significant digits, or all of its whole part if that is longer.
 pub fn figure(number: f64) -> String {
     let decimals = if number == 0.0 { 0.0 } else { 2.0 - number.abs().log10().floor() };
     format!("{number:.*}", decimals.clamp(0.0, 9.0) as usize)
@@ -125,7 +131,7 @@ pub fn bytes(count: u64) -> String {
     }
 }
 
-/// In the units that memory is sold in.
+/// Writes a size in MiB or GiB, the units that memory is sold in.
 pub fn binary_bytes(count: u64) -> String {
     match count as f64 / f64::from(1 << 20) {
         mebibytes if mebibytes < 1024.0 => format!("{mebibytes:.0} MiB"),
@@ -134,18 +140,15 @@ pub fn binary_bytes(count: u64) -> String {
 }
 
 pub fn interval(low: Option<f64>, high: Option<f64>) -> String {
-    match low {
-        // An upper end may be rounded up.
-        Some(_) => format!(
-            "{} to {}",
-            decimal(low),
-            decimal(high.map(|high| if (99.95..100.0).contains(&high) { 100.0 } else { high }))
-        ),
-        None => "not estimable".to_owned(),
+    if low.is_none() {
+        return "not estimable".to_owned();
     }
+    // An upper end may be rounded up.
+    let high = high.map(|high| if (99.95..100.0).contains(&high) { 100.0 } else { high });
+    format!("{} to {}", decimal(low), decimal(high))
 }
 
-/// An upper bound, which rounding must not lower.
+/// Writes an upper bound with one decimal, rounded up so that it still holds.
 pub fn at_most(bound: f64) -> String {
     decimal(Some((bound * 10.0 - 1e-9).ceil() / 10.0))
 }
@@ -154,7 +157,7 @@ pub fn figure_if_any(number: Option<f64>) -> String {
     number.map_or_else(|| "-".to_owned(), figure)
 }
 
-/// Such as `a, b and c`.
+/// Joins items as in `a, b and c`.
 pub fn listed(items: &[impl AsRef<str>]) -> String {
     let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
     match items.split_last() {
@@ -163,16 +166,17 @@ pub fn listed(items: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// The first few, and how many more there are.
+/// Lists the first few items, and says how many more there are.
 pub fn some_of(items: &[String]) -> String {
     const FEW: usize = 5;
-    match items.len().checked_sub(FEW + 1) {
-        Some(more @ 1..) => format!("{} and {} more", items[..FEW].join(", "), more + 1),
-        _ => listed(items),
+    if items.len() > FEW + 1 {
+        format!("{} and {} more", items[..FEW].join(", "), items.len() - FEW)
+    } else {
+        listed(items)
     }
 }
 
-/// Such as `40 minutes`.
+/// Writes a duration in one unit, such as `40 minutes`.
 pub fn duration(seconds: f64) -> String {
     let units = [(86_400.0, "day"), (3600.0, "hour"), (60.0, "minute")];
     let (length, unit) =
@@ -188,7 +192,7 @@ pub fn excerpt(text: &str) -> String {
     }
 }
 
-/// Such as `1-3, 7`.
+/// Writes sorted ranks with their runs as ranges, such as `1-3, 7`.
 pub fn ranges(ranks: &[usize]) -> String {
     let range = |run: &[usize]| match run {
         [first, _, .., last] => format!("{first}-{last}"),
