@@ -14,7 +14,7 @@ use super::{Engine, Feed, Limits, Piece, Sequence, Token, Tokenizer, Vocabulary}
 
 pub const MARKER: Token = 256;
 
-/// A token for each byte, and one marker.
+/// A tokenizer that has a token for each byte, and one marker.
 pub struct Bytes(Vocabulary);
 
 impl Default for Bytes {
@@ -87,10 +87,9 @@ impl Engine for Hashing {
             let mut hasher = DefaultHasher::new();
             history.hash(&mut hasher);
             let mut random = ChaCha8Rng::seed_from_u64(hasher.finish());
-            self.rows.extend(
-                feed.wants_logits
-                    .then(|| (0..=MARKER).map(|_| random.random_range(0.0..4.0)).collect()),
-            );
+            if feed.wants_logits {
+                self.rows.push((0..=MARKER).map(|_| random.random_range(0.0..4.0)).collect());
+            }
         }
         Ok(self.rows.iter().map(Vec::as_slice).collect())
     }

@@ -1,4 +1,4 @@
-//! Candle's models behind one face. Each appends to its cache, so a clone is a true fork.
+//! Puts Candle's models behind one type. Each model appends to its cache, so a clone is a true fork.
 
 use anyhow::Result;
 use candle_core::{DType, Device, Tensor};
@@ -23,9 +23,8 @@ impl Network {
             Source::Safetensors(checkpoint) => checkpoint,
             Source::Gguf(path, _) => {
                 let (content, mut file) = read_gguf(path)?;
-                return Ok(Self::QuantizedLlama(quantized_llama::ModelWeights::from_gguf(
-                    content, &mut file, device,
-                )?));
+                let model = quantized_llama::ModelWeights::from_gguf(content, &mut file, device)?;
+                return Ok(Self::QuantizedLlama(model));
             }
         };
         let config = checkpoint.config.spelled_out(positions)?;
@@ -50,7 +49,7 @@ impl Network {
         })
     }
 
-    /// The last token's logits. Copying them to the host waits for the device.
+    /// Feeds tokens and returns the last one's logits. Copying those to the host waits for the device.
     pub fn forward(
         &mut self,
         tokens: &[Token],

@@ -1,4 +1,4 @@
-//! The files that Candle computes correctly. All others are refused.
+//! Opens the model files that Candle computes correctly, and refuses all others.
 
 use std::{
     fs::File,
@@ -16,7 +16,7 @@ use crate::model::{
 
 /// The GGUF tensor types that Candle reads: the floats, `Q4_0` to `Q8_0` and the K types.
 const TYPES: [u32; 13] = [0, 1, 30, 2, 3, 6, 7, 8, 10, 11, 12, 13, 14];
-/// All that Candle's quantized Llama reads. It would silently ignore any other tensor.
+/// The tensors that Candle's quantized Llama reads. It would silently ignore any other.
 const TENSORS: [&str; 12] = [
     "token_embd",
     "output_norm",
@@ -58,8 +58,9 @@ pub enum Source {
 
 pub struct Size {
     pub weight_bytes: u64,
+    /// The elements of keys and values that the cache holds for one token.
     pub cached_per_token: u64,
-    /// With the output layer.
+    /// The number of layers, the output layer included.
     pub layers: usize,
 }
 
@@ -67,8 +68,8 @@ impl Source {
     pub fn open(path: &Path) -> Result<Self> {
         if path.is_dir() {
             let checkpoint = Checkpoint::open(path)?;
-            return Family::of(checkpoint.config.architecture)
-                .map(|_| Self::Safetensors(Box::new(checkpoint)));
+            Family::of(checkpoint.config.architecture)?;
+            return Ok(Self::Safetensors(Box::new(checkpoint)));
         }
         let header = Header::read(path)?;
         if let Err(cause) = check(path, &header) {
@@ -90,23 +91,24 @@ impl Source {
                     .iter()
                     .filter(|tensor| tensor.name.ends_with("attn_k.weight"))
                     .collect();
-                // Floats and the embeddings are expanded to F32.
-                let loaded = |tensor: &gguf::Tensor| match TYPES[..3].contains(&tensor.ggml_type)
-                    || tensor.name == "token_embd.weight"
-                {
-                    true => 4 * tensor.shape.iter().product::<u64>(),
-                    false => tensor.bytes,
-                };
+                let key_elements: u64 = keys.iter().flat_map(|keys| keys.shape.last()).sum();
                 Size {
-                    weight_bytes: header.tensors.iter().map(loaded).sum(),
-                    cached_per_token: 2 * keys
-                        .iter()
-                        .flat_map(|keys| keys.shape.last())
-                        .sum::<u64>(),
+                    weight_bytes: header.tensors.iter().map(loaded_bytes).sum(),
+                    cached_per_token: 2 * key_elements,
                     layers: keys.len() + 1,
                 }
             }
         }
+    }
+}
+
+/// The size of a tensor once Candle has loaded it. Floats and the embeddings are expanded to F32.
+fn loaded_bytes(tensor: &gguf::Tensor) -> u64 {
+    let is_float = TYPES[..3].contains(&tensor.ggml_type);
+    if is_float || tensor.name == "token_embd.weight" {
+        4 * tensor.shape.iter().product::<u64>()
+    } else {
+        tensor.bytes
     }
 }
 
@@ -115,7 +117,8 @@ pub fn read_gguf(path: &Path) -> Result<(Content, BufReader<File>)> {
     Ok((Content::read(&mut file)?, file))
 }
 
-/// Candle's other quantized families cannot be forked, or lose history when fed several tokens.
+/// Fails unless a GGUF file holds a plain Llama. Candle's other quantized families cannot be
+/// forked, or lose history when fed several tokens.
 fn check(path: &Path, header: &Header) -> Result<()> {
     let architecture = header.text("general.architecture").unwrap_or_default();
     ensure!(
@@ -139,13 +142,13 @@ fn check(path: &Path, header: &Header) -> Result<()> {
     let scaling = header.text("llama.rope.scaling.type").unwrap_or("none");
     ensure!(scaling == "none", "it has {scaling:?} RoPE scaling");
     let number = |key| header.number(&format!("llama.{key}"));
-    let head = number("embedding_length")
+    let head_size = number("embedding_length")
         .zip(number("attention.head_count"))
-        .and_then(|(width, heads)| width.checked_div(heads));
-    let head = head.context("it has no attention heads")?;
+        .and_then(|(width, heads)| width.checked_div(heads))
+        .context("it has no attention heads")?;
     let sizes = ["attention.key_length", "rope.dimension_count"].map(number);
     ensure!(
-        sizes.iter().flatten().all(|size| *size == head),
+        sizes.iter().flatten().all(|size| *size == head_size),
         "its attention heads have a size of their own"
     );
     Ok(())

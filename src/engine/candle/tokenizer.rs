@@ -1,4 +1,4 @@
-//! The `tokenizers` library, which shares no code with llama.cpp's tokenizer.
+//! Tokenizes with the `tokenizers` library, which shares no code with llama.cpp's tokenizer.
 
 use std::path::Path;
 
@@ -47,9 +47,8 @@ fn of_checkpoint(checkpoint: &Checkpoint, path: &Path) -> Result<LibraryTokenize
 fn of_gguf(path: &Path, header: &Header) -> Result<LibraryTokenizer> {
     // For a name that it does not know, Candle would silently split text in another way.
     let bytes = ByteLevel::new(false, false, true).into();
-    let steps = match ["model", "pre"]
-        .map(|key| header.text(&format!("tokenizer.ggml.{key}")).unwrap_or_default())
-    {
+    let text = |key: &str| header.text(&format!("tokenizer.ggml.{key}")).unwrap_or_default();
+    let steps = match [text("model"), text("pre")] {
         ["gpt2", "smollm"] => Some(vec![Digits::new(true).into(), bytes]),
         ["gpt2", "gpt-2"] => Some(vec![bytes]),
         ["gpt2", "qwen2"] => None,
@@ -73,7 +72,7 @@ fn of_gguf(path: &Path, header: &Header) -> Result<LibraryTokenizer> {
     Ok(LibraryTokenizer { inner, vocabulary })
 }
 
-/// One for each of the model's logits, which may be more than the tokens.
+/// Makes a piece for each of the model's logits, which may be more than the tokenizer's tokens.
 fn pieces(tokenizer: &tokenizers::Tokenizer, logits: usize) -> Result<Vec<Piece>> {
     let mut spellings =
         llguidance::token_bytes_from_tokenizer_json(&serde_json::to_value(tokenizer)?)?;

@@ -11,8 +11,8 @@ use crate::{
     model::gguf::{self, Header, Tensor},
 };
 
-/// Measured on three vocabularies: both processes' code and heaps, the tokenizer for each byte that
-/// it has in the file, and the grammar's tables.
+/// These four sizes were measured on three vocabularies: both processes' code and heaps, the
+/// tokenizer's memory for each byte that it has in the file, and the grammar's tables.
 const PROGRAM_BYTES: u64 = 57 << 20;
 const TOKENIZER_GROWTH: u64 = 13;
 const GRAMMAR_BYTES: u64 = 18 << 20;
@@ -20,7 +20,7 @@ const GRAMMAR_BYTES_PER_TOKEN: u64 = 520;
 /// A driver's context, kernels and scratch space, which no buffer of llama.cpp's shows.
 const DRIVER_BYTES: u64 = 256 << 20;
 
-/// Far above any model, and low enough that no sum below can overflow.
+/// These limits are far above any model, and low enough that no sum below can overflow.
 const MAX_LAYERS: u64 = 4096;
 const MAX_NUMBER: u64 = 1 << 16;
 const MAX_WEIGHT_BYTES: u64 = 1 << 50;
@@ -33,7 +33,7 @@ const WINDOW_PERIODS: [(&str, u64); 5] =
 pub struct Need {
     pub weights_bytes: u64,
     pub cache_bytes: u64,
-    /// Compute buffers and the program itself. Unlike the two above, an estimate.
+    /// Compute buffers and the program itself. Unlike weights and cache, this size is an estimate.
     pub working_bytes: u64,
 }
 
@@ -51,8 +51,9 @@ pub struct Needs {
 
 #[derive(Clone, Default)]
 struct Layer {
-    /// Without the experts.
+    /// The bytes of the layer's weights, without its experts.
     weights: u64,
+    /// The bytes of the layer's experts.
     experts: u64,
     /// The elements of keys and values for one token.
     cached: u64,
@@ -64,7 +65,7 @@ struct Layer {
 }
 
 impl Layer {
-    /// How many of so many earlier tokens a token attends to.
+    /// How many tokens a token attends to, when `depth` tokens come before it.
     fn attended(&self, depth: f64) -> f64 {
         self.window.map_or(depth, |window| depth.min(window as f64))
     }
@@ -73,7 +74,7 @@ impl Layer {
 #[derive(Clone)]
 pub struct Footprint {
     layers: Vec<Layer>,
-    /// The embeddings, which always stay in main memory.
+    /// The bytes of the embeddings, which always stay in main memory.
     input: u64,
     output: u64,
     /// The embeddings' size where they are the output layer too, which a GPU gets a copy of.
@@ -86,8 +87,9 @@ pub struct Footprint {
     activations: u64,
     /// The multiplications for each token in the layers' weights, by the type of those weights.
     products_by_type: BTreeMap<u32, u64>,
-    /// How many a token uses, of how many.
-    experts: (u64, u64),
+    /// How many of a layer's experts a token uses.
+    active_experts: u64,
+    all_experts: u64,
 }
 
 impl Footprint {
@@ -120,47 +122,50 @@ impl Footprint {
         // Layers that predict further tokens come last, and are not loaded.
         let loaded = count.saturating_sub(settings.one("nextn_predict_layers").unwrap_or(0));
         let mut layers = vec![Layer::default(); loaded as usize];
-        let (mut input, mut output, mut products_by_type) = (0, 0, BTreeMap::<u32, u64>::new());
-        let [used, experts] =
-            ["expert_used_count", "expert_count"].map(|key| settings.one(key).unwrap_or(1).max(1));
+        let mut input = 0;
+        let mut output = 0;
+        let mut products_by_type = BTreeMap::<u32, u64>::new();
+        let active_experts = settings.one("expert_used_count").unwrap_or(1).max(1);
+        let all_experts = settings.one("expert_count").unwrap_or(1).max(1);
         for tensor in tensors {
             let in_block = tensor.name.strip_prefix("blk.").and_then(|rest| rest.split_once('.'));
             let Some((index, part)) = in_block else {
-                *if tensor.name.ends_with("token_embd.weight") {
-                    &mut input
+                if tensor.name.ends_with("token_embd.weight") {
+                    input += tensor.bytes;
                 } else {
-                    &mut output
-                } += tensor.bytes;
+                    output += tensor.bytes;
+                }
                 continue;
             };
             let Some(layer) = index.parse().ok().and_then(|index: usize| layers.get_mut(index))
             else {
                 continue;
             };
-            *if part.contains("exps") { &mut layer.experts } else { &mut layer.weights } +=
-                tensor.bytes;
             let elements = tensor.shape.iter().copied().fold(1, u64::saturating_mul);
-            let products = products_by_type.entry(tensor.ggml_type).or_default();
-            *products = products.saturating_add(if part.contains("exps") {
-                (elements / experts).saturating_mul(used)
+            let tensor_products = if part.contains("exps") {
+                layer.experts += tensor.bytes;
+                (elements / all_experts).saturating_mul(active_experts)
             } else {
+                layer.weights += tensor.bytes;
                 elements
-            });
+            };
+            let products = products_by_type.entry(tensor.ggml_type).or_default();
+            *products = products.saturating_add(tensor_products);
             if part == "ssm_conv1d.weight" {
                 layer.state = settings.state_bytes();
             }
         }
-        let with_own_cache =
+        let layers_with_cache =
             loaded.saturating_sub(settings.one("attention.shared_kv_layers").unwrap_or(0));
-        for (index, layer) in (0..with_own_cache).zip(&mut layers) {
+        for (index, layer) in (0..layers_with_cache).zip(&mut layers) {
             // Falcon-H1 has attention beside its recurrent part.
             if layer.state == 0 || named(&format!("blk.{index}.attn_output.weight")).is_some() {
                 layer.window = settings.window(index);
                 layer.cached = settings.cached(index, layer.window.is_some());
-                let [heads, shared] = ["attention.head_count", "attention.head_count_kv"]
-                    .map(|key| settings.at(key, index));
+                let heads = settings.at("attention.head_count", index);
+                let cached_heads = settings.at("attention.head_count_kv", index).or(heads);
                 layer.attention =
-                    layer.cached * heads.unwrap_or(0) / shared.or(heads).unwrap_or(1).max(1);
+                    layer.cached * heads.unwrap_or(0) / cached_heads.unwrap_or(1).max(1);
             }
         }
         let is_tied = named("output.weight").is_none();
@@ -174,16 +179,18 @@ impl Footprint {
             metadata: header.metadata_end,
             activations: settings.activations(),
             products_by_type,
-            experts: (used.min(experts), experts),
+            active_experts: active_experts.min(all_experts),
+            all_experts,
         })
     }
 
-    /// As `--gpu-layers` counts them.
+    /// The number of layers as `--gpu-layers` counts them, the output layer included.
     pub fn layers(&self) -> usize {
         self.layers.len() + 1
     }
 
-    /// A token's multiplications in attention for each in the weights, when so many come before it.
+    /// The ratio of a token's multiplications in attention to those in the weights, when `depth`
+    /// tokens come before it.
     pub fn attention_share(&self, depth: f64) -> f64 {
         let attention: f64 =
             self.layers.iter().map(|layer| layer.attention as f64 * layer.attended(depth)).sum();
@@ -191,25 +198,26 @@ impl Footprint {
         attention / products.max(1) as f64
     }
 
-    /// What such a token costs on a processor, where a first one in llama.cpp's kernels costs 1.
-    pub fn token_cost(&self, depth: f64, with_own_kernels: bool) -> f64 {
-        let costs = if with_own_kernels {
-            KernelCosts::own(&self.products_by_type)
+    /// What a prompt's token at `depth` costs on a processor. A token at depth 0 costs 1 in
+    /// llama.cpp's kernels.
+    pub fn token_cost(&self, depth: f64, with_our_kernels: bool) -> f64 {
+        let costs = if with_our_kernels {
+            KernelCosts::ours(&self.products_by_type)
         } else {
             KernelCosts::LLAMA_CPP
         };
         costs.weights + costs.attention * self.attention_share(depth)
     }
 
-    /// How many times a token that is decoded alone costs what a first one does. It waits for memory
-    /// and not for arithmetic.
+    /// The cost of decoding a token alone at `depth`, as a multiple of that at depth 0. Such a
+    /// token waits for memory and not for arithmetic.
     pub fn decode_slowdown(&self, depth: f64) -> f64 {
         let cache: f64 =
             self.layers.iter().map(|layer| 2.0 * layer.cached as f64 * layer.attended(depth)).sum();
         let weights = self
             .layers
             .iter()
-            .map(|layer| layer.weights + layer.experts * self.experts.0 / self.experts.1);
+            .map(|layer| layer.weights + layer.experts * self.active_experts / self.all_experts);
         1.0 + cache / (weights.sum::<u64>() + self.output + self.tied).max(1) as f64
     }
 
@@ -224,28 +232,37 @@ impl Footprint {
     }
 
     pub fn needs(&self, shape: &Shape, options: &Hardware, gpus: usize) -> Needs {
-        let [sequences, step, span] =
-            [shape.limits.sequences, shape.limits.step_tokens, shape.span()]
-                .map(|count| count as u64);
-        let on_gpu = if gpus > 0 { options.gpu_layers.unwrap_or(usize::MAX) } else { 0 };
-        let mut sides = [Need::default(); 2];
+        let sequences = shape.limits.sequences as u64;
+        let step = shape.limits.step_tokens as u64;
+        let span = shape.span() as u64;
+        let gpu_layers = if gpus > 0 { options.gpu_layers.unwrap_or(usize::MAX) } else { 0 };
+        let mut host = Need::default();
+        let mut gpu = Need::default();
         for (index, layer) in self.layers.iter().enumerate() {
-            let side = usize::from(self.layers() - index <= on_gpu);
             let cells = layer.window.map_or(shape.cells, |window| shape.window_cells(window));
             let cell_bytes =
                 gguf::bytes_of(shape.cache_type.ggml_type(), layer.cached).unwrap_or(0);
-            sides[side].weights_bytes += layer.weights;
             let cache =
                 cell_bytes.saturating_mul(cells as u64).saturating_add(layer.state * sequences);
-            sides[side].cache_bytes += cache.min(MAX_WEIGHT_BYTES);
-            sides[if options.cpu_experts { 0 } else { side }].weights_bytes += layer.experts;
+            let is_on_gpu = self.layers() - index <= gpu_layers;
+            let side = if is_on_gpu { &mut gpu } else { &mut host };
+            side.weights_bytes += layer.weights;
+            side.cache_bytes += cache.min(MAX_WEIGHT_BYTES);
+            if options.cpu_experts {
+                host.weights_bytes += layer.experts;
+            } else {
+                side.weights_bytes += layer.experts;
+            }
         }
-        let [mut host, mut gpu] = sides;
-        let (logits, mask) = (4 * sequences * self.vocabulary, 2 * step * span);
+        let logits = 4 * sequences * self.vocabulary;
+        let mask = 2 * step * span;
         let compute = 4 * step * self.activations + logits + mask;
         host.weights_bytes += self.input;
-        let grammar =
-            u64::from(shape.decodes) * (GRAMMAR_BYTES + GRAMMAR_BYTES_PER_TOKEN * self.vocabulary);
+        let grammar = if shape.decodes {
+            GRAMMAR_BYTES + GRAMMAR_BYTES_PER_TOKEN * self.vocabulary
+        } else {
+            0
+        };
         host.working_bytes = PROGRAM_BYTES + TOKENIZER_GROWTH * self.metadata + grammar + logits;
         if gpus == 0 {
             host.weights_bytes += self.output;
@@ -270,10 +287,12 @@ impl Settings<'_> {
         self.header.numbers(&format!("{}.{key}", self.architecture))
     }
 
+    /// A setting's number, or its largest number if each layer has one.
     fn one(&self, key: &str) -> Option<u64> {
         self.list(key).iter().max().map(|number| MAX_NUMBER.min(*number))
     }
 
+    /// A setting's number for one layer.
     fn at(&self, key: &str, layer: u64) -> Option<u64> {
         let list = self.list(key);
         list.get(layer as usize).or(list.first()).map(|number| MAX_NUMBER.min(*number))
@@ -290,17 +309,18 @@ impl Settings<'_> {
                 period.first().or(usual).is_some_and(|period| !(layer + 1).is_multiple_of(*period))
             }
         };
-        let window =
-            self.list("attention.sliding_window").first().filter(|window| slides && **window > 0);
-        window.map(|window| (*window).min(1 << 24) as usize)
+        let window = *self.list("attention.sliding_window").first()?;
+        if slides && window > 0 { Some(window.min(1 << 24) as usize) } else { None }
     }
 
+    /// The elements of keys and values that a layer caches for one token.
     fn cached(&self, layer: u64, slides: bool) -> u64 {
         let heads = self.at("attention.head_count", layer).unwrap_or(0);
         let usual = self.one("embedding_length").and_then(|width| width.checked_div(heads));
-        let length = |of: &str| {
-            let in_window = self.one(&format!("attention.{of}_length_swa")).filter(|_| slides);
-            in_window.or(self.one(&format!("attention.{of}_length"))).or(usual).unwrap_or(0)
+        let length = |part: &str| {
+            let in_window =
+                if slides { self.one(&format!("attention.{part}_length_swa")) } else { None };
+            in_window.or(self.one(&format!("attention.{part}_length"))).or(usual).unwrap_or(0)
         };
         // Latent attention keeps its values inside its keys.
         let values =
@@ -309,20 +329,20 @@ impl Settings<'_> {
     }
 
     fn state_bytes(&self) -> u64 {
-        let [kernel, inner, state, groups] =
-            ["conv_kernel", "inner_size", "state_size", "group_count"]
-                .map(|key| self.one(&format!("ssm.{key}")).unwrap_or(0));
+        let number = |key| self.one(key).unwrap_or(0);
+        let kernel = number("ssm.conv_kernel");
+        let inner = number("ssm.inner_size");
+        let state = number("ssm.state_size");
+        let groups = number("ssm.group_count");
         4 * (kernel.saturating_sub(1) * (inner + 2 * groups * state) + state * inner)
     }
 
     fn activations(&self) -> u64 {
-        let [width, dense, expert, used] = [
-            "embedding_length",
-            "feed_forward_length",
-            "expert_feed_forward_length",
-            "expert_used_count",
-        ]
-        .map(|key| self.one(key).unwrap_or(0));
+        let number = |key| self.one(key).unwrap_or(0);
+        let width = number("embedding_length");
+        let dense = number("feed_forward_length");
+        let expert = number("expert_feed_forward_length");
+        let used = number("expert_used_count");
         let expert = if expert == 0 { dense } else { expert };
         4 * width + (3 * dense).max(used * (2 * expert + 2 * width))
     }

@@ -4,23 +4,29 @@ use std::collections::BTreeMap;
 
 use crate::model::gguf::tensor_type::*;
 
-/// For each of ggml's types that we have a kernel for: the time of a multiplication in llama.cpp's
-/// kernel and in ours, as multiples of ours for Q4_0. These were measured with AVX-512 and VNNI.
-const TIMES_BY_TYPE: [(u32, f64, f64); 7] = [
-    (F16, 4.3, 2.9),
-    (Q4_0, 2.35, 1.0),
-    (Q5_0, 5.0, 1.0),
-    (Q8_0, 4.4, 1.0),
-    (Q4_K, 2.7, 1.0),
-    (Q5_K, 2.0, 1.0),
-    (Q6_K, 2.5, 1.1),
+/// The time of a multiplication in one of ggml's types, as a multiple of ours for Q4_0.
+struct Times {
+    ggml_type: u32,
+    llama_cpp: f64,
+    ours: f64,
+}
+
+/// The times for the types that we have a kernel for, as measured with AVX-512 and VNNI.
+const TIMES_BY_TYPE: [Times; 7] = [
+    Times { ggml_type: F16, llama_cpp: 4.3, ours: 2.9 },
+    Times { ggml_type: Q4_0, llama_cpp: 2.35, ours: 1.0 },
+    Times { ggml_type: Q5_0, llama_cpp: 5.0, ours: 1.0 },
+    Times { ggml_type: Q8_0, llama_cpp: 4.4, ours: 1.0 },
+    Times { ggml_type: Q4_K, llama_cpp: 2.7, ours: 1.0 },
+    Times { ggml_type: Q5_K, llama_cpp: 2.0, ours: 1.0 },
+    Times { ggml_type: Q6_K, llama_cpp: 2.5, ours: 1.1 },
 ];
 
 /// Other types stay with llama.cpp, and are taken to cost about what its Q4_K does.
 const OTHER_TIME: f64 = 3.0;
 
 /// The time of a multiplication in our attention, as a multiple of one in our Q4_0 product.
-const OWN_ATTENTION_TIME: f64 = 3.2;
+const OUR_ATTENTION_TIME: f64 = 3.2;
 
 /// The time of one multiplication, as a multiple of llama.cpp's in the same model's weights.
 pub struct KernelCosts {
@@ -31,12 +37,15 @@ pub struct KernelCosts {
 impl KernelCosts {
     pub const LLAMA_CPP: Self = Self { weights: 1.0, attention: 1.5 };
 
-    /// For a model that does so many multiplications in each type of weights.
-    pub fn own(products_by_type: &BTreeMap<u32, u64>) -> Self {
-        let (mut all, mut theirs, mut ours) = (0.0, 0.0, 0.0);
+    /// The costs in our kernels, given a model's multiplications in each type of weights.
+    pub fn ours(products_by_type: &BTreeMap<u32, u64>) -> Self {
+        let mut all = 0.0;
+        let mut theirs = 0.0;
+        let mut ours = 0.0;
         for (ggml_type, products) in products_by_type {
-            let known = TIMES_BY_TYPE.iter().find(|(own, ..)| own == ggml_type);
-            let (_, their_time, our_time) = known.unwrap_or(&(F32, OTHER_TIME, OTHER_TIME));
+            let known = TIMES_BY_TYPE.iter().find(|times| times.ggml_type == *ggml_type);
+            let their_time = known.map_or(OTHER_TIME, |times| times.llama_cpp);
+            let our_time = known.map_or(OTHER_TIME, |times| times.ours);
             all += *products as f64;
             theirs += *products as f64 * their_time;
             ours += *products as f64 * our_time;
@@ -44,6 +53,6 @@ impl KernelCosts {
         if all == 0.0 {
             return Self::LLAMA_CPP;
         }
-        Self { weights: ours / theirs, attention: OWN_ATTENTION_TIME * all / theirs }
+        Self { weights: ours / theirs, attention: OUR_ATTENTION_TIME * all / theirs }
     }
 }

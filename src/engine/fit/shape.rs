@@ -12,7 +12,8 @@ const PADDING: usize = 256;
 pub struct Shape {
     pub limits: Limits,
     pub on_gpu: bool,
-    /// One pool of cells, in which a copy is free but attention spans every sequence's cells.
+    /// Whether all sequences share one pool of cells. A copy is then free, but attention spans
+    /// every sequence's cells.
     pub unified: bool,
     /// Cache cells for all sequences together.
     pub cells: usize,
@@ -24,7 +25,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// From the fastest to the smallest.
+    /// The shapes that could serve a demand, from the fastest to the smallest.
     pub fn candidates(demand: &Demand, on_gpu: bool) -> Vec<Self> {
         let (best, steps): (usize, &[usize]) = match (on_gpu, demand.decodes) {
             (true, true) => (64, &[2048, 512]),
@@ -37,30 +38,34 @@ impl Shape {
         let least = if demand.parallel.is_some() { most } else { 1 };
         let with_steps =
             |parallel| steps.iter().map(move |step| Self::new(demand, on_gpu, parallel, *step));
-        let unshared = Self::new(&Demand { branches: 0, ..*demand }, on_gpu, least, 512);
-        let last = (demand.branches > 0).then_some(unshared);
-        (least..=most).rev().flat_map(with_steps).chain(last).collect()
+        let mut shapes: Vec<Self> = (least..=most).rev().flat_map(with_steps).collect();
+        if demand.branches > 0 {
+            shapes.push(Self::new(&Demand { branches: 0, ..*demand }, on_gpu, least, 512));
+        }
+        shapes
     }
 
     pub fn new(demand: &Demand, on_gpu: bool, parallel: usize, step_tokens: usize) -> Self {
-        let (mut limits, unified) = (demand.limits(parallel, step_tokens), !on_gpu);
+        let mut limits = demand.limits(parallel, step_tokens);
+        let unified = !on_gpu;
         if unified {
             // Short steps waste the kernels' tiles. In long ones, llama.cpp's attention passes over
             // the cells of other sequences.
             limits.enough_tokens = limits.step_tokens.div_ceil(2);
         }
         // A conversation shares its cells with its answer, and a branch with the latest prompt.
-        let of_each = (limits.parallel + usize::from(demand.forks)) * demand.own_tokens;
-        let cells = match unified {
-            true if demand.decodes => demand.shared_tokens + of_each,
+        let unshared_cells = (limits.parallel + usize::from(demand.forks)) * demand.own_tokens;
+        let cells = if !unified {
+            limits.sequences * demand.context().next_multiple_of(PADDING)
+        } else if demand.decodes {
+            demand.shared_tokens + unshared_cells
+        } else {
             // Only the latest prompt outlasts a step.
-            true => demand.shared_tokens + of_each.min(demand.own_tokens + limits.step_tokens),
-            false => limits.sequences * demand.context().next_multiple_of(PADDING),
+            demand.shared_tokens + unshared_cells.min(demand.own_tokens + limits.step_tokens)
         };
+        let pools = if unified { 1 } else { limits.sequences };
         // llama.cpp shrinks a batch to the cache, and then aborts on one of the size asked for.
-        let cells = cells
-            .max(limits.step_tokens)
-            .next_multiple_of(PADDING * if unified { 1 } else { limits.sequences });
+        let cells = cells.max(limits.step_tokens).next_multiple_of(PADDING * pools);
         Self {
             limits,
             on_gpu,
@@ -79,7 +84,8 @@ impl Shape {
         if self.unified { self.cells } else { self.cells / self.limits.sequences }
     }
 
-    /// Cells that sequences share are never reused, so a unified cache keeps all of them.
+    /// Whether cells that fall out of a sliding window are reused. Cells that sequences share never
+    /// are, so a unified cache keeps all of them.
     pub fn recycles_window(&self) -> bool {
         !self.unified
     }

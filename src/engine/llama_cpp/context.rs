@@ -1,9 +1,11 @@
+//! Runs the steps of a loaded model in llama.cpp, and keeps the sequences in its cache.
+
 use std::{ptr::NonNull, sync::Arc};
 
 use anyhow::{Context as _, Result, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::{importance::Importance, log, model::Handle, states::States};
+use super::{handle::Handle, importance::Importance, log, states::States};
 use crate::{
     engine::{Engine, Feed, Limits, Sequence, Token, fit::Shape},
     model::ColumnSums,
@@ -15,13 +17,14 @@ pub struct Context {
     model: Arc<Handle>,
     limits: Limits,
     unified: bool,
+    /// Whether each sequence holds no tokens.
     is_empty: Vec<bool>,
     states: Option<States>,
     importance: Option<Importance>,
 }
 
 impl Context {
-    /// `None` leaves the cause in the log.
+    /// Allocates a context. If llama.cpp cannot, this returns `None` and the cause is in the log.
     pub fn new(model: Arc<Handle>, shape: &Shape, threads: usize) -> Option<Self> {
         let mut limits = shape.limits;
         // SAFETY: the model is loaded, and is kept for as long as the context.
@@ -64,8 +67,9 @@ impl Context {
         }
     }
 
-    /// With a cache for each sequence, a pass takes only neighbouring sequences. So the empty ones
-    /// between answers are fed as well, which costs far less than a pass for each group.
+    /// Makes feeds for the empty sequences between answers. With a cache for each sequence, a pass
+    /// takes only neighbouring sequences, and filling the gaps costs far less than a pass for each
+    /// group.
     fn fillers(&self, feeds: &[Feed]) -> Vec<Feed<'static>> {
         const FILLING: &[Token] = &[0; 8];
         let length = feeds[0].tokens.len();
@@ -84,7 +88,9 @@ impl Context {
 
     fn decode(&mut self, feeds: &[Feed]) -> Result<TokenBatch> {
         let context = self.pointer.as_ptr();
-        feeds.iter().for_each(|feed| self.is_empty[feed.sequence] = false);
+        for feed in feeds {
+            self.is_empty[feed.sequence] = false;
+        }
         let fillers = self.fillers(feeds);
         let mut batch = TokenBatch::of(feeds, &fillers, &self.limits);
         if self.importance.is_some() {
@@ -108,18 +114,25 @@ impl Context {
         let status = unsafe { sys::llama_decode(context, raw) };
         let log = log::take();
         ensure!(status == 0, "llama.cpp's step failed with status {status}: {}", log.cause());
-        fillers.iter().try_for_each(|filler| self.drop_sequence(filler.sequence))?;
+        for filler in &fillers {
+            self.drop_sequence(filler.sequence)?;
+        }
         Ok(batch)
     }
 
     fn read_states(&mut self, feeds: &[Feed]) -> Result<Vec<&[f32]>> {
-        self.states.iter_mut().for_each(|states| states.means.clear());
-        // Other caches take the tokens of several sequences in an order of their own.
-        for pass in feeds.chunks(if self.limits.copies_within_step { feeds.len() } else { 1 }) {
-            self.decode(&Vec::from_iter(
-                pass.iter().map(|feed| Feed { wants_logits: false, ..*feed }),
-            ))?;
-            self.states.iter_mut().try_for_each(|states| states.add(pass))?;
+        if let Some(states) = &mut self.states {
+            states.means.clear();
+        }
+        // A cache with no copies within a step may reorder the tokens of several sequences.
+        let feeds_per_pass = if self.limits.copies_within_step { feeds.len() } else { 1 };
+        for pass in feeds.chunks(feeds_per_pass) {
+            let without_logits: Vec<Feed> =
+                pass.iter().map(|feed| Feed { wants_logits: false, ..*feed }).collect();
+            self.decode(&without_logits)?;
+            if let Some(states) = &mut self.states {
+                states.add(pass)?;
+            }
         }
         Ok(self.states.iter().flat_map(|states| &states.means).map(Vec::as_slice).collect())
     }
@@ -137,16 +150,17 @@ impl Drop for Context {
     }
 }
 
+/// The arrays that a `llama_batch` points to.
 #[derive(Default)]
 struct TokenBatch {
     tokens: Vec<sys::llama_token>,
     positions: Vec<sys::llama_pos>,
-    /// For each feed, its sequence and then its copies.
+    /// Each feed's sequence, followed by its copies.
     sequences: Vec<Vec<sys::llama_seq_id>>,
-    /// For each token, its feed's place among those.
+    /// The index in `sequences` of each token's feed.
     owners: Vec<usize>,
     wants_logits: Vec<i8>,
-    /// For each feed, the index of its last token.
+    /// The index of each feed's last token, in the order in which the feeds were given.
     ends: Vec<i32>,
 }
 
@@ -155,7 +169,9 @@ impl TokenBatch {
         let mut batch = Self { ends: vec![0; feeds.len() + fillers.len()], ..Self::default() };
         // With a cache for each sequence, only rising sequence numbers are computed together.
         let mut order: Vec<_> = feeds.iter().chain(fillers).enumerate().collect();
-        order.sort_by_key(|(_, feed)| limits.equal_feeds.then_some(feed.sequence));
+        if limits.equal_feeds {
+            order.sort_by_key(|(_, feed)| feed.sequence);
+        }
         for (owner, (index, feed)) in order.into_iter().enumerate() {
             let sequences = std::iter::once(&feed.sequence).chain(feed.copies);
             batch.sequences.push(sequences.map(|sequence| *sequence as _).collect());
@@ -163,9 +179,8 @@ impl TokenBatch {
                 batch.tokens.push(*token as _);
                 batch.positions.push((feed.position + offset) as _);
                 batch.owners.push(owner);
-                batch
-                    .wants_logits
-                    .push(i8::from(feed.wants_logits && offset + 1 == feed.tokens.len()));
+                let is_last = offset + 1 == feed.tokens.len();
+                batch.wants_logits.push(i8::from(feed.wants_logits && is_last));
             }
             batch.ends[index] = batch.tokens.len() as i32 - 1;
         }
@@ -182,7 +197,8 @@ impl Engine for Context {
         if self.states.is_some() {
             return self.read_states(feeds);
         }
-        let (context, batch) = (self.pointer.as_ptr(), self.decode(feeds)?);
+        let context = self.pointer.as_ptr();
+        let batch = self.decode(feeds)?;
         // SAFETY: a row has one logit for each token, and lasts until the next step borrows `self`.
         unsafe {
             sys::llama_synchronize(context);
@@ -204,15 +220,19 @@ impl Engine for Context {
 
     fn copy_sequence(&mut self, from: Sequence, to: Sequence) {
         self.is_empty[to] = false;
-        self.states.iter_mut().for_each(|states| states.copy(from, to));
-        // SAFETY: both are below the limit on sequences; -1 means from start to end.
+        if let Some(states) = &mut self.states {
+            states.copy(from, to);
+        }
+        // SAFETY: both sequences are below the limit on sequences; -1 means from start to end.
         unsafe { sys::llama_memory_seq_cp(self.memory(), from as _, to as _, -1, -1) };
     }
 
     fn drop_sequence(&mut self, sequence: Sequence) -> Result<()> {
         self.is_empty[sequence] = true;
-        self.states.iter_mut().for_each(|states| states.forget(sequence));
-        // SAFETY: as above.
+        if let Some(states) = &mut self.states {
+            states.forget(sequence);
+        }
+        // SAFETY: the sequence is below the limit on sequences; -1 means from start to end.
         let dropped = unsafe { sys::llama_memory_seq_rm(self.memory(), sequence as _, -1, -1) };
         ensure!(dropped, "llama.cpp could not drop a sequence from its cache");
         Ok(())

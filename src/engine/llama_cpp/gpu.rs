@@ -5,7 +5,7 @@ use std::{path::Path, sync::LazyLock};
 use anyhow::{Result, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::{c_path, log, text};
+use super::{c_path, device_name::flag_name, log, text};
 use crate::engine::{Device, Gpu, Kind, PLUGIN_VARIABLE, is_built_for_gpu, plugin};
 
 pub type Handle = sys::ggml_backend_dev_t;
@@ -29,11 +29,12 @@ pub fn describe(handle: Handle) -> Gpu {
 }
 
 fn name(handle: Handle) -> String {
-    // SAFETY: as above.
+    // SAFETY: devices live as long as the process, and so do their names.
     flag_name(&unsafe { text(sys::ggml_backend_dev_name(handle)) })
 }
 
-/// ggml's own search is not used, because it also loads libraries from the current folder.
+/// Loads the back end that the environment names, if any. ggml's own search is not used, because it
+/// also loads libraries from the current folder.
 pub fn load_plugin() -> Result<()> {
     let Some(path) = plugin() else { return Ok(()) };
     ensure!(
@@ -68,7 +69,8 @@ pub fn absence() -> Option<&'static str> {
     CAUSE.as_deref()
 }
 
-/// None means the CPU. No other GPU is touched, since that would take memory on it.
+/// The GPUs that `device` asks for. An empty list means the CPU. No other GPU is touched, since
+/// that would take memory on it.
 pub fn choose(device: &Device) -> Result<Vec<Handle>> {
     if *device == Device::Cpu {
         return Ok(Vec::new());
@@ -92,7 +94,7 @@ pub fn choose(device: &Device) -> Result<Vec<Handle>> {
     wanted.iter().map(find).collect()
 }
 
-/// Cards first, then GPUs that are part of the processor.
+/// Lists all GPUs: cards first, then GPUs that are part of the processor.
 pub fn list() -> Vec<Handle> {
     // SAFETY: every index is below the count, and devices live as long as the process.
     let of_kind = |kind| unsafe {
@@ -104,14 +106,4 @@ pub fn list() -> Vec<Handle> {
         .into_iter()
         .flat_map(of_kind)
         .collect()
-}
-
-/// ggml says `CPU`, `CUDA1` and `MTL0`.
-pub fn flag_name(ggml_name: &str) -> String {
-    let name = ggml_name.to_lowercase();
-    match name.split_at(name.trim_end_matches(|last: char| last.is_ascii_digit()).len()) {
-        ("mtl", _) => "metal".to_owned(),
-        (kind, "") => kind.to_owned(),
-        (kind, index) => format!("{kind}:{index}"),
-    }
 }

@@ -9,7 +9,7 @@ use llama_cpp_sys_2 as sys;
 
 use crate::model::ColumnSums;
 
-/// On the heap, since llama.cpp keeps its address.
+/// The sums so far. They are on the heap, since llama.cpp keeps their address.
 pub struct Importance(pub Box<RefCell<ColumnSums>>);
 
 impl Importance {
@@ -23,11 +23,11 @@ impl Importance {
     }
 }
 
-/// A copy of a tensor, wherever it lies, and its steps in items.
+/// Copies a tensor from whichever device has it. Returns its items, and its strides in items.
 ///
 /// # Safety
 ///
-/// It must be computed, and its items must be `T`s.
+/// The tensor must be computed, and its items must be `T`s.
 unsafe fn fetched<T: Clone + Default>(tensor: &sys::ggml_tensor) -> (Vec<T>, [usize; 4]) {
     unsafe {
         let mut items = vec![T::default(); sys::ggml_nbytes(tensor) / size_of::<T>()];
@@ -49,7 +49,7 @@ unsafe extern "C" fn observe(
             CStr::from_ptr(tensor.name.as_ptr()).to_string_lossy().into_owned()
         };
         let tensor = &*tensor;
-        // Only the logits come after it, and those would take most of the time.
+        // Only the logits come after this tensor, and those would take most of the time.
         if name(tensor) == "result_norm" {
             return is_asking;
         }
@@ -59,33 +59,33 @@ unsafe extern "C" fn observe(
         }
         let (weights, input) = (&*tensor.src[0], &*tensor.src[1]);
         // A copy on another device is named DEVICE#NAME#NUMBER.
-        let whole = name(weights);
-        let own =
-            whole.split('#').find(|part| part.starts_with("blk.") && part.ends_with(".weight"));
-        let Some(own) = own.filter(|_| input.type_ == sys::GGML_TYPE_F32 && input.nb[0] == 4)
-        else {
+        let full_name = name(weights);
+        let weights_name =
+            full_name.split('#').find(|part| part.starts_with("blk.") && part.ends_with(".weight"));
+        let Some(weights_name) = weights_name else { return !is_asking };
+        let has_rows_of_floats = input.type_ == sys::GGML_TYPE_F32 && input.nb[0] == 4;
+        if !has_rows_of_floats {
             return !is_asking;
-        };
+        }
         if is_asking {
             return true;
         }
-        let ([columns, rows, planes, cubes], matrices) =
-            (input.ne.map(|size| size as usize), weights.ne[2] as usize);
-        let (values, steps) = fetched::<f32>(input);
+        let [columns, rows, planes, cubes] = input.ne.map(|size| size as usize);
+        let matrices = weights.ne[2] as usize;
+        let (values, strides) = fetched::<f32>(input);
         let mut sums = (*sums.cast::<RefCell<ColumnSums>>()).borrow_mut();
-        let sums = sums.of(own, columns, matrices);
+        let sums = sums.of(weights_name, columns, matrices);
         let row = |row: usize, plane: usize, cube: usize| {
-            &values[row * steps[1] + plane * steps[2] + cube * steps[3]..][..columns]
+            &values[row * strides[1] + plane * strides[2] + cube * strides[3]..][..columns]
         };
         if has_experts {
-            let (experts, steps) = fetched::<i32>(&*tensor.src[2]);
-            for (token, used) in (0..planes).flat_map(|token| {
-                (0..(*tensor.src[2]).ne[0] as usize).map(move |used| (token, used))
-            }) {
-                sums.add(
-                    experts[token * steps[1] + used * steps[0]] as usize,
-                    row(used % rows, token, 0),
-                );
+            let chosen = &*tensor.src[2];
+            let (experts, expert_strides) = fetched::<i32>(chosen);
+            for token in 0..planes {
+                for slot in 0..chosen.ne[0] as usize {
+                    let expert = experts[token * expert_strides[1] + slot * expert_strides[0]];
+                    sums.add(expert as usize, row(slot % rows, token, 0));
+                }
             }
         } else {
             for place in 0..rows * planes * cubes {

@@ -1,4 +1,4 @@
-//! llama.cpp tells why a call failed, and what it allocated where, in its log only.
+//! Collects llama.cpp's log, the only place where it tells why a call failed and what it allocated.
 
 use std::{
     cell::RefCell,
@@ -8,6 +8,7 @@ use std::{
 
 use llama_cpp_sys_2 as sys;
 
+use super::device_name::flag_name;
 use crate::record::Buffer;
 
 thread_local! {
@@ -31,7 +32,7 @@ pub fn capture() {
         KEPT.try_with(|log| log.borrow_mut().read(level, line.trim())).ok();
     }
     /// A CUDA error's cause is logged, and the abort that follows says only "CUDA error".
-    unsafe extern "C" fn last_words(message: *const c_char) {
+    unsafe extern "C" fn report_abort(message: *const c_char) {
         // SAFETY: the library passes a C string.
         eprintln!("{}", unsafe { super::text(message) });
         let errors = KEPT.try_with(|log| Some(log.try_borrow().ok()?.errors.join("; ")));
@@ -40,7 +41,7 @@ pub fn capture() {
     // SAFETY: the callbacks are plain functions that use no user data.
     unsafe {
         sys::llama_log_set(Some(receive), std::ptr::null_mut());
-        sys::ggml_set_abort_callback(Some(last_words));
+        sys::ggml_set_abort_callback(Some(report_abort));
     }
 }
 
@@ -69,16 +70,19 @@ impl Log {
                     "KV" | "RS" => "cache",
                     _ => "compute",
                 };
-                self.buffers.extend(mebibytes.parse().ok().map(|mebibytes: f64| Buffer {
-                    holds: holds.to_owned(),
-                    memory: memory.to_owned(),
-                    on_gpu: !["CPU", "AMX", "Host"].iter().any(|host| memory.contains(host)),
-                    bytes: (mebibytes * f64::from(1 << 20)) as u64,
-                }));
+                if let Ok(mebibytes) = mebibytes.parse::<f64>() {
+                    self.buffers.push(Buffer {
+                        holds: holds.to_owned(),
+                        memory: memory.to_owned(),
+                        on_gpu: !["CPU", "AMX", "Host"].iter().any(|host| memory.contains(host)),
+                        bytes: (mebibytes * f64::from(1 << 20)) as u64,
+                    });
+                }
             }
             ["layer", number, "assigned", "to", "device", device, ..] => {
-                let device = super::gpu::flag_name(device.trim_end_matches(','));
-                self.layers.extend(number.parse().ok().map(|number| (number, device)));
+                if let Ok(number) = number.parse() {
+                    self.layers.insert(number, flag_name(device.trim_end_matches(',')));
+                }
             }
             _ => {}
         }

@@ -1,8 +1,15 @@
 //! The llama.cpp engine, on its C interface.
+//!
+//! `open` gives a `LlamaModel`, which checks that the work fits and then loads the weights. A
+//! `Handle` owns loaded weights. A `Context` is the engine: it owns the cache and runs the steps.
+//! On the CPU, a `Device` puts our kernels under llama.cpp. llama.cpp tells causes of failure and
+//! sizes of buffers only in its log, which `Log` collects.
 
 mod context;
 mod device;
+mod device_name;
 mod gpu;
+mod handle;
 mod importance;
 mod log;
 mod model;
@@ -46,12 +53,13 @@ pub fn survey() -> Result<Survey> {
     })
 }
 
-/// Holds our kernels to llama.cpp's anew. It is `None` where we have none for the processor.
+/// Checks our kernels against llama.cpp's anew. Returns `None` if we have none for the processor.
 pub fn check_kernels() -> Result<Option<KernelChecks>> {
     initialise()?;
     Ok(device::check_kernels())
 }
 
+/// The processor's features that llama.cpp's kernels use, in its own words.
 fn kernels() -> String {
     // The call rewrites one static string.
     static CALLER: std::sync::Mutex<()> = std::sync::Mutex::new(());
@@ -68,7 +76,8 @@ pub fn quantize(
 ) -> Result<()> {
     initialise()?;
     log::take();
-    let (from, to) = (c_path(from)?, c_path(to)?);
+    let from = c_path(from)?;
+    let to = c_path(to)?;
     let entries = importance.iter().flat_map(|matrix| &matrix.entries);
     let entry = |(name, values): &(CString, Vec<f32>)| sys::llama_model_imatrix_data {
         name: name.as_ptr(),
@@ -79,8 +88,8 @@ pub fn quantize(
         sys::llama_model_imatrix_data { name: std::ptr::null(), data: std::ptr::null(), size: 0 };
     let entries: Vec<_> = entries.map(entry).chain([end]).collect();
     let metadata = importance.iter().flat_map(|matrix| &matrix.metadata);
-    let metadata = metadata.map(|(key, text)| added_text(key, text));
-    let metadata: Vec<_> = metadata.chain([added_text("", "")]).collect();
+    let metadata = metadata.map(|(key, text)| text_override(key, text));
+    let metadata: Vec<_> = metadata.chain([text_override("", "")]).collect();
     // SAFETY: the paths, both lists and the parameters outlive the call, and each list has its end.
     let status = unsafe {
         let mut parameters = sys::llama_model_quantize_default_params();
@@ -97,8 +106,8 @@ pub fn quantize(
     Ok(())
 }
 
-/// An empty key ends a list of these.
-fn added_text(key: &str, text: &str) -> sys::llama_model_kv_override {
+/// A key and a text to add to a file's metadata. An empty key ends a list of overrides.
+fn text_override(key: &str, text: &str) -> sys::llama_model_kv_override {
     let field = |text: &str| -> [c_char; 128] {
         assert!(text.len() < 128, "{text:?} leaves no room for its end");
         std::array::from_fn(|at| text.as_bytes().get(at).map_or(0, |byte| *byte as c_char))
@@ -128,7 +137,8 @@ fn initialise() -> Result<()> {
     outcome.clone().map_err(|cause| anyhow!(cause))
 }
 
-/// The best that the processor runs. The folder is named, or ggml would search the current one too.
+/// Loads the best kernels that the processor runs. The folder is named, or ggml would search the
+/// current folder too.
 #[cfg(feature = "portable")]
 fn load_kernels() -> Result<()> {
     let folder = machine::library_folder()?;
@@ -172,7 +182,7 @@ pub fn in_shape(
     initialise().unwrap();
     log::take();
     // SAFETY: the default parameters hold no pointers.
-    let model = unsafe { model::Handle::load(path, sys::llama_model_default_params()) }.unwrap();
+    let model = unsafe { handle::Handle::load(path, sys::llama_model_default_params()) }.unwrap();
     let context =
         context::Context::new(model, shape, 1).unwrap_or_else(|| panic!("{}", log::take().cause()));
     (Box::new(context), log::take().buffers)
@@ -185,8 +195,8 @@ pub fn with_each_instruction_set(path: &Path) -> Vec<Box<dyn super::Model>> {
     let options =
         super::Hardware { device: super::Device::Cpu, threads: Some(2), ..Default::default() };
     let open = |kernels| {
-        let own_device = || Some(device::Device::new(kernels, Operation::all().collect()));
-        model::open_with(path, &options, own_device).unwrap()
+        let kernel_device = || Some(device::Device::new(kernels, Operation::all().collect()));
+        model::open_with(path, &options, kernel_device).unwrap()
     };
     kernels::available().into_iter().map(open).collect()
 }

@@ -1,18 +1,21 @@
+//! Opens a GGUF model on its devices, and starts an engine in the best shape that fits.
+
 use std::{
     cell::OnceCell,
     ffi::CStr,
     path::{Path, PathBuf},
-    ptr::{self, NonNull},
+    ptr,
     sync::Arc,
 };
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
 use super::{
     context::Context,
     device::{self, Device},
     gpu,
+    handle::Handle,
     log::{self, Log},
     quirks,
 };
@@ -27,64 +30,41 @@ use crate::{
 const EXPERTS: &CStr = c"\\.ffn_(up|down|gate|gate_up)_(ch|)exps";
 const EMBEDDINGS: &CStr = c"^token_embd\\.weight$";
 
-/// Owns a `llama_model`.
-pub struct Handle(NonNull<sys::llama_model>);
-
-// SAFETY: a loaded model is only read, which llama.cpp allows from any thread.
-unsafe impl Send for Handle {}
-unsafe impl Sync for Handle {}
-
-impl Handle {
-    /// # Safety
-    ///
-    /// Every pointer in `parameters` must be valid.
-    pub unsafe fn load(path: &Path, parameters: sys::llama_model_params) -> Result<Arc<Self>> {
-        let file = super::c_path(path)?;
-        let model =
-            NonNull::new(unsafe { sys::llama_model_load_from_file(file.as_ptr(), parameters) });
-        Ok(Arc::new(Self(model.with_context(|| log::take().cause())?)))
-    }
-
-    pub fn pointer(&self) -> *mut sys::llama_model {
-        self.0.as_ptr()
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        // SAFETY: contexts and tokenizers hold an `Arc` of this, so none is left.
-        unsafe { sys::llama_model_free(self.pointer()) };
-    }
-}
-
 struct LlamaModel {
     path: PathBuf,
     options: Hardware,
     footprint: Footprint,
-    /// Metadata to load it with instead of its own, and an empty one that ends the list.
+    /// Metadata that replaces the file's own at loading. An empty override ends the list.
     overrides: Vec<sys::llama_model_kv_override>,
-    handles: Vec<gpu::Handle>,
+    gpu_handles: Vec<gpu::Handle>,
     gpus: Vec<Gpu>,
     /// The device that has our kernels, in a run on the CPU that uses any.
-    own_device: Option<&'static Device>,
-    /// As it was before the weights were loaded.
+    kernel_device: Option<&'static Device>,
+    /// The memory that was free before the weights were loaded.
     room: Room,
-    loaded: OnceCell<(Arc<Handle>, Log)>,
+    loaded: OnceCell<LoadedWeights>,
+}
+
+struct LoadedWeights {
+    handle: Arc<Handle>,
+    /// What llama.cpp logged while it loaded the weights.
+    log: Log,
 }
 
 pub fn open(path: &Path, options: &Hardware) -> Result<Box<dyn Model>> {
     open_with(path, options, device::checked_device)
 }
 
-/// `own_device` is called only for a run that could use it.
+/// Opens a model. `kernel_device` is called only for a run that could use our kernels.
 pub(super) fn open_with(
     path: &Path,
     options: &Hardware,
-    own_device: impl FnOnce() -> Option<&'static Device>,
+    kernel_device: impl FnOnce() -> Option<&'static Device>,
 ) -> Result<Box<dyn Model>> {
     super::initialise()?;
-    let (handles, footprint) = (gpu::choose(&options.device)?, Footprint::read(path)?);
-    let gpus: Vec<Gpu> = handles.iter().copied().map(gpu::describe).collect();
+    let gpu_handles = gpu::choose(&options.device)?;
+    let footprint = Footprint::read(path)?;
+    let gpus: Vec<Gpu> = gpu_handles.iter().copied().map(gpu::describe).collect();
     if let Some(flag) = options.dividing_flag() {
         ensure!(!gpus.is_empty(), "{flag} needs a GPU, and this run is on the CPU");
     }
@@ -98,19 +78,19 @@ pub(super) fn open_with(
         !options.cpu_experts || footprint.has_experts(),
         "--cpu-experts is given, and the model has no experts"
     );
-    let wants_ours = gpus.is_empty() && options.kernels == KernelChoice::Auto;
-    let own_device = if wants_ours { own_device() } else { None };
-    let (room, loaded) = (Room::here(&gpus, options.memory), OnceCell::new());
+    let wants_our_kernels = gpus.is_empty() && options.kernels == KernelChoice::Auto;
+    let kernel_device = if wants_our_kernels { kernel_device() } else { None };
+    let room = Room::here(&gpus, options.memory);
     Ok(Box::new(LlamaModel {
         path: path.to_owned(),
         options: options.clone(),
         footprint,
         overrides: quirks::overrides(path)?,
-        handles,
+        gpu_handles,
         gpus,
-        own_device,
+        kernel_device,
         room,
-        loaded,
+        loaded: OnceCell::new(),
     }))
 }
 
@@ -127,7 +107,7 @@ impl LlamaModel {
             places.push((EXPERTS.as_ptr(), unsafe { sys::ggml_backend_cpu_buffer_type() }));
         }
         // Embeddings that are the output layer too would otherwise be held twice, once in each layout.
-        if let (Some(device), Some(tied_type)) = (self.own_device, self.footprint.tied_type)
+        if let (Some(device), Some(tied_type)) = (self.kernel_device, self.footprint.tied_type)
             && let Some(buffer_type) = device.buffer_type_for(tied_type)
         {
             places.push((EMBEDDINGS.as_ptr(), buffer_type));
@@ -138,10 +118,13 @@ impl LlamaModel {
     }
 
     fn load(&self) -> Result<Arc<Handle>> {
-        let mut devices = self.handles.clone();
-        devices.extend(self.own_device.map(Device::handle));
+        let mut devices = self.gpu_handles.clone();
+        if let Some(device) = self.kernel_device {
+            devices.push(device.handle());
+        }
         devices.push(ptr::null_mut());
-        let (mut shares, placed_apart) = (self.options.gpu_split.clone(), self.placed_apart());
+        let mut shares = self.options.gpu_split.clone();
+        let placed_apart = self.placed_apart();
         // SAFETY: the lists have the ends and lengths that llama.h asks for, and outlive the call.
         unsafe {
             shares.resize(sys::llama_max_devices(), 0.0);
@@ -166,23 +149,27 @@ impl Model for LlamaModel {
     }
 
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)> {
-        let (gpus, fit) = (&self.gpus, self.fit());
+        let gpus = &self.gpus;
+        let fit = self.fit();
         let mut shapes = fit.shapes(demand)?;
-        let explain = |cause: String| match cause.contains("alloc") {
-            true => anyhow!("out of memory ({cause}). {}", fit.remedies(demand)),
-            false => anyhow!(cause),
+        let explain = |cause: String| {
+            if cause.contains("alloc") {
+                anyhow!("out of memory ({cause}). {}", fit.remedies(demand))
+            } else {
+                anyhow!(cause)
+            }
         };
 
         log::take();
-        let (handle, loaded) = match self.loaded.get() {
+        let loaded = match self.loaded.get() {
             Some(loaded) => loaded,
             None => {
                 let handle = self.load().map_err(|error| explain(error.to_string()))?;
-                self.loaded.get_or_init(|| (handle, log::take()))
+                self.loaded.get_or_init(|| LoadedWeights { handle, log: log::take() })
             }
         };
         let mut placement = Placement::on(gpus, self.options.threads(), demand.context());
-        for device in loaded.layers.values().cloned() {
+        for device in loaded.log.layers.values().cloned() {
             placement.gpu_layers += usize::from(device != "cpu");
             *placement.layers.entry(device).or_default() += 1;
         }
@@ -195,7 +182,7 @@ impl Model for LlamaModel {
 
         let (context, shape) = loop {
             let shape = shapes.remove(0);
-            if let Some(context) = Context::new(handle.clone(), &shape, placement.threads) {
+            if let Some(context) = Context::new(loaded.handle.clone(), &shape, placement.threads) {
                 break (context, shape);
             }
             let cause = log::take().cause();
@@ -207,11 +194,11 @@ impl Model for LlamaModel {
         let placement = Placement {
             cpu_experts: self.options.cpu_experts,
             kernels: super::kernels(),
-            own_kernels: self.own_device.and_then(Device::kernels_in_use),
+            own_kernels: self.kernel_device.and_then(Device::kernels_in_use),
             parallel: shape.limits.parallel,
             step_tokens: context.limits().step_tokens,
             unified_cache: shape.unified,
-            buffers: [loaded.buffers.clone(), log::take().buffers].concat(),
+            buffers: [loaded.log.buffers.clone(), log::take().buffers].concat(),
             ..placement
         };
         Ok((Box::new(context), placement))

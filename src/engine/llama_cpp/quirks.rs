@@ -1,4 +1,4 @@
-//! Files that llama.cpp would run unsteadily, or refuse with no remedy.
+//! Handles the files that llama.cpp would run unsteadily, or refuse with no remedy.
 
 use std::path::Path;
 
@@ -7,7 +7,7 @@ use llama_cpp_sys_2 as sys;
 
 use crate::model::gguf::{self, Header};
 
-/// The list ends with an empty one.
+/// The metadata to load a file with in place of the file's own. An empty override ends the list.
 pub fn overrides(path: &Path) -> Result<Vec<sys::llama_model_kv_override>> {
     let headers: Vec<_> =
         gguf::shards(path).iter().map(|shard| Header::read(shard)).collect::<Result<_>>()?;
@@ -20,15 +20,15 @@ pub fn overrides(path: &Path) -> Result<Vec<sys::llama_model_kv_override>> {
 
     // SAFETY: all zeroes is a valid override, of an integer and with no key.
     let mut list = vec![unsafe { std::mem::zeroed::<sys::llama_model_kv_override>() }; 2];
-    // llama.cpp takes Phi's long RoPE factors once the cache is larger than this, and the cache's
-    // size follows --parallel and the longest finding. The long ones hold for every length.
-    if headers
-        .iter()
-        .flat_map(|header| &header.tensors)
-        .any(|tensor| tensor.name.contains("rope_factors_long"))
-    {
+    // llama.cpp takes Phi's long RoPE factors once the cache is larger than the original context
+    // length, and the cache's size follows --parallel and the longest finding. An original length
+    // of 1 selects the long factors, which hold for every length.
+    let mut tensors = headers.iter().flat_map(|header| &header.tensors);
+    if tensors.any(|tensor| tensor.name.contains("rope_factors_long")) {
         let key = format!("{architecture}.rope.scaling.original_context_length");
-        list[0].key[..127].iter_mut().zip(key.bytes()).for_each(|(to, byte)| *to = byte as _);
+        for (to, byte) in list[0].key[..127].iter_mut().zip(key.bytes()) {
+            *to = byte as _;
+        }
         list[0].tag = sys::LLAMA_KV_OVERRIDE_TYPE_INT;
         list[0].__bindgen_anon_1.val_i64 = 1;
     }

@@ -1,9 +1,11 @@
+//! Tokenizes text with llama.cpp's tokenizer, and reads a model's vocabulary.
+
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use llama_cpp_sys_2 as sys;
 
-use super::model::Handle;
+use super::handle::Handle;
 use crate::engine::{Piece, Token, Tokenizer, Vocabulary};
 
 /// Tokens of these kinds are matched in text before anything else, whatever surrounds them.

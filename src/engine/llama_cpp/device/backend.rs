@@ -16,8 +16,9 @@ use llama_cpp_sys_2 as sys;
 
 use super::{
     Device, cpu,
-    nodes::{Kind, Scratch, Tensor},
+    nodes::{Kind, Scratch},
     tables::{ALL_THREADS, BackendFunctions, CustomParameters, RawBackend},
+    tensor::Tensor,
 };
 use crate::kernels::{Team, Visibility};
 

@@ -9,6 +9,7 @@ mod backend;
 mod check;
 mod nodes;
 mod tables;
+mod tensor;
 #[cfg(test)]
 mod tests;
 mod trial;
@@ -164,7 +165,7 @@ unsafe extern "C" fn supports_node(
     handle: sys::ggml_backend_dev_t,
     node: *const sys::ggml_tensor,
 ) -> bool {
-    let (device, node) = unsafe { (Device::of(handle), nodes::Tensor::new(node)) };
+    let (device, node) = unsafe { (Device::of(handle), tensor::Tensor::new(node)) };
     let own = nodes::Kind::of(node, device);
     // The loader asks where a weight should go by showing it in an empty buffer. Declining it
     // leaves the choice to llama.cpp, which may rearrange it for kernels of its own.

@@ -313,7 +313,7 @@ fn product_with_a_view(
         let scheduler = sys::ggml_backend_sched_new(backends, defaults, 2, 64, false, false);
         let status = sys::ggml_backend_sched_graph_compute(scheduler, graph);
         assert_eq!(status, sys::GGML_STATUS_SUCCESS);
-        nodes::Tensor::new(result).rows().items.to_vec()
+        tensor::Tensor::new(result).rows().items.to_vec()
     }
 }
 

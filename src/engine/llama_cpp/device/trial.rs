@@ -173,7 +173,7 @@ impl Trial {
     pub fn result(&mut self) -> Vec<f32> {
         self.compute();
         // SAFETY: the result is computed, and lies in ordinary memory.
-        unsafe { super::nodes::Tensor::new(self.result).rows() }.items.to_vec()
+        unsafe { super::tensor::Tensor::new(self.result).rows() }.items.to_vec()
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 use llama_cpp_sys_2 as sys;
 use rayon::prelude::*;
 
-use super::{Device, nodes::Tensor, tables::*};
+use super::{Device, tables::*, tensor::Tensor};
 use crate::{
     kernels::{Layout, WeightType},
     machine,
