@@ -9,12 +9,12 @@ use crate::record::{Timing, Tokens};
 #[derive(Clone, Copy)]
 pub struct Step {
     pub seconds: f64,
-    /// For the next job, which may have been behind the disk. That is no part of any rate of tokens.
+    /// The time spent waiting for the next job, perhaps on the disk. No rate of tokens includes it.
     pub waited_seconds: f64,
     pub sampling_seconds: f64,
     pub prompt_tokens: usize,
     pub answer_tokens: usize,
-    /// Whether it has one token of each of its answers, and nothing else.
+    /// Whether the step has one token of each of its answers, and nothing else.
     pub only_decodes: bool,
 }
 
@@ -53,6 +53,7 @@ impl Account {
         }
     }
 
+    /// Charges the share of a step that `fed` tokens took. Returns its seconds, without the waiting.
     fn charge(&mut self, step: &Step, fed: usize) -> f64 {
         let share = fed as f64 / (step.prompt_tokens + step.answer_tokens) as f64;
         self.timing.active_s += share * step.seconds;
@@ -60,8 +61,8 @@ impl Account {
         share * (step.seconds - step.waited_seconds)
     }
 
-    /// An account for each repeat of a prompt that was just read. They share its time equally;
-    /// the first counts its tokens as prefilled, and the others as reused.
+    /// Makes an account for each repeat of a prompt that was just read. The repeats share its time
+    /// equally. The first counts its tokens as prefilled, and the others as reused.
     pub fn split(mut self, now: f64, repeats: usize) -> impl Iterator<Item = Self> {
         self.timing.first_token_s = now - self.admitted;
         self.timing.active_s /= repeats as f64;
@@ -75,7 +76,8 @@ impl Account {
     }
 
     pub fn note_verdict(&mut self, now: f64) {
-        if !std::mem::replace(&mut self.has_verdict, true) {
+        if !self.has_verdict {
+            self.has_verdict = true;
             self.timing.verdict_s = now - self.admitted;
         }
     }

@@ -1,4 +1,4 @@
-//! The answers in progress.
+//! Holds the answers in progress, and moves them on by one step of the engine at a time.
 //!
 //! A job is first read (prefilled), then each of its repeats waits for a sequence and is written.
 //! A turn of a conversation is read into the conversation's kept prefix, and answered in a copy of that.
@@ -14,7 +14,7 @@ use super::{
     generation::Generation,
     pending_feed::PendingFeed,
     prefill::Prefill,
-    tree::Tree,
+    tree::{Branch, Tree},
 };
 use crate::engine::{Engine, Limits, Sequence, Token};
 
@@ -27,12 +27,13 @@ pub struct KeptPrefix {
     tokens: Vec<Token>,
 }
 
+/// A job whose prompt is being read.
 struct Reading<Key> {
-    /// Of its prompt, this keeps what the feed has not been given.
+    /// The job. Its prompt keeps only the tokens that have not been moved to `pending`.
     job: Submission<Key>,
     kept_prefix: Option<KeptPrefix>,
     pending: PendingFeed,
-    /// How many of its tokens are in the coming step.
+    /// How many of the prompt's tokens are in the coming step.
     in_step: usize,
     account: Account,
 }
@@ -53,6 +54,7 @@ struct Reply<'a, Key> {
     account: Account,
 }
 
+/// A reply that has no sequence yet.
 struct Waiting<'a, Key> {
     reply: Reply<'a, Key>,
     /// The sequence that holds the prompt. The job's last repeat takes it over.
@@ -60,6 +62,7 @@ struct Waiting<'a, Key> {
     is_last: bool,
 }
 
+/// A reply that is being written.
 struct Writing<'a, Key> {
     reply: Reply<'a, Key>,
     pending: PendingFeed,
@@ -80,13 +83,14 @@ pub struct Batch<'a, Key> {
     began: f64,
     /// The end of the last step, or of the last wait.
     charged_until: f64,
-    /// How much of the time since then went into getting the next job.
+    /// How much of the time since `charged_until` went into getting the next job.
     pub waited_s: f64,
 }
 
 impl<'a, Key: Clone + Send> Batch<'a, Key> {
     pub fn new(engine: &'a mut dyn Engine, form: &'a Form, clock: &'a dyn Clock) -> Self {
-        let (limits, now) = (engine.limits(), clock.now());
+        let limits = engine.limits();
+        let now = clock.now();
         Self {
             engine,
             limits,
@@ -109,8 +113,9 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         self.reading.is_empty() && self.writing.is_empty()
     }
 
-    /// Repeats count from admission, so at most one job ever waits with a sequence and no room.
-    /// A job comes only after all of the one before, whose start it may share.
+    /// Whether another job may be admitted. Repeats count from admission, so at most one job ever
+    /// waits with a sequence and no room. A job comes only after the whole prompt of the job before
+    /// it, whose start it may share.
     pub fn has_room(&self) -> bool {
         let streams = |read: &Reading<Key>| {
             if self.form.decodes() { read.job.repeats.len() } else { 1 }
@@ -123,9 +128,10 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             && self.reading.iter().all(|read| read.pending.unfed.is_empty())
     }
 
-    /// Whether a job is there to be admitted. An idle batch waits for it, and charges that to nobody.
-    pub fn meets(&mut self, job: &Submission<Key>) -> bool {
-        let (arrival, now) = (self.began + job.arrives_s, self.clock.now());
+    /// Returns whether a job has arrived. An idle batch waits for it, and charges that to nobody.
+    pub fn wait_for_arrival(&mut self, job: &Submission<Key>) -> bool {
+        let arrival = self.began + job.arrives_s;
+        let now = self.clock.now();
         if arrival > now && self.is_idle() {
             self.clock.wait_until(arrival);
             self.charged_until += self.clock.now() - now;
@@ -136,7 +142,10 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
 
     /// Leaves nothing in the cache but the prefix.
     pub fn finish(mut self) -> Result<()> {
-        self.tree.cut_to(0).into_iter().try_for_each(|sequence| self.release(sequence))
+        for sequence in self.tree.cut_to(0) {
+            self.release(sequence)?;
+        }
+        Ok(())
     }
 
     fn free_sequence(&mut self) -> Sequence {
@@ -158,7 +167,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         self.release(kept_prefix.sequence)
     }
 
-    /// `earlier` is what the turn before left.
+    /// Starts to read a job. `earlier` is the prefix that its conversation's previous turn kept.
     pub fn admit(
         &mut self,
         mut job: Submission<Key>,
@@ -173,18 +182,22 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
                 (kept_prefix.sequence, kept_prefix.tokens.len())
             }
             rewritten => {
-                rewritten.map(|kept_prefix| self.end_conversation(kept_prefix)).transpose()?;
+                if let Some(kept_prefix) = rewritten {
+                    self.end_conversation(kept_prefix)?;
+                }
                 let mut stale = self.tree.turn_to(if kept.is_none() { &job.prompt } else { &[0] });
                 if job.starts_afresh {
                     stale.extend(self.tree.cut_to(0));
                 }
-                stale.into_iter().try_for_each(|sequence| self.release(sequence))?;
+                for sequence in stale {
+                    self.release(sequence)?;
+                }
                 // What is kept takes the last sequences, so that answers stay neighbours.
-                let kept_prefix = kept.and_then(|_| self.free.pop_last());
-                let sequence = kept_prefix.unwrap_or_else(|| self.free_sequence());
-                let instructions =
-                    (PREFIX, if start.starts_with(prefix) { prefix.len() } else { 0 });
-                let (holder, reused) = self.tree.longest().unwrap_or(instructions);
+                let last_free = if kept.is_some() { self.free.pop_last() } else { None };
+                let sequence = last_free.unwrap_or_else(|| self.free_sequence());
+                let in_prefix = if start.starts_with(prefix) { prefix.len() } else { 0 };
+                let Branch { sequence: holder, length: reused } =
+                    self.tree.longest().unwrap_or(Branch { sequence: PREFIX, length: in_prefix });
                 if reused > 0 {
                     self.copy(holder, sequence);
                 }
@@ -221,8 +234,8 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
                     PendingFeed::new(copy, position, std::mem::take(&mut read.job.prompt));
             }
             let mut room = self.limits.step_tokens - self.prefill.tokens();
-            read.in_step +=
-                read.pending.take(self.tree.room(read.pending.sequence, position), &mut room);
+            let until_branch = self.tree.room(read.pending.sequence, position);
+            read.in_step += read.pending.take(until_branch, &mut room);
             let Some(feed) = read.pending.feed() else { break };
             self.prefill.add(feed);
             read.pending.advance();
@@ -233,10 +246,13 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
     pub fn start_waiting_repeats(&mut self) -> Result<()> {
         while self.writing.len() < self.limits.parallel {
             let Some(Waiting { reply, holder, is_last }) = self.waiting.pop_front() else { break };
-            let sequence = if is_last { holder } else { self.free_sequence() };
-            if !is_last {
-                self.copy(holder, sequence);
-            }
+            let sequence = if is_last {
+                holder
+            } else {
+                let copy = self.free_sequence();
+                self.copy(holder, copy);
+                copy
+            };
             let pending = PendingFeed::new(sequence, reply.account.tokens.prompt, Vec::new());
             self.continue_writing(Writing { reply, pending })?;
         }
@@ -249,16 +265,24 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         // count towards neither the prefill nor the decode rate.
         let mut answer_room = if self.reading.is_empty() { self.limits.step_tokens } else { 0 };
         let fewest = self.writing.iter().map(|write| write.pending.unfed.len()).min();
-        let most = fewest.filter(|_| self.limits.equal_feeds).unwrap_or(usize::MAX);
-        let answer_tokens =
-            self.writing.iter_mut().map(|write| write.pending.take(most, &mut answer_room)).sum();
+        let most = if self.limits.equal_feeds { fewest.unwrap_or(usize::MAX) } else { usize::MAX };
+        let mut answer_tokens = 0;
+        for write in &mut self.writing {
+            answer_tokens += write.pending.take(most, &mut answer_room);
+        }
 
         let prompt_tokens = prefill.tokens();
 
-        let (mut feeds, mut due) = (Vec::new(), Vec::new());
+        let mut feeds = Vec::new();
+        // These answers get logits from this step.
+        let mut due = Vec::new();
         for Writing { reply, pending } in &mut self.writing {
-            feeds.extend(pending.feed());
-            due.extend(pending.wants_logits().then_some(&mut reply.generation));
+            if let Some(feed) = pending.feed() {
+                feeds.push(feed);
+            }
+            if pending.wants_logits() {
+                due.push(&mut reply.generation);
+            }
         }
         feeds.extend(prefill.feeds());
 
@@ -286,8 +310,9 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
             .collect();
 
         let now = self.clock.now();
-        let (seconds, sampling_seconds) =
-            (now - std::mem::replace(&mut self.charged_until, now), now - computed);
+        let seconds = now - self.charged_until;
+        let sampling_seconds = now - computed;
+        self.charged_until = now;
         let only_decodes =
             prompt_tokens == 0 && self.writing.iter().all(|write| write.pending.taken <= 1);
         let waited_seconds = std::mem::take(&mut self.waited_s);
@@ -307,20 +332,21 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         let mut begun = begun.into_iter();
         for mut read in std::mem::take(&mut self.reading) {
             read.account.charge_prefill(step, std::mem::take(&mut read.in_step));
-            let respondents = read.ends_in_step().then(|| begun.next()).flatten();
-            match respondents {
-                Some(respondents) => self.fork(read, respondents)?,
+            let generations = if read.ends_in_step() { begun.next() } else { None };
+            match generations {
+                Some(generations) => self.fork(read, generations)?,
                 None => self.continue_reading(read),
             }
         }
         Ok(())
     }
 
-    fn fork(&mut self, read: Reading<Key>, respondents: Vec<Generation<'a>>) -> Result<()> {
+    /// Makes a reply of each repeat of a prompt that was just read.
+    fn fork(&mut self, read: Reading<Key>, generations: Vec<Generation<'a>>) -> Result<()> {
         let Reading { job, mut kept_prefix, pending, account, .. } = read;
-        let (accounts, waited) =
-            (account.split(self.charged_until, job.repeats.len()), self.waiting.len());
-        for ((repeat, generation), account) in job.repeats.iter().zip(respondents).zip(accounts) {
+        let accounts = account.split(self.charged_until, job.repeats.len());
+        let already_waiting = self.waiting.len();
+        for ((repeat, generation), account) in job.repeats.iter().zip(generations).zip(accounts) {
             let mut reply = Reply {
                 key: job.key.clone(),
                 repeat: repeat.number,
@@ -336,7 +362,7 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
                 self.waiting.push_back(Waiting { reply, holder: pending.sequence, is_last: false });
             }
         }
-        let Some(last) = self.waiting.range_mut(waited..).last() else {
+        let Some(last) = self.waiting.range_mut(already_waiting..).last() else {
             return self.release(pending.sequence);
         };
         last.is_last = true;
@@ -356,7 +382,8 @@ impl<'a, Key: Clone + Send> Batch<'a, Key> {
         Ok(())
     }
 
-    /// The last tokens of an answer are never fed: nothing is sampled after them.
+    /// Queues an answer's new tokens, or finishes the answer. Its last tokens are never fed, since
+    /// nothing is sampled after them.
     fn continue_writing(&mut self, mut write: Writing<'a, Key>) -> Result<()> {
         write.pending.unfed.extend(write.reply.generation.take_unfed(&write.reply.lead));
         if !write.reply.generation.is_done() {

@@ -1,6 +1,8 @@
+//! Tells the time by which jobs arrive and answers are timed.
+
 use std::time::{Duration, Instant};
 
-/// Seconds since some moment. Tests have a clock that only their engine moves.
+/// A clock counts seconds since some moment. Tests have a clock that only their engine moves.
 pub trait Clock {
     fn now(&self) -> f64;
     fn wait_until(&self, moment: f64);

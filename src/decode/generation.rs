@@ -1,4 +1,4 @@
-//! One repeat's way from the prompt's last logits to its answer: thought, choice and text.
+//! Takes one repeat from the prompt's last logits to its answer: thought, choice and text.
 
 use anyhow::{Error, Result};
 use rand::SeedableRng;
@@ -10,11 +10,17 @@ use crate::{engine::Token, record::Tokens};
 enum Stage<'a> {
     Thinking(&'a Thought),
     Choosing,
-    /// The grammar's state is large, so a repeat that waits for a sequence has none yet.
+    /// The choice is made. A `Writer` is large, so a repeat that waits for a sequence has none yet.
     Chosen,
     Writing(Box<Writer<'a>>),
     State(Vec<f32>),
     Failed(String),
+}
+
+impl Stage<'_> {
+    fn failed(error: &Error) -> Self {
+        Self::Failed(format!("{error:#}"))
+    }
 }
 
 pub struct Generation<'a> {
@@ -23,14 +29,21 @@ pub struct Generation<'a> {
     stage: Stage<'a>,
     thought: Vec<Token>,
     thought_cut: bool,
-    choice: Option<(usize, Odds)>,
+    choice: Option<Choice>,
     unfed: Vec<Token>,
 }
 
+struct Choice {
+    /// An index into the form's options.
+    option: usize,
+    odds: Odds,
+}
+
 impl<'a> Generation<'a> {
-    /// One for each repeat of a prompt, having read its last logits.
+    /// Begins a generation for each repeat of a prompt, from the prompt's last logits.
     pub fn begin(form: &'a Form, repeats: &[Repeat], logits: &[f32]) -> Vec<Self> {
-        let odds = (form.thought.is_none() && !form.options.is_empty()).then(|| form.odds(logits));
+        let chooses_at_once = form.thought.is_none() && !form.options.is_empty();
+        let odds = chooses_at_once.then(|| form.odds(logits));
         let begin = |repeat: &Repeat| {
             let mut generation = Self {
                 form,
@@ -51,7 +64,7 @@ impl<'a> Generation<'a> {
         repeats.iter().map(begin).collect()
     }
 
-    /// Needs no logits, so it can run while the engine computes them.
+    /// Computes the next token's mask. That needs no logits, so it can run while the engine works.
     pub fn prepare(&mut self) {
         if let Stage::Writing(writer) = &mut self.stage {
             writer.prepare();
@@ -59,26 +72,36 @@ impl<'a> Generation<'a> {
     }
 
     pub fn read(&mut self, logits: &[f32]) {
-        let outcome = match &mut self.stage {
-            &mut Stage::Thinking(thought) => self.think(thought, logits),
-            Stage::Choosing => return self.choose(self.form.odds(logits)),
-            Stage::Writing(writer) => writer
-                .write(logits, self.form.temperature, &mut self.random)
-                .map(|tokens| self.unfed.extend(tokens)),
+        match &mut self.stage {
+            &mut Stage::Thinking(thought) => {
+                if let Err(error) = self.think(thought, logits) {
+                    self.stage = Stage::failed(&error);
+                }
+            }
+            Stage::Choosing => self.choose(self.form.odds(logits)),
+            Stage::Writing(writer) => {
+                match writer.write(logits, self.form.temperature, &mut self.random) {
+                    Ok(tokens) => self.unfed.extend(tokens),
+                    Err(error) => self.stage = Stage::failed(&error),
+                }
+            }
             Stage::Chosen | Stage::State(_) | Stage::Failed(_) => {
                 unreachable!("they ask for no logits")
             }
-        };
-        self.fail_on(outcome);
+        }
     }
 
     /// The tokens to feed before the next logits.
     pub fn take_unfed(&mut self, lead: &[Token]) -> Vec<Token> {
         if let (Stage::Chosen, Some(grammar)) = (&self.stage, &self.form.grammar) {
             let mut writer = Box::new(Writer::new(grammar));
-            let outcome = writer.begin(lead).map(|tokens| self.unfed.extend(tokens));
-            self.stage = Stage::Writing(writer);
-            self.fail_on(outcome);
+            self.stage = match writer.begin(lead) {
+                Ok(tokens) => {
+                    self.unfed.extend(tokens);
+                    Stage::Writing(writer)
+                }
+                Err(error) => Stage::failed(&error),
+            };
         }
         std::mem::take(&mut self.unfed)
     }
@@ -100,18 +123,15 @@ impl<'a> Generation<'a> {
     }
 
     fn choose(&mut self, odds: Result<Odds, String>) {
-        self.stage = odds.map_or_else(Stage::Failed, |odds| {
-            let choice = odds.choose(self.form.temperature, &mut self.random);
-            self.unfed.extend(&self.form.options[choice]);
-            self.choice = Some((choice, odds));
-            Stage::Chosen
-        });
-    }
-
-    fn fail_on(&mut self, outcome: Result<()>) {
-        if let Err(error) = outcome {
-            self.stage = Stage::Failed(format!("{error:#}"));
-        }
+        self.stage = match odds {
+            Ok(odds) => {
+                let option = odds.choose(self.form.temperature, &mut self.random);
+                self.unfed.extend(&self.form.options[option]);
+                self.choice = Some(Choice { option, odds });
+                Stage::Chosen
+            }
+            Err(cause) => Stage::Failed(cause),
+        };
     }
 
     pub fn has_chosen(&self) -> bool {
@@ -127,22 +147,28 @@ impl<'a> Generation<'a> {
         }
     }
 
-    /// The answer of one that is done. What it generated is added to `tokens`.
+    /// Returns the answer of a generation that is done, and counts what it generated in `tokens`.
     pub fn finish(self, tokens: &mut Tokens) -> Result<Completion, String> {
         match self.stage {
             Stage::Failed(cause) => return Err(cause),
             Stage::State(state) => return Ok(Completion { state, ..Completion::default() }),
             _ => {}
         }
-        let (choice, odds) = self.choice.expect("it is done");
+        let Choice { option, odds } = self.choice.expect("it is done");
         tokens.thinking = self.thought.len();
         tokens.forced = self.form.thought.as_ref().map_or(0, |thought| thought.bridge.len());
-        let (thought, thought_cut) = (self.thought, self.thought_cut);
-        let mut answer = Completion { thought, thought_cut, choice, odds, ..Completion::default() };
+        let mut answer = Completion {
+            thought: self.thought,
+            thought_cut: self.thought_cut,
+            choice: option,
+            odds,
+            ..Completion::default()
+        };
         if let Stage::Writing(writer) = self.stage {
             tokens.sampled = writer.sampled;
-            tokens.forced += self.form.options[choice].len() - 1 + writer.forced();
-            (answer.text, answer.closed_early) = (writer.text(), writer.closed_early);
+            tokens.forced += self.form.options[option].len() - 1 + writer.forced();
+            answer.text = writer.text();
+            answer.closed_early = writer.closed_early;
         }
         Ok(answer)
     }

@@ -1,4 +1,4 @@
-//! Which tokens may come next, and which must.
+//! Compiles an answer's grammar, which tells which tokens may come next and which must.
 
 use std::sync::Arc;
 
@@ -9,14 +9,14 @@ use llguidance::{
     toktrie::{SimpleVob, TokEnv, TokRxInfo, TokTrie, TokenizerEnv},
 };
 
-use crate::engine::{Token, Tokenizer};
+use crate::engine::{Piece, Token, Tokenizer};
 
 /// What becomes of a text that reaches its most tokens.
 #[derive(Clone, Copy)]
 pub enum AtLimit {
-    /// It is ended with this.
+    /// The text is ended with this closer.
     Close(&'static str),
-    /// It is left unfinished, as is one of which the function says that it leads nowhere.
+    /// The text is left unfinished. It also stops early if the function says that it is stuck.
     Stop(fn(&[u8]) -> bool),
 }
 
@@ -25,7 +25,8 @@ pub struct Grammar {
     tokens: TokEnv,
     pub(super) at_limit: AtLimit,
     pub(super) max_tokens: usize,
-    /// Past the limit only these are allowed: longer ones can end inside an escape for ever.
+    /// Past the limit, only tokens of one byte are allowed: longer ones can end inside an escape
+    /// for ever.
     pub(super) single_bytes: SimpleVob,
 }
 
@@ -33,7 +34,7 @@ impl Grammar {
     /// How far an answer may pass its limit, to finish a character or an escape.
     pub const GRACE_TOKENS: usize = 8;
 
-    /// Text that matches `pattern`.
+    /// Compiles the grammar of the texts that match `pattern`.
     pub fn new(
         tokenizer: Arc<dyn Tokenizer>,
         pattern: &str,
@@ -61,7 +62,7 @@ impl Grammar {
         self.tokens.tokenize(text)
     }
 
-    /// A plain clone would share its lexer, and with it a lock.
+    /// A matcher at the start of the text. A plain clone would share its lexer, and with it a lock.
     pub(super) fn matcher(&self) -> Matcher {
         self.start.deep_clone()
     }
@@ -80,9 +81,12 @@ struct TokenTable {
 impl TokenTable {
     fn new(tokenizer: Arc<dyn Tokenizer>) -> Result<Self> {
         let vocabulary = tokenizer.vocabulary();
-        let spelling = |piece: &crate::engine::Piece| match piece.is_marker {
-            true => [&[TokTrie::SPECIAL_TOKEN_MARKER], &piece.bytes[..]].concat(),
-            false => piece.bytes.clone(),
+        let spelling = |piece: &Piece| {
+            if piece.is_marker {
+                [&[TokTrie::SPECIAL_TOKEN_MARKER], &piece.bytes[..]].concat()
+            } else {
+                piece.bytes.clone()
+            }
         };
         let words: Vec<Vec<u8>> = vocabulary.pieces.iter().map(spelling).collect();
         let end = vocabulary.eos.context("the vocabulary has no end token")?;

@@ -1,3 +1,5 @@
+//! Divides the tokens that a sequence still needs among the engine's steps.
+
 use crate::engine::{Feed, Sequence, Token};
 
 /// A sequence, and the tokens that it has yet to be fed.
@@ -5,9 +7,9 @@ pub struct PendingFeed {
     pub sequence: Sequence,
     pub position: usize,
     pub unfed: Vec<Token>,
-    /// How many of them the current step takes.
+    /// How many of the unfed tokens the current step takes.
     pub taken: usize,
-    /// Its last token leads to no answer.
+    /// Whether the last token leads to no answer, and so needs no logits.
     pub is_silent: bool,
 }
 
@@ -16,6 +18,7 @@ impl PendingFeed {
         Self { sequence, position, unfed, taken: 0, is_silent: false }
     }
 
+    /// Takes at most `most` tokens for the step, out of the step's `room`. Returns how many.
     pub fn take(&mut self, most: usize, room: &mut usize) -> usize {
         self.taken = self.unfed.len().min(most).min(*room);
         *room -= self.taken;
@@ -27,13 +30,11 @@ impl PendingFeed {
     }
 
     pub fn feed(&self) -> Option<Feed<'_>> {
+        if self.taken == 0 {
+            return None;
+        }
         let tokens = &self.unfed[..self.taken];
-        (self.taken > 0).then_some(Feed::new(
-            self.sequence,
-            self.position,
-            tokens,
-            self.wants_logits(),
-        ))
+        Some(Feed::new(self.sequence, self.position, tokens, self.wants_logits()))
     }
 
     pub fn advance(&mut self) {

@@ -1,10 +1,12 @@
-//! The prompt tokens of the coming step. A copy of a sequence is made before them, and so must get them too.
+//! Collects the prompt tokens of the coming step. A sequence is copied before the step runs, so the
+//! copy must get those tokens too.
 
 use crate::engine::{Feed, Sequence, Token};
 
 #[derive(Default)]
 pub struct Prefill(Vec<Stretch>);
 
+/// A `Feed` that owns its tokens and copies.
 struct Stretch {
     sequence: Sequence,
     copies: Vec<Sequence>,
@@ -15,7 +17,8 @@ struct Stretch {
 
 impl Prefill {
     pub fn add(&mut self, Feed { sequence, position, tokens, wants_logits, copies }: Feed) {
-        let (tokens, copies) = (tokens.to_vec(), copies.to_vec());
+        let tokens = tokens.to_vec();
+        let copies = copies.to_vec();
         self.0.push(Stretch { sequence, copies, position, tokens, wants_logits });
     }
 
@@ -32,13 +35,18 @@ impl Prefill {
     }
 
     pub fn note_drop(&mut self, sequence: Sequence) {
-        self.0.iter_mut().for_each(|stretch| stretch.copies.retain(|copy| *copy != sequence));
+        for stretch in &mut self.0 {
+            stretch.copies.retain(|copy| *copy != sequence);
+        }
     }
 
     pub fn feeds(&self) -> impl Iterator<Item = Feed<'_>> {
-        self.0.iter().map(|own| Feed {
-            copies: &own.copies,
-            ..Feed::new(own.sequence, own.position, &own.tokens, own.wants_logits)
+        self.0.iter().map(|stretch| Feed {
+            sequence: stretch.sequence,
+            position: stretch.position,
+            tokens: &stretch.tokens,
+            wants_logits: stretch.wants_logits,
+            copies: &stretch.copies,
         })
     }
 }

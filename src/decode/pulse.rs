@@ -7,19 +7,24 @@ use std::{
 
 pub(super) const INTERVAL: Duration = Duration::from_secs(1);
 
-type Listener = (fn(), Option<Instant>);
+struct Listener {
+    notify: fn(),
+    last_notified: Option<Instant>,
+}
+
 static LISTENER: Mutex<Option<Listener>> = Mutex::new(None);
 
-/// It is called after a step of the engine, at most once a second.
+/// Sets the function that is called after a step of the engine, at most once a second.
 pub fn on_progress(listener: fn()) {
-    *LISTENER.lock().expect("no listener panics") = Some((listener, None));
+    *LISTENER.lock().expect("no listener panics") =
+        Some(Listener { notify: listener, last_notified: None });
 }
 
 pub(super) fn beat() {
-    if let Some((listener, last)) = &mut *LISTENER.lock().expect("no listener panics")
-        && last.is_none_or(|last| last.elapsed() >= INTERVAL)
+    if let Some(listener) = &mut *LISTENER.lock().expect("no listener panics")
+        && listener.last_notified.is_none_or(|last| last.elapsed() >= INTERVAL)
     {
-        *last = Some(Instant::now());
-        listener();
+        listener.last_notified = Some(Instant::now());
+        (listener.notify)();
     }
 }

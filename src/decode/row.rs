@@ -1,4 +1,4 @@
-//! A row of logits, read in blocks that the compiler turns into vector instructions.
+//! Reads a row of logits in blocks that the compiler turns into vector instructions.
 //!
 //! A step of 64 sequences has up to 17 million logits, and the device waits while they are read.
 
@@ -16,7 +16,7 @@ type Block = [f32; LANES];
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     logits: &'a [f32],
-    /// A bit for each logit. With none, all are allowed.
+    /// The mask has a bit for each logit. Without a mask, all logits are allowed.
     mask: Option<&'a [u32]>,
 }
 
@@ -68,11 +68,13 @@ impl<'a> Row<'a> {
         lanes
     }
 
-    /// The first of the highest logits, unless one is not a number or none is finite.
+    /// The token with the highest allowed logit, the first in a tie. There is none if an allowed
+    /// logit is not a number, or if the highest is not finite.
     pub fn best(&self) -> Option<usize> {
         let higher = |a: f32, b: f32| if b > a { b } else { a };
         let or_infinite = |logit: f32| if logit.is_nan() { f32::INFINITY } else { logit };
-        let (mut highest, mut in_group) = (f32::NEG_INFINITY, 0);
+        let mut highest = f32::NEG_INFINITY;
+        let mut best_group = 0;
         for group in self.groups() {
             // Few groups have a new highest logit, and this test runs at the speed of memory.
             let count_below = self
@@ -86,56 +88,60 @@ impl<'a> Row<'a> {
             let lanes =
                 self.fold(group, f32::NEG_INFINITY, |lane, logit| higher(lane, or_infinite(logit)));
             if lanes.iter().fold(false, |any, lane| any | (*lane > highest)) {
-                (highest, in_group) = (lanes.into_iter().fold(highest, higher), group);
+                highest = lanes.into_iter().fold(highest, higher);
+                best_group = group;
             }
         }
-        self.allowed(in_group)
+        self.allowed(best_group)
             .find(|(_, logit)| *logit == highest && highest.is_finite())
             .map(|(token, _)| token)
     }
 
     /// Each group's weight, where that of the highest logit is 1.
-    pub fn weights(self, highest: f32, coolness: f32) -> impl Iterator<Item = f64> {
-        let add = move |sum, logit: f32| sum + weight(logit - highest, coolness);
+    pub fn weights(self, highest: f32, inverse_temperature: f32) -> impl Iterator<Item = f64> {
+        let add = move |sum, logit: f32| sum + weight(logit - highest, inverse_temperature);
         self.groups().map(move |group| self.fold(group, 0.0, add).into_iter().map(f64::from).sum())
     }
 
     pub fn draw(&self, temperature: f64, random: &mut impl Rng) -> Option<usize> {
-        let (best, coolness) = (self.best()?, temperature.recip() as f32);
-        if coolness.is_infinite() {
+        let best = self.best()?;
+        let inverse_temperature = temperature.recip() as f32;
+        if inverse_temperature.is_infinite() {
             return Some(best);
         }
         let highest = self.logits[best];
-        let weights: Vec<f64> = self.weights(highest, coolness).collect();
+        let weights: Vec<f64> = self.weights(highest, inverse_temperature).collect();
         let mut left = random.random::<f64>() * weights.iter().sum::<f64>();
         let mut ends_in = |share: f64| {
-            left < share || {
-                left -= share;
-                false
+            if left < share {
+                return true;
             }
+            left -= share;
+            false
         };
         let group = weights.into_iter().position(&mut ends_in);
         let token = group.and_then(|group| {
-            self.allowed(group).find(|(_, logit)| ends_in(weight(logit - highest, coolness).into()))
+            self.allowed(group)
+                .find(|(_, logit)| ends_in(weight(logit - highest, inverse_temperature).into()))
         });
         // Rounding can leave a millionth of the weight to nobody.
         Some(token.map_or(best, |(token, _)| token))
     }
 }
 
-/// `(below * coolness).exp()` for `below` up to 0, to a few parts in a million. The library's is a
-/// call for each number.
+/// Computes `(below * inverse_temperature).exp()` for `below` up to 0, to a few parts in a million.
+/// The standard library's `exp` would be a call for each number.
 #[inline(always)]
-fn weight(below: f32, coolness: f32) -> f32 {
+fn weight(below: f32, inverse_temperature: f32) -> f32 {
     /// Adding this leaves the nearest whole number in the low bits, as a float's exponent.
     const ROUNDER: f32 = 12_582_912.0 + 127.0;
-    /// 2 to the power of a number within a half of 0, with the least relative error.
+    /// This polynomial gives 2 to a power within a half of 0, with the least relative error.
     const SERIES: [f32; 4] = [0.009_582_853, 0.055_906_426, 0.240_240_99, 0.693_124_2];
     // Without the instruction, `mul_add` is a call too.
     let is_fused = cfg!(any(target_feature = "fma", target_arch = "aarch64"));
     let mul_add = |a: f32, b: f32, c: f32| if is_fused { a.mul_add(b, c) } else { a * b + c };
-    let power = below * (coolness * std::f32::consts::LOG2_E).min(f32::MAX);
-    // This lowest one has an exponent of 0, and so no weight at all.
+    let power = below * (inverse_temperature * std::f32::consts::LOG2_E).min(f32::MAX);
+    // The lowest power, -127, has an exponent of 0, and so no weight at all.
     let power = if power > -127.0 { power } else { -127.0 };
     let rounded = power + ROUNDER;
     let rest = power - (rounded - ROUNDER);
@@ -172,7 +178,9 @@ mod tests {
     #[test]
     fn draws_cross_groups_in_proportion() {
         let mut logits = vec![-90.0; 2500];
-        (logits[3], logits[1500], logits[2499]) = (0.2f32.ln(), 0.5f32.ln(), 0.3f32.ln());
+        logits[3] = 0.2f32.ln();
+        logits[1500] = 0.5f32.ln();
+        logits[2499] = 0.3f32.ln();
         let mut random: rand_chacha::ChaCha8Rng = rand::SeedableRng::seed_from_u64(1);
         let draws: Vec<_> =
             (0..5000).map(|_| Row::whole(&logits).draw(1.0, &mut random).unwrap()).collect();

@@ -1,3 +1,5 @@
+//! Turns a row of logits into the odds of a few options, or into a sampled token.
+
 use llguidance::toktrie::SimpleVob;
 use rand::Rng;
 
@@ -10,7 +12,7 @@ pub const NOT_FINITE: &str = "the model's output is not a number; its weights ma
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Odds {
     logits: Vec<f32>,
-    /// Renormalised over the options.
+    /// The probability of each option, renormalised over the options.
     pub probabilities: Vec<f64>,
     /// The probability of all other tokens.
     pub outside_mass: f64,
@@ -19,7 +21,8 @@ pub struct Odds {
 impl Odds {
     pub fn of(options: impl Iterator<Item = Token>, row: &[f32]) -> Result<Self, String> {
         let logits: Vec<f32> = options.map(|token| row[token as usize]).collect();
-        let (inside, all) = (log_sum_exp(&logits), log_sum_exp(row));
+        let inside = log_sum_exp(&logits);
+        let all = log_sum_exp(row);
         if !(inside.is_finite() && all.is_finite()) {
             return Err(NOT_FINITE.to_owned());
         }
@@ -41,7 +44,7 @@ fn log_sum_exp(logits: &[f32]) -> f64 {
     })
 }
 
-/// Masks first and cuts nothing else off, so a legal token is always left.
+/// Draws one of the allowed tokens. Only the mask cuts tokens off, so a legal one is always left.
 pub fn sample(
     row: &[f32],
     allowed: &SimpleVob,

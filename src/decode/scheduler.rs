@@ -21,7 +21,7 @@ pub struct Scheduler {
 pub struct Pace {
     pub prefill_s_per_token: f64,
     pub decode_s_per_token: f64,
-    /// How many tokens came before those that were timed.
+    /// How many tokens came before the tokens that were timed.
     pub depth: usize,
 }
 
@@ -29,16 +29,19 @@ impl Scheduler {
     /// Times ever longer steps of at most `room` tokens, until one is long enough to trust.
     pub fn pace(&mut self, room: usize) -> Result<Pace> {
         const ENOUGH_S: f64 = 0.3;
-        let (most, depth) = (room.min(self.engine.limits().step_tokens), self.prefix.len());
-        let mut time = |count: usize| {
+        let most = room.min(self.engine.limits().step_tokens);
+        let depth = self.prefix.len();
+        let mut time = |count: usize| -> Result<f64> {
             self.engine.copy_sequence(PREFIX, 1);
             let began = Instant::now();
             self.engine.step(&[Feed::new(1, depth, &vec![0; count], true)])?;
             let seconds = began.elapsed().as_secs_f64();
             pulse::beat();
-            self.engine.drop_sequence(1).map(|()| seconds)
+            self.engine.drop_sequence(1)?;
+            Ok(seconds)
         };
-        let (decode_s_per_token, mut count) = (time(1)?.min(time(1)?), most.min(32));
+        let decode_s_per_token = time(1)?.min(time(1)?);
+        let mut count = most.min(32);
         loop {
             let seconds = time(count)?;
             if seconds >= ENOUGH_S || count == most {
@@ -61,15 +64,20 @@ impl Scheduler {
         }
         let sequences = 1..=parallel.min(step_tokens);
         let feed = |sequence| Feed::new(sequence, prefix.len(), &[0], true);
-        sequences.clone().for_each(|sequence| engine.copy_sequence(PREFIX, sequence));
+        for sequence in sequences.clone() {
+            engine.copy_sequence(PREFIX, sequence);
+        }
         engine.step(&sequences.clone().map(feed).collect::<Vec<_>>())?;
-        sequences.into_iter().try_for_each(|sequence| engine.drop_sequence(sequence))?;
+        for sequence in sequences {
+            engine.drop_sequence(sequence)?;
+        }
         Ok(Self { engine, prefix })
     }
 
     /// The engine, with nothing in its cache.
     pub fn into_engine(mut self) -> Result<Box<dyn Engine>> {
-        self.engine.drop_sequence(PREFIX).map(|()| self.engine)
+        self.engine.drop_sequence(PREFIX)?;
+        Ok(self.engine)
     }
 
     /// Answers every job. A job is taken from `jobs` when it is admitted to the batch.
@@ -82,7 +90,7 @@ impl Scheduler {
         self.run_by(&Instant::now(), form, jobs, emit)
     }
 
-    /// Jobs must come in the order of their arrival.
+    /// Answers every job, with times by `clock`. Jobs must come in the order of their arrival.
     pub fn run_by<Key: Clone + Send>(
         &mut self,
         clock: &dyn Clock,
@@ -90,10 +98,14 @@ impl Scheduler {
         jobs: impl Iterator<Item = Submission<Key>>,
         mut emit: impl FnMut(Output<Key>) -> Result<()>,
     ) -> Result<()> {
-        self.converse(clock, form, jobs, |output| emit(output).map(|()| None))
+        self.converse(clock, form, jobs, |output| {
+            emit(output)?;
+            Ok(None)
+        })
     }
 
-    /// The same, where `reply` may follow an answer with the next turn of its conversation.
+    /// Answers every job, and lets `reply` follow an answer with the next turn of its conversation.
+    /// Jobs must come in the order of their arrival.
     pub fn converse<Key: Clone + Send>(
         &mut self,
         clock: &dyn Clock,
@@ -102,7 +114,8 @@ impl Scheduler {
         mut reply: impl FnMut(Output<Key>) -> Result<Option<Submission<Key>>>,
     ) -> Result<()> {
         let mut batch = Batch::new(&mut *self.engine, form, clock);
-        let (mut jobs, mut turns) = (jobs.fuse().peekable(), VecDeque::new());
+        let mut jobs = jobs.fuse().peekable();
+        let mut turns = VecDeque::new();
         loop {
             batch.start_waiting_repeats()?;
             for (output, kept_prefix) in std::mem::take(&mut batch.finished) {
@@ -118,11 +131,13 @@ impl Scheduler {
                 if turns.is_empty() && jobs.peek().is_some() {
                     batch.waited_s += clock.now() - asked;
                 }
-                let next = turns
-                    .pop_front()
-                    .or_else(|| Some((jobs.next_if(|job| batch.meets(job))?, None)));
-                let Some((job, kept_prefix)) = next else { break };
-                batch.admit(job, &self.prefix, kept_prefix)?;
+                if let Some((turn, kept_prefix)) = turns.pop_front() {
+                    batch.admit(turn, &self.prefix, kept_prefix)?;
+                } else if let Some(job) = jobs.next_if(|job| batch.wait_for_arrival(job)) {
+                    batch.admit(job, &self.prefix, None)?;
+                } else {
+                    break;
+                }
             }
             if batch.is_idle() {
                 return batch.finish();

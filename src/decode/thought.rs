@@ -1,4 +1,4 @@
-//! Free text before the choice. No grammar binds it, and a budget closes it.
+//! A thought is free text before the choice. No grammar binds it, and a budget closes it.
 
 use llguidance::toktrie::SimpleVob;
 
@@ -6,10 +6,10 @@ use crate::engine::{Token, Vocabulary};
 
 pub struct Thought {
     pub(super) budget: usize,
-    /// Text, and the tokens that end a thought. Any other marker would forge a turn.
+    /// A thought may have text, and the tokens that end it. Any other marker would forge a turn.
     pub(super) allowed: SimpleVob,
     pub(super) ends: Vec<Token>,
-    /// From the marker that closes a thought up to the choice.
+    /// The tokens from the marker that closes a thought up to the choice.
     pub bridge: Vec<Token>,
 }
 
@@ -19,7 +19,9 @@ impl Thought {
         let is_text =
             vocabulary.pieces.iter().map(|piece| !piece.is_marker && !piece.bytes.is_empty());
         let mut allowed = SimpleVob::from_slice(&is_text.collect::<Vec<_>>());
-        ends.iter().for_each(|end| allowed.allow_token(*end));
+        for end in &ends {
+            allowed.allow_token(*end);
+        }
         Self { budget, allowed, ends, bridge }
     }
 }

@@ -1,6 +1,6 @@
-//! Prompts that begin alike share that prefill.
+//! Lets prompts that begin alike share the prefill of their common start.
 //!
-//! They come in sorted order, so all that is worth keeping is a start of the latest prompt. Each
+//! Prompts come in sorted order, so only the starts of the latest prompt are worth keeping. Each
 //! such start is a whole sequence of its own, since recurrent and window caches cannot be cut.
 
 use std::collections::VecDeque;
@@ -9,99 +9,119 @@ use crate::engine::{Sequence, Token};
 
 /// How much of a prompt can be taken from the one before. Its last token is always read, for its logits.
 pub fn shared_start(earlier: &[Token], prompt: &[Token]) -> usize {
-    let own = &prompt[..prompt.len().saturating_sub(1)];
-    earlier.iter().zip(own).take_while(|(one, other)| one == other).count()
+    let reusable = &prompt[..prompt.len().saturating_sub(1)];
+    earlier.iter().zip(reusable).take_while(|(one, other)| one == other).count()
 }
 
-/// In tokens: what it may cost to end a step early and copy a sequence.
+/// What it may cost, in tokens, to end a step early and copy a sequence.
 pub fn branch_cost(on_gpu: bool) -> usize {
     if on_gpu { 64 } else { 12 }
 }
 
-/// For prompts of which each shares so many tokens with the one before: the lengths at which a copy
-/// of each saves later ones more than `cost` tokens. All share the first `base` anyway.
+/// A length at which later prompts leave a prompt, and how many of them leave there.
+struct Fork {
+    length: usize,
+    users: usize,
+}
+
+/// Finds, for each prompt, the lengths at which a copy saves later prompts more than `cost` tokens.
+/// `shared` has how many tokens each prompt shares with the one before. All prompts share the first
+/// `base` tokens anyway.
 pub fn branches(shared: &[usize], base: usize, cost: usize) -> Vec<Vec<usize>> {
     let mut all = vec![Vec::new(); shared.len()];
-    // Where later prompts leave this one, the nearest last, and how many leave there.
-    let mut forks: Vec<(usize, usize)> = Vec::new();
-    for (place, own) in all.iter_mut().enumerate().rev() {
+    // The forks of the current prompt, with the fork of the nearest later prompt last.
+    let mut forks: Vec<Fork> = Vec::new();
+    for (place, lengths) in all.iter_mut().enumerate().rev() {
         let start = if place == 0 { base } else { shared[place].max(base) };
         let mut unserved = 0;
-        while let Some((length, users)) = forks.pop_if(|(length, _)| *length > start) {
-            let before = forks.last().map_or(start, |(shorter, _)| start.max(*shorter));
-            unserved += users;
-            if (length - before) * unserved > cost {
-                own.insert(0, length);
+        while let Some(fork) = forks.pop_if(|fork| fork.length > start) {
+            let before = forks.last().map_or(start, |shorter| start.max(shorter.length));
+            unserved += fork.users;
+            if (fork.length - before) * unserved > cost {
+                lengths.insert(0, fork.length);
                 unserved = 0;
             }
         }
-        match forks.last_mut().filter(|(length, _)| *length == start) {
-            Some((_, users)) => *users += 1 + unserved,
-            None => forks.push((start, 1 + unserved)),
+        match forks.last_mut() {
+            Some(fork) if fork.length == start => fork.users += 1 + unserved,
+            _ => forks.push(Fork { length: start, users: 1 + unserved }),
         }
     }
     all
 }
 
-/// The most of those copies that are kept at one time.
+/// The most copies that are kept at one time, if prompts are copied at these `branches`.
 pub fn most_kept(shared: &[usize], branches: &[Vec<usize>]) -> usize {
     let mut kept: Vec<usize> = Vec::new();
-    let count = |(shared, own): (&usize, &Vec<usize>)| {
+    let mut most = 0;
+    for (shared, lengths) in shared.iter().zip(branches) {
         kept.retain(|length| length <= shared);
-        kept.extend(own);
-        kept.len()
-    };
-    shared.iter().zip(branches).map(count).max().unwrap_or(0)
+        kept.extend(lengths);
+        most = most.max(kept.len());
+    }
+    most
+}
+
+/// A sequence that holds the first `length` tokens of the latest prompt.
+#[derive(Clone, Copy)]
+pub struct Branch {
+    pub sequence: Sequence,
+    pub length: usize,
 }
 
 #[derive(Default)]
 pub struct Tree {
     latest: Vec<Token>,
-    /// The sequences that hold a start of it, and their lengths, the shortest first.
-    kept: Vec<(Sequence, usize)>,
-    /// The lengths at which it is yet to be copied.
+    /// The kept starts of the latest prompt, the shortest first.
+    kept: Vec<Branch>,
+    /// The lengths at which the latest prompt is yet to be copied.
     planned: VecDeque<usize>,
-    /// The sequence that it is being read into.
+    /// The sequence that the latest prompt is being read into.
     reader: Sequence,
 }
 
 impl Tree {
-    /// Makes it the latest. Returns the sequences that are no start of it.
+    /// Makes `prompt` the latest. Returns the kept sequences that hold no start of it.
     pub fn turn_to(&mut self, prompt: &[Token]) -> Vec<Sequence> {
         let shared = shared_start(&self.latest, prompt);
         self.latest = prompt.to_vec();
         self.cut_to(shared)
     }
 
+    /// Gives up the branches that are longer than `length`, and returns their sequences.
     pub fn cut_to(&mut self, length: usize) -> Vec<Sequence> {
         self.planned.clear();
-        let stay = self.kept.partition_point(|(_, own)| *own <= length);
-        self.kept.drain(stay..).map(|(sequence, _)| sequence).collect()
+        let stay = self.kept.partition_point(|branch| branch.length <= length);
+        self.kept.drain(stay..).map(|branch| branch.sequence).collect()
     }
 
-    pub fn longest(&self) -> Option<(Sequence, usize)> {
+    pub fn longest(&self) -> Option<Branch> {
         self.kept.last().copied()
     }
 
-    /// `reader` has the first `held` tokens, and no more than `most` copies are kept in all.
+    /// Plans where to copy the latest prompt. The sequence `reader` has its first `held` tokens, and
+    /// no more than `most` copies are kept in all.
     pub fn plan(&mut self, reader: Sequence, held: usize, branches: &[usize], most: usize) {
         let ahead = branches
             .iter()
             .copied()
             .filter(|length| (held + 1..self.latest.len()).contains(length));
-        (self.planned, self.reader) = (ahead.take(most - self.kept.len()).collect(), reader);
+        self.planned = ahead.take(most - self.kept.len()).collect();
+        self.reader = reader;
     }
 
-    /// How many tokens a sequence that has so many may be fed before it must be copied.
+    /// How many tokens a sequence that has `held` tokens may be fed before it must be copied.
     pub fn room(&self, sequence: Sequence, held: usize) -> usize {
-        self.planned
-            .front()
-            .filter(|_| sequence == self.reader)
-            .map_or(usize::MAX, |length| length - held)
+        match self.planned.front() {
+            Some(length) if sequence == self.reader => length - held,
+            _ => usize::MAX,
+        }
     }
 
     /// Notes the copy that was made when the room ran out.
     pub fn keep(&mut self, copy: Sequence) {
-        self.kept.extend(self.planned.pop_front().map(|length| (copy, length)));
+        if let Some(length) = self.planned.pop_front() {
+            self.kept.push(Branch { sequence: copy, length });
+        }
     }
 }

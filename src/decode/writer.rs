@@ -7,7 +7,7 @@ use rand::Rng;
 use super::{AtLimit, Grammar, sampling};
 use crate::engine::Token;
 
-/// Telling whether a text leads nowhere means reading all of it.
+/// A text is checked for being stuck once in this many sampled tokens, since that reads all of it.
 const LOOK_EVERY: usize = 16;
 
 pub struct Writer<'a> {
@@ -21,15 +21,21 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(grammar: &'a Grammar) -> Self {
-        let (matcher, written) = (grammar.matcher(), Vec::new());
-        Self { grammar, matcher, mask: None, written, sampled: 0, closed_early: false }
+        Self {
+            grammar,
+            matcher: grammar.matcher(),
+            mask: None,
+            written: Vec::new(),
+            sampled: 0,
+            closed_early: false,
+        }
     }
 
     pub fn prepare(&mut self) {
         self.mask = Some(self.matcher.compute_mask());
     }
 
-    /// Samples a token, and returns it with those that it forces.
+    /// Samples a token, and returns it with the tokens that the grammar then forces.
     pub fn write(
         &mut self,
         logits: &[f32],
@@ -60,13 +66,14 @@ impl<'a> Writer<'a> {
         Ok(&self.written[before..])
     }
 
-    /// Writes `lead` and what it forces, and returns that.
+    /// Writes `lead` and the tokens that the grammar then forces, and returns them all.
     pub fn begin(&mut self, lead: &[Token]) -> Result<&[Token]> {
         for token in lead {
             self.matcher.consume_token(*token)?;
         }
         self.written.extend(lead);
-        self.force().map(|()| &self.written[..])
+        self.force()?;
+        Ok(&self.written)
     }
 
     /// Writes what the grammar leaves no choice about.
@@ -81,7 +88,8 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// In the middle of a character or an escape the closer does not end the text, so that waits.
+    /// Ends the text with `closer`. In the middle of a character or an escape the closer would not
+    /// end it, so closing then waits for a later token.
     fn close(&mut self, closer: &[Token]) -> Result<()> {
         let mut trial = self.matcher.deep_clone();
         if trial.consume_tokens(closer).is_ok() && trial.is_stopped() {
