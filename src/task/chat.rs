@@ -1,4 +1,4 @@
-//! A conversation in the model's own format, with a gap for each message.
+//! Renders a conversation in the model's own format with a gap for each message, and fills the gaps.
 
 use std::sync::Arc;
 
@@ -19,6 +19,7 @@ use crate::{
 /// Stands in for the finding while the template runs, so that no template ever reads a finding.
 const GAP: &str = "airgauge0finding0gap";
 
+/// Stands in for the instructions, to check that the template shows them.
 const INSTRUCTIONS: &str = "airgauge0instructions0gap";
 
 pub struct Chat {
@@ -27,10 +28,11 @@ pub struct Chat {
     template: String,
     date: jiff::civil::Date,
     prompt: Prompt,
-    /// Where the model thinks, its family.
-    thinker: Option<Family>,
-    first: Frame,
-    /// Where the model thinks, the conversation holds an empty thought, which this token closes.
+    /// The model's family, if the model is asked to think.
+    thinking_family: Option<Family>,
+    /// The frame of a conversation that has one message.
+    first_frame: Frame,
+    /// If the model thinks, the conversation holds an empty thought, which this token closes.
     thought_closer: Option<Token>,
 }
 
@@ -48,15 +50,13 @@ impl Chat {
         prompt: &Prompt,
         settings: &Settings,
     ) -> Result<Self> {
-        let (vocabulary, family) = (tokenizer.vocabulary(), Family::of(template));
-        let thinker = settings
-            .thinking
-            .map(|_| {
-                family.context(
-                    "the model's chat template has no place for a thought; use --thinking off",
-                )
-            })
-            .transpose()?;
+        let vocabulary = tokenizer.vocabulary();
+        let family = Family::of(template);
+        let thinks = settings.thinking.is_some();
+        if thinks && family.is_none() {
+            bail!("the model's chat template has no place for a thought; use --thinking off");
+        }
+        let thinking_family = if thinks { family } else { None };
         let closer = |family: Family| {
             let is_closer =
                 |piece: &Piece| piece.is_marker && piece.bytes == family.closer.as_bytes();
@@ -70,19 +70,19 @@ impl Chat {
         };
         let mut chat = Self {
             escaper: Escaper::new(vocabulary, family.into_iter().flat_map(Family::markers))?,
-            thought_closer: thinker.map(closer).transpose()?,
+            thought_closer: thinking_family.map(closer).transpose()?,
             template: template.to_owned(),
             date: settings.template_date.parse().context("the template's date is no date")?,
             prompt: prompt.clone(),
-            first: Frame::default(),
-            thinker,
+            first_frame: Frame::default(),
+            thinking_family,
             tokenizer,
         };
-        chat.first = chat.frame(1)?;
+        chat.first_frame = chat.frame(1)?;
         Ok(chat)
     }
 
-    /// For so many messages, of which the first and the last are the user's.
+    /// Renders the frame of `count` messages, of which the first and the last are the user's.
     fn frame(&self, count: usize) -> Result<Frame> {
         let vocabulary = self.tokenizer.vocabulary();
         let text = |token: Option<Token>| self.text(token.as_slice());
@@ -98,18 +98,18 @@ impl Chat {
          "add_generation_prompt": true,
          "bos_token": text(vocabulary.bos),
          "eos_token": text(vocabulary.eos),
-         "enable_thinking": self.thinker.is_some(),
+         "enable_thinking": self.thinking_family.is_some(),
         });
         if count == 1 && context["messages"][0]["role"] == "system" {
-            // With a marker, since some templates take their own switches out of the text.
+            // A stand-in is looked for, since some templates take their switches out of the text.
             let mut marked = context.clone();
             marked["messages"][0]["content"] = INSTRUCTIONS.into();
-            let shown = template::render(&self.template, &marked, self.date)
-                .map(|text| text.contains(INSTRUCTIONS));
             let remedy =
                 "if it has no system role, give --prompt with a file that ends in {{finding}}";
+            let rendered = template::render(&self.template, &marked, self.date)
+                .map_err(|error| anyhow!("{error:#}; {remedy}"))?;
             ensure!(
-                shown.map_err(|error| anyhow!("{error:#}; {remedy}"))?,
+                rendered.contains(INSTRUCTIONS),
                 "the chat template drops the instructions; {remedy}"
             );
         }
@@ -120,7 +120,7 @@ impl Chat {
         if pieces.len() != count + 1 {
             bail!("the model's chat template does not show the user's message exactly once");
         }
-        pieces[count] = match self.thinker {
+        pieces[count] = match self.thinking_family {
             Some(family) => family.with_empty_thought(&pieces[count]),
             None => thinking::without_thought(&self.template, &pieces[count])?,
         };
@@ -132,20 +132,18 @@ impl Chat {
         self.conversation(&[finding_json], answer)
     }
 
-    /// The same after several messages, by the user and the model in turn.
+    /// The tokens of messages by the user and the model in turn, and of the start of an answer.
     pub fn conversation(&self, messages: &[&str], answer: &str) -> Result<Vec<Token>> {
-        let longer = (messages.len() > 1).then(|| self.frame(messages.len())).transpose()?;
-        let frame = longer.as_ref().unwrap_or(&self.first);
+        let frame =
+            if messages.len() > 1 { &self.frame(messages.len())? } else { &self.first_frame };
         let fillings =
             messages.iter().map(|message| self.escaper.escape(message)).chain([answer.to_owned()]);
-        let tokens = self.tokenize(
-            &frame
-                .pieces
-                .iter()
-                .zip(fillings)
-                .map(|(piece, filling)| piece.clone() + &filling)
-                .collect::<String>(),
-        );
+        let mut text = String::new();
+        for (piece, filling) in frame.pieces.iter().zip(fillings) {
+            text.push_str(piece);
+            text.push_str(&filling);
+        }
+        let tokens = self.tokenize(&text);
         if self.markers_in(&tokens) != frame.markers {
             bail!("the finding's text would become one of the model's control tokens");
         }
@@ -154,22 +152,23 @@ impl Chat {
 
     /// How many tokens each line of a text takes in a message.
     pub fn line_lengths(&self, text: &str) -> Vec<usize> {
-        let (pieces, mut lengths) = (&self.tokenizer.vocabulary().pieces, vec![0]);
+        let pieces = &self.tokenizer.vocabulary().pieces;
+        let mut lengths = vec![0];
         for token in self.tokenizer.tokenize(&self.escaper.escape(text)) {
             *lengths.last_mut().expect("it starts with one") += 1;
-            lengths.extend(
-                pieces[token as usize].bytes.iter().filter(|byte| **byte == b'\n').map(|_| 0),
-            );
+            for byte in &pieces[token as usize].bytes {
+                if *byte == b'\n' {
+                    lengths.push(0);
+                }
+            }
         }
         lengths
     }
 
-    /// The tokens from the end of the thought, if the model has one, to the end of these.
+    /// The end of `tokens`, from the token that closes the thought. It is empty with no thought.
     pub fn bridge<'a>(&self, tokens: &'a [Token]) -> &'a [Token] {
-        &tokens[tokens
-            .iter()
-            .rposition(|token| Some(*token) == self.thought_closer)
-            .unwrap_or(tokens.len())..]
+        let closer = tokens.iter().rposition(|token| Some(*token) == self.thought_closer);
+        &tokens[closer.unwrap_or(tokens.len())..]
     }
 
     pub fn text(&self, tokens: &[Token]) -> String {
@@ -180,8 +179,9 @@ impl Chat {
     fn tokenize(&self, text: &str) -> Vec<Token> {
         let mut tokens = self.tokenizer.tokenize(text);
         let vocabulary = self.tokenizer.vocabulary();
-        if let Some(bos) =
-            vocabulary.bos.filter(|bos| vocabulary.adds_bos && tokens.first() != Some(bos))
+        if vocabulary.adds_bos
+            && let Some(bos) = vocabulary.bos
+            && tokens.first() != Some(&bos)
         {
             tokens.insert(0, bos);
         }
@@ -194,7 +194,10 @@ impl Chat {
     }
 }
 
+/// The longest start that all lists share. There must be at least one list.
 pub fn common_start(lists: &[Vec<Token>]) -> &[Token] {
-    let agree = |at: &usize| lists.iter().all(|list| list.get(*at) == Some(&lists[0][*at]));
-    &lists[0][..(0..lists[0].len()).take_while(agree).count()]
+    let first = &lists[0];
+    let all_agree = |at: &usize| lists.iter().all(|list| list.get(*at) == Some(&first[*at]));
+    let length = (0..first.len()).take_while(all_agree).count();
+    &first[..length]
 }

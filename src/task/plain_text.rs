@@ -10,7 +10,7 @@ use crate::engine::Vocabulary;
 /// Rewrites characters of a JSON text as `\uXXXX`, which leaves its meaning as it was.
 pub struct Escaper {
     markers: AhoCorasick,
-    /// A tokenizer silently drops a byte that its vocabulary cannot spell.
+    /// Whether the vocabulary can spell each byte. A tokenizer silently drops a byte that it cannot.
     spellable: [bool; 256],
 }
 

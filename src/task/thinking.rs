@@ -1,4 +1,4 @@
-//! How the families of models mark a thought.
+//! Knows how each family of models marks a thought, and how to lead a model past one.
 
 use std::sync::LazyLock;
 
@@ -12,31 +12,27 @@ pub struct Family {
     /// What a chat template of the family contains.
     sign: &'static str,
     opener: &'static str,
-    /// One token.
+    /// The text that closes a thought, which must be one token.
     pub closer: &'static str,
     before_answer: &'static str,
 }
 
-const fn family(
-    sign: &'static str,
-    opener: &'static str,
-    closer: &'static str,
-    before_answer: &'static str,
-) -> Family {
-    Family { sign, opener, closer, before_answer }
-}
-
-/// gpt-oss, Gemma 4, Ministral, and Qwen with the many that follow it.
+/// The families are gpt-oss, Gemma 4, Ministral, and Qwen with the many that follow it.
 const FAMILIES: [Family; 4] = [
-    family(
-        "<|channel|>analysis",
-        "<|channel|>analysis<|message|>",
-        "<|end|>",
-        "<|start|>assistant<|channel|>final<|message|>",
-    ),
-    family("<channel|>", "<|channel>thought\n", "<channel|>", ""),
-    family("[/THINK]", "[THINK]", "[/THINK]", ""),
-    family("think>", "<think>\n", "</think>", "\n\n"),
+    Family {
+        sign: "<|channel|>analysis",
+        opener: "<|channel|>analysis<|message|>",
+        closer: "<|end|>",
+        before_answer: "<|start|>assistant<|channel|>final<|message|>",
+    },
+    Family {
+        sign: "<channel|>",
+        opener: "<|channel>thought\n",
+        closer: "<channel|>",
+        before_answer: "",
+    },
+    Family { sign: "[/THINK]", opener: "[THINK]", closer: "[/THINK]", before_answer: "" },
+    Family { sign: "think>", opener: "<think>\n", closer: "</think>", before_answer: "\n\n" },
 ];
 
 /// How a template ends even when it is told not to think, and what leads on to an answer.
@@ -44,31 +40,58 @@ struct Lead {
     /// What the template contains.
     sign: &'static str,
     ending: &'static str,
+    /// The text that is added after the ending.
     more: &'static str,
     /// The version of the tasks that first asked such a model in this way.
     since: u32,
 }
 
-const fn lead(sign: &'static str, ending: &'static str, more: &'static str, since: u32) -> Lead {
-    Lead { sign, ending, more, since }
-}
-
-/// gpt-oss, Qwen's followers, Muse, Cohere, Apriel, Solar and Inkling.
+/// The leads are for gpt-oss, Qwen's followers, Muse, Cohere, Apriel, Solar and Inkling.
 const LEADS: [Lead; 9] = [
-    lead("<|channel|>", "<|start|>assistant", "<|channel|>final<|message|>", 1),
-    lead("", "<think>\n", "\n</think>\n\n", 1),
-    lead("", "<think>", "</think>", 1),
-    lead("to=self<|message|>", "<|start|>assistant", " to=user<|message|>", 2),
-    lead("<|START_TEXT|>", "<|START_THINKING|>", "<|END_THINKING|><|START_TEXT|>", 2),
-    lead(
-        "[BEGIN FINAL RESPONSE]",
-        "Here are my reasoning steps:\n",
-        "\n[BEGIN FINAL RESPONSE]\n",
-        2,
-    ),
-    lead("<|begin|>assistant<|content|>", "<|begin|>assistant", "<|content|>", 2),
-    lead("<|content_text|>", "<|message_model|>", "<|content_text|>", 2),
-    lead("<|content_text|>", "<|end_message|>", "<|message_model|><|content_text|>", 2),
+    Lead {
+        sign: "<|channel|>",
+        ending: "<|start|>assistant",
+        more: "<|channel|>final<|message|>",
+        since: 1,
+    },
+    Lead { sign: "", ending: "<think>\n", more: "\n</think>\n\n", since: 1 },
+    Lead { sign: "", ending: "<think>", more: "</think>", since: 1 },
+    Lead {
+        sign: "to=self<|message|>",
+        ending: "<|start|>assistant",
+        more: " to=user<|message|>",
+        since: 2,
+    },
+    Lead {
+        sign: "<|START_TEXT|>",
+        ending: "<|START_THINKING|>",
+        more: "<|END_THINKING|><|START_TEXT|>",
+        since: 2,
+    },
+    Lead {
+        sign: "[BEGIN FINAL RESPONSE]",
+        ending: "Here are my reasoning steps:\n",
+        more: "\n[BEGIN FINAL RESPONSE]\n",
+        since: 2,
+    },
+    Lead {
+        sign: "<|begin|>assistant<|content|>",
+        ending: "<|begin|>assistant",
+        more: "<|content|>",
+        since: 2,
+    },
+    Lead {
+        sign: "<|content_text|>",
+        ending: "<|message_model|>",
+        more: "<|content_text|>",
+        since: 2,
+    },
+    Lead {
+        sign: "<|content_text|>",
+        ending: "<|end_message|>",
+        more: "<|message_model|><|content_text|>",
+        since: 2,
+    },
 ];
 
 static OPEN_THOUGHT: LazyLock<Regex> = LazyLock::new(|| {
@@ -107,7 +130,8 @@ pub fn without_thought(template: &str, prompt: &str) -> Result<String> {
     Ok(prompt)
 }
 
-/// So that a run of such a model which was begun in another way is not resumed in this one.
+/// The version of the tasks that last changed how a model with this template is led to an answer.
+/// It keeps a run that was begun in an older way from being resumed in the new way.
 pub fn version(template: &str) -> u32 {
     LEADS
         .iter()

@@ -1,4 +1,4 @@
-//! The triage task in the files of OpenAI's Batch API, which other vendors take too.
+//! Writes and reads the triage task as files of OpenAI's Batch API, which other vendors take too.
 
 use serde_json::{Value, json};
 
@@ -13,20 +13,18 @@ use crate::{
 pub struct VendorBatch {
     pub prompt: Prompt,
     pub repeats: u32,
-    /// Some models refuse a request that sets one.
+    /// The temperature is optional, since some models refuse a request that sets one.
     pub temperature: Option<f64>,
 }
 
 impl VendorBatch {
     pub fn answerer(&self, model: &str) -> Answerer {
-        let Self { repeats, temperature, .. } = *self;
-        let (prompt_sha256, task_version) = (self.prompt.sha256(), super::triage::VERSION);
         Answerer::Vendor {
             model: model.to_owned(),
-            prompt_sha256,
-            task_version,
-            repeats,
-            temperature,
+            prompt_sha256: self.prompt.sha256(),
+            task_version: super::triage::VERSION,
+            repeats: self.repeats,
+            temperature: self.temperature,
         }
     }
 
@@ -66,8 +64,10 @@ pub fn record(id: &str, repeat: u32, reply: &Value) -> Record {
 }
 
 fn answer(reply: &Value) -> Result<Answer, Failure> {
-    let (status, body) = (&reply["response"]["status_code"], &reply["response"]["body"]);
-    let (message, ending) = (&body["choices"][0]["message"], &body["choices"][0]["finish_reason"]);
+    let status = &reply["response"]["status_code"];
+    let body = &reply["response"]["body"];
+    let message = &body["choices"][0]["message"];
+    let ending = &body["choices"][0]["finish_reason"];
     let refusal = [&reply["error"], &body["error"], &message["refusal"]]
         .into_iter()
         .find(|cause| !cause.is_null() && **cause != "");
@@ -92,15 +92,16 @@ fn answer(reply: &Value) -> Result<Answer, Failure> {
         message["content"].as_str().ok_or_else(|| invalid("it has no text".to_owned()))?.trim();
     // Vendors that ignore the schema send a Markdown block.
     let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
-    Answer::of_reply(fenced.map_or(text, |text| text.trim_start_matches("json").trim()))
-        .map_err(invalid)
+    let json = fenced.map_or(text, |text| text.trim_start_matches("json").trim());
+    Answer::of_reply(json).map_err(invalid)
 }
 
 fn tokens(usage: &Value) -> Option<Tokens> {
     let count = |count: &Value| {
         count.as_u64().filter(|count| *count <= u32::MAX.into()).map(|count| count as usize)
     };
-    let (prompt, written) = (count(&usage["prompt_tokens"])?, count(&usage["completion_tokens"])?);
+    let prompt = count(&usage["prompt_tokens"])?;
+    let written = count(&usage["completion_tokens"])?;
     let reused = count(&usage["prompt_tokens_details"]["cached_tokens"]).unwrap_or(0).min(prompt);
     let thinking =
         count(&usage["completion_tokens_details"]["reasoning_tokens"]).unwrap_or(0).min(written);

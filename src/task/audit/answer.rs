@@ -20,10 +20,10 @@ pub fn opener(strategy: Strategy) -> &'static str {
     if strategy == Strategy::Pack { r#"{"findings":"# } else { r#"{"tool":"# }
 }
 
-/// Of what follows the opener. White space is fixed, and every string is bounded.
+/// The pattern of the text that follows the opener. White space is fixed, and every string is bounded.
 pub fn pattern(strategy: Strategy) -> String {
-    let (types, path) =
-        (flaw_type::names().collect::<Vec<_>>().join("|"), format!(r#""{CHARACTER}{{1,200}}""#));
+    let types = flaw_type::names().collect::<Vec<_>>().join("|");
+    let path = format!(r#""{CHARACTER}{{1,200}}""#);
     let finding = format!(
         r#"\{{"type": "({types})", "file": {path}, "line": {LINE}, "severity": "(critical|high|medium|low)", "description": "{CHARACTER}{{1,300}}"(, "source_file": {path}, "source_line": {LINE})?\}}"#
     );
@@ -36,13 +36,12 @@ pub fn pattern(strategy: Strategy) -> String {
     }
 }
 
-/// The findings that are whole, also of a text that was cut off.
+/// Reads the whole findings in an answer, even if the answer was cut off.
 fn findings(text: &[u8]) -> Vec<Report> {
-    let mut rest = text
+    let after_report = text
         .strip_prefix(REPORT.as_bytes())
-        .and_then(|rest| rest.strip_prefix(br#", "findings":"#))
-        .unwrap_or(text)
-        .strip_prefix(b" [");
+        .and_then(|rest| rest.strip_prefix(br#", "findings":"#));
+    let mut rest = after_report.unwrap_or(text).strip_prefix(b" [");
     let mut findings = Vec::new();
     while let Some(text) = rest {
         let mut values = serde_json::Deserializer::from_slice(text).into_iter::<Value>();
@@ -61,8 +60,12 @@ pub fn is_looping(text: &[u8]) -> bool {
 }
 
 pub fn read(text: &[u8], was_stopped: bool) -> (Vec<Report>, Option<CutOff>) {
-    (
-        findings(text),
-        was_stopped.then(|| if is_looping(text) { CutOff::Loop } else { CutOff::AnswerTokens }),
-    )
+    let cut_off = if !was_stopped {
+        None
+    } else if is_looping(text) {
+        Some(CutOff::Loop)
+    } else {
+        Some(CutOff::AnswerTokens)
+    };
+    (findings(text), cut_off)
 }

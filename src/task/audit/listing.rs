@@ -1,4 +1,5 @@
-//! Code as a model is shown it. Every line of a file comes after a number or a mark, so none can pass for a header.
+//! Lists code as a model is shown it. Every line of a file comes after a number or a mark, so none
+//! can pass for a header.
 
 use crate::{
     project::{Excerpt, Mark, Report, Row, View},
@@ -40,14 +41,20 @@ pub fn sast_line(report: &Report) -> String {
 }
 
 pub fn sast(reports: &[Report]) -> String {
-    let introduction = reports.first().map(|_| SAST_INTRODUCTION.to_owned());
-    introduction.into_iter().chain(reports.iter().map(sast_line)).collect()
+    if reports.is_empty() {
+        return String::new();
+    }
+    let mut text = SAST_INTRODUCTION.to_owned();
+    text.extend(reports.iter().map(sast_line));
+    text
 }
 
 pub fn whole(view: &View) -> String {
-    view.files
-        .iter()
-        .flat_map(|file| [header(file), lines(file)])
-        .chain([sast(&view.sast)])
-        .collect()
+    let mut text = String::new();
+    for file in &view.files {
+        text.push_str(&header(file));
+        text.push_str(&lines(file));
+    }
+    text.push_str(&sast(&view.sast));
+    text
 }

@@ -14,18 +14,20 @@ const OVERLAP: usize = 8;
 /// Text that is tokenized in pieces can come out a little longer when joined.
 const SEAM: usize = 2;
 
-/// A line of more characters than this may be cut between two parts, at every so many bytes.
+/// A line of more characters than this may be cut between two parts, at every `PIECE_BYTES` bytes.
 const LONG_LINE: usize = 1000;
 const PIECE_BYTES: usize = 250;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Parts {
-    /// Each with about its tokens.
+    /// Each part, and about how many tokens it takes.
     pub views: Vec<(View, usize)>,
     pub tokens_by_file: BTreeMap<String, usize>,
 }
 
+/// A line, or a piece of a long line, with the scanner's reports on it.
 struct Line<'a> {
+    /// The index of the line's excerpt among the project's files.
     excerpt: usize,
     row: Row<'a>,
     sast: Vec<&'a Report>,
@@ -34,7 +36,8 @@ struct Line<'a> {
 
 fn pieces(row: Row) -> Vec<Row> {
     let is_long = row.mark != Mark::Removed && row.text.chars().nth(LONG_LINE).is_some();
-    let (mut pieces, mut rest) = (Vec::new(), row.text);
+    let mut pieces = Vec::new();
+    let mut rest = row.text;
     while is_long && rest.len() > PIECE_BYTES {
         let (text, after) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
         pieces.push(Row { text, ..row });
@@ -44,19 +47,19 @@ fn pieces(row: Row) -> Vec<Row> {
     pieces
 }
 
-/// `line_lengths` counts the tokens of each line of a text.
+/// Cuts a project into parts of about `room` tokens at most. `line_lengths` counts the tokens of
+/// each line of a text.
 pub fn split(
     project: &View,
     room: usize,
     line_lengths: impl Fn(&str) -> Vec<usize> + Sync,
 ) -> Parts {
     let mut scanned: HashMap<&str, Vec<&Report>> = HashMap::new();
-    project
-        .sast
-        .iter()
-        .for_each(|report| scanned.entry(&report.place.file).or_default().push(report));
+    for report in &project.sast {
+        scanned.entry(&report.place.file).or_default().push(report);
+    }
     let length = |text: &str| line_lengths(text).iter().sum::<usize>() + SEAM;
-    let (headers, lines): (Vec<usize>, Vec<Vec<Line>>) = project
+    let (header_tokens, lines): (Vec<usize>, Vec<Vec<Line>>) = project
         .files
         .par_iter()
         .enumerate()
@@ -88,36 +91,46 @@ pub fn split(
     let room = room.saturating_sub(introduction);
     let cost = |at: usize, start: usize| {
         let opens = at == start || lines[at - 1].excerpt != lines[at].excerpt;
-        lines[at].tokens + if opens { headers[lines[at].excerpt] } else { 0 }
+        lines[at].tokens + if opens { header_tokens[lines[at].excerpt] } else { 0 }
     };
 
-    let (mut views, mut start, mut covered) = (Vec::new(), 0, 0);
+    let mut views = Vec::new();
+    let mut start = 0;
+    let mut covered = 0;
     while covered < lines.len() {
-        let (mut end, mut tokens) = (start, 0);
-        // One new line at least, even if that makes a part which is refused as too long.
+        let mut end = start;
+        let mut tokens = 0;
+        // A part takes at least one new line, even if it is then refused as too long.
         while end < lines.len() && (end <= covered || tokens + cost(end, start) <= room) {
             tokens += cost(end, start);
             end += 1;
         }
-        let own = &lines[start..end];
-        let files = own.chunk_by(|one, next| one.excerpt == next.excerpt).map(|run| {
-            project.files[run[0].excerpt]
-                .with_rows(&Vec::from_iter(run.iter().map(|line| line.row)))
+        let part = &lines[start..end];
+        let files = part.chunk_by(|one, next| one.excerpt == next.excerpt).map(|run| {
+            let rows: Vec<Row> = run.iter().map(|line| line.row).collect();
+            project.files[run[0].excerpt].with_rows(&rows)
         });
-        let sast = own.iter().flat_map(|line| &line.sast).copied().cloned();
+        let sast = part.iter().flat_map(|line| &line.sast).copied().cloned();
         views.push((View { files: files.collect(), sast: sast.collect() }, tokens));
 
+        // The next part begins with the last lines of this part.
+        let mut next_start = end;
         let mut repeated = 0;
-        let again = (start + 1..end).rev().take_while(|at| {
-            repeated += cost(*at, start);
-            repeated <= room / OVERLAP
-        });
-        (start, covered) = (again.last().unwrap_or(end), end);
+        for at in (start + 1..end).rev() {
+            repeated += cost(at, start);
+            if repeated > room / OVERLAP {
+                break;
+            }
+            next_start = at;
+        }
+        start = next_start;
+        covered = end;
     }
     let mut tokens_by_file = BTreeMap::new();
     for run in lines.chunk_by(|one, next| one.excerpt == next.excerpt) {
-        *tokens_by_file.entry(project.files[run[0].excerpt].path.clone()).or_default() +=
-            run.iter().map(|line| line.tokens).sum::<usize>();
+        let path = project.files[run[0].excerpt].path.clone();
+        let tokens: usize = run.iter().map(|line| line.tokens).sum();
+        *tokens_by_file.entry(path).or_default() += tokens;
     }
     Parts { views, tokens_by_file }
 }
