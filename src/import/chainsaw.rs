@@ -1,4 +1,5 @@
-//! Chainsaw 1 and 2, over EVTX or over events that Winlogbeat shipped.
+//! Makes the evidence of a hit of Chainsaw 1 or 2, over EVTX or over events that Winlogbeat
+//! shipped.
 
 use serde_json::{Value, json};
 
@@ -13,51 +14,49 @@ use crate::read::{Object, insert_numbered, scalar_text};
 const EVENTS_SHOWN: usize = 5;
 
 pub fn import(mut record: Object, _: &Context) -> Result<Reading, String> {
-    // A data set's own notes, with its label.
+    // `metadata` holds a data set's notes, and its label.
     let mut metadata = take_object(&mut record, "metadata");
     let identity = Some(object(json!({"record": identity::of_record(&record)})));
     // CATS keeps the rule's fields, and the time, apart from the hit.
-    record.extend(metadata.shift_remove_entry("timestamp").filter(|_| record.contains_key("rule")));
+    if record.contains_key("rule")
+        && let Some(time) = metadata.shift_remove("timestamp")
+    {
+        record.insert("timestamp".to_owned(), time);
+    }
     for (key, value) in take_object(&mut record, "rule") {
         record.entry(key).or_insert(value);
     }
     let rule = record.shift_remove("name").or_else(|| record.shift_remove("detection"));
     let rule = rule.ok_or("a Chainsaw record needs \"name\" or \"detection\"")?;
-    let mut documents = match (
-        record.shift_remove("documents"),
-        record.shift_remove("document"),
-        record.shift_remove("event"),
-    ) {
-        (Some(Value::Array(documents)), ..) => documents,
-        (_, Some(document), _) => vec![document],
-        (_, _, Some(event)) => vec![json!({"data": event})],
-        _ => {
-            return Err("a Chainsaw record needs \"document\", \"documents\" or \"event\"".into());
-        }
+    let mut documents = if let Some(Value::Array(documents)) = record.shift_remove("documents") {
+        documents
+    } else if let Some(document) = record.shift_remove("document") {
+        vec![document]
+    } else if let Some(event) = record.shift_remove("event") {
+        vec![json!({"data": event})]
+    } else {
+        return Err("a Chainsaw record needs \"document\", \"documents\" or \"event\"".into());
     };
     let mut evidence = object(
         json!({"rule": rule, "level": record.get("level"), "time": record.get("timestamp")}),
     );
-    let mut events = documents
+    let events = documents
         .iter_mut()
         .take(EVENTS_SHOWN)
         .map(|document| event(document.get_mut("data").map(Value::take)));
     if events.len() == 1 {
-        events
-            .next()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| insert_numbered(&mut evidence, key, value));
+        for (key, value) in events.flatten() {
+            insert_numbered(&mut evidence, key, value);
+        }
     } else {
         evidence.insert("first_events".to_owned(), events.map(Value::from).collect());
         evidence.insert("events".to_owned(), documents.len().into());
     }
-    evidence.extend(
-        record
-            .shift_remove("falsepositives")
-            .filter(|known| *known != json!(["Unknown"]))
-            .map(|known| ("rule_may_also_match".to_owned(), known)),
-    );
+    if let Some(known) = record.shift_remove("falsepositives")
+        && known != json!(["Unknown"])
+    {
+        evidence.insert("rule_may_also_match".to_owned(), known);
+    }
     Draft { identity, ..Draft::of(evidence) }.into()
 }
 
@@ -82,14 +81,13 @@ fn evtx_event(mut event: Object) -> Object {
     let mut fields = object(
         json!({"host": system["Computer"], "channel": system["Channel"], "event_id": system["EventID"], "event_time": time}),
     );
-    take_object(&mut event, "EventData")
-        .into_iter()
-        .chain(event)
-        .for_each(|(key, value)| insert_numbered(&mut fields, key, value));
+    for (key, value) in take_object(&mut event, "EventData").into_iter().chain(event) {
+        insert_numbered(&mut fields, key, value);
+    }
     fields
 }
 
-/// Winlogbeat repeats the event's message in fields of its own, so those add only what it lacks.
+/// Winlogbeat repeats the event's message in fields of its event_data, so those add only what it lacks.
 fn shipped_event(mut data: Object) -> Object {
     let mut winlog = take_object(&mut data, "winlog");
     let host = take_object(&mut data, "host")
@@ -108,8 +106,9 @@ fn shipped_event(mut data: Object) -> Object {
         !["@timestamp", "agent", "ecs", "event", "log", "message", "related"]
             .contains(&key.as_str())
     });
-    let own = ["event_data", "user_data"].into_iter().flat_map(|key| take_object(&mut winlog, key));
-    for (key, mut value) in own.chain(data) {
+    let event_data =
+        ["event_data", "user_data"].into_iter().flat_map(|key| take_object(&mut winlog, key));
+    for (key, mut value) in event_data.chain(data) {
         forget_what_is_in(&message.to_lowercase(), &mut value);
         insert_numbered(&mut fields, key, value);
     }
@@ -133,9 +132,15 @@ fn forget_what_is_in(message: &str, value: &mut Value) {
             object.retain(|key, _| {
                 !(key == "community_id" || (key == "args" && !message.is_empty()))
             });
-            object.values_mut().for_each(|value| forget_what_is_in(message, value));
+            for value in object.values_mut() {
+                forget_what_is_in(message, value);
+            }
         }
-        Value::Array(items) => items.iter_mut().for_each(|value| forget_what_is_in(message, value)),
+        Value::Array(items) => {
+            for item in items {
+                forget_what_is_in(message, item);
+            }
+        }
         // A short value, such as a logon type of 3, occurs in any message by chance.
         scalar
             if scalar_text(scalar)

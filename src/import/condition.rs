@@ -14,7 +14,8 @@ use crate::{
 pub struct Condition {
     is_negated: bool,
     pub paths: Vec<String>,
-    /// With none, the field need only be there.
+    /// The values of which the field must have one. If there are none, the field need only be
+    /// there.
     values: Vec<String>,
 }
 
@@ -38,11 +39,14 @@ impl Condition {
                 Value::Null => "null".to_owned(),
                 other => scalar_text(other).unwrap_or_default(),
             };
-            let is_it = |wanted: &String| match minds_case && !wanted.contains('*') {
-                true => *wanted == text,
-                false => matches_pattern(wanted, &text),
+            let is_match = |wanted: &String| {
+                if minds_case && !wanted.contains('*') {
+                    *wanted == text
+                } else {
+                    matches_pattern(wanted, &text)
+                }
             };
-            self.values.is_empty() || self.values.iter().any(is_it)
+            self.values.is_empty() || self.values.iter().any(is_match)
         };
         let lookup = Lookup { minds_case, ..Lookup::PRESENT };
         self.paths.iter().filter_map(|path| lookup.find(record, path)).any(fits) != self.is_negated

@@ -1,10 +1,10 @@
-//! One record to one finding: all that is the same for every source.
+//! Converts one record to one finding, by the steps that are the same for every source.
 
 use serde_json::{Value, json};
 
 use super::{
     ImportOptions,
-    code::{Place, Unseen, line_number},
+    code::{Unseen, line_number},
     description::{Description, Files, RECORD},
     draft::{Body, Context, Draft, Piece, Raw, Reading},
     evidence,
@@ -13,7 +13,7 @@ use super::{
     identity,
     labels::{Labelled, Remark},
     list, paths,
-    source_tree::SourceTree,
+    source_tree::{Place, SourceTree},
     sources::WRAPPER,
     updates::Version,
     withhold::Withholding,
@@ -36,15 +36,17 @@ pub enum Converted<'a> {
 pub struct Imported<'a> {
     pub finding: Finding,
     pub line: usize,
-    /// What its id was made from. Such an id is numbered, where one that was given must be unique.
+    /// The digest of the content that the id was made from, or `None` if the record gave the id.
+    /// Equal digests are numbered, whereas a given id must be unique.
     pub content: Option<u64>,
     pub version: Option<Version>,
     pub lacks_code: bool,
     pub has_label_field: bool,
     pub remark: Option<Remark>,
     pub withheld: Vec<String>,
+    /// The indexes of the `--drop-field`s that the record had.
     pub dropped: Vec<usize>,
-    /// For each role, the path that gave its value.
+    /// The path that gave each role's value, in the order of `Role::ALL`.
     pub paths: [Option<&'a str>; 4],
 }
 
@@ -52,8 +54,8 @@ pub struct Imported<'a> {
 pub struct Converter<'a> {
     pub options: &'a ImportOptions,
     pub recipe: &'a Value,
-    /// The team's words, if the records may hold them.
-    pub own_words: &'a LabelMap,
+    /// The team's words for labels. It is empty if the records cannot hold them.
+    pub team_words: &'a LabelMap,
     pub source: Option<&'a SourceTree>,
     pub format: &'a Format,
     pub file: &'a str,
@@ -62,7 +64,8 @@ pub struct Converter<'a> {
 impl<'a> Converter<'a> {
     pub fn convert(&self, raw: Raw, index: usize) -> Result<Converted<'a>, Fault> {
         let Raw { line, body, shared, may_be_cut } = raw;
-        let (description, options) = (self.format.description.as_deref(), self.options);
+        let description = self.format.description.as_deref();
+        let options = self.options;
         let duplicates =
             if description.is_some() { Duplicates::Number } else { Duplicates::Refuse };
         let mut record = match body {
@@ -73,11 +76,11 @@ impl<'a> Converter<'a> {
         let context =
             Context { shared: shared.as_ref().map(|shared| &*shared.value), source: self.source };
         if description.is_some_and(|source| source.hook.is_none()) {
-            let shared = context.shared_keys().into_iter().flatten();
-            shared
-                .for_each(|(key, value)| insert_numbered(&mut record, key.clone(), value.clone()));
+            for (key, value) in context.shared_keys().into_iter().flatten() {
+                insert_numbered(&mut record, key.clone(), value.clone());
+            }
         }
-        // First, since a field that is kept from the model may still be named.
+        // Named fields are looked up before the conversion, which may withhold them from the model.
         let is_there = |field: &String| {
             description.is_some() && paths::find_anywhere(&record, field).is_some()
         };
@@ -86,30 +89,26 @@ impl<'a> Converter<'a> {
             Some(description) => {
                 let wrapped = Wrapped::new(record, &self.format.wrapper);
                 let source = json!({"file": self.file, "line": line, "index": index});
-                (
-                    self.named(|| wrapped.layers()),
-                    self.import(description, wrapped, source, &context),
-                )
+                let named = self.named(|| wrapped.layers());
+                (named, self.import(description, wrapped, source, &context))
             }
             None => {
                 let shown = record.get("evidence").and_then(Value::as_object);
                 let named = self.named(|| [&record].into_iter().chain(shown));
-                (
-                    named,
-                    Finding::from_object(record).map(|mut finding| {
-                        self.extend_recipe(&mut finding);
-                        Converted::Finding(Imported::given(finding))
-                    }),
-                )
+                let converted = Finding::from_object(record).map(|mut finding| {
+                    self.extend_recipe(&mut finding);
+                    Converted::Finding(Imported::given(finding))
+                });
+                (named, converted)
             }
         };
         let mut converted = converted.map_err(|cause| Fault::new(line, cause))?;
         let Converted::Finding(imported) = &mut converted else { return Ok(converted) };
-        (imported.line, imported.finding.record) = (line, whole);
-        imported
-            .finding
-            .other
-            .extend(may_be_cut.then(|| (UNSEEN.to_owned(), json!(Unseen::CutRecord))));
+        imported.line = line;
+        imported.finding.record = whole;
+        if may_be_cut {
+            imported.finding.other.insert(UNSEEN.to_owned(), json!(Unseen::CutRecord));
+        }
         if let Err(cause) = self.give_named(named, imported) {
             return Ok(Converted::Refused(Fault::new(line, cause)));
         }
@@ -126,28 +125,30 @@ impl<'a> Converter<'a> {
         Ok(converted)
     }
 
-    /// Of all the flags, only these apply to a suite's own findings.
+    /// Adds to the recipe of a suite's finding the few flags that apply to a suite.
     fn extend_recipe(&self, finding: &mut Finding) {
-        // One with a source was imported, and with no recipe that was in some way that nobody knows.
-        let is_written =
+        // A finding with a source was imported. If it has no recipe, nobody knows how, so it gets
+        // none.
+        let is_handwritten =
             !finding.other.get("source").is_some_and(|source| source["index"].is_u64());
-        let Some(mut recipe) = finding.recipe().or(is_written.then(Recipe::default)) else {
+        let Some(mut recipe) = finding.recipe().or(is_handwritten.then(Recipe::default)) else {
             return;
         };
         let ImportOptions { drop_fields, keep_fields, fields, .. } = self.options;
         Recipe::add(&mut recipe.drop_fields, drop_fields);
-        Recipe::add(&mut recipe.keep_fields, if is_written { keep_fields } else { &[] });
-        let named = |role, own: Option<String>| fields.paths(role).first().cloned().or(own);
+        Recipe::add(&mut recipe.keep_fields, if is_handwritten { keep_fields } else { &[] });
+        let named = |role, stored: Option<String>| fields.paths(role).first().cloned().or(stored);
         recipe.rule_field = named(Role::Rule, recipe.rule_field);
         recipe.time_field = named(Role::Time, recipe.time_field);
         recipe.host_field = named(Role::Host, recipe.host_field);
         if let Some(field) = fields.level.first() {
-            (recipe.level_field, recipe.level_map) =
-                (Some(field.clone()), fields.levels.text.clone());
+            recipe.level_field = Some(field.clone());
+            recipe.level_map = fields.levels.text.clone();
         }
         finding.other.insert(RECIPE.to_owned(), json!(recipe));
     }
 
+    /// Finds each role's value in the field that the user names for it.
     fn named<'r, Layers: Iterator<Item = &'r Object>>(
         &self,
         layers: impl Fn() -> Layers,
@@ -160,18 +161,16 @@ impl<'a> Converter<'a> {
         found: [Option<Found<'a>>; 4],
         imported: &mut Imported<'a>,
     ) -> Result<(), String> {
-        let named = &self.options.fields.levels;
+        let level_map = &self.options.fields.levels;
         for (role, found) in Role::ALL.into_iter().zip(found) {
             let Some(found) = found else { continue };
             // A scanner's scale holds for its own field only.
-            let own = self
-                .format
-                .description
-                .as_ref()
-                .filter(|own| named.is_empty() && own.rates(found.path));
+            let levels = match &self.format.description {
+                Some(source) if level_map.is_empty() && source.rates(found.path) => &source.levels,
+                _ => level_map,
+            };
             imported.paths[role as usize] = Some(found.path);
-            let given =
-                found.give_to(&mut imported.finding, role, own.map_or(named, |own| &own.levels));
+            let given = found.give_to(&mut imported.finding, role, levels);
             // A new word for a level must not stop a night's work.
             if !(role == Role::Level && self.options.follows_policy) {
                 given.map_err(|cause| format!("{}: {cause}", role.flag()))?;
@@ -186,18 +185,21 @@ impl<'a> Converter<'a> {
         description: &Description,
         wrapped: &Wrapped,
     ) -> Result<Option<Converted<'a>>, String> {
-        let (record, alert) = (&wrapped.record, wrapped.alert());
+        let record = &wrapped.record;
+        let alert = wrapped.alert();
         if wrapper::is_splunk_row(record) && (alert.is_none() || record["preview"] == true) {
-            let failure = list::troubles(record, false).pop().map(Converted::Notice);
+            let failure = list::reported_errors(record, false).pop().map(Converted::Notice);
             return Ok(failure.or(Some(Converted::Other(Reading::NotAFinding))));
         }
         let alert = alert.ok_or_else(|| {
             format!("the record has no {:?}, as the first has", self.format.wrapper.join("."))
         })?;
-        let other = description.other_than_finding(alert);
-        other
-            .map(|other| skipped(other, self.is_understood(description, alert), description))
-            .transpose()
+        match description.other_than_finding(alert) {
+            Some(other) => {
+                skipped(other, self.is_understood(description, alert), description).map(Some)
+            }
+            None => Ok(None),
+        }
     }
 
     fn is_understood(&self, description: &Description, alert: &Object) -> bool {
@@ -243,14 +245,17 @@ impl<'a> Converter<'a> {
         let is_generic = self.format.is_generic();
         let described = |role, record: &Object| {
             let is_overruled = is_generic && !self.options.fields.paths(role).is_empty();
-            (!is_overruled)
-                .then(|| description.first_usable(role, record, context.shared_keys()))?
+            if is_overruled {
+                return None;
+            }
+            description.first_usable(role, record, context.shared_keys())
         };
-        let none = Object::new();
-        let alert = wrapped.alert().unwrap_or(&none);
+        let empty = Object::new();
+        let alert = wrapped.alert().unwrap_or(&empty);
         let [time, host] = [Role::Time, Role::Host].map(|role| described(role, alert));
         let updated = description.updated.first_text(alert).map(|(_, time)| time);
-        let own_id = description.id.first_text(alert).filter(|_| !is_generic || id_field.is_none());
+        let is_id_overruled = is_generic && id_field.is_some();
+        let source_id = if is_id_overruled { None } else { description.id.first_text(alert) };
         let outer_id = wrapped.wrappers().find_map(|outer| WRAPPER.id.first_text(outer));
 
         let [named_id, named_label] =
@@ -264,11 +269,12 @@ impl<'a> Converter<'a> {
                 outer_id.clone().map(|(_, id)| id.trim().to_owned())
             }
             (_, None) if !description.id.is_empty() => {
-                Some(required_id(&description.id[0], own_id.clone().map(|(_, id)| id))?)
+                Some(required_id(&description.id[0], source_id.clone().map(|(_, id)| id))?)
             }
             _ => None,
         };
-        // So that a ticket keeps its id when somebody comments on it.
+        // The id ignores what analysts write, so that a ticket keeps its id when somebody comments
+        // on it.
         let is_ignored = |key: &str| {
             !description.is_of_logs()
                 && identity::ignores(key, prefix == RECORD)
@@ -279,18 +285,19 @@ impl<'a> Converter<'a> {
             wrapped.take(field);
         }
 
-        // Only now, so that a label is never taken for the scanner's own rating.
+        // The rule and the level are read after the label was taken out, so that a label is never
+        // taken for the scanner's rating.
         let mut alert = wrapped.into_alert();
         let [rule, level] = [Role::Rule, Role::Level].map(|role| described(role, &alert));
         let mut withholding = Withholding {
             description,
             keep: keep_fields,
             label_field: label_field.as_deref(),
-            own_words: self.own_words,
+            team_words: self.team_words,
             withheld: Vec::new(),
         };
         let draft = match description.hook {
-            None => self.draft(description, alert, own_id.as_ref().map(|(field, _)| *field)),
+            None => self.draft(description, alert, source_id.as_ref().map(|(field, _)| *field)),
             Some(hook) => {
                 let is_understood = rule.is_some() || self.is_understood(description, &alert);
                 if !description.is_of_logs() {
@@ -302,8 +309,9 @@ impl<'a> Converter<'a> {
                 }
             }
         };
-        let Draft { evidence: mut shown, severity, group, identity, unseen, sign, base, .. } =
-            draft;
+        let Draft {
+            evidence: mut shown, severity, group, identity, unseen, fingerprint, base, ..
+        } = draft;
         if !description.is_of_logs() {
             withholding.apply(&mut shown);
         }
@@ -313,12 +321,18 @@ impl<'a> Converter<'a> {
             evidence::keep_one_hash(&mut shown, &mut hashes);
         }
 
-        let content =
-            identity.filter(|_| !is_wrapped).as_ref().map_or(content, identity::of_record);
+        let content = match &identity {
+            Some(identity) if !is_wrapped => identity::of_record(identity),
+            _ => content,
+        };
         let id = given_id.clone().unwrap_or_else(|| format!("{prefix}-{content:016x}"));
         let mut other = Object::with_capacity(6);
-        other.extend(draft.rule.map(|rule| ("rule".to_owned(), rule.into())));
-        other.extend(unseen.map(|unseen| (UNSEEN.to_owned(), json!(unseen))));
+        if let Some(rule) = draft.rule {
+            other.insert("rule".to_owned(), rule.into());
+        }
+        if let Some(unseen) = unseen {
+            other.insert(UNSEEN.to_owned(), json!(unseen));
+        }
         let label = Label { id, class, group, severity, ..Label::default() };
         let mut imported =
             Imported::given(Finding { label, evidence: shown.into(), other, record: None });
@@ -328,13 +342,14 @@ impl<'a> Converter<'a> {
             found.give_to(&mut imported.finding, role, &description.levels)?;
         }
 
-        imported.finding.label.fingerprint = sign.map(|sign| sign.fingerprint(&imported.finding));
+        imported.finding.label.fingerprint =
+            fingerprint.map(|fingerprint| fingerprint.digest(&imported.finding));
         if let Some(base) = base {
             source["base"] = base.into();
         }
 
         let is_log_of_updates = !description.updated.is_empty() && !self.options.generic;
-        let key = match (&given_id, own_id.as_ref().or(outer_id.as_ref())) {
+        let key = match (&given_id, source_id.as_ref().or(outer_id.as_ref())) {
             (Some(id), _) => Some(digest::lot(0, id)),
             (None, Some((_, id))) if is_log_of_updates => {
                 Some(digest::lot(0, &format!("{} {id}", description.name)))
@@ -344,48 +359,58 @@ impl<'a> Converter<'a> {
         imported.version =
             key.map(|key| Version::new(key, &imported.finding, description, updated));
         source["importer"] = description.key.as_str().into();
-        if let Some((field, id)) = outer_id.or(own_id) {
-            (source["id"], source["id_field"]) = (id.trim().into(), field.into());
+        if let Some((field, id)) = outer_id.or(source_id) {
+            source["id"] = id.trim().into();
+            source["id_field"] = field.into();
         }
         let other = &mut imported.finding.other;
-        other.extend((!hashes.is_empty()).then(|| ("hashes".to_owned(), hashes.into())));
-        other.extend([("source".to_owned(), source), (RECIPE.to_owned(), self.recipe.clone())]);
+        if !hashes.is_empty() {
+            other.insert("hashes".to_owned(), hashes.into());
+        }
+        other.insert("source".to_owned(), source);
+        other.insert(RECIPE.to_owned(), self.recipe.clone());
         imported.content = given_id.is_none().then_some(content);
-        (imported.lacks_code, imported.has_label_field) =
-            (unseen == Some(Unseen::MissingCode), named_label.is_some());
-        (imported.withheld, imported.remark) = (withholding.withheld, remark);
+        imported.lacks_code = unseen == Some(Unseen::MissingCode);
+        imported.has_label_field = named_label.is_some();
+        imported.withheld = withholding.withheld;
+        imported.remark = remark;
         Ok(Converted::Finding(imported))
     }
 
-    /// Where there is no hook, the evidence is the record itself.
+    /// Makes the draft for a source without a hook, whose evidence is the record itself.
     fn draft(&self, description: &Description, mut alert: Object, id: Option<&str>) -> Draft {
-        id.filter(|_| !description.is_plain).and_then(|id| paths::remove(&mut alert, id));
-        let place = || Place {
-            file: description.file.first_text(&alert).map(|(_, file)| file),
-            first_line: description
-                .line
-                .first_text(&alert)
-                .and_then(|(_, line)| line_number(&line.into())),
-            ..Place::default()
-        };
-        let place = self.source.filter(|_| !description.file.is_empty()).map(|_| place());
-        let mut code = Draft::default();
-        place.into_iter().for_each(|place| place.describe(self.source, &mut code));
-        alert.extend(code.evidence.shift_remove_entry("code").filter(|(_, code)| !code.is_null()));
-        Draft { evidence: alert, ..code }
+        if let Some(id) = id
+            && !description.is_plain
+        {
+            paths::remove(&mut alert, id);
+        }
+        let mut draft = Draft::default();
+        if self.source.is_some() && !description.file.is_empty() {
+            let file = description.file.first_text(&alert).map(|(_, file)| file);
+            let line = description.line.first_text(&alert);
+            let first_line = line.and_then(|(_, line)| line_number(&line.into()));
+            draft.add_place(Place { file, first_line, ..Place::default() }, self.source);
+        }
+        if let Some(code) = draft.evidence.shift_remove("code")
+            && !code.is_null()
+        {
+            alert.insert("code".to_owned(), code);
+        }
+        Draft { evidence: alert, ..draft }
     }
 }
 
-/// A record of some other product would be skipped too, and the file would pass for a quiet night.
+/// Skips a record that is no finding, but only if it is understood. Otherwise another product's
+/// records would be skipped too, and their file would pass for a quiet night.
 fn skipped<'a>(
     reading: Reading,
     is_understood: bool,
     description: &Description,
 ) -> Result<Converted<'a>, String> {
-    match is_understood {
-        true => Ok(Converted::Other(reading)),
-        false => Err(format!("it is no record of {}, as the first one is", description.name)),
+    if !is_understood {
+        return Err(format!("it is no record of {}, as the first one is", description.name));
     }
+    Ok(Converted::Other(reading))
 }
 
 fn required_id(field: &str, id: Option<String>) -> Result<String, String> {

@@ -1,4 +1,5 @@
-//! What there is to know of a source of findings. `docs/importers.md` explains each key.
+//! The description of a source of findings, as its TOML file gives it. `docs/importers.md` explains
+//! each key.
 
 use std::{collections::BTreeMap, ops::Deref};
 
@@ -17,25 +18,26 @@ use crate::{
     suite::Class,
 };
 
-/// Starts the ids of all sources that were once read as generic records.
+/// The prefix of the ids of all sources that were once read as generic records.
 pub const RECORD: &str = "record";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Description {
-    /// The name of a bundled one, or the path of the user's.
+    /// The name of a bundled description, or the path of the user's file.
     #[serde(skip)]
     pub key: String,
     #[serde(skip)]
     pub text: String,
-    /// Whether its records are shown as they are, which `--generic` asks for.
+    /// Whether records are shown as they are, which `--generic` asks for.
     #[serde(skip)]
     pub is_plain: bool,
     pub extends: Option<String>,
     pub name: String,
     pub signs: Vec<Vec<Condition>>,
     files: Option<Files>,
-    /// With the other names, the spelling that a table's header is given for the hook.
+    /// Further column names that the hook expects. A table's header is respelled to match these and
+    /// the other names in the description.
     columns: Names,
     pub records: Names,
     pub shared: Names,
@@ -105,7 +107,7 @@ impl Names {
         self.iter().any(|pattern| covers(pattern, path))
     }
 
-    /// The first that a record has as text or a number, and that value.
+    /// The first of these paths at which a record has a text or a number, and that value.
     pub fn first_text(&self, record: &Object) -> Option<(&str, String)> {
         self.iter().find_map(|path| Some((&**path, scalar_text(find(record, path)?)?)))
     }
@@ -120,23 +122,29 @@ impl TryFrom<String> for Meaning {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        (!text.trim().is_empty()).then(|| text.parse()).transpose().map(Self)
+        if text.trim().is_empty() {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(text.parse()?)))
     }
 }
 
 impl Description {
-    /// How many conditions the longest of its signs has that the object shows.
+    /// The number of conditions in the longest sign that the object meets, or `None` if it meets
+    /// none.
     pub fn fit(&self, object: &Object, files: Files) -> Option<usize> {
-        let own = self.files.unwrap_or(if self.hook.is_some() { Files::Json } else { Files::Any });
+        let default_files = if self.hook.is_some() { Files::Json } else { Files::Any };
+        let accepted = self.files.unwrap_or(default_files);
+        if accepted != Files::Any && files != Files::Any && accepted != files {
+            return None;
+        }
         // A hook knows its keys in one spelling.
         let minds_case = self.hook.is_some() && files == Files::Json;
         let shows = |sign: &&Vec<Condition>| sign.iter().all(|one| one.holds(object, minds_case));
-        let signs =
-            self.signs.iter().filter(|_| [own, files].contains(&Files::Any) || own == files);
-        signs.filter(shows).map(Vec::len).max()
+        self.signs.iter().filter(shows).map(Vec::len).max()
     }
 
-    /// Whether its signs are those of a whole report, which holds the records.
+    /// Whether the signs describe a whole report that holds the records, and not one record.
     pub fn is_of_documents(&self) -> bool {
         !self.records.is_empty() || self.hook.is_some_and(|hook| hook.reader().is_some())
     }
@@ -149,18 +157,26 @@ impl Description {
         self.id_prefix.as_deref().unwrap_or(RECORD)
     }
 
-    /// Without all that changes or skips a record.
+    /// A copy of the description without all that changes or skips a record.
     pub fn plain(&self) -> Self {
-        let (id_prefix, noise) = (Some(RECORD.to_owned()), Names::default());
-        let findings = self.findings.clone().filter(|_| self.is_of_documents());
-        Self { is_plain: true, hook: None, findings, id_prefix, noise, ..self.clone() }
+        Self {
+            is_plain: true,
+            hook: None,
+            findings: if self.is_of_documents() { self.findings.clone() } else { None },
+            id_prefix: Some(RECORD.to_owned()),
+            noise: Names::default(),
+            ..self.clone()
+        }
     }
 
+    /// Gives a column's name the letter case that the hook expects.
     pub fn respell(&self, column: &mut String) {
+        if self.hook.is_none() {
+            return;
+        }
         let in_signs = self.signs.iter().flatten().flat_map(|condition| &condition.paths);
         let roles = Role::ALL.into_iter().flat_map(|role| self.paths(role));
-        let known = in_signs.chain(roles).chain(&*self.columns).chain(&*self.evidence);
-        let mut known = known.filter(|_| self.hook.is_some());
+        let mut known = in_signs.chain(roles).chain(&*self.columns).chain(&*self.evidence);
         if !known.clone().any(|name| name == column)
             && let Some(name) = known.find(|name| name.eq_ignore_ascii_case(column))
         {
@@ -170,7 +186,9 @@ impl Description {
 
     /// What a record is, if the description says that it is no finding.
     pub fn other_than_finding(&self, record: &Object) -> Option<Reading> {
-        self.findings.as_ref().filter(|findings| !findings.holds(record, false))?;
+        if self.findings.as_ref().is_none_or(|findings| findings.holds(record, false)) {
+            return None;
+        }
         let failed = self.failures.as_ref().is_some_and(|failures| failures.holds(record, false));
         Some(if failed { Reading::ScanError } else { Reading::NotAFinding })
     }
@@ -179,7 +197,8 @@ impl Description {
         [&self.rule, &self.level, &self.time, &self.host][role as usize]
     }
 
-    /// The first value that can serve. `shared` is what a path that starts with `../` leads into.
+    /// The record's first value that can serve for a role. A path that starts with `../` leads into
+    /// `shared`.
     pub fn first_usable(
         &self,
         role: Role,
@@ -204,8 +223,8 @@ impl Description {
         self.evidence.cover(path) || self.lookalikes.cover(path)
     }
 
-    /// Whether it may give the rule or the level.
+    /// Whether the field at `path` may give the rule or the level.
     pub fn rates(&self, path: &str) -> bool {
-        self.rule.iter().chain(&*self.level).any(|own| own.eq_ignore_ascii_case(path))
+        self.rule.iter().chain(&*self.level).any(|field| field.eq_ignore_ascii_case(path))
     }
 }

@@ -1,10 +1,13 @@
 //! What passes between a file's reader, a source's hook and the pipeline.
+//!
+//! A reader emits each record as a `Piece`. A hook makes a `Reading` of it, which holds a `Draft`
+//! if the record is a finding.
 
 use std::{any::Any, sync::Arc};
 
 use super::{
-    code::{Sign, Unseen},
-    source_tree::SourceTree,
+    code::{Fingerprint, Unseen},
+    source_tree::{Place, SourceTree},
 };
 use crate::{
     read::{Error, Fault, Input, Object},
@@ -27,6 +30,7 @@ pub type Emit<'a> = dyn FnMut(Piece) -> Result<(), Fault> + 'a;
 
 pub type Reader = fn(&Input, &mut Emit) -> Result<(), Error>;
 
+/// A record as its reader found it.
 pub struct Raw {
     pub line: usize,
     pub body: Body,
@@ -39,21 +43,24 @@ pub struct Raw {
 #[derive(Clone)]
 pub struct Shared {
     pub value: Arc<dyn Any + Send + Sync>,
-    /// About how much of it one finding may copy.
+    /// About how many bytes of the value one finding may copy.
     pub bytes: usize,
 }
 
 pub enum Body {
-    /// Not parsed yet, so that parsing can use every core.
+    /// JSON that is not parsed yet, so that parsing can use every core.
     Json(Vec<u8>),
     Fields(Object),
 }
 
 impl Piece {
     pub fn json(record: Result<(usize, Vec<u8>), Fault>, shared: Option<Shared>) -> Self {
-        record.map_or_else(Self::Bad, |(line, bytes)| {
-            Self::Record(Raw { line, body: Body::Json(bytes), shared, may_be_cut: false })
-        })
+        match record {
+            Ok((line, bytes)) => {
+                Self::Record(Raw { line, body: Body::Json(bytes), shared, may_be_cut: false })
+            }
+            Err(fault) => Self::Bad(fault),
+        }
     }
 
     /// A fault in a document's own structure, after which nothing more of it can be read.
@@ -62,9 +69,15 @@ impl Piece {
     }
 
     pub fn fields(record: Result<(usize, Object), Fault>) -> Self {
-        record.map_or_else(Self::Bad, |(line, fields)| {
-            Self::Record(Raw { line, body: Body::Fields(fields), shared: None, may_be_cut: false })
-        })
+        match record {
+            Ok((line, fields)) => Self::Record(Raw {
+                line,
+                body: Body::Fields(fields),
+                shared: None,
+                may_be_cut: false,
+            }),
+            Err(fault) => Self::Bad(fault),
+        }
     }
 }
 
@@ -91,22 +104,49 @@ pub enum Reading {
 #[derive(Default)]
 pub struct Draft {
     pub evidence: Object,
-    /// The rule and the level, where no path can give them.
+    /// The rule, where no path of the description can give it.
     pub rule: Option<String>,
+    /// The level, where no path of the description can give it.
     pub severity: Option<Severity>,
     pub group: Option<String>,
 
     /// What the id is made from, where that is not the record itself.
     pub identity: Option<Object>,
     pub unseen: Option<Unseen>,
-    pub sign: Option<Sign>,
-    /// The absolute folder in which the path of its file starts.
+    pub fingerprint: Option<Fingerprint>,
+    /// The absolute folder in which the path of the finding's file starts.
     pub base: Option<String>,
 }
 
 impl Draft {
     pub fn of(evidence: Object) -> Self {
         Self { evidence, ..Self::default() }
+    }
+
+    /// Adds a place and its code to the evidence, and notes what the source tree did not give.
+    pub fn add_place(&mut self, place: Place, source: Option<&SourceTree>) {
+        let mut code = None;
+        if let Some(source) = source
+            && place.has_file_and_line()
+        {
+            match source.quote(&place) {
+                Some(quote) => {
+                    if quote.is_cut {
+                        self.unseen = Some(Unseen::LongRegion);
+                    }
+                    if self.fingerprint.is_none() {
+                        self.fingerprint = quote.fingerprint.map(Fingerprint::Code);
+                    }
+                    code = Some(quote.text);
+                }
+                None => self.unseen = Some(Unseen::MissingCode),
+            }
+        }
+        let code = code.or_else(|| place.shown_snippet());
+        self.evidence.insert("file".to_owned(), place.file.into());
+        self.evidence.insert("line".to_owned(), place.first_line.into());
+        self.evidence.insert("code".to_owned(), code.into());
+        self.base = place.base;
     }
 }
 

@@ -1,4 +1,5 @@
-//! Whether an object is a record, or an export that holds a list of them, and which list that is.
+//! Tells whether an object is a record or an export that holds a list of them, and which list that
+//! is.
 
 use serde_json::Value;
 
@@ -12,12 +13,13 @@ use crate::{
     text::{excerpt, listed},
 };
 
-/// What a list of records is usually called. Those of the second kind also occur within a record.
+/// The usual names of an export's list of records.
 #[rustfmt::skip]
 const OF_EXPORTS: [&str; 15] = [
     "alerts", "findings", "results", "issues", "incidents", "detections", "vulnerabilities",
     "hotspots", "offenses", "threats", "cases", "records", "value", "hits", "runs",
 ];
+/// The names that an export's list of records may have, but also a list within a record.
 #[rustfmt::skip]
 const OF_EITHER: [&str; 11] = [
     "data", "items", "events", "resources", "matches", "rows", "entries", "objects", "logs",
@@ -25,7 +27,7 @@ const OF_EITHER: [&str; 11] = [
 ];
 /// Lists that APIs put beside the records.
 #[rustfmt::skip]
-const ASIDES: [&str; 12] = [
+const BESIDE_RECORDS: [&str; 12] = [
     "errors", "warnings", "messages", "fields", "facets", "components", "rules", "users", "links",
     "failures", "buckets", "columns",
 ];
@@ -38,8 +40,8 @@ pub struct List<'a> {
 
 impl List<'_> {
     fn is_one_of(&self, names: &[&str]) -> bool {
-        let own = self.path.rsplit('.').next().unwrap_or_default();
-        names.iter().any(|name| name.eq_ignore_ascii_case(own))
+        let key = self.path.rsplit('.').next().unwrap_or_default();
+        names.iter().any(|name| name.eq_ignore_ascii_case(key))
     }
 
     fn is_usual(&self) -> bool {
@@ -47,7 +49,7 @@ impl List<'_> {
     }
 }
 
-/// Those that lie in no other list, and may hold records.
+/// Finds the lists that may hold records and lie in no other list.
 pub fn lists(object: &Object) -> Vec<List<'_>> {
     let mut all = Vec::new();
     for (key, value) in object {
@@ -72,7 +74,9 @@ pub fn lists(object: &Object) -> Vec<List<'_>> {
             _ => {}
         }
     }
-    all.retain(|list| !list.is_one_of(&ASIDES) && (list.first.is_some() || list.is_usual()));
+    all.retain(|list| {
+        !list.is_one_of(&BESIDE_RECORDS) && (list.first.is_some() || list.is_usual())
+    });
     all
 }
 
@@ -85,7 +89,8 @@ pub fn has_rule_or_level(object: &Object) -> bool {
     has(object, &[Role::Rule, Role::Level])
 }
 
-/// `None` for a record. `named` are the fields that the user expects in one.
+/// Chooses the list that holds an export's records, or returns `None` if the object is a record
+/// itself. `named` are the fields that the user expects in a record.
 pub fn choose<'a>(
     object: &'a Object,
     is_alone: bool,
@@ -101,7 +106,7 @@ pub fn choose<'a>(
     } else if has_named(object) {
         return Ok(None);
     } else if !is_alone {
-        // One of several pages, or else a record.
+        // The object is one of several pages, or else a record.
         if has(object, &Role::ALL) || GENERIC.id.first_text(object).is_some() {
             return Ok(None);
         }
@@ -112,7 +117,7 @@ pub fn choose<'a>(
         })
     {
         lists.retain(|list| list.first.is_some_and(has_rule_or_level));
-        return if lists.is_empty() { Ok(None) } else { Err(doubt(&lists)) };
+        return if lists.is_empty() { Ok(None) } else { Err(ambiguity(&lists)) };
     }
 
     let is_filled = |list: &&List| list.first.is_some();
@@ -127,9 +132,9 @@ pub fn choose<'a>(
             return Ok(name.map(|name| List { path: name.to_owned(), first: None }));
         }
         ([only], ..) | ([only, ..], [], _) | (_, _, &[&only]) => only,
-        _ => return Err(doubt(&lists)),
+        _ => return Err(ambiguity(&lists)),
     };
-    // Some group their records, by site or by file.
+    // Some tools group their records, by site or by file.
     let groups = chosen.first.filter(|first| !has_rule_or_level(first) && !has_named(first));
     let within =
         groups.into_iter().flat_map(self::lists).filter(|list| list.is_one_of(&OF_EXPORTS));
@@ -139,7 +144,8 @@ pub fn choose<'a>(
     }))
 }
 
-pub fn doubt(lists: &[List]) -> String {
+/// The message for an object in which several lists might hold the records.
+pub fn ambiguity(lists: &[List]) -> String {
     let names =
         Vec::from_iter(lists.iter().take(12).map(|list| format!("{:?}", excerpt(&list.path))));
     format!(
@@ -152,7 +158,10 @@ pub fn doubt(lists: &[List]) -> String {
 /// What a server said in place of an export.
 pub fn refusal_in(object: &Object) -> Option<String> {
     let is_record = object.len() > 6 || has(object, &[Role::Level, Role::Host]);
-    let signs = [
+    if is_record {
+        return None;
+    }
+    let error_keys = [
         "error",
         "errors",
         "error_description",
@@ -161,9 +170,9 @@ pub fn refusal_in(object: &Object) -> Option<String> {
         "messages",
         "__type",
     ];
-    let mut said =
-        signs.into_iter().filter_map(|key| find(object, key)).filter(|said| **said != false);
-    said.next().filter(|_| !is_record).map(|said| cause(find(object, "message").unwrap_or(said)))
+    let mut errors = error_keys.into_iter().filter_map(|key| find(object, key));
+    let error = errors.find(|error| **error != false)?;
+    Some(cause(find(object, "message").unwrap_or(error)))
 }
 
 pub fn cause(error: &Value) -> String {

@@ -1,8 +1,7 @@
-//! What the model is shown of a record. Every token is paid for.
+//! Trims a record to the evidence that the model is shown, since every token is paid for.
 
 use serde_json::Value;
 
-use super::paths::objects_in;
 use crate::read::{Object, scalar_text};
 
 /// Removes the keys at any depth that are in `noise`, and whatever is empty.
@@ -31,6 +30,19 @@ pub fn is_blank(value: &Value) -> bool {
     }
 }
 
+/// Visits a value that is an object, or the objects in a list, but not the objects within those.
+pub fn objects_in(value: &mut Value, visit: &mut dyn FnMut(&mut Object)) {
+    match value {
+        Value::Object(object) => visit(object),
+        Value::Array(items) => {
+            for item in items {
+                objects_in(item, visit);
+            }
+        }
+        _ => {}
+    }
+}
+
 /// Leaves the strongest of a file's hashes, which tells files apart, and moves the rest to `spare`.
 pub fn keep_one_hash(object: &mut Object, spare: &mut Object) {
     let is_hash = |value: &Value| {
@@ -52,7 +64,8 @@ pub fn text(object: &Object, key: &str) -> Option<String> {
     scalar_text(object.get(key)?)
 }
 
-/// Takes a member that should be an object.
+/// Removes and returns a member that is an object. Any other member stays, and gives an empty
+/// object.
 pub fn take_object(object: &mut Object, key: &str) -> Object {
     match object.get_mut(key) {
         Some(Value::Object(inner)) => {

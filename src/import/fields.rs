@@ -42,7 +42,8 @@ impl Role {
     }
 }
 
-/// What the user names. Each role has a list of paths, of which the first that gives a value counts.
+/// The fields that the user names. Each role has a list of paths, of which the first that gives a
+/// value counts.
 #[derive(Clone, Debug, Default)]
 pub struct Fields {
     pub rule: Vec<String>,
@@ -57,9 +58,9 @@ pub struct Fields {
 pub struct Coverage {
     /// The field that a flag names.
     pub named: Option<String>,
-    /// How many findings have it from each field.
+    /// How many findings have their value from each field.
     pub from: BTreeMap<String, usize>,
-    /// How many findings have none.
+    /// How many findings have no value for the role.
     pub missing: usize,
 }
 
@@ -69,7 +70,9 @@ impl Coverage {
         let Some(path) = path else { return };
         match self.from.get_mut(path) {
             Some(count) => *count += 1,
-            None => drop(self.from.insert(path.to_owned(), 1)),
+            None => {
+                self.from.insert(path.to_owned(), 1);
+            }
         }
     }
 
@@ -93,7 +96,8 @@ impl Fields {
         Role::ALL.into_iter().all(|role| self.paths(role).is_empty())
     }
 
-    /// The first value, whatever it is: the user who named a field is told if it cannot serve.
+    /// The record's first value for a role, usable or not: the user who named a field is told if
+    /// its value cannot serve.
     pub fn first(&self, role: Role, record: &Object) -> Option<Found<'_>> {
         let found = |path| Some(Found { path, value: find(record, path)?.clone() });
         self.paths(role).iter().map(String::as_str).find_map(found)

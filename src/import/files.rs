@@ -1,4 +1,4 @@
-//! The files that a path stands for: itself, or those in a folder or an archive.
+//! Imports the files that a path stands for: the file itself, or those in a folder or an archive.
 
 use std::{path::Path, sync::LazyLock};
 
@@ -14,7 +14,7 @@ use crate::{
     suite,
 };
 
-/// What often lies beside reports, and cannot be one.
+/// Matches the names of files that often lie beside reports, and cannot be one.
 static NO_REPORT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)^(readme|licen[cs]e)(\.\w+)?$|^(md5|sha\d+)sums|^thumbs\.db$|^desktop\.ini$|\.(md|md5|sha\d+|sig|minisig|labels\.jsonl(\.lock)?)$",
@@ -27,7 +27,8 @@ pub fn holds_findings(file: &Path) -> bool {
     matches!(format, Ok(Ok(_)))
 }
 
-/// `labels` may lie in the folder, and is no report.
+/// Imports a file, a folder or an archive. The file `labels` is passed over if it lies in the
+/// folder.
 pub fn import_path(
     importer: &mut Importer,
     path: &Path,
@@ -37,11 +38,13 @@ pub fn import_path(
     let mut intakes = Vec::new();
     let mut import = |input: Input, is_in_folder| {
         let mut add = |input: &Input, is_among_others| {
-            importer.import(input, is_among_others, visit).map(|intake| intakes.push(intake))
+            intakes.push(importer.import(input, is_among_others, visit)?);
+            Ok(())
         };
-        match input.is_zip() {
-            true => input.for_each_member(|member| add(&member, true)),
-            false => add(&input, is_in_folder),
+        if input.is_zip() {
+            input.for_each_member(|member| add(&member, true))
+        } else {
+            add(&input, is_in_folder)
         }
     };
     let mut others = Vec::new();
@@ -62,10 +65,12 @@ pub fn import_path(
             {
                 continue;
             }
-            let input = file.is_file().then(|| Input::open(file)).transpose()?;
-            match input.map_or(Err("it is no regular file".to_owned()), |input| {
-                input.unpacked().map_err(|error| error.cause)
-            }) {
+            let input = if file.is_file() {
+                Input::open(file)?.unpacked().map_err(|error| error.cause)
+            } else {
+                Err("it is no regular file".to_owned())
+            };
+            match input {
                 Ok(input) => import(input, true)?,
                 Err(cause) => others.push(Intake {
                     file: file.display().to_string(),
@@ -78,8 +83,11 @@ pub fn import_path(
     intakes.append(&mut others);
     for intake in &mut intakes {
         let name = Path::new(&intake.file).file_name().unwrap_or_default().to_string_lossy();
-        let cause = intake.passed_over.as_ref().filter(|_| !NO_REPORT.is_match(&name));
-        intake.unread.extend(cause.map(|cause| format!("it was passed over: {cause}")));
+        if let Some(cause) = &intake.passed_over
+            && !NO_REPORT.is_match(&name)
+        {
+            intake.unread.push(format!("it was passed over: {cause}"));
+        }
     }
     if intakes.iter().all(|intake| intake.format.is_none()) {
         let first = intakes.iter().find(|intake| !intake.unread.is_empty());

@@ -29,11 +29,11 @@ const MAX_WRAPPERS: usize = 3;
 
 #[derive(Default)]
 pub struct Format {
-    /// `None` for a suite.
+    /// The description of the file's source, or `None` for a suite.
     pub description: Option<Arc<Description>>,
     /// The header, if the file is CSV.
     table: Option<Table>,
-    /// The lists that hold the records. With none, the file's own objects are the records.
+    /// The lists that hold the records. With none, the file's importer objects are the records.
     pub lists: Vec<String>,
     /// The keys that lead from a record to the alert in it.
     pub wrapper: Vec<String>,
@@ -41,7 +41,7 @@ pub struct Format {
     failure: Option<String>,
 }
 
-/// `Err` says why a file is not taken for any format.
+/// A file's format, or the reason why it is not taken for any.
 type Detected = Result<Format, String>;
 
 impl Format {
@@ -58,30 +58,27 @@ impl Format {
             source.hook.and_then(|hook| hook.log_sign()).is_some_and(|sign| sign(&head))
         };
         if start.is_empty() {
-            Ok(Err("is empty".to_owned()))
-        } else if is_json {
-            Self::detect_json(input, options)
-        } else if let Some(log) = options
-            .sources()
-            .iter()
-            .filter(is_log)
-            .min_by_key(|log| log.paths(Role::Time).is_empty())
-            .filter(|_| !options.generic)
-        {
-            Ok(Ok(Self::of(log.clone())))
-        } else if head.lines().take(200).any(is_object) {
-            // A log may start with a banner, and its tail in the middle of a line.
-            match options.skip_bad {
-                true => Self::detect_json(input, options),
-                false => Ok(Err(
-                    "line 1 is no JSON, as later lines are; --skip-bad passes over such lines"
-                        .to_owned(),
-                )),
-            }
-        } else {
-            Ok(Self::detect_table(&head, options)
-                .ok_or_else(|| refusal(options, start.lines().take(1))))
+            return Ok(Err("is empty".to_owned()));
         }
+        if is_json {
+            return Self::detect_json(input, options);
+        }
+        if !options.generic {
+            let logs = options.sources().iter().filter(is_log);
+            if let Some(log) = logs.min_by_key(|log| log.paths(Role::Time).is_empty()) {
+                return Ok(Ok(Self::of(log.clone())));
+            }
+        }
+        // A log may start with a banner, and its tail in the middle of a line.
+        if head.lines().take(200).any(is_object) {
+            if options.skip_bad {
+                return Self::detect_json(input, options);
+            }
+            let cause = "line 1 is no JSON, as later lines are; --skip-bad passes over such lines";
+            return Ok(Err(cause.to_owned()));
+        }
+        let table = Self::detect_table(&head, options);
+        Ok(table.ok_or_else(|| refusal(options, start.lines().take(1))))
     }
 
     pub fn is_generic(&self) -> bool {
@@ -94,16 +91,14 @@ impl Format {
 
     fn detect_table(head: &str, options: &ImportOptions) -> Option<Self> {
         let known = |row: &[String]| {
-            best_fit(
-                &row.iter().map(|name| (name.clone(), Value::Null)).collect(),
-                Files::Csv,
-                options,
-                |_| true,
-            )
+            let header: Object = row.iter().map(|name| (name.clone(), Value::Null)).collect();
+            best_fit(&header, Files::Csv, options, |_| true)
         };
         if let Some(mut table) = Table::find(head, |row| known(row).is_some()) {
             let description = known(&table.columns)?;
-            table.columns.iter_mut().for_each(|column| description.respell(column));
+            for column in &mut table.columns {
+                description.respell(column);
+            }
             return Some(Self { table: Some(table), ..Self::of(description) });
         }
         let is_header = |row: &[String]| {
@@ -113,7 +108,10 @@ impl Format {
         };
         // A server's error page has commas too.
         let is_text = !head.contains('\0') && !head.trim_start().starts_with('<');
-        let table = Table::find(head, is_header).filter(|_| is_text)?;
+        if !is_text {
+            return None;
+        }
+        let table = Table::find(head, is_header)?;
         let cells = table
             .columns
             .iter()
@@ -121,7 +119,8 @@ impl Format {
             .zip(table.first_row.iter().map(|cell| cell.trim().into()));
         let wrapping =
             recognise(&cells.collect(), options).filter(|format| !format.wrapper.is_empty());
-        Some(Self { table: Some(table), ..wrapping.or_else(|| options.fallback().map(Self::of))? })
+        let format = wrapping.or_else(|| options.fallback().map(Self::of))?;
+        Some(Self { table: Some(table), ..format })
     }
 
     fn detect_json(input: &Input, options: &ImportOptions) -> Result<Detected, Error> {
@@ -164,9 +163,11 @@ impl Format {
         };
 
         let document = best_fit(first, Files::Json, options, Description::is_of_documents);
-        let own_lists = options.importer.as_ref().map(|own| &*own.records).unwrap_or_default();
-        let lists = Vec::from_iter(options.records.clone());
-        let lists = if lists.is_empty() { own_lists.to_vec() } else { lists };
+        let lists = match (&options.records, &options.importer) {
+            (Some(path), _) => vec![path.clone()],
+            (None, Some(importer)) => importer.records.to_vec(),
+            (None, None) => Vec::new(),
+        };
         match (document, &lists[..]) {
             (_, [top]) if top == "." => return of_record(first),
             (Some(source), []) => {
@@ -197,12 +198,14 @@ impl Format {
             })
         });
         if known.len() > 1 {
-            return Err(envelope::doubt(&known));
+            return Err(envelope::ambiguity(&known));
         }
-        let list = known
-            .pop()
-            .map_or_else(|| envelope::choose(first, *is_alone, &named), |list| Ok(Some(list)))?;
-        match (list, envelope::refusal_in(first).filter(|_| *is_alone)) {
+        let list = match known.pop() {
+            Some(list) => Some(list),
+            None => envelope::choose(first, *is_alone, &named)?,
+        };
+        let failure = if *is_alone { envelope::refusal_in(first) } else { None };
+        match (list, failure) {
             (Some(list), _) => of_list(list),
             (None, failure @ Some(_)) => Ok(Self { failure, ..Self::of(GENERIC.clone()) }),
             // The suite's reader says what is wrong with it.
@@ -221,19 +224,17 @@ impl Format {
             table.rows(input, |row| emit(Piece::fields(row)))
         } else if let Some(read) = description.and_then(|source| source.hook?.reader()) {
             read(input, emit)
-        } else if let Some(source) = description.filter(|_| !self.lists.is_empty()) {
+        } else if let Some(source) = description
+            && !self.lists.is_empty()
+        {
             let of_groups = [list::OF_GROUPS.to_owned()];
             let may_be_grouped = source.shared.is_empty()
                 && self
                     .lists
                     .iter()
                     .any(|path| path.contains('.') && !paths::is_named("hits.hits", path));
-            list::read(
-                input,
-                &self.lists,
-                if may_be_grouped { &of_groups } else { &source.shared },
-                emit,
-            )
+            let shared: &[String] = if may_be_grouped { &of_groups } else { &source.shared };
+            list::read(input, &self.lists, shared, emit)
         } else {
             let read = Cursor::new(input)?.records(|record| emit(Piece::json(record, None)));
             read.map_err(|fault| fault.in_file(input))
@@ -241,7 +242,7 @@ impl Format {
     }
 }
 
-/// The description with the most specific sign.
+/// Finds the description whose sign fits the object with the most conditions.
 fn best_fit(
     object: &Object,
     files: Files,
@@ -257,7 +258,7 @@ fn best_fit(
     Some(if options.generic { Arc::new(best.plain()) } else { best.clone() })
 }
 
-/// The source of a record, or of an alert that it wraps.
+/// Recognises the source of a record, or of an alert that the record wraps.
 fn recognise(record: &Object, options: &ImportOptions) -> Option<Format> {
     let record = record.get("_source").and_then(Value::as_object).unwrap_or(record);
     if !wrapper::is_splunk_row(record) {
@@ -275,7 +276,8 @@ fn recognise_within(record: &Object, depth: usize, options: &ImportOptions) -> O
     let is_of_records =
         |source: &Description| options.importer.is_some() || !source.is_of_documents();
     let within = |(key, value): (&String, &Value)| {
-        let (depth, embedded) = (depth.checked_sub(1)?, wrapper::embedded(value));
+        let depth = depth.checked_sub(1)?;
+        let embedded = wrapper::embedded(value);
         let inner = value.as_object().or(embedded.as_ref())?;
         let mut format =
             recognise_within(inner, if embedded.is_some() { 0 } else { depth }, options)?;
@@ -286,8 +288,8 @@ fn recognise_within(record: &Object, depth: usize, options: &ImportOptions) -> O
         format.wrapper.insert(0, key.clone());
         (!is_quoted).then_some(format)
     };
-    let own = best_fit(record, Files::Json, options, is_of_records).map(Format::of);
-    own.or_else(|| record.iter().find_map(within))
+    let unwrapped = best_fit(record, Files::Json, options, is_of_records).map(Format::of);
+    unwrapped.or_else(|| record.iter().find_map(within))
 }
 
 impl ImportOptions {
@@ -299,13 +301,16 @@ impl ImportOptions {
         self.id_field.iter().chain(&self.label_field).collect()
     }
 
-    /// Unknown records may hold their own answer, so they are read only once the user has looked.
+    /// The description for records that fit no sign. Unknown records may hold their own answer, so
+    /// they are read only once a flag shows that the user has looked at them.
     fn fallback(&self) -> Option<Arc<Description>> {
         let is_asked_for = self.generic
             || self.records.is_some()
             || !(self.named().is_empty() && self.drop_fields.is_empty() && self.fields.is_empty());
         match &self.importer {
-            Some(own) => (own.signs.is_empty() && !own.is_of_logs()).then(|| own.clone()),
+            Some(importer) => {
+                (importer.signs.is_empty() && !importer.is_of_logs()).then(|| importer.clone())
+            }
             None => is_asked_for.then(|| GENERIC.clone()),
         }
     }
@@ -314,10 +319,10 @@ impl ImportOptions {
 fn refusal<'a>(options: &ImportOptions, start: impl Iterator<Item = &'a str>) -> String {
     let start = excerpt(&start.collect::<Vec<_>>().join(", "));
     let remedy = match (&options.importer, options.fallback()) {
-        (Some(own), _) => {
+        (Some(importer), _) => {
             return format!(
                 "line 1 ({start:?}) starts nothing that the importer for {} describes",
-                own.name
+                importer.name
             );
         }
         (_, Some(_)) => "nor a table whose header has the fields that were named",

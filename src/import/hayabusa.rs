@@ -1,4 +1,4 @@
-//! Hayabusa's timelines, as CSV or JSON. Every row is a hit.
+//! Makes the evidence of a row in Hayabusa's timelines, which are CSV or JSON. Every row is a hit.
 
 use serde_json::Value;
 
@@ -9,7 +9,8 @@ use super::{
 use crate::read::{Object, insert_numbered};
 
 const DETAILS: [&str; 3] = ["Details", "ExtraFieldInfo", "AllFieldInfo"];
-/// A log's file name often says which attack it records.
+/// The keys that are left out. A log's file name is one, since it often says which attack it
+/// records.
 #[rustfmt::skip]
 const NOISE: [&str; 10] = [
     "RecordID", "RuleID", "RuleAuthor", "RuleCreationDate", "RuleModifiedDate", "RuleFile", "RulePath",
@@ -18,23 +19,31 @@ const NOISE: [&str; 10] = [
 
 pub fn import(mut record: Object, _: &Context) -> Result<Reading, String> {
     let rule = text(&record, "RuleTitle").or_else(|| text(&record, "message"));
-    rule.filter(|title| !title.is_empty()).ok_or("a Hayabusa record needs \"RuleTitle\"")?;
+    if rule.is_none_or(|title| title.is_empty()) {
+        return Err("a Hayabusa record needs \"RuleTitle\"".into());
+    }
     record.retain(|key, _| !NOISE.contains(&key.as_str()) && key != "FilePath");
-    for details in
-        record.iter_mut().filter(|(key, _)| DETAILS.contains(&key.as_str())).map(|(_, value)| value)
-    {
+    for (key, details) in &mut record {
+        if !DETAILS.contains(&key.as_str()) {
+            continue;
+        }
         if let Some(fields) = details.as_str().and_then(split_details) {
             *details = fields.into();
         }
-        details.as_object_mut().map(compact_windows_event);
+        if let Value::Object(fields) = details {
+            compact_windows_event(fields);
+        }
     }
     Draft::of(record).into()
 }
 
-/// `Key: value ¦ Key: value`, or `None` if any part is not so.
+/// Splits `Key: value ¦ Key: value` into fields. Returns `None` if the text has any other form.
 fn split_details(details: &str) -> Option<Object> {
+    if !details.contains(" ¦ ") {
+        return None;
+    }
     let mut fields = Object::new();
-    for part in details.contains(" ¦ ").then_some(details)?.split(" ¦ ") {
+    for part in details.split(" ¦ ") {
         let (key, value) = part.split_once(": ").or_else(|| Some((part.strip_suffix(':')?, "")))?;
         insert_numbered(&mut fields, key.to_owned(), Value::from(value.trim()));
     }

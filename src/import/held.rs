@@ -1,5 +1,5 @@
-//! Findings that wait on the disk until all are read: a later row may replace one, and only all
-//! their labels show a leak.
+//! Keeps findings on the disk until all are read: a later row may replace a finding, and only all
+//! the labels together show a leak.
 
 use std::{collections::HashMap, io};
 
@@ -15,25 +15,25 @@ use crate::{
     },
 };
 
-/// Of each class, so many findings are tested for leaks.
+/// The most findings of each class that are tested for leaks.
 const MOST_TESTED: usize = 1000;
 const BATCH_BYTES: usize = 1 << 20;
 
-/// A finding, and what makes it one case with others.
+/// A finding, and the values that make it one case with the other findings that have them.
 pub type Linked = (Finding, Vec<String>);
 
 pub struct Held {
     stash: Stash,
     slots: Vec<Slot>,
     by_key: HashMap<u64, usize>,
-    /// How many of those that were replaced had taken a label from a file.
+    /// How many of the findings that a later row replaced had taken a label from a file.
     pub joins_replaced: usize,
 }
 
 struct Slot {
     span: Span,
     class: Option<Class>,
-    lot: u64,
+    id_hash: u64,
     is_joined: bool,
 }
 
@@ -57,34 +57,40 @@ impl Held {
         let slot = Slot {
             span,
             class: finding.label.class,
-            lot: digest::lot(0, &finding.label.id),
+            id_hash: digest::lot(0, &finding.label.id),
             is_joined,
         };
-        let place =
-            key.map_or(self.slots.len(), |key| *self.by_key.entry(key).or_insert(self.slots.len()));
+        let end = self.slots.len();
+        let place = match key {
+            Some(key) => *self.by_key.entry(key).or_insert(end),
+            None => end,
+        };
         match self.slots.get_mut(place) {
             Some(earlier) => {
-                self.joins_replaced += usize::from(std::mem::replace(earlier, slot).is_joined)
+                self.joins_replaced += usize::from(earlier.is_joined);
+                *earlier = slot;
             }
             None => self.slots.push(slot),
         }
         Ok(())
     }
 
-    /// Of a sample that the order of the findings does not decide. `None` where nothing is labelled.
+    /// Tests a sample of the findings for leaks. The sample does not depend on their order. Returns
+    /// `None` if no finding is labelled.
     pub fn screen(&self) -> io::Result<Option<Screening>> {
         let mut tested = Vec::new();
         for class in Class::ALL {
-            let mut own = Vec::from_iter(
+            let mut places = Vec::from_iter(
                 (0..self.slots.len()).filter(|place| self.slots[*place].class == Some(class)),
             );
-            own.sort_unstable_by_key(|place| self.slots[*place].lot);
-            tested.extend(own.into_iter().take(MOST_TESTED));
+            places.sort_unstable_by_key(|place| self.slots[*place].id_hash);
+            tested.extend(places.into_iter().take(MOST_TESTED));
         }
         tested.sort_unstable();
         let mut screening = Screening::default();
         for place in &tested {
-            screening.add(&parse(&self.stash.bytes(self.slots[*place].span)?)?.0);
+            let (finding, _) = parse(&self.stash.bytes(self.slots[*place].span)?)?;
+            screening.add(&finding);
         }
         Ok((!tested.is_empty()).then_some(screening))
     }
@@ -92,7 +98,8 @@ impl Held {
     pub fn release(&self) -> impl Iterator<Item = io::Result<Linked>> {
         let mut slots = self.slots.iter();
         let next_batch = move || {
-            let (mut batch, mut bytes) = (Vec::new(), 0);
+            let mut batch = Vec::new();
+            let mut bytes = 0;
             while bytes < BATCH_BYTES
                 && let Some(slot) = slots.next()
             {

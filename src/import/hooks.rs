@@ -42,7 +42,7 @@ impl Hook {
         import(record, context)
     }
 
-    /// Finds the records, where that takes code.
+    /// The function that finds a file's records, where that takes code.
     pub fn reader(self) -> Option<Reader> {
         match self {
             Self::Loki => Some(loki::read_log),
@@ -54,7 +54,8 @@ impl Hook {
         }
     }
 
-    /// Tells a text log by its start. An attacker can write its keys, so none is withheld.
+    /// The function that recognises a text log by its start. An attacker can write the keys of such
+    /// a log, so none of them is withheld.
     pub fn log_sign(self) -> Option<fn(&str) -> bool> {
         match self {
             Self::Loki => Some(loki::is_log),

@@ -1,4 +1,4 @@
-//! No scanner gives a dependable id, so one is made from the record's content.
+//! Makes an id from a record's content, since no scanner gives a dependable one.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,10 +12,13 @@ use crate::read::Object;
 /// Stored labels join on ids, so these names never change, whatever else comes to be withheld.
 #[rustfmt::skip]
 pub fn ignores(key: &str, is_ticket: bool) -> bool {
-    // On the stack, and only as long as the longest name: this runs for every key of a report.
-    let (mut buffer, mut length) = ([0; 16], 0);
+    // The buffer is on the stack, and only as long as the longest name, since this runs for every
+    // key of a report.
+    let mut buffer = [0; 16];
+    let mut length = 0;
     for (slot, letter) in buffer.iter_mut().zip(key.bytes().filter(u8::is_ascii_alphanumeric)) {
-        (*slot, length) = (letter.to_ascii_lowercase(), length + 1);
+        *slot = letter.to_ascii_lowercase();
+        length += 1;
     }
     let is_decision = match &buffer[..length] {
         b"label" | b"labels" | b"verdict" | b"groundtruth" | b"misuse" | b"disposition" | b"isvulnerable"
@@ -29,21 +32,21 @@ pub fn ignores(key: &str, is_ticket: bool) -> bool {
     is_decision || after(key, ANNOTATION).is_some()
 }
 
-/// The same for a record however its file was indented, ordered or encoded.
+/// A digest of a record, which is the same however its file was indented, ordered or encoded.
 pub fn of_record(record: &Object) -> u64 {
     without(record, &|_| false, false)
 }
 
-/// The same without some of its keys, at the top or at any depth.
+/// A digest of a record without its ignored keys, which are left out at the top or at any depth.
 pub fn without(record: &Object, is_ignored: &dyn Fn(&str) -> bool, at_any_depth: bool) -> u64 {
     let mut bytes = Vec::with_capacity(2048);
-    write_object(record, [Some(is_ignored), at_any_depth.then_some(is_ignored)], &mut bytes);
+    write_object(record, Some(is_ignored), at_any_depth.then_some(is_ignored), &mut bytes);
     u64::from_be_bytes(*blake3::hash(&bytes).as_bytes().first_chunk().expect("32 bytes"))
 }
 
 type Ignored<'a> = Option<&'a dyn Fn(&str) -> bool>;
 
-fn write_object(object: &Object, [here, deeper]: [Ignored; 2], bytes: &mut Vec<u8>) {
+fn write_object(object: &Object, here: Ignored, deeper: Ignored, bytes: &mut Vec<u8>) {
     let counts = |(key, _): &(&String, _)| here.is_none_or(|is_ignored| !is_ignored(key));
     let mut entries: Vec<_> = object.iter().filter(counts).collect();
     entries.sort_unstable_by_key(|(key, _)| *key);
@@ -59,11 +62,13 @@ fn write_value(value: &Value, ignored: Ignored, bytes: &mut Vec<u8>) {
         Value::String(text) => write_text(text, bytes),
         Value::Object(object) => {
             bytes.push(b'{');
-            write_object(object, [ignored; 2], bytes);
+            write_object(object, ignored, ignored, bytes);
         }
         Value::Array(items) => {
             bytes.push(b'[');
-            items.iter().for_each(|item| write_value(item, ignored, bytes));
+            for item in items {
+                write_value(item, ignored, bytes);
+            }
             bytes.push(b']');
         }
         scalar => {
@@ -73,7 +78,7 @@ fn write_value(value: &Value, ignored: Ignored, bytes: &mut Vec<u8>) {
     }
 }
 
-/// No UTF-8 text holds these two bytes.
+/// Writes a text between two bytes that no UTF-8 text holds.
 fn write_text(text: &str, bytes: &mut Vec<u8>) {
     bytes.push(0xfe);
     bytes.extend_from_slice(text.as_bytes());
@@ -88,7 +93,7 @@ pub struct Occurrences {
 }
 
 impl Occurrences {
-    /// Which occurrence of this content it is, from 1.
+    /// Counts a record with this content, and returns which occurrence it is, from 1.
     pub fn count(&mut self, content: u64) -> usize {
         if self.seen.insert(content) {
             1

@@ -1,4 +1,4 @@
-//! The `KEY: value KEY: value` of THOR's and LOKI's text logs, and THOR's `KEY="value"`.
+//! Parses the `KEY: value KEY: value` of THOR's and LOKI's text logs, and THOR's `KEY="value"`.
 
 use std::sync::LazyLock;
 
@@ -12,64 +12,64 @@ use crate::{
 
 const MAX_FIELDS: usize = 10_000;
 
-/// LOKI glues the next reason to the last value.
+/// Matches a key. `REASON_` needs no space before it, since LOKI glues it to the last value.
 static KEY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:^| )[A-Z][A-Z0-9_]+:(?: |$)|REASON_\d+: "));
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ *[A-Z][A-Z0-9_]*="));
 
-/// Adds the fields in lower case. The first of equal keys keeps its name, so no value can forge one.
-pub fn parse(text: &str, fields: &mut Object) -> Result<(), String> {
+/// Returns `fields` with those of the text added, their keys in lower case. The first of equal keys
+/// keeps its name, so no value can forge a field.
+pub fn parse(text: &str, mut fields: Object) -> Result<Object, String> {
     if ASSIGNMENT.is_match(text) {
         return parse_assignments(text, fields);
     }
-    let (mut key, mut rest) = ("message".to_owned(), text);
+    let mut key = "message".to_owned();
+    let mut rest = text;
     loop {
         let (value, after) = match unquote(rest) {
             Some((value, after))
                 if after.is_empty() || KEY.find(after).is_some_and(|next| next.start() == 0) =>
             {
                 // Quotes are THOR's only where the value needs them; others are part of a command line.
-                (
-                    if KEY.is_match(&value) {
-                        value
-                    } else {
-                        rest[..rest.len() - after.len()].to_owned()
-                    },
-                    after,
-                )
+                if KEY.is_match(&value) {
+                    (value, after)
+                } else {
+                    (rest[..rest.len() - after.len()].to_owned(), after)
+                }
             }
             _ => {
                 let end = KEY.find(rest).map_or(rest.len(), |next| next.start());
                 (rest[..end].trim().to_owned(), &rest[end..])
             }
         };
-        insert(fields, key, value)?;
-        let Some(next) = KEY.find(after) else { return Ok(()) };
-        (key, rest) = (next.as_str().trim_matches([' ', ':']).to_lowercase(), &after[next.end()..]);
+        insert(&mut fields, key, value)?;
+        let Some(next) = KEY.find(after) else { return Ok(fields) };
+        key = next.as_str().trim_matches([' ', ':']).to_lowercase();
+        rest = &after[next.end()..];
     }
 }
 
-fn parse_assignments(mut rest: &str, fields: &mut Object) -> Result<(), String> {
+fn parse_assignments(mut rest: &str, mut fields: Object) -> Result<Object, String> {
     while !rest.trim().is_empty() {
         let key = ASSIGNMENT
             .find(rest)
             .ok_or_else(|| format!("expected KEY=\"value\" at {:?}", excerpt(rest)))?;
-        let (name, value) = (key.as_str().trim_matches([' ', '=']), &rest[key.end()..]);
-        let (value, after) = match value.starts_with(['"', '\'']) {
-            true => {
-                unquote(value).ok_or_else(|| format!("the line ends inside the value of {name}"))?
-            }
-            false => value
-                .split_once(' ')
-                .map_or((value.to_owned(), ""), |(value, after)| (value.to_owned(), after)),
+        let name = key.as_str().trim_matches([' ', '=']);
+        let text = &rest[key.end()..];
+        let (value, after) = if text.starts_with(['"', '\'']) {
+            unquote(text).ok_or_else(|| format!("the line ends inside the value of {name}"))?
+        } else {
+            let (value, after) = text.split_once(' ').unwrap_or((text, ""));
+            (value.to_owned(), after)
         };
-        insert(fields, name.to_lowercase(), value)?;
+        insert(&mut fields, name.to_lowercase(), value)?;
         rest = after;
     }
-    Ok(())
+    Ok(fields)
 }
 
-/// A quoted value and what follows it. It ends at a quote that is followed by a space or by nothing.
+/// Splits a quoted value from what follows it. The value ends at a quote that is followed by a
+/// space or by nothing.
 fn unquote(text: &str) -> Option<(String, &str)> {
     let mut characters = text.char_indices().peekable();
     let (_, quote) = characters.next().filter(|(_, first)| matches!(first, '"' | '\''))?;
@@ -91,7 +91,7 @@ fn insert(fields: &mut Object, key: String, value: String) -> Result<(), String>
         return Err(format!("the line has over {MAX_FIELDS} fields"));
     }
     if !value.is_empty() {
-        let number = value.parse::<i64>().ok().filter(|_| key.contains("score"));
+        let number = if key.contains("score") { value.parse::<i64>().ok() } else { None };
         insert_numbered(fields, key, number.map_or(Value::String(value), Value::from));
     }
     Ok(())
@@ -106,8 +106,7 @@ mod tests {
     use crate::testing::seeded;
 
     fn parsed(text: &str) -> Value {
-        let mut fields = Object::new();
-        parse(text, &mut fields).map(|()| fields.into()).unwrap()
+        parse(text, Object::new()).unwrap().into()
     }
 
     #[test]
@@ -136,8 +135,7 @@ mod tests {
 
         #[test]
         fn no_text_panics_or_loses_a_word(text in r#"(AB: |AB=|REASON_1: |["' \\é]|word){0,12}"#) {
-            let mut fields = Object::new();
-            if parse(&text, &mut fields).is_ok() {
+            if let Ok(fields) = parse(&text, Object::new()) {
                 prop_assert_eq!(json!(fields).to_string().matches("word").count(), text.matches("word").count());
             }
         }

@@ -1,4 +1,4 @@
-//! The label that a record holds, in its source's words or the team's own.
+//! Reads the label that a record holds, in its source's words or the team's own.
 
 use serde_json::Value;
 
@@ -30,27 +30,38 @@ pub struct Labelled {
 }
 
 impl Labelled {
-    /// An alert that airgauge closed has our own verdict for a label, and no person's.
+    /// Drops the label of an alert that airgauge closed, since that is our own verdict and no
+    /// person's.
     pub fn unless_ours<'a>(self, mut layers: impl Iterator<Item = &'a Object>) -> Self {
         let closes = |layer| {
             find_anywhere(layer, &format!("{ANNOTATION}.action"))
                 .is_some_and(|action| action == "close")
         };
-        match self.class.is_some() && layers.any(closes) {
-            true => Self { class: None, remark: Some(Remark::ClosedByAirgauge) },
-            false => self,
+        if self.class.is_some() && layers.any(closes) {
+            Self { class: None, remark: Some(Remark::ClosedByAirgauge) }
+        } else {
+            self
         }
     }
 }
 
+/// An entry of a description's `[words]` or `[assumed]`.
+struct Entry<'a> {
+    /// The key is `WORD`, or `FIELD=WORD` for a word in one field only.
+    key: &'a String,
+    class: Option<Class>,
+    is_assumed: bool,
+}
+
 impl Description {
-    /// The first of its label fields that gives a class.
-    pub fn label_in(&self, record: &Object, own_words: &LabelMap) -> Labelled {
+    /// Reads the label from the first of the label fields that gives a class or holds an assumed
+    /// word.
+    pub fn label_in(&self, record: &Object, team_words: &LabelMap) -> Labelled {
         let mut remark = None;
         for (field, value) in
             self.label.iter().filter_map(|field| Some((field, find(record, field)?)))
         {
-            let read = self.read_label(field, value, own_words);
+            let read = self.read_label(field, value, team_words);
             if read.class.is_some() || matches!(read.remark, Some(Remark::Assumed(..))) {
                 return read;
             }
@@ -59,24 +70,23 @@ impl Description {
         Labelled { class: None, remark }
     }
 
-    /// Of the field that the user names. There, a word that is not understood is an error.
+    /// Reads the label from the field that the user names. There, a word that is not understood is
+    /// an error.
     pub fn named_label(
         &self,
         field: &str,
         value: &Value,
-        own_words: &LabelMap,
+        team_words: &LabelMap,
     ) -> Result<Labelled, String> {
-        let read = self.read_label(field, value, own_words);
-        match &read.remark {
-            Some(Remark::Unknown(_) | Remark::Conflicting(_)) => {
-                own_words.class(value).map(|_| read)
-            }
-            _ => Ok(read),
+        let read = self.read_label(field, value, team_words);
+        if matches!(read.remark, Some(Remark::Unknown(_) | Remark::Conflicting(_))) {
+            team_words.class(value)?;
         }
+        Ok(read)
     }
 
-    fn read_label(&self, field: &str, value: &Value, own_words: &LabelMap) -> Labelled {
-        let is_its_field = self.label.iter().any(|own| is_named(own, field));
+    fn read_label(&self, field: &str, value: &Value, team_words: &LabelMap) -> Labelled {
+        let is_its_field = self.label.iter().any(|path| is_named(path, field));
         let means = |word: &str, entry: &str| match entry.split_once('=') {
             Some((of, entry)) => is_named(of, field) && is_same_word(entry, word),
             None => is_its_field && is_same_word(entry, word),
@@ -85,20 +95,24 @@ impl Description {
         let entry = |word: &str| {
             let [plain, assumed] =
                 [(&self.words, false), (&self.assumed, true)].map(|(table, is_assumed)| {
-                    table.iter().map(move |(entry, meaning)| (entry, meaning.0, is_assumed))
+                    table.iter().map(move |(key, meaning)| Entry {
+                        key,
+                        class: meaning.0,
+                        is_assumed,
+                    })
                 });
             plain
                 .chain(assumed)
-                .filter(|(entry, ..)| means(word, entry))
-                .min_by_key(|(entry, ..)| !entry.contains('='))
+                .filter(|entry| means(word, entry.key))
+                .min_by_key(|entry| !entry.key.contains('='))
         };
-        let meaning = |word: &str| own_words.meaning(word).or_else(|| Some(entry(word)?.1));
+        let meaning = |word: &str| team_words.meaning(word).or_else(|| Some(entry(word)?.class));
         let (class, remark) = match Said::by(value, meaning) {
             Said::Nothing => (None, None),
             Said::Word(word, class) => {
                 let assumed = entry(&word)
-                    .filter(|(.., is_assumed)| *is_assumed && own_words.meaning(&word).is_none());
-                (class, assumed.map(|(entry, ..)| Remark::Assumed(entry.clone(), class)))
+                    .filter(|entry| entry.is_assumed && team_words.meaning(&word).is_none());
+                (class, assumed.map(|entry| Remark::Assumed(entry.key.clone(), class)))
             }
             Said::Unknown(text) => (None, Some(Remark::Unknown(excerpt(&text)))),
             Said::Conflicting(text) => (None, Some(Remark::Conflicting(excerpt(&text)))),

@@ -4,13 +4,22 @@ use std::str::FromStr;
 
 use crate::{suite::Severity, text::excerpt};
 
-/// Written as `major=high,0-3=info,4=low,unknown=,*=info`. Nothing after `=` is no level.
+/// A table of levels, written as `major=high,0-3=info,4=low,unknown=,*=info`. An entry with nothing
+/// after `=` gives no level.
 #[derive(Clone, Debug, Default, serde::Deserialize)]
 #[serde(try_from = "String")]
 pub struct Levels {
     pub text: String,
     words: Vec<(String, Option<Severity>)>,
-    numbers: Vec<(f64, f64, Option<Severity>)>,
+    numbers: Vec<Band>,
+}
+
+/// The numbers from `low` to `high`, both included, and what they mean.
+#[derive(Clone, Debug)]
+struct Band {
+    low: f64,
+    high: f64,
+    meaning: Option<Severity>,
 }
 
 const ANY_OTHER: &str = "*";
@@ -20,7 +29,8 @@ impl Levels {
         self.words.is_empty() && self.numbers.is_empty()
     }
 
-    /// `None` for a level that is not understood. A table without numbers adds to the usual words.
+    /// What a level means: `None` if it is not understood, and `Some(None)` if it stands for no
+    /// level. A table without numbers adds to the usual words.
     pub fn meaning(&self, level: &str) -> Option<Option<Severity>> {
         let level = level.trim();
         let of_word = |word: &str| {
@@ -28,14 +38,13 @@ impl Levels {
         };
         let listed = match number(level) {
             Some(level) => {
-                let range =
-                    self.numbers.iter().find(|(low, high, _)| (*low..=*high).contains(&level));
-                range.map(|(.., meaning)| *meaning)
+                let band = self.numbers.iter().find(|band| (band.low..=band.high).contains(&level));
+                band.map(|band| band.meaning)
             }
             None if self.words.is_empty() => None,
             None => of_word(&level.to_lowercase()),
         };
-        let usual = || self.numbers.is_empty().then(|| level.parse().ok())?.map(Some);
+        let usual = || if self.numbers.is_empty() { level.parse().ok().map(Some) } else { None };
         listed.or_else(usual).or_else(|| of_word(ANY_OTHER))
     }
 
@@ -65,7 +74,7 @@ impl FromStr for Levels {
                 "write it as WORD=LEVEL or LOW-HIGH=LEVEL, such as major=high or 0-3=info, \
                  or as wazuh or suricata",
             )?;
-            let meaning = (!meaning.trim().is_empty()).then(|| meaning.parse()).transpose()?;
+            let meaning = if meaning.trim().is_empty() { None } else { Some(meaning.parse()?) };
             let level = level.trim().to_lowercase();
             let range = level.split_once('-').and_then(|(low, high)| number(low).zip(number(high)));
             let is_taken = match number(&level).map(|only| (only, only)).or(range) {
@@ -74,8 +83,8 @@ impl FromStr for Levels {
                 }
                 Some((low, high)) => {
                     let overlaps =
-                        levels.numbers.iter().any(|(from, to, _)| low <= *to && *from <= high);
-                    levels.numbers.push((low, high, meaning));
+                        levels.numbers.iter().any(|band| low <= band.high && band.low <= high);
+                    levels.numbers.push(Band { low, high, meaning });
                     overlaps
                 }
                 None => {

@@ -1,4 +1,5 @@
-//! Records that lie in lists inside a larger object, which may be of any size, and what that says of itself.
+//! Reads the records that lie in lists inside a larger object, which may be of any size, and what
+//! that object says of errors and further pages.
 
 use std::sync::Arc;
 
@@ -11,7 +12,8 @@ use super::{
 };
 use crate::read::{Cursor, Error, Fault, Input, Object};
 
-/// Among the shared keys: every text and number of the groups that the records lie in.
+/// As a shared key, this name stands for every text and number of the groups that the records lie
+/// in.
 pub const OF_GROUPS: &str = "*";
 
 #[rustfmt::skip]
@@ -34,63 +36,78 @@ pub fn read(
     shared: &[String],
     emit: &mut Emit,
 ) -> Result<(), Error> {
-    let (paths, none) = (Vec::from_iter(paths.iter().map(String::as_str)), Object::new());
+    let paths = Vec::from_iter(paths.iter().map(String::as_str));
+    let no_keys = Object::new();
     let mut walk = Walk { shared, ..Walk::default() };
-    // A pass of its own, since the keys that records share may come after them.
+    // A first pass gathers the keys that records share, since those may come after the records.
     if !shared.is_empty() {
         // The second pass meets the same fault, after the records that come before it.
         let mut cursor = Cursor::new(input)?;
-        cursor.each_record(|cursor| walk.object(cursor, &paths, &none, false, &mut None)).ok();
+        cursor.each_record(|cursor| walk.object(cursor, &paths, &no_keys, false, &mut None)).ok();
         walk = Walk { shared, holders: walk.holders, ..Walk::default() };
     }
-    let (mut total, mut has_next) = (0, false);
+    let mut total = 0;
+    let mut has_next = false;
     let read = Cursor::new(input)?.each_record(|cursor| {
-        let (before, no_list) =
-            (walk.records, cursor.fault(format!("there is no list {:?}", paths[0])));
-        walk.object(cursor, &paths, &none, false, &mut Some(&mut *emit))?;
+        let before = walk.records;
+        let no_list = cursor.fault(format!("there is no list {:?}", paths[0]));
+        walk.object(cursor, &paths, &no_keys, false, &mut Some(&mut *emit))?;
         let page = std::mem::take(&mut walk.page);
         total = TOTALS.iter().filter_map(|path| find(&page, path)?.as_u64()).fold(total, u64::max);
         has_next = NEXT_PAGE.iter().any(|path| find(&page, path).is_some());
-        let troubles = troubles(&page, walk.records > before);
+        let errors = reported_errors(&page, walk.records > before);
         // Where several lists are named, a report has only those that are not empty.
-        if !std::mem::take(&mut walk.has_list) && paths.len() == 1 && troubles.is_empty() {
+        if !std::mem::take(&mut walk.has_list) && paths.len() == 1 && errors.is_empty() {
             emit(Piece::Bad(no_list))?;
         }
-        troubles.into_iter().try_for_each(&mut *emit)
-    });
-    let more = match walk.records {
-        held if total > held => {
-            Some(format!("it holds {held} of the {total} records that it speaks of"))
+        for error in errors {
+            emit(error)?;
         }
-        _ => has_next.then(|| "it links to a further page".to_owned()),
+        Ok(())
+    });
+    let warning = |more: &str| Piece::Warning(format!("{more}; export the other pages too"));
+    let held = walk.records;
+    let last = match read {
+        Err((fault, _)) => Some(Piece::broken_off(fault)),
+        Ok(()) if total > held => {
+            Some(warning(&format!("it holds {held} of the {total} records that it speaks of")))
+        }
+        Ok(()) if has_next => Some(warning("it links to a further page")),
+        Ok(()) => None,
     };
-    let warning = more.map(|more| Piece::Warning(format!("{more}; export the other pages too")));
-    let last = read.map_or_else(|(fault, _)| Some(Piece::broken_off(fault)), |()| warning);
     last.map_or(Ok(()), emit).map_err(|fault| fault.in_file(input))
 }
 
-/// Errors beside no record at all are a failure, and never a quiet night.
-pub fn troubles(page: &Object, has_records: bool) -> Vec<Piece> {
-    let messages = find(page, "messages").and_then(Value::as_array).into_iter().flatten();
-    let mut grave =
-        messages.filter(|message| message["type"] == "FATAL" || message["type"] == "ERROR");
+/// The errors that a page reports. An error on a page without records is a failed scan, and never a
+/// quiet night.
+pub fn reported_errors(page: &Object, has_records: bool) -> Vec<Piece> {
+    let mut pieces = Vec::new();
+    if find(page, "timed_out") == Some(&true.into()) {
+        pieces.push(Piece::ScanFailed("the search timed out".to_owned()));
+    }
     let failed_shards = find(page, "_shards.failed").and_then(Value::as_u64).unwrap_or(0);
-    let failures = [
-        (find(page, "timed_out") == Some(&true.into())).then(|| "the search timed out".to_owned()),
-        (failed_shards > 0)
-            .then(|| format!("{failed_shards} of the index's shards did not answer")),
-        grave.next().map(envelope::cause),
-    ];
+    if failed_shards > 0 {
+        let cause = format!("{failed_shards} of the index's shards did not answer");
+        pieces.push(Piece::ScanFailed(cause));
+    }
+    let mut messages = find(page, "messages").and_then(Value::as_array).into_iter().flatten();
+    let is_grave = |message: &&Value| message["type"] == "FATAL" || message["type"] == "ERROR";
+    if let Some(message) = messages.find(is_grave) {
+        pieces.push(Piece::ScanFailed(envelope::cause(message)));
+    }
     let errors = ["error", "errors", "Golang errors"].into_iter().filter_map(|key| find(page, key));
-    let errors = errors.filter(|error| **error != false && **error != 0).map(envelope::cause);
-    let errors = errors.map(if has_records { Piece::ScanError } else { Piece::ScanFailed });
-    failures.into_iter().flatten().map(Piece::ScanFailed).chain(errors).collect()
+    for error in errors.filter(|error| **error != false && **error != 0) {
+        let cause = envelope::cause(error);
+        pieces.push(if has_records { Piece::ScanError(cause) } else { Piece::ScanFailed(cause) });
+    }
+    pieces
 }
 
 #[derive(Default)]
 struct Walk<'a> {
     shared: &'a [String],
-    /// The shared keys of each object on the way, in the order in which they begin.
+    /// The shared keys of each object on the way to the lists, in the order in which the objects
+    /// begin.
     holders: Vec<Object>,
     entered: usize,
     records: u64,
@@ -99,7 +116,8 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// With no `emit`, it only gathers the shared keys.
+    /// Walks one object and emits the records in it. If `emit` is `None`, it only gathers the
+    /// shared keys.
     fn object(
         &mut self,
         cursor: &mut Cursor,
@@ -110,7 +128,9 @@ impl Walk<'_> {
     ) -> Result<(), Fault> {
         let number = self.entered;
         self.entered += 1;
-        self.holders.extend(emit.is_none().then(Object::new));
+        if emit.is_none() {
+            self.holders.push(Object::new());
+        }
         let mut keys = inherited.clone();
         keys.extend(self.holders.get_mut(number).map(std::mem::take).unwrap_or_default());
         let bytes = keys.values().map(|value| value.to_string().len()).sum();
@@ -145,11 +165,13 @@ impl Walk<'_> {
                     self.has_list |= self.entered == before;
                     Ok(())
                 }
-                (_, None) if self.shared.iter().any(shares) => cursor
-                    .parsed()
-                    .map(|value| drop(self.holders[number].insert(key.to_owned(), value))),
+                (_, None) if self.shared.iter().any(shares) => {
+                    self.holders[number].insert(key.to_owned(), cursor.parsed()?);
+                    Ok(())
+                }
                 (_, Some(_)) if !is_group && ABOUT_THE_PAGE.contains(&&*key.to_lowercase()) => {
-                    cursor.parsed().map(|value| drop(self.page.insert(key.to_owned(), value)))
+                    self.page.insert(key.to_owned(), cursor.parsed()?);
+                    Ok(())
                 }
                 _ => cursor.skip(),
             }

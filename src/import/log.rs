@@ -1,4 +1,4 @@
-//! Text logs, in which only a line end shows that a record is whole.
+//! Reads text logs, in which only a line end shows that a record is whole.
 
 use std::{
     collections::HashSet,
@@ -11,10 +11,10 @@ use crate::{
     text::excerpt,
 };
 
-/// How THOR and LOKI end a log.
+/// The words with which THOR and LOKI end a log.
 const LAST_WORDS: [&str; 3] = ["scan finished", "finished loki", "finished thor"];
 
-/// `None` for a line of another log.
+/// Parses a line into its fields. It returns `None` for a line of another kind of log.
 type Parse<'a> = dyn Fn(&str) -> Option<Result<Object, String>> + 'a;
 
 /// Reads a log in which each line is a record.
@@ -22,14 +22,15 @@ pub fn read_log(input: &Input, emit: &mut Emit, scanner: &str, parse: &Parse) ->
     let mut log = Log::new(emit);
     let ended = for_each_line(input.text()?, |line| {
         let is_closed = line.as_ref().is_ok_and(|(_, line)| line.ends_with('"'));
-        log.add(
-            Piece::fields(line.and_then(|(number, line)| {
-                let foreign = || Err(format!("not a line of a {scanner} log: {:?}", excerpt(line)));
-                let fields = parse(line).unwrap_or_else(foreign);
-                fields.map(|fields| (number, fields)).map_err(|cause| Fault::new(number, cause))
-            })),
-            is_closed,
-        )
+        let record = line.and_then(|(number, line)| match parse(line) {
+            Some(Ok(fields)) => Ok((number, fields)),
+            Some(Err(cause)) => Err(Fault::new(number, cause)),
+            None => Err(Fault::new(
+                number,
+                format!("not a line of a {scanner} log: {:?}", excerpt(line)),
+            )),
+        });
+        log.add(Piece::fields(record), is_closed)
     });
     ended.and_then(|ended| log.finish(ended)).map_err(|fault| fault.in_file(input))
 }
@@ -37,9 +38,14 @@ pub fn read_log(input: &Input, emit: &mut Emit, scanner: &str, parse: &Parse) ->
 /// Holds each record back until it is known whether it is the last.
 pub struct Log<'a, 'b> {
     emit: &'a mut Emit<'b>,
-    held: Option<(Piece, bool)>,
-    /// The lists of keys that whole records had.
+    held: Option<HeldPiece>,
+    /// A hash of each list of keys that a whole record had.
     shapes: HashSet<u64>,
+}
+
+struct HeldPiece {
+    piece: Piece,
+    is_closed: bool,
 }
 
 impl<'a, 'b> Log<'a, 'b> {
@@ -47,9 +53,13 @@ impl<'a, 'b> Log<'a, 'b> {
         Self { emit, held: None, shapes: HashSet::new() }
     }
 
-    /// `is_closed` where its text ends as a whole value does, in a quote.
+    /// Adds a piece. `is_closed` says that its text ends in a quote, as a whole value does.
     pub fn add(&mut self, piece: Piece, is_closed: bool) -> Result<(), Fault> {
-        let Some((earlier, _)) = self.held.replace((piece, is_closed)) else { return Ok(()) };
+        let Some(HeldPiece { piece: earlier, .. }) =
+            self.held.replace(HeldPiece { piece, is_closed })
+        else {
+            return Ok(());
+        };
         if let Piece::Record(Raw { body: Body::Fields(fields), .. }) = &earlier {
             self.shapes.insert(shape(fields));
         }
@@ -57,8 +67,8 @@ impl<'a, 'b> Log<'a, 'b> {
     }
 
     pub fn finish(self, has_line_end: bool) -> Result<(), Fault> {
-        let Some((mut last, is_closed)) = self.held else { return Ok(()) };
-        let mut doubt = None;
+        let Some(HeldPiece { piece: mut last, is_closed }) = self.held else { return Ok(()) };
+        let mut notice = None;
         if let Piece::Record(Raw { body: Body::Fields(fields), line, may_be_cut, .. }) = &mut last {
             let message = fields
                 .get("message")
@@ -68,17 +78,24 @@ impl<'a, 'b> Log<'a, 'b> {
             *may_be_cut = !has_line_end && !LAST_WORDS.iter().any(|words| message.contains(words));
             let ends_in_score = fields.values().next_back().is_some_and(|value| value.is_number());
             let looks_whole = is_closed || ends_in_score || self.shapes.contains(&shape(fields));
-            doubt = may_be_cut.then(|| match looks_whole {
-                true => Piece::Warning("its last line has no line end, and is taken to be whole".to_owned()),
-                false => Piece::Unread(format!("its last record, in line {line}, is cut: it has no line end, and does not end as the others do")),
-            });
+            if *may_be_cut && looks_whole {
+                let warning = "its last line has no line end, and is taken to be whole";
+                notice = Some(Piece::Warning(warning.to_owned()));
+            } else if *may_be_cut {
+                notice = Some(Piece::Unread(format!(
+                    "its last record, in line {line}, is cut: it has no line end, and does not end as the others do"
+                )));
+            }
         }
-        [last].into_iter().chain(doubt).try_for_each(self.emit)
+        (self.emit)(last)?;
+        notice.map_or(Ok(()), self.emit)
     }
 }
 
 fn shape(fields: &Object) -> u64 {
     let mut hasher = DefaultHasher::new();
-    fields.keys().for_each(|key| key.hash(&mut hasher));
+    for key in fields.keys() {
+        key.hash(&mut hasher);
+    }
     hasher.finish()
 }

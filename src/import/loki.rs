@@ -1,4 +1,4 @@
-//! LOKI's log, CSV and console output.
+//! Reads LOKI's log, CSV and console output.
 
 use std::sync::LazyLock;
 
@@ -13,7 +13,7 @@ use super::{
 use crate::read::{Error, Fault, Input, MAX_RECORD_MIB, Object, for_each_line, pattern};
 
 const STATUS_MODULES: [&str; 3] = ["init", "results", "pesieve"];
-/// Without a module, the banner and the totals are told by how they start.
+/// How the banner and the totals start. They are recognised by this in a line that has no module.
 const STATUS_MESSAGES: [&str; 8] = [
     "Starting Loki",
     "Finished LOKI",
@@ -28,13 +28,13 @@ const STATUS_MESSAGES: [&str; 8] = [
 static LOG_LINE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(\d{8}T[\d:]{8}Z|[A-Z][a-z]{2} +\d+ [\d:]{8}) (\S+) LOKI: (\w+): ?")
 });
-/// Nothing is quoted, so only the first commas divide.
+/// Matches the start of a CSV line. LOKI quotes nothing, so only the first commas divide cells.
 static CSV_LINE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^(\d{8}T[\d:]{8}Z),([^,]*),([A-Z]+),(?:([A-Za-z]+),)?"));
 static CONSOLE_LINE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^\[(ALERT|WARNING|NOTICE|INFO|ERROR|DEBUG|RESULT)\] ?"));
 /// Colours, and a memory address that LOKI prints by mistake and that differs between runs.
-static LITTER: LazyLock<Regex> =
+static NOISE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\x1b\[[\d;]*m| / <filter object at 0x[0-9a-fA-F]+>"));
 
 pub fn is_log(head: &str) -> bool {
@@ -49,7 +49,7 @@ pub fn is_console(head: &str) -> bool {
 }
 
 fn has_line(head: &str, start: &Regex, within: usize) -> bool {
-    head.lines().take(within).any(|line| start.is_match(LITTER.replace_all(line, "").trim()))
+    head.lines().take(within).any(|line| start.is_match(NOISE.replace_all(line, "").trim()))
 }
 
 pub fn read_log(input: &Input, emit: &mut Emit) -> Result<(), Error> {
@@ -61,7 +61,8 @@ pub fn read_log(input: &Input, emit: &mut Emit) -> Result<(), Error> {
     }
 }
 
-/// A spreadsheet splits a message at its commas, quotes the parts, and fills each row up with empty cells.
+/// The separator of a CSV log that a spreadsheet saved again. A spreadsheet splits a message at its
+/// commas, quotes the parts, and fills each row up with empty cells.
 fn separator_if_saved_again(head: &str) -> Option<u8> {
     let lines = || head.lines().take(20).filter(|line| !line.trim().is_empty());
     (*b",;\t").into_iter().find(|separator| {
@@ -88,46 +89,67 @@ fn as_loki_wrote(line: &str, separator: u8) -> String {
 }
 
 fn parse_line(line: &str) -> Option<Result<Object, String>> {
-    let line = LITTER.replace_all(line, "");
+    let line = NOISE.replace_all(line, "");
     let start = LOG_LINE.captures(&line).or_else(|| CSV_LINE.captures(&line))?;
     let mut fields = object(json!({"time": start[1], "hostname": start[2], "level": start[3]}));
-    fields.extend(start.get(4).map(|module| ("module".to_owned(), module.as_str().into())));
+    if let Some(module) = start.get(4) {
+        fields.insert("module".to_owned(), module.as_str().into());
+    }
     let message = &line[start[0].len()..];
     if !message.starts_with("MODULE: ") {
         // An empty module keeps a `MODULE: Init` in a file's name from passing for the real one.
         fields.entry("module").or_insert("".into());
     }
-    Some(key_values::parse(message, &mut fields).map(|()| fields))
+    Some(key_values::parse(message, fields))
+}
+
+/// A record of the console's output, whose message may go on in the next line.
+struct ConsoleRecord {
+    first_line: usize,
+    level: String,
+    message: String,
+}
+
+impl ConsoleRecord {
+    fn finish(self) -> Piece {
+        let fields = object(json!({"level": self.level, "module": ""}));
+        match key_values::parse(self.message.trim(), fields) {
+            Ok(fields) => Piece::fields(Ok((self.first_line, fields))),
+            Err(cause) => Piece::Bad(Fault::new(self.first_line, cause)),
+        }
+    }
 }
 
 /// On the console a record runs over several lines, and the banner comes before the first.
 pub fn read_console(input: &Input, emit: &mut Emit) -> Result<(), Error> {
-    let mut open: Option<(usize, String, String)> = None;
-    let finished = |(line, level, message): (usize, String, String)| {
-        let mut fields = object(json!({"level": level, "module": ""}));
-        let parsed = key_values::parse(message.trim(), &mut fields);
-        Piece::fields(parsed.map(|()| (line, fields)).map_err(|cause| Fault::new(line, cause)))
-    };
+    let mut open: Option<ConsoleRecord> = None;
     let mut log = log::Log::new(emit);
     let read = for_each_line(input.text()?, |line| {
         let (number, line) = match line {
-            Ok((number, line)) => (number, LITTER.replace_all(line, "")),
+            Ok((number, line)) => (number, NOISE.replace_all(line, "")),
             Err(fault) => return log.add(Piece::Bad(fault), false),
         };
         if let Some(start) = CONSOLE_LINE.captures(&line) {
-            let next = (number, start[1].to_owned(), line[start[0].len()..].to_owned());
-            return open.replace(next).map_or(Ok(()), |record| log.add(finished(record), false));
-        }
-        if let Some((first, _, message)) = &mut open {
-            message.extend([" ", &line]);
-            if message.len() > MAX_RECORD_MIB << 20 {
-                return Err(Fault::too_large(*first));
+            let next = ConsoleRecord {
+                first_line: number,
+                level: start[1].to_owned(),
+                message: line[start[0].len()..].to_owned(),
+            };
+            if let Some(record) = open.replace(next) {
+                log.add(record.finish(), false)?;
+            }
+        } else if let Some(record) = &mut open {
+            record.message.extend([" ", &line]);
+            if record.message.len() > MAX_RECORD_MIB << 20 {
+                return Err(Fault::too_large(record.first_line));
             }
         }
         Ok(())
     });
     read.and_then(|ended| {
-        open.map_or(Ok(()), |record| log.add(finished(record), false))?;
+        if let Some(record) = open {
+            log.add(record.finish(), false)?;
+        }
         log.finish(ended)
     })
     .map_err(|fault| fault.in_file(input))

@@ -1,5 +1,12 @@
-//! Reports and exports to findings: `importers/` describes each source, and a file here that is
-//! named after one holds only the code for what its description cannot say.
+//! Turns scanners' reports and SIEMs' exports into findings.
+//!
+//! A `Selection` names the files, and its `ImportOptions` say how to read them. For each file,
+//! `Format` detects which `Description` of a source fits and where the records lie. The `Importer`
+//! then reads the records, has a `Converter` make a finding of each, and counts what the file held
+//! in an `Intake`. A `Joiner` adds labels from another file.
+//!
+//! The descriptions are the TOML files in `importers/`. A file here that is named after a source
+//! holds its `Hook`: the code for what the description cannot say.
 
 mod chainsaw;
 mod code;
@@ -70,16 +77,16 @@ pub use projects::{ProjectSelection, read_reference, read_scans};
 pub use selection::{Selected, Selection, read};
 pub use sources::{open as open_importer, parse_levels};
 
-/// The object that a record gains when it goes back with its decision.
+/// The key of the object that a record gains when it is exported with airgauge's decision.
 pub const ANNOTATION: &str = "airgauge";
 
 #[derive(Clone, Debug, Default)]
 pub struct ImportOptions {
     /// Read any JSON or CSV as one finding for each record, whatever it looks like.
     pub generic: bool,
-    /// The one description to read with.
+    /// The only description to read with, in place of the bundled ones.
     pub importer: Option<Arc<Description>>,
-    /// The path of the list that holds the records, or `.` for none.
+    /// The path of the list that holds the records, or `.` if they lie in no list.
     pub records: Option<String>,
     pub id_field: Option<String>,
     pub label_field: Option<String>,
@@ -88,7 +95,7 @@ pub struct ImportOptions {
     pub drop_fields: Vec<String>,
     /// Fields to show although their names suggest that they give the answer away.
     pub keep_fields: Vec<String>,
-    /// What nearly gave the label when a policy was made.
+    /// The fields that nearly gave the label when a policy was made.
     pub leaks: Vec<String>,
     pub label_map: LabelMap,
     /// The source tree that a code scanner's paths lie in.
@@ -96,14 +103,15 @@ pub struct ImportOptions {
     pub skip_bad: bool,
     /// Whether a finding carries the whole record that it was made from.
     pub keep_records: bool,
-    /// Whether these are a policy's: then a suite stays a suite, and a field may be absent.
+    /// Whether the options come from a policy. Then a suite is still read as a suite, and a named
+    /// field may be absent.
     pub follows_policy: bool,
     /// Whether the label's field is only kept from the model, and its words are not read.
     pub ignores_label: bool,
 }
 
 impl ImportOptions {
-    fn recipe(&self, own_words: &LabelMap) -> Recipe {
+    fn recipe(&self, team_words: &LabelMap) -> Recipe {
         let named = |role| self.fields.paths(role).first().cloned();
         Recipe {
             generic: self.generic,
@@ -116,8 +124,8 @@ impl ImportOptions {
             importer: self
                 .importer
                 .as_ref()
-                .map(|own| (own.key.clone(), digest::of_bytes(&own.text))),
-            label_map: own_words.0.clone(),
+                .map(|importer| (importer.key.clone(), digest::of_bytes(&importer.text))),
+            label_map: team_words.0.clone(),
             leaks: self.leaks.clone(),
             rule_field: named(Role::Rule),
             level_field: named(Role::Level),
@@ -129,9 +137,9 @@ impl ImportOptions {
 
     /// Takes from the recipe whatever the user did not give.
     pub fn follow(&mut self, recipe: Recipe) -> Result<(), Error> {
-        fn fill(given: &mut Vec<String>, own: impl IntoIterator<Item = String>) {
+        fn fill(given: &mut Vec<String>, stored: impl IntoIterator<Item = String>) {
             if given.is_empty() {
-                given.extend(own);
+                given.extend(stored);
             }
         }
         self.follows_policy = true;
@@ -152,7 +160,9 @@ impl ImportOptions {
         self.records = self.records.take().or(recipe.records);
         self.label_map.0.extend(recipe.label_map);
         self.leaks = recipe.leaks;
-        if let (None, Some((name, _))) = (&self.importer, recipe.importer) {
+        if self.importer.is_none()
+            && let Some((name, _)) = recipe.importer
+        {
             self.importer = Some(open_importer(name.as_ref())?);
         }
         Ok(())
@@ -163,20 +173,21 @@ impl ImportOptions {
 #[derive(Debug, Default, Serialize)]
 pub struct Intake {
     pub file: String,
-    /// `None` for a file in a folder that is no report.
+    /// The name of the format. It is `None` for a file in a folder that is no report.
     pub format: Option<String>,
-    /// Why it is none.
+    /// Why the file was not taken for a report.
     #[serde(skip)]
     pub passed_over: Option<String>,
     pub importer: Option<Used>,
-    /// The lists that held the records, and where in a record the alert lay.
+    /// The paths of the lists that held the records.
     pub lists: Vec<String>,
+    /// The path from a record to the alert that it wraps.
     pub wrapper: Option<String>,
     pub records: usize,
     pub findings: usize,
     /// Status lines, inventory and other records that report nothing.
     pub not_findings: usize,
-    /// Further rows of alerts that have several.
+    /// The rows after the first, of alerts that have several.
     pub updates: usize,
     pub bad: usize,
     /// The place and the cause of the first bad records.
@@ -191,13 +202,14 @@ pub struct Intake {
     pub withheld: BTreeSet<String>,
     /// The source's words whose meaning is the site's choice, and what each was taken for.
     pub assumed: BTreeMap<String, Option<Class>>,
-    /// What stood where a label does, and gave none.
+    /// The texts in label fields that gave no label.
     pub unknown_labels: BTreeSet<String>,
     /// Findings whose label was not taken, since it is airgauge's own verdict.
     pub closed_by_airgauge: usize,
     /// Findings whose file `--source` does not hold.
     pub without_code: usize,
-    /// The roles that a flag names and, for generic records, all four.
+    /// Where the findings' values came from, for each role that a flag names. Generic records have
+    /// all four roles here.
     pub fields: BTreeMap<Role, Coverage>,
     pub warnings: Vec<String>,
 }

@@ -1,35 +1,40 @@
-//! Fields by their dotted paths, in any letter case. A key may hold dots itself.
+//! Finds and removes fields by their dotted paths, in any letter case. A key may hold dots itself.
 
 use serde_json::Value;
 
-use super::evidence::is_blank;
+use super::evidence::{is_blank, objects_in};
 use crate::read::Object;
 
 /// What is left of a path once a key is taken from its start.
 #[inline]
 pub fn after<'a>(path: &'a str, key: &str) -> Option<&'a str> {
     let ends_here = path.as_bytes().get(key.len()).is_none_or(|next| *next == b'.');
-    let (start, rest) = ends_here.then(|| path.split_at_checked(key.len()))??;
+    if !ends_here {
+        return None;
+    }
+    let (start, rest) = path.split_at_checked(key.len())?;
     start.eq_ignore_ascii_case(key).then(|| rest.get(1..).unwrap_or_default())
 }
 
 /// Whether a pattern names the field or one that holds it. A last `*` stands for any ending.
 pub fn covers(pattern: &str, path: &str) -> bool {
     match pattern.strip_suffix('*') {
-        Some(start) => path.get(..start.len()).is_some_and(|own| own.eq_ignore_ascii_case(start)),
+        Some(start) => path.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start)),
         None => after(path, pattern).is_some(),
     }
 }
 
-/// Whether a field that the user names by its key, or by the end of its path, is this one.
+/// Whether a name that the user gives, which is a key or the end of a path, means the field at
+/// `path`.
 pub fn is_named(name: &str, path: &str) -> bool {
     let parts = path.len().checked_sub(name.len()).and_then(|at| path.split_at_checked(at));
-    parts.is_some_and(|(above, own)| {
-        own.eq_ignore_ascii_case(name) && (above.is_empty() || above.ends_with('.'))
+    parts.is_some_and(|(above, ending)| {
+        ending.eq_ignore_ascii_case(name) && (above.is_empty() || above.ends_with('.'))
     })
 }
 
-/// The value, unless it is blank. In a list, a number picks an item, and a name the first that has it.
+/// The value at a path, unless it is blank. In a list, a number picks an item, and a name picks the
+/// first item that has it.
 pub fn find<'a>(object: &'a Object, path: &str) -> Option<&'a Value> {
     Lookup { takes_blank: false, minds_case: false }.find(object, path)
 }
@@ -45,7 +50,10 @@ impl Lookup {
 
     pub fn find<'a>(self, object: &'a Object, path: &str) -> Option<&'a Value> {
         object.iter().find_map(|(key, value)| {
-            let rest = after(path, key).filter(|_| !self.minds_case || path.starts_with(key))?;
+            let rest = after(path, key)?;
+            if self.minds_case && !path.starts_with(key) {
+                return None;
+            }
             self.find_inside(value, rest)
         })
     }
@@ -66,7 +74,8 @@ impl Lookup {
     }
 }
 
-/// The same from any object within, as well as from this one.
+/// The value at a path that starts in this object or in any object within it. The value may be
+/// blank.
 pub fn find_anywhere<'a>(object: &'a Object, path: &str) -> Option<&'a Value> {
     fn within<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
         match value {
@@ -75,16 +84,8 @@ pub fn find_anywhere<'a>(object: &'a Object, path: &str) -> Option<&'a Value> {
             _ => None,
         }
     }
-    let own = Lookup::PRESENT.find(object, path);
-    own.or_else(|| object.values().find_map(|value| within(value, path)))
-}
-
-pub fn objects_in(value: &mut Value, visit: &mut dyn FnMut(&mut Object)) {
-    match value {
-        Value::Object(object) => visit(object),
-        Value::Array(items) => items.iter_mut().for_each(|item| objects_in(item, visit)),
-        _ => {}
-    }
+    let at_top = Lookup::PRESENT.find(object, path);
+    at_top.or_else(|| object.values().find_map(|value| within(value, path)))
 }
 
 /// Removes a field from every object on its path.
@@ -95,7 +96,11 @@ pub fn remove(object: &mut Object, path: &str) -> Option<Value> {
     let mut removed = None;
     for (key, value) in object {
         let Some(rest) = after(path, key) else { continue };
-        objects_in(value, &mut |inner| removed = remove(inner, rest).or(removed.take()));
+        objects_in(value, &mut |inner| {
+            if let Some(value) = remove(inner, rest) {
+                removed = Some(value);
+            }
+        });
     }
     removed
 }

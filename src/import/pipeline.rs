@@ -1,4 +1,5 @@
-//! Reads a file on one thread, converts its records on all, and hands them over in order.
+//! Reads a file on one thread, converts its records on all cores, and hands the findings over in
+//! order.
 
 use std::{collections::BTreeSet, sync::mpsc};
 
@@ -30,7 +31,7 @@ const MOST_LISTED: usize = 100;
 /// A finding on its way out of a file.
 pub struct Arrival {
     pub finding: Finding,
-    /// It takes the place of an earlier finding that had the same.
+    /// The key of the finding's alert. The finding replaces an earlier one that had the same key.
     pub key: Option<u64>,
     pub may_have_label: bool,
 }
@@ -70,7 +71,7 @@ impl<'a> Importer<'a> {
         self.met_label_field
     }
 
-    /// A file of no known format is an error, unless it merely lay in a folder.
+    /// Imports one file. A file of no known format is an error, unless it merely lay in a folder.
     pub fn import(
         &mut self,
         input: &Input,
@@ -101,12 +102,13 @@ impl<'a> Importer<'a> {
 
         let Self { options, source, ids, updates, dropped, met_label_field } = self;
         let file = input.name.to_string_lossy();
-        let own_words = &if holds_labels { options.label_map.clone() } else { LabelMap::default() };
-        let recipe = &serde_json::json!(options.recipe(own_words));
+        let team_words =
+            &if holds_labels { options.label_map.clone() } else { LabelMap::default() };
+        let recipe = &serde_json::json!(options.recipe(team_words));
         let converter = Converter {
             options,
             recipe,
-            own_words,
+            team_words,
             source: source.as_ref(),
             format: &format,
             file: &file,
@@ -123,7 +125,10 @@ impl<'a> Importer<'a> {
                         imported.identify(ids, updates, &mut intake)
                     }
                     Converted::Refused(fault) => return Err(fault.in_file(input)),
-                    other => other.count(&mut intake).map(|()| None),
+                    other => match other.count(&mut intake) {
+                        Ok(()) => continue,
+                        Err(fault) => Err(fault),
+                    },
                 };
                 match outcome {
                     Ok(None) => {}
@@ -159,41 +164,46 @@ fn skip(
 }
 
 impl Imported<'_> {
-    /// `None` for a row that a later one has outdated.
+    /// Settles the finding's id, counts it, and returns it with its alert's key. Returns `None` for
+    /// a row that a later one has outdated.
     fn identify(
         mut self,
         ids: &mut Occurrences,
         updates: &mut Updates,
         intake: &mut Intake,
     ) -> Result<Option<(Finding, Option<u64>)>, Fault> {
-        let (id, key) = (&self.finding.label.id, self.version.map(|version| version.key));
-        let own = self.finding.other.get("source").and_then(|source| source["id"].as_str());
-        let shown = own.filter(|_| self.content.is_some()).unwrap_or(id);
+        let id = &self.finding.label.id;
+        let key = self.version.map(|version| version.key);
+        let source_id = self.finding.other.get("source").and_then(|source| source["id"].as_str());
+        let shown = if self.content.is_some() { source_id.unwrap_or(id) } else { id };
         let repeated = |cause| {
             Fault::new(
                 self.line,
                 format!("the id {:?} is that of an earlier finding{cause}", excerpt(shown)),
             )
         };
-        let row = self
-            .version
-            .map_or(Ok(Row::First), |version| updates.place(version))
-            .map_err(repeated)?;
+        let row = match self.version {
+            Some(version) => updates.place(version).map_err(repeated)?,
+            None => Row::First,
+        };
         let occurrence = match row {
             Row::First => ids.count(self.content.unwrap_or_else(|| digest::lot(0, id))),
             Row::Later | Row::Earlier => 1,
         };
-        match (occurrence, self.content) {
-            (1, _) => {}
-            (_, None) => return Err(repeated("")),
-            _ => self.finding.label.id += &format!("-{occurrence}"),
+        if occurrence > 1 {
+            if self.content.is_none() {
+                return Err(repeated(""));
+            }
+            self.finding.label.id += &format!("-{occurrence}");
         }
         if intake.withheld.len() < MOST_LISTED {
             intake.withheld.extend(self.withheld);
         }
         match self.remark {
             Some(Remark::ClosedByAirgauge) => intake.closed_by_airgauge += 1,
-            Some(Remark::Assumed(word, class)) => drop(intake.assumed.insert(word, class)),
+            Some(Remark::Assumed(word, class)) => {
+                intake.assumed.insert(word, class);
+            }
             Some(Remark::Unknown(text) | Remark::Conflicting(text))
                 if intake.unknown_labels.len() < MOST_LISTED =>
             {
@@ -243,7 +253,8 @@ impl Converted<'_> {
 }
 
 impl<'a> Converter<'a> {
-    /// Stops when `send` says that nobody listens.
+    /// Reads and converts a file's records in batches. It stops when `send` says that nobody
+    /// listens.
     fn read(&self, input: &Input, send: impl Fn(Vec<Converted<'a>>) -> bool) -> Result<(), Error> {
         let flush = |batch: Vec<(usize, Piece)>| {
             let convert = |(index, piece)| match piece {
@@ -254,7 +265,9 @@ impl<'a> Converter<'a> {
             };
             send(batch.into_par_iter().with_min_len(16).map(convert).collect())
         };
-        let (mut batch, mut bytes, mut records) = (Vec::new(), 0, 0);
+        let mut batch = Vec::new();
+        let mut bytes = 0;
+        let mut records = 0;
         let read = self.format.read(input, &mut |piece| {
             let is_record = matches!(piece, Piece::Record(_) | Piece::Bad(_));
             bytes += match &piece {

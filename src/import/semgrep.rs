@@ -1,11 +1,12 @@
-//! Semgrep's own JSON.
+//! Reads Semgrep's own JSON, and makes the evidence of its results.
 
 use serde_json::{Value, json};
 
 use super::{
-    code::{Place, Sign, cwes_in, line_number},
+    code::{Fingerprint, cwes_in, line_number},
     draft::{Context, Draft, Emit, Piece, Reading},
     evidence::object,
+    source_tree::Place,
 };
 use crate::{
     read::{Cursor, Error, Input, Object, scalar_text},
@@ -14,10 +15,8 @@ use crate::{
 
 pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
     let result = Value::from(result);
-    let (rule, extra) = (
-        scalar_text(&result["check_id"]).ok_or("a Semgrep result needs \"check_id\"")?,
-        &result["extra"],
-    );
+    let rule = scalar_text(&result["check_id"]).ok_or("a Semgrep result needs \"check_id\"")?;
+    let extra = &result["extra"];
     let level = scalar_text(&extra["severity"]).unwrap_or_default();
     let cwes = cwes_in(&extra["metadata"]["cwe"]);
     let mut draft = Draft {
@@ -39,8 +38,8 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
         snippet,
         base: None,
     };
-    draft.sign = extra["fingerprint"].as_str().and_then(Sign::of_scanner);
-    place.describe(context.source, &mut draft);
+    draft.fingerprint = extra["fingerprint"].as_str().and_then(Fingerprint::of_scanner);
+    draft.add_place(place, context.source);
     draft.into()
 }
 
@@ -51,19 +50,18 @@ pub fn read(input: &Input, emit: &mut Emit) -> Result<(), Error> {
             "results" => {
                 cursor.items(|cursor| emit(Piece::json(Ok(cursor.value()?), None))).map(drop)
             }
-            "errors" => cursor
-                .items(|cursor| {
+            "errors" => {
+                cursor.items(|cursor| {
                     let error = cursor.parsed()?;
-                    let cause = excerpt(
-                        error["message"]
-                            .as_str()
-                            .or(error["long_msg"].as_str())
-                            .unwrap_or("an error"),
-                    );
-                    fatal = fatal.take().or((error["level"] == "error").then(|| cause.clone()));
+                    let message = error["message"].as_str().or(error["long_msg"].as_str());
+                    let cause = excerpt(message.unwrap_or("an error"));
+                    if fatal.is_none() && error["level"] == "error" {
+                        fatal = Some(cause.clone());
+                    }
                     emit(Piece::ScanError(cause))
-                })
-                .map(drop),
+                })?;
+                Ok(())
+            }
             _ => cursor.skip(),
         })?;
         fatal.map_or(Ok(()), |cause| emit(Piece::ScanFailed(cause)))

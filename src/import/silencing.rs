@@ -1,6 +1,8 @@
-//! A comment that silences a scanner tells what a person decided, and often why.
+//! Takes the comments that silence a scanner out of code, since they tell what a person decided,
+//! and often why.
 //!
-//! It is taken out only where it cannot be part of a string, or an attacker could hide code behind one.
+//! A comment is taken out only where it cannot be part of a string. Otherwise an attacker could
+//! hide code behind one.
 
 use std::sync::LazyLock;
 
@@ -24,15 +26,16 @@ static ENCLOSED: LazyLock<Regex> = LazyLock::new(|| {
     ))
 });
 
-/// Every line keeps its number.
+/// Removes the silencing comments from code. Every line keeps its number.
 pub fn without_silencing(code: &str) -> String {
     let code = ENCLOSED.replace_all(code, |found: &Captures| {
         let start = found.get_match().start();
         let near = &code[code.floor_char_boundary(start.saturating_sub(MAX_LINE_BYTES + 4))..start];
         let before = near.rsplit('\n').next().unwrap_or_default();
-        match is_in_string(before) {
-            true => found[0].to_owned(),
-            false => "\n".repeat(found[0].matches('\n').count()),
+        if is_in_string(before) {
+            found[0].to_owned()
+        } else {
+            "\n".repeat(found[0].matches('\n').count())
         }
     });
     if !MARK.is_match(&code) {
@@ -64,18 +67,25 @@ fn without_comment(line: &str) -> String {
     }
 }
 
-/// Whether the start of a line leaves a quote open. One too long to judge quickly is taken to.
+/// Whether the start of a line leaves a quote open. A start that is too long to judge quickly
+/// counts as open.
 fn is_in_string(start: &str) -> bool {
-    let (mut open, mut signs) = (None, start.chars());
-    while let Some(sign) = signs.next().filter(|_| start.len() <= MAX_LINE_BYTES) {
-        match (sign, open) {
-            ('\\', _) => drop(signs.next()),
-            ('"' | '\'' | '`', None) => open = Some(sign),
-            _ if open == Some(sign) => open = None,
+    if start.len() > MAX_LINE_BYTES {
+        return true;
+    }
+    let mut open = None;
+    let mut characters = start.chars();
+    while let Some(character) = characters.next() {
+        match (character, open) {
+            ('\\', _) => {
+                characters.next();
+            }
+            ('"' | '\'' | '`', None) => open = Some(character),
+            _ if open == Some(character) => open = None,
             _ => {}
         }
     }
-    open.is_some() || start.len() > MAX_LINE_BYTES
+    open.is_some()
 }
 
 #[cfg(test)]

@@ -1,4 +1,5 @@
-//! The folder of `--source`. Nothing outside it is read, whatever a report's paths say.
+//! Quotes a finding's code from the folder of `--source`. Nothing outside that folder is read,
+//! whatever a report's paths say.
 
 use std::{
     collections::HashMap,
@@ -8,7 +9,7 @@ use std::{
 
 use ignore::WalkBuilder;
 
-use super::{code::Place, silencing::without_silencing};
+use super::silencing::without_silencing;
 use crate::{
     project::{
         Files, Scope, repository_of,
@@ -21,15 +22,40 @@ use crate::{
 const MAX_REGION_LINES: usize = 30;
 const MAX_LINE_CHARACTERS: usize = 240;
 const MAX_FILE_MIB: u64 = 16;
-/// A report's results come file by file, so a few serve.
+/// A report's results come file by file, so a cache of a few files is enough.
 const FILES_KEPT: usize = 16;
+
+/// Where a finding is, as its report says.
+#[derive(Default)]
+pub struct Place {
+    pub file: Option<String>,
+    /// The absolute folder in which the report says that the file's path starts.
+    pub base: Option<String>,
+    pub first_line: Option<usize>,
+    pub last_line: Option<usize>,
+    pub column: Option<usize>,
+    /// The code that the report itself quotes.
+    pub snippet: Option<String>,
+}
+
+impl Place {
+    pub fn has_file_and_line(&self) -> bool {
+        self.file.is_some() && self.first_line.is_some()
+    }
+
+    /// The report's snippet, without the comments that silence a scanner.
+    pub fn shown_snippet(&self) -> Option<String> {
+        let snippet = self.snippet.as_ref()?;
+        Some(without_silencing(snippet).trim().to_owned())
+    }
+}
 
 pub struct SourceTree {
     folder: PathBuf,
-    /// That of the repository, or else the folder.
+    /// The root of the repository that holds the folder, or else the folder itself.
     root: PathBuf,
     files: OnceLock<Files>,
-    read: Mutex<HashMap<PathBuf, Arc<Code>>>,
+    cache: Mutex<HashMap<PathBuf, Arc<Code>>>,
 }
 
 struct Code {
@@ -41,8 +67,9 @@ pub struct Quote {
     /// Numbered lines, of which the region's are marked with `>`.
     pub text: String,
     pub is_cut: bool,
-    /// The flagged line and its function's first, unless another line has the same.
-    pub sign: Option<String>,
+    /// The flagged line and its function's first line. It is `None` if another line of the file
+    /// gives the same text.
+    pub fingerprint: Option<String>,
 }
 
 impl SourceTree {
@@ -55,10 +82,11 @@ impl SourceTree {
             return Err(Error::in_file(given, "--source needs a build with the feature syntax"));
         }
         let root = repository_of(&folder).unwrap_or(&folder).to_owned();
-        Ok(Self { folder, root, files: OnceLock::new(), read: Mutex::default() })
+        Ok(Self { folder, root, files: OnceLock::new(), cache: Mutex::default() })
     }
 
-    /// The names of the repository's other files are needed too, to tell a path that means one of them.
+    /// Lists the files of the folder and of the repository around it. The repository's other files
+    /// are needed to recognise a path that means one of them.
     fn list(&self) -> Files {
         let mut around = WalkBuilder::new(&self.root);
         around.git_global(false).hidden(false);
@@ -85,17 +113,18 @@ impl SourceTree {
             base => {
                 match self.files.get_or_init(|| self.list()).find_from(base.as_deref(), written) {
                     Ok(file) => self.root.join(file),
-                    Err(_) => Some(self.folder.join(written))
-                        .filter(|_| written.contains("node_modules"))?,
+                    // The list of files leaves dependencies out.
+                    Err(_) if written.contains("node_modules") => self.folder.join(written),
+                    Err(_) => return None,
                 }
             }
         };
         // Resolving first settles both `..` and symbolic links.
-        let path = path
-            .canonicalize()
-            .ok()
-            .filter(|path| path.starts_with(&self.folder) && path.is_file())?;
-        if let Some(code) = self.read.lock().ok()?.get(&path) {
+        let path = path.canonicalize().ok()?;
+        if !path.starts_with(&self.folder) || !path.is_file() {
+            return None;
+        }
+        if let Some(code) = self.cache.lock().ok()?.get(&path) {
             return Some(code.clone());
         }
         let text = text_of(&read_bytes(&path, MAX_FILE_MIB).ok()?);
@@ -103,11 +132,11 @@ impl SourceTree {
             functions: Functions::of(&path.to_string_lossy(), &text),
             lines: text.split_terminator('\n').map(String::from).collect(),
         });
-        let mut read = self.read.lock().ok()?;
-        if read.len() >= FILES_KEPT {
-            read.clear();
+        let mut cache = self.cache.lock().ok()?;
+        if cache.len() >= FILES_KEPT {
+            cache.clear();
         }
-        Some(read.entry(path).or_insert(code).clone())
+        Some(cache.entry(path).or_insert(code).clone())
     }
 
     /// The first line of a place.
@@ -117,14 +146,18 @@ impl SourceTree {
         Some(shown(&line, line.len() - line.trim_start().len(), place.column))
     }
 
-    /// A region inside its function.
+    /// Quotes the lines of a place, with the function around them.
     pub fn quote(&self, place: &Place) -> Option<Quote> {
-        let (code, first) = (self.code(place)?, place.first_line?);
-        code.lines.get(first.checked_sub(1)?)?;
+        let code = self.code(place)?;
+        let first = place.first_line?;
+        if !(1..=code.lines.len()).contains(&first) {
+            return None;
+        }
         let last = place.last_line.unwrap_or(first).max(first);
         let [from, to] = [first, last.min(first + MAX_REGION_LINES)]
             .map(|line| code.functions.context(line, LONG_FUNCTION));
-        let (start, end) = (from.start, from.end.max(to.end).min(code.lines.len() + 1));
+        let start = from.start;
+        let end = from.end.max(to.end).min(code.lines.len() + 1);
         let window = without_silencing(&code.lines[start - 1..end - 1].join("\n"));
         let lines = Vec::from_iter(
             (start..).zip(window.split('\n')).filter(|(_, line)| !line.trim().is_empty()),
@@ -133,32 +166,30 @@ impl SourceTree {
             lines.iter().map(|(_, line)| line.len() - line.trim_ascii_start().len()).min()?;
         let numbered = |(number, line): &(usize, &str)| {
             let mark = if (first..=last).contains(number) { '>' } else { ':' };
-            format!(
-                "{number}{mark} {}",
-                shown(line, indent, place.column.filter(|_| *number == first))
-            )
+            let column = if *number == first { place.column } else { None };
+            format!("{number}{mark} {}", shown(line, indent, column))
         };
         Some(Quote {
             text: Vec::from_iter(lines.iter().map(numbered)).join("\n"),
             is_cut: last.min(code.lines.len()) >= end,
-            sign: code.sign(first),
+            fingerprint: code.fingerprint(first),
         })
     }
 }
 
 impl Code {
-    fn sign(&self, number: usize) -> Option<String> {
+    fn fingerprint(&self, number: usize) -> Option<String> {
         let text = |number: usize| self.lines[number - 1].trim();
         let heading = |number| self.functions.around(number).map(|lines| text(lines.start));
-        let is_twin = |other: usize| {
+        let is_duplicate = |other: usize| {
             other != number && text(other) == text(number) && heading(other) == heading(number)
         };
-        let is_alone = !(1..=self.lines.len()).any(is_twin);
-        is_alone.then(|| format!("{}\n{}", heading(number).unwrap_or_default(), text(number)))
+        let is_unique = !(1..=self.lines.len()).any(is_duplicate);
+        is_unique.then(|| format!("{}\n{}", heading(number).unwrap_or_default(), text(number)))
     }
 }
 
-/// A line without so many bytes of its indent. A long one is cut around its flagged column.
+/// Removes `indent` bytes from the start of a line, and cuts a long line around its flagged column.
 fn shown(line: &str, indent: usize, column: Option<usize>) -> String {
     let text = line[indent..].trim_end();
     let length = text.chars().count();

@@ -1,6 +1,6 @@
-//! The descriptions in `importers/`, and the user's own.
+//! Loads the bundled descriptions in `importers/`, and the user's own.
 //!
-//! Stored labels join on ids, so a released one's `id_prefix` and `hook` stay as they are.
+//! Stored labels join on ids, so a released description keeps its `id_prefix` and its `hook`.
 
 use std::{
     path::Path,
@@ -42,7 +42,7 @@ fn text_of(key: &str) -> Option<&'static str> {
     FILES.get_file(format!("{key}.toml"))?.contents_utf8()
 }
 
-/// A bundled description by its name, or else the file.
+/// Opens the bundled description of this name, or else the file at this path.
 pub fn open(name: &Path) -> Result<Arc<Description>, Error> {
     if let Some(known) = bundled(&name.to_string_lossy()) {
         return Ok(known.clone());
@@ -60,33 +60,35 @@ fn keys() -> String {
 }
 
 fn parse(key: &str, text: &str) -> Result<Description, String> {
-    // By itself first, so that a fault has its line.
-    let mut own: Description = toml::from_str(text).map_err(|error| error.to_string())?;
-    if own.extends.is_some() {
-        own = extended(text)?.try_into().map_err(|error: toml::de::Error| error.to_string())?;
+    // The text is parsed by itself first, so that an error names its line.
+    let mut description: Description = toml::from_str(text).map_err(|error| error.to_string())?;
+    if description.extends.is_some() {
+        description =
+            extended(text)?.try_into().map_err(|error: toml::de::Error| error.to_string())?;
     }
-    if own.name.trim().is_empty() {
+    if description.name.trim().is_empty() {
         return Err("it needs a name, such as name = \"Acme\"".to_owned());
     }
-    (own.key, own.text) = (key.to_owned(), text.to_owned());
-    Ok(own)
+    description.key = key.to_owned();
+    description.text = text.to_owned();
+    Ok(description)
 }
 
 fn extended(text: &str) -> Result<toml::Table, String> {
     use toml::Value::{Array, Table};
 
-    let own: toml::Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
-    let Some(base) = own.get("extends").and_then(toml::Value::as_str) else { return Ok(own) };
+    let table: toml::Table = text.parse().map_err(|error: toml::de::Error| error.to_string())?;
+    let Some(base) = table.get("extends").and_then(toml::Value::as_str) else { return Ok(table) };
     let unknown = || format!("it extends {base:?}, and no bundled importer has that name");
     let mut whole = extended(text_of(base).ok_or_else(unknown)?)?;
     let items = |value| if let Array(items) = value { items } else { vec![value] };
-    for (key, value) in own {
+    for (key, value) in table {
         let merged = match (whole.remove(&key), value) {
-            (Some(Table(base)), Table(own)) => Table(base.into_iter().chain(own).collect()),
-            (Some(base), own) if ADDED_TO.contains(&&*key) => {
-                Array([items(base), items(own)].concat())
+            (Some(Table(base)), Table(added)) => Table(base.into_iter().chain(added).collect()),
+            (Some(base), added) if ADDED_TO.contains(&&*key) => {
+                Array([items(base), items(added)].concat())
             }
-            (_, own) => own,
+            (_, replacement) => replacement,
         };
         whole.insert(key, merged);
     }
@@ -95,6 +97,8 @@ fn extended(text: &str) -> Result<toml::Table, String> {
 
 /// A table of levels as the user wrote it, or the scale of the source that it names.
 pub fn parse_levels(text: &str) -> Result<Levels, String> {
-    let named = bundled(text).filter(|source| !source.levels.is_empty());
-    named.map_or_else(|| text.parse(), |source| Ok(source.levels.clone()))
+    match bundled(text) {
+        Some(source) if !source.levels.is_empty() => Ok(source.levels.clone()),
+        _ => text.parse(),
+    }
 }

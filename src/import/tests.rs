@@ -1,3 +1,5 @@
+//! Tests of importing: each format, ids, named fields, levels and damaged reports.
+
 use std::{fs, path::Path};
 
 use proptest::prelude::*;
@@ -100,7 +102,8 @@ fn every_real_sample_gives_its_count_however_it_is_saved() {
     });
     assert_eq!(reports.clone().count(), 31);
     for row in reports {
-        let (name, count) = (row.split('`').nth(1).unwrap(), row.rsplit("**").nth(1).unwrap());
+        let name = row.split('`').nth(1).unwrap();
+        let count = row.rsplit("**").nth(1).unwrap();
         let (findings, selected) =
             import_path(&folder.join(name), ImportOptions::default()).unwrap();
         assert_eq!(findings.len().to_string(), count, "{name}");
@@ -160,7 +163,8 @@ fn sarif_gives_the_rule_that_fired_its_message_and_its_trace_but_no_suppression(
 #[test]
 fn code_comes_from_inside_the_source_folder_only_and_without_suppressions() {
     let folder = tempfile::tempdir().unwrap();
-    let (source, secret) = (folder.path().join("src"), folder.path().join("secret"));
+    let source = folder.path().join("src");
+    let secret = folder.path().join("secret");
     fs::create_dir(&source).unwrap();
     fs::write(&secret, "password").unwrap();
     fs::write(

@@ -1,4 +1,4 @@
-//! THOR: text, key-value, JSON v1 to v3, and Thunderstorm's answers.
+//! Reads THOR's reports: text, key-value, JSON v1 to v3, and Thunderstorm's answers.
 
 use std::sync::LazyLock;
 
@@ -34,9 +34,9 @@ pub fn read_log(input: &Input, emit: &mut Emit) -> Result<(), Error> {
 fn parse_line(line: &str) -> Option<Result<Object, String>> {
     let (start, [time, host, level]) = LINE.captures(line)?.extract();
     let (host, address) = host.split_once('/').unwrap_or((host, ""));
-    let mut fields =
+    let fields =
         object(json!({"time": time, "hostname": host, "host_ip": address, "level": level}));
-    Some(key_values::parse(&line[start.len()..], &mut fields).map(|()| fields))
+    Some(key_values::parse(&line[start.len()..], fields))
 }
 
 pub fn import(mut record: Object, _: &Context) -> Result<Reading, String> {

@@ -1,4 +1,4 @@
-//! Wazuh's `alerts.json`, and exports from its indexer.
+//! Makes the evidence of an alert in Wazuh's `alerts.json`, or in an export from its indexer.
 
 use serde_json::{Value, json};
 
@@ -8,7 +8,7 @@ use super::{
 };
 use crate::read::{Object, insert_numbered};
 
-const OWN_NOISE: [&str; 7] =
+const NOISE: [&str; 7] =
     ["id", "manager", "cluster", "decoder", "predecoder", "input", "@timestamp"];
 
 pub fn import(mut record: Object, _: &Context) -> Result<Reading, String> {
@@ -32,7 +32,7 @@ pub fn import(mut record: Object, _: &Context) -> Result<Reading, String> {
     if let Some(Value::Object(system)) = windows.and_then(|win| win.get_mut("system")) {
         system.shift_remove("message");
     }
-    for (key, value) in record.into_iter().filter(|(key, _)| !OWN_NOISE.contains(&key.as_str())) {
+    for (key, value) in record.into_iter().filter(|(key, _)| !NOISE.contains(&key.as_str())) {
         insert_numbered(&mut evidence, key, value);
     }
     Draft::of(evidence).into()

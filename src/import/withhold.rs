@@ -21,7 +21,7 @@ use crate::{
 
 const MAX_DECISION_BYTES: usize = 80;
 
-/// These match a value's letters, in lower case.
+/// This pattern and the next two match the letters of a value, in lower case.
 const DECISIONS: &str = "(?:true|false|benign)positive|falsealarm|wontfix|willnotfix|riskaccepted|acceptedrisk|notanissue|notexploitable";
 const STAGES: &str = "new|open|reopened|active|inactive|inprogress|pending|closed|resolved|dismissed|suppressed|escalated|ignored|archived|accepted|confirmed|verified|fixed|mitigated|duplicate|benign|malicious|harmless|reviewed|triaged|acknowledged|rejected";
 const FILLERS: &str = "suspicious|activity|but|expected|incorrect|analytic|alert|logic|inaccurate|data|as|a|marked|likely|not";
@@ -39,17 +39,19 @@ static PHRASE: LazyLock<Regex> =
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 enum Name {
     Plain,
-    /// Such as `status`, where the value tells an HTTP code from a ticket's stage.
+    /// A name such as `status`, where only the value tells an HTTP code from a ticket's stage.
     Stage,
-    /// Detectors use these too, as in a file's `disposition`.
+    /// A name that suggests a decision but that detectors use too, as in a file's `disposition`.
     Suggestive,
+    /// A name that only a person's decision has, such as `analyst_notes`.
     Telling,
 }
 
 impl Name {
     fn of(key: &str) -> Self {
         let mut name = if identity::ignores(key, true) { Self::Suggestive } else { Self::Plain };
-        let (mut earlier, mut buffer) = ("", [0; 16]);
+        let mut earlier = "";
+        let mut buffer = [0; 16];
         for word in words(key) {
             let Some(lower) = buffer.get_mut(..word.len()) else { continue };
             lower.copy_from_slice(word.as_bytes());
@@ -85,7 +87,7 @@ impl Name {
     }
 }
 
-/// Those of `snake_case`, `camelCase`, `a.path` and `Plain words`.
+/// Splits a key into its words, be it `snake_case`, `camelCase`, `a.path` or `Plain words`.
 fn words(key: &str) -> impl Iterator<Item = &str> {
     let is_one_word = |one: &u8, next: &u8| {
         one.is_ascii_alphabetic()
@@ -96,12 +98,18 @@ fn words(key: &str) -> impl Iterator<Item = &str> {
     chunks.filter(|word| word[0].is_ascii_alphabetic()).filter_map(|word| str::from_utf8(word).ok())
 }
 
-/// In lower case, if the text is a few words and nothing else.
+/// The letters of a text in lower case, if the text is a few words and nothing else.
 fn letters<'a>(text: &str, buffer: &'a mut [u8; MAX_DECISION_BYTES]) -> Option<&'a str> {
+    if text.len() > MAX_DECISION_BYTES {
+        return None;
+    }
     let mut length = 0;
-    for byte in (text.len() <= MAX_DECISION_BYTES).then_some(text)?.bytes() {
+    for byte in text.bytes() {
         match byte.to_ascii_lowercase() {
-            letter @ b'a'..=b'z' => (buffer[length], length) = (letter, length + 1),
+            letter @ b'a'..=b'z' => {
+                buffer[length] = letter;
+                length += 1;
+            }
             b' ' | b'_' | b'-' | b',' | b'.' | b':' | b'\'' | b'(' | b')' | b'/' => {}
             _ => return None,
         }
@@ -113,21 +121,23 @@ pub struct Withholding<'a> {
     pub description: &'a Description,
     pub keep: &'a [String],
     pub label_field: Option<&'a str>,
-    pub own_words: &'a LabelMap,
+    pub team_words: &'a LabelMap,
     /// The paths of what was taken out.
     pub withheld: Vec<String>,
 }
 
 impl Withholding<'_> {
-    /// A hook may make an id of what it is given, so it gets none of what ids ignore.
+    /// Removes the keys that ids ignore, since a hook may make an id from what it is given.
     pub fn before_hook(&mut self, record: &mut Object) {
         record.retain(|key, value| {
             let is_lookalike = |path: &String| after(path, key).is_some();
-            let goes = identity::ignores(key, false)
+            let is_withheld = identity::ignores(key, false)
                 && !self.keep.iter().any(|kept| kept.eq_ignore_ascii_case(key))
                 && !(value.is_object() && self.description.lookalikes.iter().any(is_lookalike));
-            self.withheld.extend(goes.then(|| key.clone()));
-            !goes
+            if is_withheld {
+                self.withheld.push(key.clone());
+            }
+            !is_withheld
         });
     }
 
@@ -138,12 +148,14 @@ impl Withholding<'_> {
     fn within(&mut self, object: &mut Object, path: &mut String, above: Name) {
         object.retain(|key, value| {
             let end = path.len();
-            path.extend([
-                if end > 0 { "." } else { "" },
-                key.strip_prefix("_source.").unwrap_or(key),
-            ]);
+            if end > 0 {
+                path.push('.');
+            }
+            path.push_str(key.strip_prefix("_source.").unwrap_or(key));
             let stays = self.field_stays(key, value, path, above);
-            self.withheld.extend((!stays && !is_blank(value)).then(|| path.clone()));
+            if !stays && !is_blank(value) {
+                self.withheld.push(path.clone());
+            }
             path.truncate(end);
             stays
         });
@@ -163,10 +175,11 @@ impl Withholding<'_> {
         let is_label =
             self.label_field.is_some_and(|field| is_named(key, field) || is_named(field, path));
         let name = Name::of(key).max(if is_label { Name::Suggestive } else { Name::Plain });
-        // Such as Suricata's `verdict`, of which only some parts are the engine's.
-        let holds_lookalike =
-            || value.is_object() && source.lookalikes.iter().any(|own| after(own, path).is_some());
-        let goes = match name {
+        // An object may hold a lookalike: only some parts of Suricata's `verdict` are the engine's.
+        let holds_lookalike = || {
+            value.is_object() && source.lookalikes.iter().any(|field| after(field, path).is_some())
+        };
+        let is_withheld = match name {
             _ if source.analysts.cover(path) => true,
             Name::Telling => true,
             Name::Suggestive => {
@@ -175,12 +188,12 @@ impl Withholding<'_> {
             Name::Stage | Name::Plain => false,
         };
         if let Value::String(code) = value
-            && source.code.iter().any(|own| own.eq_ignore_ascii_case(key))
+            && source.code.iter().any(|field| field.eq_ignore_ascii_case(key))
         {
             *code = without_silencing(code);
         }
         // What is in `status: {name: ...}` is a status too.
-        !goes && self.value_stays(value, path, name.max(above))
+        !is_withheld && self.value_stays(value, path, name.max(above))
     }
 
     fn value_stays(&mut self, value: &mut Value, path: &mut String, name: Name) -> bool {
@@ -189,23 +202,27 @@ impl Withholding<'_> {
             Value::Array(items) => {
                 let before = items.len();
                 items.retain_mut(|item| self.value_stays(item, path, name));
-                self.withheld.extend((items.len() < before).then(|| path.clone()));
+                if items.len() < before {
+                    self.withheld.push(path.clone());
+                }
             }
             Value::String(text) => {
-                let is_own = || self.description.is_own_evidence(path);
+                let is_evidence = || self.description.is_own_evidence(path);
                 let mut buffer = [0; MAX_DECISION_BYTES];
                 let letters = letters(text, &mut buffer);
-                let matches = |words: &Regex| letters.is_some_and(|own| words.is_match(own));
+                let matches =
+                    |words: &Regex| letters.is_some_and(|letters| words.is_match(letters));
                 if matches(&DECISION) {
-                    return name == Name::Plain && is_own();
+                    return name == Name::Plain && is_evidence();
                 }
                 if (name != Name::Plain && matches(&STAGE)) || self.is_label_word(text) {
-                    return is_own() || self.description.rates(path);
+                    return is_evidence() || self.description.rates(path);
                 }
-                // Most texts have no v, and finding that out is far quicker.
+                // `PHRASE` needs a v. Most texts have none, and finding that out is far quicker
+                // than the pattern.
                 if text.as_bytes().iter().fold(false, |any, byte| any | (byte | 0x20 == b'v'))
                     && let Cow::Owned(masked) = PHRASE.replace_all(text, "...")
-                    && !is_own()
+                    && !is_evidence()
                 {
                     *text = masked;
                     self.withheld.push(path.clone());
@@ -218,10 +235,10 @@ impl Withholding<'_> {
 
     fn is_label_word(&self, text: &str) -> bool {
         let is_distinct = |word: &str| {
-            word.chars().filter(|sign| sign.is_alphabetic()).count() > 2
+            word.chars().filter(|character| character.is_alphabetic()).count() > 2
                 && !["true", "false", "yes"].contains(&word)
         };
-        let mut words = self.own_words.0.iter().filter(|(_, class)| class.is_some());
+        let mut words = self.team_words.0.iter().filter(|(_, class)| class.is_some());
         words.any(|(word, _)| is_same_word(word, text) && is_distinct(word))
     }
 }

@@ -1,11 +1,11 @@
-//! A record, and the alert in it, which a search hit or a ticket may wrap.
+//! Finds the alert in a record that wraps it, such as a search hit or a ticket.
 
 use serde_json::Value;
 
 use super::{evidence::take_object, paths};
 use crate::read::{Duplicates, Object, parse_object};
 
-/// Splunk's export wraps each row, and has rows that hold none.
+/// The key under which Splunk's export wraps each row. Some of its records hold no row.
 pub const SPLUNK_ROW: &str = "result";
 
 pub fn is_splunk_row(record: &Object) -> bool {
@@ -14,7 +14,7 @@ pub fn is_splunk_row(record: &Object) -> bool {
     record.get("preview").is_some_and(Value::is_boolean) && record.keys().all(is_frame)
 }
 
-/// An object that is held as text, as in a cell or in Splunk's `_raw`.
+/// Parses an object that is held as text, as in a cell or in Splunk's `_raw`.
 pub fn embedded(value: &Value) -> Option<Object> {
     let text = value.as_str().filter(|text| text.starts_with('{'))?;
     parse_object(text.as_bytes(), 1, Duplicates::Number).ok()
@@ -23,9 +23,9 @@ pub fn embedded(value: &Value) -> Option<Object> {
 pub struct Wrapped<'a> {
     /// What a search hit has beside its `_source`.
     hit: Object,
-    /// What an id is made from.
+    /// The record, from which an id is made. For a search hit, it is the `_source`.
     pub record: Object,
-    /// From the record to the alert.
+    /// The keys that lead from the record to the alert.
     keys: &'a [String],
     /// The alert, where the record has it as text.
     embedded: Option<Object>,
@@ -33,9 +33,10 @@ pub struct Wrapped<'a> {
 
 impl<'a> Wrapped<'a> {
     pub fn new(mut whole: Object, keys: &'a [String]) -> Self {
-        let (record, hit) = match whole.get("_source").is_some_and(Value::is_object) {
-            true => (take_object(&mut whole, "_source"), whole),
-            false => (whole, Object::new()),
+        let (record, hit) = if whole.get("_source").is_some_and(Value::is_object) {
+            (take_object(&mut whole, "_source"), whole)
+        } else {
+            (whole, Object::new())
         };
         let wrapped = Self { record, hit, keys, embedded: None };
         let embedded = keys
@@ -45,20 +46,18 @@ impl<'a> Wrapped<'a> {
     }
 
     fn at(&self, depth: usize) -> Option<&Object> {
-        let embedded = self.embedded.as_ref().filter(|_| depth == self.keys.len());
-        embedded.or_else(|| {
-            self.keys[..depth]
-                .iter()
-                .try_fold(&self.record, |outer, key| outer.get(key)?.as_object())
-        })
+        if depth == self.keys.len() && self.embedded.is_some() {
+            return self.embedded.as_ref();
+        }
+        self.keys[..depth].iter().try_fold(&self.record, |outer, key| outer.get(key)?.as_object())
     }
 
     fn at_mut(&mut self, depth: usize) -> Option<&mut Object> {
-        let Self { embedded, keys, record, .. } = self;
-        let embedded = embedded.as_mut().filter(|_| depth == keys.len());
-        embedded.or_else(|| {
-            keys[..depth].iter().try_fold(record, |outer, key| outer.get_mut(key)?.as_object_mut())
-        })
+        if depth == self.keys.len() && self.embedded.is_some() {
+            return self.embedded.as_mut();
+        }
+        let mut keys = self.keys[..depth].iter();
+        keys.try_fold(&mut self.record, |outer, key| outer.get_mut(key)?.as_object_mut())
     }
 
     pub fn alert(&self) -> Option<&Object> {
@@ -75,7 +74,7 @@ impl<'a> Wrapped<'a> {
         (0..self.keys.len()).filter_map(|depth| self.at(depth)).chain(hit)
     }
 
-    /// Where a field that the user names is looked for.
+    /// The objects in which a field that the user names is looked for, in that order.
     pub fn layers(&self) -> impl Iterator<Item = &Object> {
         (0..=self.keys.len()).filter_map(|depth| self.at(depth)).chain([&self.hit])
     }

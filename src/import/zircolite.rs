@@ -1,4 +1,4 @@
-//! Zircolite: a list of rules, each with its matches, or a CSV row for each match.
+//! Makes the evidence of Zircolite's matches, which come as a list for each rule or as CSV rows.
 
 use serde_json::json;
 
@@ -32,6 +32,8 @@ pub fn import(mut event: Object, context: &Context) -> Result<Reading, String> {
     let identity = Some(object(json!({"rule": title, "event": event})));
     compact_windows_event(&mut event);
     let mut evidence = object(json!({"rule": title, "level": level, "description": description}));
-    event.into_iter().for_each(|(key, value)| insert_numbered(&mut evidence, key, value));
+    for (key, value) in event {
+        insert_numbered(&mut evidence, key, value);
+    }
     Draft { identity, ..Draft::of(evidence) }.into()
 }

@@ -1,4 +1,5 @@
-//! One result. Its evidence is built from a list of fields, so no suppression or note gets in.
+//! Makes the evidence of one SARIF result. The evidence is built from a list of fields, so no
+//! suppression or note gets in.
 
 use std::sync::LazyLock;
 
@@ -8,16 +9,15 @@ use serde_json::{Value, json};
 use super::run::{Rule, Run, cwes_among};
 use crate::{
     import::{
-        code::{Place, Unseen, cwes_of_properties, line_number},
+        code::{Unseen, cwes_of_properties, line_number},
         draft::{Context, Draft, Reading},
         evidence::object,
-        silencing::without_silencing,
-        source_tree::SourceTree,
+        source_tree::{Place, SourceTree},
     },
     read::{Object, pattern, scalar_text},
 };
 
-/// The first and the last half of this many steps are shown.
+/// The most steps of a trace that are shown. A longer trace loses its middle.
 const MAX_STEPS: usize = 12;
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 
@@ -48,18 +48,19 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
         return Err("a SARIF result needs a rule or a message".into());
     }
     // Many tools repeat the message as the description, with its variables unfilled.
-    let is_news = |text: &String| {
+    let adds_something = |text: &String| {
         let start = text[..text.floor_char_boundary(40)].trim().trim_end_matches('.');
         ![&message, &id].into_iter().flatten().any(|known| known.contains(start))
     };
-    // A result's own are the more exact, where one rule covers several.
-    let own = [
-        cwes_of_properties(&result["properties"]),
-        cwes_among(result["taxa"].as_array().into_iter().flatten()),
-    ];
+    // The result's CWEs come first, since they are the more exact where one rule covers several.
+    let in_properties = cwes_of_properties(&result["properties"]);
+    let in_taxa = cwes_among(result["taxa"].as_array().into_iter().flatten());
+    let in_rule = rule.into_iter().flat_map(|rule| rule.cwes.iter().copied());
     let mut cwes = Vec::new();
-    for cwe in own.concat().into_iter().chain(rule.into_iter().flat_map(|rule| rule.cwes.clone())) {
-        cwes.extend((!cwes.contains(&cwe)).then_some(cwe));
+    for cwe in in_properties.into_iter().chain(in_taxa).chain(in_rule) {
+        if !cwes.contains(&cwe) {
+            cwes.push(cwe);
+        }
     }
 
     let location = &result["locations"][0];
@@ -67,7 +68,9 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
     let mut region = location["physicalLocation"]["region"].clone();
     // Some tools write 48 as "48".
     for value in region.as_object_mut().into_iter().flat_map(|region| region.values_mut()) {
-        if let Some(number) = line_number(value).filter(|_| value.is_string()) {
+        if value.is_string()
+            && let Some(number) = line_number(value)
+        {
             *value = number.into();
         }
     }
@@ -76,7 +79,7 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
         evidence: object(json!({
             "tool": run.driver.name,
             "rule": id,
-            "description": of_rule(|rule| &rule.description).filter(is_news).filter(|text| !text.starts_with("Semgrep Finding:")),
+            "description": of_rule(|rule| &rule.description).filter(adds_something).filter(|text| !text.starts_with("Semgrep Finding:")),
             "level": level,
             "security_severity": of_rule(|rule| &rule.security_severity),
             "cwe": cwes,
@@ -86,27 +89,25 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
         identity: Some(object(identity)),
         severity: level.parse().ok(),
         rule: id,
-        sign: run.signs.of_scanner(result),
+        fingerprint: run.fingerprints.of_scanner(result),
         ..Draft::default()
     };
     let file = place.file.clone();
-    place.describe(context.source, &mut draft);
-    draft.sign = draft.sign.or_else(|| run.signs.of_snippet(result));
+    draft.add_place(place, context.source);
+    draft.fingerprint = draft.fingerprint.or_else(|| run.fingerprints.of_snippet(result));
 
     let flows = result["codeFlows"].as_array().map_or(&[][..], Vec::as_slice);
-    let (name, locations): (_, Vec<&Value>) = match flows
-        .first()
-        .and_then(|flow| flow["threadFlows"][0]["locations"].as_array())
-    {
+    let trace = flows.first().and_then(|flow| flow["threadFlows"][0]["locations"].as_array());
+    let (name, locations): (_, Vec<&Value>) = match trace {
         Some(steps) => ("trace", steps.iter().map(|step| &step["location"]).collect()),
         None => ("related", result["relatedLocations"].as_array().into_iter().flatten().collect()),
     };
     let (steps, unseen) = steps(&locations, file, run, context.source);
     draft.evidence.insert(name.to_owned(), steps.into());
     draft.unseen = draft.unseen.or(unseen);
-    draft
-        .evidence
-        .extend((flows.len() > 1).then(|| ("other_traces".to_owned(), (flows.len() - 1).into())));
+    if flows.len() > 1 {
+        draft.evidence.insert("other_traces".to_owned(), (flows.len() - 1).into());
+    }
     draft.into()
 }
 
@@ -118,7 +119,7 @@ fn message(message: &Value, rule: Option<&Rule>, run: &Run) -> Option<String> {
     let template = message["text"].as_str().or(by_id).or(message["markdown"].as_str())?;
     let arguments = message["arguments"].as_array().filter(|arguments| !arguments.is_empty());
     // One long argument that is named many times would otherwise fill the memory.
-    let mut room = MAX_MESSAGE_BYTES;
+    let mut bytes_left = MAX_MESSAGE_BYTES;
     let filled =
         PLACEHOLDER.replace_all(template, |found: &Captures| match (arguments, found.get(1)) {
             (Some(arguments), Some(number)) => {
@@ -127,8 +128,9 @@ fn message(message: &Value, rule: Option<&Rule>, run: &Run) -> Option<String> {
                     .parse()
                     .ok()
                     .and_then(|number: usize| arguments.get(number)?.as_str());
-                let argument = argument.filter(|text| text.len() <= room).unwrap_or(&found[0]);
-                room = room.saturating_sub(argument.len());
+                let argument =
+                    argument.filter(|text| text.len() <= bytes_left).unwrap_or(&found[0]);
+                bytes_left = bytes_left.saturating_sub(argument.len());
                 argument.to_owned()
             }
             (Some(_), None) => found[0][..1].to_owned(),
@@ -154,7 +156,8 @@ fn place(location: &Value, run: &Run) -> Place {
     }
 }
 
-/// Each step as `FILE:LINE what code`. The file is named where it changes.
+/// Describes each step by its file, line, message and code. The file is named only where it
+/// changes.
 fn steps(
     locations: &[&Value],
     mut file: Option<String>,
@@ -166,31 +169,44 @@ fn steps(
         .iter()
         .map(|location| (place(location, run), location["message"]["text"].as_str()))
         .collect();
-    places.dedup_by(|(a, said), (b, also)| {
-        (&a.file, a.first_line, said) == (&b.file, b.first_line, also)
+    places.dedup_by(|(one, one_message), (other, other_message)| {
+        one.file == other.file && one.first_line == other.first_line && one_message == other_message
     });
     let left_out = places.len().saturating_sub(MAX_STEPS);
     if left_out > 0 {
         places.drain(MAX_STEPS / 2..MAX_STEPS / 2 + left_out);
     }
-    let describe = |(place, said): (Place, Option<&str>)| {
-        let read = source
-            .filter(|_| place.file.is_some() && place.first_line.is_some())
-            .map(|source| source.line(&place));
-        unseen = unseen.or((read == Some(None)).then_some(Unseen::MissingStep));
-        let code = read
-            .flatten()
-            .or_else(|| Some(without_silencing(&place.snippet?).trim().to_owned()))
-            .map(|code| format!("`{code}`"));
-        let named = place.file.filter(|name| file.replace(name.clone()).as_ref() != Some(name));
-        let line = place.first_line.map(|line| format!("line {line}"));
-        [named, line, said.map(String::from), code]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" ")
-    };
-    let mut steps: Vec<String> = places.into_iter().map(describe).collect();
+    let mut steps = Vec::with_capacity(places.len());
+    for (place, message) in places {
+        let mut code = None;
+        if let Some(source) = source
+            && place.has_file_and_line()
+        {
+            code = source.line(&place);
+            if code.is_none() {
+                unseen = Some(Unseen::MissingStep);
+            }
+        }
+        let code = code.or_else(|| place.shown_snippet());
+
+        let mut parts = Vec::new();
+        if let Some(name) = place.file
+            && file.as_ref() != Some(&name)
+        {
+            file = Some(name.clone());
+            parts.push(name);
+        }
+        if let Some(line) = place.first_line {
+            parts.push(format!("line {line}"));
+        }
+        if let Some(message) = message {
+            parts.push(message.to_owned());
+        }
+        if let Some(code) = code {
+            parts.push(format!("`{code}`"));
+        }
+        steps.push(parts.join(" "));
+    }
     if left_out > 0 {
         steps.insert(MAX_STEPS / 2, format!("[{left_out} steps left out]"));
     }

@@ -1,22 +1,23 @@
-//! What the results of one run refer to.
+//! Reads what the results of one SARIF run refer to: its tool, rules and artifacts.
 
 use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::signs::Signs;
+use super::fingerprints::Fingerprints;
 use crate::{
     import::code::cwes_of_properties,
     read::{Cursor, Fault, scalar_text},
     text::excerpt,
 };
 
-/// Every result may copy a text that the run holds once, and every step of a trace a path.
+/// The limit of a text that the run holds once, since every result may copy it.
 const MAX_SHARED_KIB: usize = 64;
+/// The limit of a path, since every step of a trace may copy it.
 const MAX_PATH_KIB: usize = 4;
 
-/// The length of the longest text in these.
+/// The length of the longest text anywhere in these values.
 fn longest<'a>(values: impl IntoIterator<Item = &'a Value>) -> usize {
     let length = |value: &Value| match value {
         Value::Object(object) => longest(object.values()),
@@ -35,13 +36,18 @@ fn limited(cursor: &Cursor, bytes: usize, most_kib: usize) -> Result<usize, Faul
 pub struct Run {
     pub driver: Component,
     extensions: Vec<Component>,
-    /// Each artifact's location.
-    artifacts: Vec<(Option<String>, Option<String>)>,
+    artifacts: Vec<Artifact>,
     bases: Value,
     pub failure: Option<String>,
-    pub signs: Signs,
+    pub fingerprints: Fingerprints,
 }
 
+struct Artifact {
+    uri: Option<String>,
+    base_id: Option<String>,
+}
+
+/// A tool's driver, or one of its extensions.
 #[derive(Default)]
 pub struct Component {
     pub name: Option<String>,
@@ -66,32 +72,17 @@ impl Run {
         cursor.members(|cursor, key| match key {
             "tool" => cursor.members(|cursor, key| match key {
                 "driver" => self.driver.read(cursor),
-                "extensions" => cursor
-                    .items(|cursor| {
-                        self.extensions.push(Component::default());
-                        self.extensions
-                            .last_mut()
-                            .map_or(Ok(()), |extension| extension.read(cursor))
-                    })
-                    .map(drop),
+                "extensions" => cursor.items(|cursor| self.read_extension(cursor)).map(drop),
                 _ => cursor.skip(),
             }),
-            "artifacts" => cursor
-                .items(|cursor| {
-                    let location = &cursor.parsed()?["location"];
-                    limited(cursor, longest([&location["uri"]]), MAX_PATH_KIB)?;
-                    self.artifacts
-                        .push((scalar_text(&location["uri"]), scalar_text(&location["uriBaseId"])));
-                    Ok(())
-                })
-                .map(drop),
+            "artifacts" => cursor.items(|cursor| self.read_artifact(cursor)).map(drop),
             "originalUriBaseIds" => {
                 let bases = cursor.parsed()?;
-                limited(cursor, longest([&bases]), MAX_PATH_KIB).map(|_| self.bases = bases)
+                limited(cursor, longest([&bases]), MAX_PATH_KIB)?;
+                self.bases = bases;
+                Ok(())
             }
-            "results" => cursor
-                .items(|cursor| cursor.value().map(|(_, result)| self.signs.add(&result)))
-                .map(drop),
+            "results" => cursor.items(|cursor| self.read_result(cursor)).map(drop),
             "invocations" => cursor.items(|cursor| self.read_invocation(cursor)).map(drop),
             _ => cursor.skip(),
         })
@@ -105,20 +96,48 @@ impl Run {
             .fold(0, usize::max)
     }
 
+    fn read_extension(&mut self, cursor: &mut Cursor) -> Result<(), Fault> {
+        // An extension that is cut is kept, with the rules that come before the cut.
+        let mut extension = Component::default();
+        let read = extension.read(cursor);
+        self.extensions.push(extension);
+        read
+    }
+
+    fn read_artifact(&mut self, cursor: &mut Cursor) -> Result<(), Fault> {
+        let location = &cursor.parsed()?["location"];
+        limited(cursor, longest([&location["uri"]]), MAX_PATH_KIB)?;
+        self.artifacts.push(Artifact {
+            uri: scalar_text(&location["uri"]),
+            base_id: scalar_text(&location["uriBaseId"]),
+        });
+        Ok(())
+    }
+
+    fn read_result(&mut self, cursor: &mut Cursor) -> Result<(), Fault> {
+        let (_, result) = cursor.value()?;
+        self.fingerprints.add(&result);
+        Ok(())
+    }
+
     fn read_invocation(&mut self, cursor: &mut Cursor) -> Result<(), Fault> {
-        let (mut succeeded, mut cause) = (true, None);
+        let mut succeeded = true;
+        let mut cause = None;
         cursor.members(|cursor, key| match key {
-            "executionSuccessful" => cursor.parsed().map(|said| succeeded = said != false),
-            "toolExecutionNotifications" | "toolConfigurationNotifications" => cursor
-                .items(|cursor| {
+            "executionSuccessful" => {
+                succeeded = cursor.parsed()? != false;
+                Ok(())
+            }
+            "toolExecutionNotifications" | "toolConfigurationNotifications" => {
+                cursor.items(|cursor| {
                     let notice = cursor.parsed()?;
-                    cause = cause.take().or(notice["message"]["text"]
-                        .as_str()
-                        .filter(|_| notice["level"] == "error")
-                        .map(excerpt));
+                    if cause.is_none() && notice["level"] == "error" {
+                        cause = notice["message"]["text"].as_str().map(excerpt);
+                    }
                     Ok(())
-                })
-                .map(drop),
+                })?;
+                Ok(())
+            }
             _ => cursor.skip(),
         })?;
         if !succeeded {
@@ -127,7 +146,8 @@ impl Run {
         Ok(())
     }
 
-    /// By id first: some tools write indexes that point at the wrong rule.
+    /// Finds a result's rule. The id is tried first, since some tools write indexes that point at
+    /// the wrong rule.
     pub fn rule(&self, result: &Value) -> Option<&Rule> {
         let extension = result["rule"]["toolComponent"]["index"]
             .as_u64()
@@ -153,34 +173,39 @@ impl Run {
             location["index"].as_u64().and_then(|index| self.artifacts.get(index as usize));
         let (mut uri, mut base) = match location["uri"].as_str() {
             Some(uri) => (uri.to_owned(), location["uriBaseId"].as_str()),
-            None => (listed?.0.clone()?, listed?.1.as_deref()),
+            None => (listed?.uri.clone()?, listed?.base_id.as_deref()),
         };
-        // Bounded, since bases could name each other.
+        // The loop is bounded, since bases could name each other.
         for _ in 0..8 {
-            let parent = base.and_then(|name| self.bases.get(name));
-            let Some(parent) = parent.filter(|_| uri.len() <= MAX_PATH_KIB << 10) else { break };
+            if uri.len() > MAX_PATH_KIB << 10 {
+                break;
+            }
+            let Some(parent) = base.and_then(|name| self.bases.get(name)) else { break };
             let Some(prefix) = parent["uri"]
                 .as_str()
                 .filter(|prefix| !prefix.contains(':') && !prefix.starts_with('/'))
             else {
                 break;
             };
-            (uri, base) =
-                (format!("{}/{uri}", prefix.trim_end_matches('/')), parent["uriBaseId"].as_str());
+            uri = format!("{}/{uri}", prefix.trim_end_matches('/'));
+            base = parent["uriBaseId"].as_str();
         }
         let decoded = |uri: &str| {
             percent_decode_str(uri.strip_prefix("file://").unwrap_or(uri))
                 .decode_utf8_lossy()
                 .into_owned()
         };
-        let (path, root) =
-            (decoded(&uri), base.and_then(|name| self.bases.get(name)?["uri"].as_str()));
-        let is_relative = !path.starts_with('/') && !path.contains(':');
-        Some((path, root.filter(|_| is_relative).map(decoded).filter(|root| root != "/")))
+        let path = decoded(&uri);
+        let is_absolute = path.starts_with('/') || path.contains(':');
+        if is_absolute {
+            return Some((path, None));
+        }
+        let root = base.and_then(|name| self.bases.get(name)?["uri"].as_str());
+        Some((path, root.map(decoded).filter(|root| root != "/")))
     }
 }
 
-/// Of references to a taxonomy.
+/// The CWE numbers among references to taxonomies.
 pub fn cwes_among<'a>(references: impl Iterator<Item = &'a Value>) -> Vec<u32> {
     let is_cwe = |reference: &&Value| {
         reference["toolComponent"]["name"]
@@ -206,23 +231,20 @@ impl Component {
                 }
                 Ok(())
             }
-            "rules" => cursor
-                .items(|cursor| {
-                    let rule = Rule::of(&cursor.parsed()?);
-                    self.longest_text = limited(
-                        cursor,
-                        rule.longest_text().max(self.longest_text),
-                        MAX_SHARED_KIB,
-                    )?;
-                    if let Some(id) = &rule.id {
-                        self.by_id.entry(id.clone()).or_insert(self.rules.len());
-                    }
-                    self.rules.push(rule);
-                    Ok(())
-                })
-                .map(drop),
+            "rules" => cursor.items(|cursor| self.read_rule(cursor)).map(drop),
             _ => cursor.skip(),
         })
+    }
+
+    fn read_rule(&mut self, cursor: &mut Cursor) -> Result<(), Fault> {
+        let rule = Rule::of(&cursor.parsed()?);
+        self.longest_text =
+            limited(cursor, rule.longest_text().max(self.longest_text), MAX_SHARED_KIB)?;
+        if let Some(id) = &rule.id {
+            self.by_id.entry(id.clone()).or_insert(self.rules.len());
+        }
+        self.rules.push(rule);
+        Ok(())
     }
 }
 
@@ -245,7 +267,9 @@ impl Rule {
             .flatten()
             .map(|relation| &relation["target"]);
         for number in cwes_among(targets) {
-            cwes.extend((!cwes.contains(&number)).then_some(number));
+            if !cwes.contains(&number) {
+                cwes.push(number);
+            }
         }
         let descriptions =
             [&rule["shortDescription"]["text"], &rule["fullDescription"]["text"], &rule["name"]];
