@@ -1,4 +1,4 @@
-//! A finding's value for a field that a team's tickets name, whichever scanner it came from.
+//! Finds a finding's value for a field that a team's tickets name, whichever scanner it came from.
 
 use serde_json::Value;
 
@@ -15,24 +15,25 @@ const ALIASES: [(&str, &[&str]); 5] = [
     ("sha256", &["sha256", "sha256_after"]),
 ];
 
-/// Letter case and the direction of slashes differ between a scanner and a ticket.
+/// Removes the differences between a scanner and a ticket: letter case and the direction of
+/// slashes.
 pub fn normalised(text: &str) -> String {
     text.trim().to_lowercase().replace('\\', "/")
 }
 
 /// The field's value, normalised; empty where the finding has none.
 pub fn value(finding: &Finding, field: &str) -> String {
-    let own = match field {
+    let direct = match field {
         "id" => Some(finding.label.id.clone()),
         "rule" => finding.rule(),
         "time" | "host" => finding.other.get(field).and_then(scalar_text),
         _ => finding.other.get("source").and_then(|source| {
-            let own = source["id_field"].as_str()?;
-            (field == "source.id" || own.eq_ignore_ascii_case(field))
-                .then(|| scalar_text(&source["id"]))?
+            let id_field = source["id_field"].as_str()?;
+            let is_id = field == "source.id" || id_field.eq_ignore_ascii_case(field);
+            if is_id { scalar_text(&source["id"]) } else { None }
         }),
     };
-    let found = own.or_else(|| {
+    let found = direct.or_else(|| {
         let known = ALIASES.iter().find(|(_, aliases)| {
             aliases[0] == field || (field == "hostname" && aliases[0] == "host")
         });
@@ -64,12 +65,20 @@ fn search(value: &Value, aliases: &[&str]) -> Option<String> {
 pub fn leaves(value: &Value) -> Vec<(String, String)> {
     fn walk(value: &Value, path: &str, leaves: &mut Vec<(String, String)>) {
         match value {
-            Value::Object(object) => object.iter().for_each(|(key, value)| {
-                walk(value, &format!("{path}.{}", key.to_lowercase()), leaves)
-            }),
-            Value::Array(items) => items.iter().for_each(|item| walk(item, path, leaves)),
+            Value::Object(object) => {
+                for (key, value) in object {
+                    walk(value, &format!("{path}.{}", key.to_lowercase()), leaves);
+                }
+            }
+            Value::Array(items) => {
+                for item in items {
+                    walk(item, path, leaves);
+                }
+            }
             scalar if !path.is_empty() => {
-                leaves.extend(scalar_text(scalar).map(|text| (path.to_owned(), text)))
+                if let Some(text) = scalar_text(scalar) {
+                    leaves.push((path.to_owned(), text));
+                }
             }
             _ => {}
         }

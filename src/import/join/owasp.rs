@@ -1,4 +1,5 @@
-//! The OWASP Benchmark's expected results: a test case in the path, and an equal CWE.
+//! Reads the OWASP Benchmark's expected results. A row matches a finding that has its test case in
+//! the path, and an equal CWE.
 
 use std::{collections::HashMap, sync::LazyLock};
 
@@ -20,7 +21,8 @@ pub(super) fn read(input: &Input) -> Result<Option<Layout>, Error> {
     let Some(mut table) = Table::find(&input.head()?, is_header) else { return Ok(None) };
     table.takes_short_rows = true;
 
-    let (mut rows, mut index) = (Vec::new(), HashMap::<(String, u64), Vec<usize>>::new());
+    let mut rows = Vec::new();
+    let mut index = HashMap::<(String, u64), Vec<usize>>::new();
     table.rows(input, |row| {
         let (line, cells) = row?;
         let cells: Vec<String> =

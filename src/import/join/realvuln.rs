@@ -1,4 +1,5 @@
-//! RealVuln's ground truth: an equal file, an acceptable CWE, and a line within ten.
+//! Reads RealVuln's ground truth. An entry matches a finding that has an equal file, an acceptable
+//! CWE, and a line at most ten away.
 
 use serde::Deserialize;
 
@@ -66,6 +67,7 @@ pub(super) fn read(input: &Input) -> Result<Option<Layout>, Error> {
 }
 
 impl Entry {
+    /// How many lines the finding lies from the entry, or `None` if the entry cannot be meant.
     fn distance(&self, finding: &Finding) -> Option<u64> {
         let path = |text: &str| text.replace('\\', "/").trim_start_matches("./").to_owned();
         let is_acceptable = |cwe: &u64| self.acceptable_cwes.contains(&format!("CWE-{cwe}"));
@@ -74,11 +76,9 @@ impl Entry {
         {
             return None;
         }
-        let (line, start) = (finding.evidence["line"].as_u64()?, self.location.start_line?);
-        Some(
-            start
-                .saturating_sub(line)
-                .max(line.saturating_sub(self.location.end_line.unwrap_or(start))),
-        )
+        let line = finding.evidence["line"].as_u64()?;
+        let start = self.location.start_line?;
+        let end = self.location.end_line.unwrap_or(start);
+        Some(start.saturating_sub(line).max(line.saturating_sub(end)))
     }
 }

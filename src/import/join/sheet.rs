@@ -1,4 +1,4 @@
-//! A team's own labels, as CSV or JSON Lines, joined on the id or on other fields.
+//! Reads a team's own labels, as CSV or JSON Lines, to be joined on the id or on other fields.
 
 use std::collections::HashMap;
 
@@ -26,11 +26,13 @@ pub(super) fn read(input: &Input, options: &JoinOptions) -> Result<Layout, Error
     let is_table = !input.head()?.trim_start().starts_with(['{', '[']);
     let mut priorities_in_words = 0;
 
-    let (mut rows, mut index) = (Vec::new(), HashMap::<Vec<String>, Vec<usize>>::new());
-    let (mut fingerprints, mut by_fingerprint) =
-        (HashMap::new(), HashMap::<String, Vec<usize>>::new());
+    let mut rows = Vec::new();
+    let mut index = HashMap::<Vec<String>, Vec<usize>>::new();
+    let mut fingerprints = HashMap::new();
+    let mut by_fingerprint = HashMap::<String, Vec<usize>>::new();
     let needed: Vec<&str> = columns.iter().chain([&label_column]).map(String::as_str).collect();
-    let (mut records, mut absent) = (0, needed.clone());
+    let mut absent = needed.clone();
+    let mut records = 0;
     for_each_row(input, &needed, |line, mut row| {
         records += 1;
         absent.retain(|name| !row.0.contains_key(*name));
@@ -46,7 +48,9 @@ pub(super) fn read(input: &Input, options: &JoinOptions) -> Result<Layout, Error
         // Where tickets are joined on other fields, even a number is their own rank.
         priorities_in_words += usize::from(is_by_id && row.forget_priority_in_words());
         let priority = if is_by_id { row.percent("priority")? } else { None };
-        if let Some(fingerprint) = Label::take_fingerprint(&mut row).filter(|_| is_by_id) {
+        if let Some(fingerprint) = Label::take_fingerprint(&mut row)
+            && is_by_id
+        {
             by_fingerprint.entry(fingerprint.clone()).or_default().push(rows.len());
             fingerprints.insert(rows.len(), fingerprint);
         }
@@ -59,11 +63,13 @@ pub(super) fn read(input: &Input, options: &JoinOptions) -> Result<Layout, Error
             });
             // A thousand tickets on one host must not each be looked at for each of its findings.
             let listed = index.entry(key.collect()).or_default();
-            let says_it = |earlier: &Row| {
+            let says_the_same = |earlier: &Row| {
                 earlier.class == class && (priority.is_none() || earlier.priority.is_some())
             };
-            repeats = listed.iter().copied().find(|earlier| says_it(&rows[*earlier]));
-            listed.extend(repeats.is_none().then_some(rows.len()));
+            repeats = listed.iter().copied().find(|earlier| says_the_same(&rows[*earlier]));
+            if repeats.is_none() {
+                listed.push(rows.len());
+            }
         }
         rows.push(Row {
             repeats,
@@ -78,7 +84,9 @@ pub(super) fn read(input: &Input, options: &JoinOptions) -> Result<Layout, Error
         });
         Ok(())
     })?;
-    if let Some(name) = absent.first().filter(|_| records > 0) {
+    if records > 0
+        && let Some(name) = absent.first()
+    {
         return Err(Error::in_file(
             &input.name,
             format!("no record has {name:?}; see --join-on and --label-column"),
@@ -91,17 +99,22 @@ pub(super) fn read(input: &Input, options: &JoinOptions) -> Result<Layout, Error
             return rows_of(fields.iter().map(|field| lookup::value(finding, field)).collect())
                 .collect();
         }
-        // By its id, by that as an exported sheet spells it, or by the SIEM's.
+        // A finding matches by its id, by that id as an exported sheet spells it, or by the SIEM's
+        // id.
         let of_original = |each: Original| {
             let known = |id: &str| index.get(&[id.to_owned()][..]);
-            let exported = || is_table.then(|| known(unguarded(&as_name(each.id))))?;
+            let exported = || if is_table { known(unguarded(&as_name(each.id))) } else { None };
             known(each.id).or_else(exported).or_else(|| known(each.alert_id()))
         };
         let mut rows =
             Vec::from_iter(finding.originals().filter_map(of_original).flatten().copied());
-        let Some(own) = &finding.label.fingerprint else { return rows };
+        let Some(fingerprint) = &finding.label.fingerprint else { return rows };
         rows.retain(|row| !finding.label.is_another_flaw_than(fingerprints.get(row)));
-        if rows.is_empty() { by_fingerprint.get(own).cloned().unwrap_or_default() } else { rows }
+        if rows.is_empty() {
+            by_fingerprint.get(fingerprint).cloned().unwrap_or_default()
+        } else {
+            rows
+        }
     };
     Ok(Layout { priorities_in_words, ..Layout::new("a table", rows, matcher, false) })
 }

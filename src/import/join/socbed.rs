@@ -1,4 +1,5 @@
-//! SOCBED-Sigma's labels for a Chainsaw report: by position, or by its conditions for each rule.
+//! Reads SOCBED-Sigma's labels for a Chainsaw report, which match by position or by conditions for
+//! each rule.
 
 use std::collections::HashMap;
 
@@ -13,7 +14,8 @@ use crate::{
 
 const COLUMNS: [&str; 4] = ["index", "timestamp", "name", "label"];
 
-/// Name and time must agree too, so that labels cannot slide onto another report.
+/// Reads labels that match by position. Name and time must agree too, so that labels cannot slide
+/// onto another report.
 pub(super) fn read_table(input: &Input) -> Result<Option<Layout>, Error> {
     let is_header = |cells: &[String]| {
         let has = |name: &str| cells.iter().any(|cell| cell.eq_ignore_ascii_case(name));
@@ -22,7 +24,8 @@ pub(super) fn read_table(input: &Input) -> Result<Option<Layout>, Error> {
     if Table::find(&input.head()?, is_header).is_none() {
         return Ok(None);
     }
-    let (mut rows, mut index) = (Vec::new(), HashMap::<_, Vec<usize>>::new());
+    let mut rows = Vec::new();
+    let mut index = HashMap::<_, Vec<usize>>::new();
     for_each_row(input, &COLUMNS, |line, mut row| {
         let Some(class) = row.class("label")? else { return Ok(()) };
         let key = [row.name("index")?, row.name("timestamp")?, row.name("name")?]
@@ -51,13 +54,15 @@ pub(super) fn read_table(input: &Input) -> Result<Option<Layout>, Error> {
     Ok(Some(Layout::new("SOCBED", rows, matcher, false)))
 }
 
-/// `rule_dict.json`: a hit is TP if one of its rule's texts starts the field named with it, else FP.
+/// Reads `rule_dict.json`. A hit is TP if one of its rule's texts starts the field named with that
+/// text, and else FP.
 pub(super) fn read_conditions(input: &Input) -> Result<Option<Layout>, Error> {
     let head = input.head()?;
     if !head.contains("\"conditions\"") || !head.contains("\"_true_hits\"") {
         return Ok(None);
     }
-    let (mut rows, mut rules) = (Vec::new(), HashMap::new());
+    let mut rows = Vec::new();
+    let mut rules = HashMap::new();
     for_each_object(input, |_, dictionary| {
         for (name, rule) in dictionary.iter().filter(|(_, rule)| rule.is_object()) {
             let entries =
@@ -65,10 +70,10 @@ pub(super) fn read_conditions(input: &Input) -> Result<Option<Layout>, Error> {
             let conditions: Option<Vec<_>> = entries.map(condition).collect();
             let conditions = conditions
                 .ok_or_else(|| format!("a condition of {name:?} is not a field and a text"))?;
-            let classes =
-                [Class::Fp, Class::Tp].into_iter().take(1 + usize::from(!conditions.is_empty()));
+            let classes: &[Class] =
+                if conditions.is_empty() { &[Class::Fp] } else { &[Class::Fp, Class::Tp] };
             rules.insert(name.clone(), (rows.len(), conditions));
-            rows.extend(classes.map(|class| Row {
+            rows.extend(classes.iter().map(|&class| Row {
                 place: format!("the {class} side of a rule"),
                 key: name.clone(),
                 class: Some(class),
@@ -78,17 +83,16 @@ pub(super) fn read_conditions(input: &Input) -> Result<Option<Layout>, Error> {
         Ok(())
     })?;
     let matcher = move |finding: &Finding| {
-        let Some(((first_row, conditions), record)) =
-            finding.rule().and_then(|rule| rules.get(&rule)).zip(finding.record.clone())
-        else {
-            return Vec::new();
-        };
+        let rule = finding.rule().and_then(|rule| rules.get(&rule));
+        let Some((first_row, conditions)) = rule else { return Vec::new() };
+        let Some(record) = finding.record.clone() else { return Vec::new() };
         let leaves = lookup::leaves(&record.into());
         let holds = |(field, start): &(String, Regex)| {
             leaves.iter().any(|(path, text)| {
                 path.strip_prefix("._source").unwrap_or(path) == field && start.is_match(text)
             })
         };
+        // A rule's FP row comes first, and its TP row next.
         vec![first_row + usize::from(conditions.iter().any(holds))]
     };
     Ok(Some(Layout::new("SOCBED conditions, which need the report itself", rows, matcher, false)))
@@ -96,8 +100,6 @@ pub(super) fn read_conditions(input: &Input) -> Result<Option<Layout>, Error> {
 
 fn condition(entry: &Value) -> Option<(String, Regex)> {
     let start = regex::escape(entry[1].as_str()?).replace("ANY_WORD_CHARS", r"\w+");
-    Some((
-        format!(".{}", entry[0].as_str()?.to_lowercase()),
-        Regex::new(&format!("^{start}")).ok()?,
-    ))
+    let field = format!(".{}", entry[0].as_str()?.to_lowercase());
+    Some((field, Regex::new(&format!("^{start}")).ok()?))
 }

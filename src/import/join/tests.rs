@@ -1,3 +1,5 @@
+//! Tests of joining tickets and the public labelled sets to findings.
+
 use std::path::Path;
 
 use serde_json::json;
