@@ -1,4 +1,8 @@
-//! Folders of code to a suite of projects, with what scanners and references say of them.
+//! Turns folders of code into a suite of projects, with what scanners and references say of them.
+//!
+//! A `ProjectSelection` finds the `Source` of each project, which is bundled or a folder, and opens
+//! them as an `AuditSuite`. `read_scans` and `read_reference` sort scanners' results and known
+//! flaws into those projects.
 
 mod scan;
 
@@ -24,7 +28,7 @@ pub use scan::{read_reference, read_scans};
 pub struct ProjectSelection {
     /// The bundled suite, VulnBench checkouts, or folders that are a project each.
     pub paths: Vec<PathBuf>,
-    /// The projects to take. With none, all.
+    /// The names of the projects to take. If there are none, all are taken.
     pub only: Vec<String>,
     pub limit: Option<usize>,
     pub reference: Option<PathBuf>,
@@ -43,15 +47,15 @@ impl ProjectSelection {
         let mut sources = Vec::new();
         for path in &self.paths {
             if path == Path::new(STARTER) {
-                sources.extend(
-                    starter::folders().map(|folder| {
-                        (folder.path().display().to_string(), Source::Bundled(folder))
-                    }),
-                );
+                for folder in starter::folders() {
+                    sources.push((folder.path().display().to_string(), Source::Bundled(folder)));
+                }
             } else if is_suite(path) {
-                sources.extend(vulnbench::tasks(path)?.into_iter().map(|task| {
-                    (task.name, Source::Folder { code: task.code, reference: Some(task.reference) })
-                }));
+                for task in vulnbench::tasks(path)? {
+                    let source =
+                        Source::Folder { code: task.code, reference: Some(task.reference) };
+                    sources.push((task.name, source));
+                }
             } else if path.is_dir() {
                 sources
                     .push((name_of(path)?, Source::Folder { code: path.clone(), reference: None }));
@@ -85,7 +89,8 @@ impl ProjectSelection {
         sources.retain(|(name, _)| self.only.is_empty() || self.only.contains(name));
         sources.truncate(self.limit.unwrap_or(usize::MAX));
 
-        let (mut projects, mut own_references) = (Vec::new(), Vec::new());
+        let mut projects = Vec::new();
+        let mut task_references = Vec::new();
         for (name, source) in sources {
             let alone = |project: &Project| Targets {
                 projects: vec![Target {
@@ -120,15 +125,14 @@ impl ProjectSelection {
                 }
             };
             projects.push(project);
-            own_references.push(reference);
+            task_references.push(reference);
         }
-        // Those that are not audited stay targets, so that their results pass for no other project's.
+        // Projects that are not audited stay targets, so that their results pass for no other
+        // project's.
         let files_of = |name: &String| {
-            let own = projects.iter().find(|project| project.name == *name);
-            Target {
-                name: name.clone(),
-                files: Some(own.map_or_else(Files::default, |own| own.tree.clone())),
-            }
+            let project = projects.iter().find(|project| project.name == *name);
+            let files = project.map_or_else(Files::default, |project| project.tree.clone());
+            Target { name: name.clone(), files: Some(files) }
         };
         let targets = Targets {
             projects: all.iter().map(files_of).collect(),
@@ -137,7 +141,7 @@ impl ProjectSelection {
         let tasks: Vec<String> = projects.iter().map(|project| project.name.clone()).collect();
         let reference = match &self.reference {
             Some(file) => Some(read_reference(file, &targets)?),
-            None => own_references.into_iter().flatten().reduce(|mut all, more| {
+            None => task_references.into_iter().flatten().reduce(|mut all, more| {
                 all.tasks.extend(more.tasks);
                 all.flaws.extend(more.flaws);
                 all

@@ -1,3 +1,5 @@
+//! Tests of opening projects, and of reading references and scans for them.
+
 use std::{collections::HashSet, fs};
 
 use serde_json::json;
@@ -80,7 +82,8 @@ fn the_starter_suite_is_as_its_card_says_and_gives_nothing_away() {
 #[cfg(unix)]
 #[test]
 fn links_answers_and_what_is_no_code_stay_out_and_are_listed() {
-    let (huge, long) = (vec![b'a'; 2 << 20], "é".repeat(2000));
+    let huge = vec![b'a'; 2 << 20];
+    let long = "é".repeat(2000);
     let utf16: Vec<u8> = "\u{feff}a\r\nb\rc".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let root = folder_with(&[
         ("secret.txt", b"outside"),
@@ -165,9 +168,9 @@ fn noise_is_left_out_by_its_content_and_globs_choose() {
         )?;
         Ok::<_, Error>(Vec::from_iter(project.files.into_iter().map(|file| file.path)).join(" "))
     };
-    let own = "src/app.js src/code.sarif src/key.js src/padded.js src/plain.min.js src/zeros.js";
-    assert_eq!(shown(&[], &[]).unwrap(), format!("{own} tests/app.js"));
-    assert_eq!([shown(&[], &["tests"]).unwrap(), shown(&["./src/**"], &[]).unwrap()], [own; 2]);
+    let in_src = "src/app.js src/code.sarif src/key.js src/padded.js src/plain.min.js src/zeros.js";
+    assert_eq!(shown(&[], &[]).unwrap(), format!("{in_src} tests/app.js"));
+    assert_eq!([shown(&[], &["tests"]).unwrap(), shown(&["./src/**"], &[]).unwrap()], [in_src; 2]);
     assert_eq!(
         shown(&["vendor", "*.css", "app.js"], &["/src/app.js"]).unwrap(),
         "site.css src/vendor/a/b.php tests/app.js"
@@ -181,11 +184,9 @@ fn a_known_flaw_must_be_in_one_file() {
     let open = |file: &str| {
         let reference = file_with(format!("CWE,File,Line\n79,{file},1\n"));
         let choice = Choice { exclude: vec!["b".to_owned()], ..Choice::default() };
-        let (paths, reference_file) =
-            (vec![folder.path().join("p")], Some(reference.path().to_owned()));
         let suite = ProjectSelection {
-            paths,
-            reference: reference_file,
+            paths: vec![folder.path().join("p")],
+            reference: Some(reference.path().to_owned()),
             choice,
             ..ProjectSelection::default()
         }
