@@ -1,9 +1,9 @@
-//! What could be scored with no model, and whether the answers beat that.
+//! Scores the baselines, which need no model, and judges whether the answers beat the best one.
 
 use std::collections::BTreeMap;
 
 use super::{
-    Comparison, Estimate, Key, Standing,
+    Comparison, Key, Standing,
     bootstrap::Resampled,
     readings::{Readings, unseen_harm},
     sample::{Observation, Sample},
@@ -15,7 +15,7 @@ use crate::suite::{Class, Severity};
 /// The THOR benchmark does not state its baselines' confidence.
 const CONFIDENCE: f64 = 50.0;
 
-/// `None` where the finding does not have what the baseline goes by.
+/// Gives a baseline's verdict, or `None` where the finding lacks what the baseline goes by.
 type Rule = fn(&Observation) -> Option<Class>;
 
 const BASELINES: [(&str, Rule); 5] = [
@@ -62,12 +62,16 @@ pub(super) fn metrics(
 
 /// The baseline with the highest balanced OTS, and its answers.
 pub(super) fn best(sample: &Sample) -> Option<(&'static str, Sample)> {
-    let scored = baselines(sample).filter_map(|(name, answers)| {
-        Some((Key::BalancedOts.value(&Tally::of(&answers))?, name, answers))
-    });
-    scored
-        .reduce(|best, next| if next.0 > best.0 { next } else { best })
-        .map(|(_, name, answers)| (name, answers))
+    let mut best = None;
+    let mut best_score = None;
+    for (name, answers) in baselines(sample) {
+        let Some(score) = Key::BalancedOts.value(&Tally::of(&answers)) else { continue };
+        if best_score.is_none_or(|best_score| score > best_score) {
+            best_score = Some(score);
+            best = Some((name, answers));
+        }
+    }
+    best
 }
 
 pub(super) fn compare(
@@ -79,17 +83,23 @@ pub(super) fn compare(
     let [lead, at_worst, at_best] = [answers.operational(), answers.worst(), answers.best()]
         .map(|reading| reading.lead_over(rival, Key::BalancedOts, TAIL));
     // Where every case of a label differs alike, as for answers that are all right, no draw varies.
+    // The errors that chance could hide then stand in for the interval.
     let unseen = unseen_harm(&rival.sample);
     let is_constant = lead.low.is_none();
-    let end = |estimate: Estimate, end: Option<f64>, reach: f64| {
-        end.or(estimate.value.filter(|_| is_constant).map(|value| value + reach))
-    };
-    let standing = match (end(at_worst, at_worst.low, -unseen), end(at_best, at_best.high, unseen))
-    {
-        (Some(low), _) if low > 0.0 => Standing::Better,
-        (_, Some(high)) if high < 0.0 => Standing::Worse,
-        _ if is_constant => Standing::NotEstimable,
-        _ => Standing::Undecided,
+    let mut lowest = at_worst.low;
+    let mut highest = at_best.high;
+    if is_constant {
+        lowest = lowest.or(at_worst.value.map(|value| value - unseen));
+        highest = highest.or(at_best.value.map(|value| value + unseen));
+    }
+    let standing = if lowest.is_some_and(|low| low > 0.0) {
+        Standing::Better
+    } else if highest.is_some_and(|high| high < 0.0) {
+        Standing::Worse
+    } else if is_constant {
+        Standing::NotEstimable
+    } else {
+        Standing::Undecided
     };
     Some(Comparison { baseline, lead, standing })
 }

@@ -1,4 +1,5 @@
-//! The threshold on P(FP) that closes the most findings, with a bound on the threats among them.
+//! Finds the threshold on P(FP) that closes the most findings, with a bound on the threats among
+//! them.
 //!
 //! This is Learn then Test (Angelopoulos and others, 2021) with exact binomial tests in a fixed
 //! sequence, which spends the error level only once.
@@ -17,11 +18,11 @@ use crate::suite::{Class, Label};
 /// What a threshold sees of a finding.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum FpChance {
-    /// The lowest P(FP) among its repeats.
+    /// The lowest P(FP) among the finding's repeats.
     Chance(f64),
-    /// It has no answer of its own: that failed, or was given to a duplicate.
+    /// The finding has no answer: its answer failed, or only a duplicate of it was asked.
     Failed,
-    /// No policy closes it, whatever the model says.
+    /// No policy closes the finding, whatever the model says.
     Barred,
 }
 
@@ -31,7 +32,8 @@ impl FpChance {
     }
 }
 
-/// The rates are percentages.
+/// The promise that at most `max_miss` percent of threats are closed, with `confidence` percent of
+/// certainty.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Promise {
     pub max_miss: f64,
@@ -51,12 +53,13 @@ impl Promise {
         (1.0 - self.confidence / 100.0) / self.candidates as f64
     }
 
-    /// In percent, one-sided.
+    /// Returns the one-sided upper bound of a share, in percent.
     pub fn upper_bound(self, share: f64, trials: f64) -> f64 {
         100.0 * clopper_pearson_at(share, trials, self.error_level()).1
     }
 
-    /// Whether so many missed threats, beside those that were caught, are too many for chance.
+    /// Whether `missed` threats, beside `caught` ones, are too many for chance if the promise
+    /// holds.
     /// Only the share `checked` of what was closed had the chance to show a miss.
     pub fn is_contradicted(self, missed: usize, caught: usize, checked: f64) -> bool {
         let rate = self.max_miss / 100.0;
@@ -75,25 +78,27 @@ impl Promise {
 pub(crate) struct Calibration {
     #[serde(flatten)]
     pub promise: Promise,
-    /// Cases with a finding labelled TP, and how many equal ones their sampling weights amount to.
+    /// Cases with a finding labelled TP.
     pub threats: usize,
+    /// How many equal cases the threats amount to, given their sampling weights.
     pub effective_threats: f64,
     /// Cases with a finding labelled TP or Inc. The bound must hold for these too.
     pub threats_with_inc: usize,
     /// Findings that were drawn and have no label. Each that is closed counts as a missed threat.
     pub skipped: usize,
-    /// Those that count as missed at any threshold.
+    /// Threats that count as missed at any threshold.
     pub always_missed: usize,
-    /// The fewest that could certify a threshold, with no further miss.
+    /// The fewest threats that could certify a threshold, with no further miss.
     pub threats_needed: usize,
     /// The bound holds for this threshold and all above it.
     #[serde(skip)]
     pub loosest: Option<f64>,
-    /// `None` where the bound holds for no threshold that closes more harmless findings than threats.
+    /// The chosen threshold. It is `None` where the bound holds for no threshold that closes more
+    /// harmless findings than threats.
     pub certified: Option<OperatingPoint>,
     #[serde(flatten)]
     pub fit: Fit,
-    /// Without the findings labelled Inc.
+    /// The AUROC without the findings labelled Inc.
     pub auroc_threats: Option<f64>,
     /// Each threshold that closes more than the one before it.
     pub curve: Vec<OperatingPoint>,
@@ -107,14 +112,16 @@ pub(crate) struct OperatingPoint {
     pub closed_percent: f64,
     pub harmless_closed: usize,
     pub inconclusive_closed: usize,
-    /// Cases, of TP alone and of TP and Inc together.
+    /// Missed cases with a finding labelled TP.
     pub threats_missed: usize,
+    /// Missed cases with a finding labelled TP or Inc.
     pub missed_with_inc: usize,
-    /// In percent.
+    /// The upper bound on the miss rate, in percent.
     pub miss_bound: f64,
 }
 
-/// Fixed before any finding is seen, strictest first: 0.999999999, 0.999999998 and so on to 0.001.
+/// The thresholds to try, strictest first: 0.999999999, 0.999999998 and so on to 0.001. They are
+/// fixed before any finding is seen.
 fn grid() -> impl Iterator<Item = f64> {
     let near_one = (4..=9).rev().flat_map(|digits| {
         (1..=9).map(move |step| (10f64.powi(digits) - f64::from(step)) / 10f64.powi(digits))
@@ -124,11 +131,19 @@ fn grid() -> impl Iterator<Item = f64> {
 
 /// A case that must not be closed.
 struct Threat {
-    /// The strictest threshold that closes any of its findings.
+    /// The strictest threshold that closes any of the case's findings.
     missed_from: f64,
     weight: f64,
-    /// One that was only skipped is a threat where that is the worse case: where it is closed.
+    /// Whether a label makes the case a threat. A case that was only skipped counts as a threat
+    /// just where that is worse, which is where it is closed.
     is_known: bool,
+}
+
+/// The share of the threats that a threshold misses, and the number of trials behind that share.
+#[derive(Clone, Copy)]
+struct MissRate {
+    share: f64,
+    trials: f64,
 }
 
 struct Threats(Vec<Threat>);
@@ -145,7 +160,7 @@ impl Threats {
             }
             let missed_from = match fp_chance {
                 FpChance::Chance(chance) => *chance,
-                // Another time it may be answered, and closed.
+                // Another time the finding may be answered, and closed.
                 FpChance::Failed => f64::INFINITY,
                 FpChance::Barred => f64::NEG_INFINITY,
             };
@@ -158,7 +173,7 @@ impl Threats {
         Self(threats.into_iter().flatten().collect())
     }
 
-    fn known(&self) -> Vec<f64> {
+    fn known_weights(&self) -> Vec<f64> {
         self.0.iter().filter(|threat| threat.is_known).map(|threat| threat.weight).collect()
     }
 
@@ -166,16 +181,19 @@ impl Threats {
         self.0.iter().filter(|threat| threat.missed_from >= threshold).count()
     }
 
-    /// The plain share that is missed and the weighted one, each with its number of trials.
-    fn readings(&self, threshold: f64) -> [(f64, f64); 2] {
+    /// Returns the plain miss rate and the weighted one.
+    fn miss_rates(&self, threshold: f64) -> [MissRate; 2] {
         let is_missed = |threat: &&Threat| threat.missed_from >= threshold;
         let counted = self.0.iter().filter(|threat| threat.is_known || is_missed(threat));
         let weights = Vec::from_iter(counted.map(|threat| threat.weight));
         let weight: f64 = self.0.iter().filter(is_missed).map(|threat| threat.weight).sum();
         let all = weights.len() as f64;
         [
-            (self.missed(threshold) as f64 / all, all),
-            (weight / weights.iter().sum::<f64>(), effective_count(&weights)),
+            MissRate { share: self.missed(threshold) as f64 / all, trials: all },
+            MissRate {
+                share: weight / weights.iter().sum::<f64>(),
+                trials: effective_count(&weights),
+            },
         ]
     }
 }
@@ -185,16 +203,16 @@ impl Calibration {
     pub fn new(labels: &[Label], findings: &[(FpChance, f64)], promise: Promise) -> Self {
         let [threats, with_inc] = [&[Class::Tp][..], &[Class::Tp, Class::Inc]]
             .map(|classes| Threats::new(labels, findings, classes));
-        let known = threats.known();
-        // All must pass, so no error level is spent on having several.
-        let readings =
-            |threshold| [threats.readings(threshold), with_inc.readings(threshold)].concat();
+        let known = threats.known_weights();
+        // All four miss rates must pass, so no error level is spent on having several.
+        let miss_rates =
+            |threshold| [threats.miss_rates(threshold), with_inc.miss_rates(threshold)].concat();
         let passes = |threshold: &f64| {
-            let shows = |(share, trials): (f64, f64)| {
+            let shows = |MissRate { share, trials }| {
                 binomial_cdf(share * trials, trials, promise.max_miss / 100.0)
                     <= promise.error_level()
             };
-            !known.is_empty() && readings(*threshold).into_iter().all(shows)
+            !known.is_empty() && miss_rates(*threshold).into_iter().all(shows)
         };
         let loosest = grid().take_while(passes).last();
 
@@ -218,15 +236,19 @@ impl Calibration {
             if closed == before.map_or(0, |before| before.closed) {
                 continue;
             }
-            let missed = (threats.missed(threshold), with_inc.missed(threshold));
+            let threats_missed = threats.missed(threshold);
+            let missed_with_inc = with_inc.missed(threshold);
             let miss_bound = match before {
-                Some(before) if (before.threats_missed, before.missed_with_inc) == missed => {
+                Some(before)
+                    if before.threats_missed == threats_missed
+                        && before.missed_with_inc == missed_with_inc =>
+                {
                     before.miss_bound
                 }
                 _ if known.is_empty() => 100.0,
-                _ => readings(threshold)
+                _ => miss_rates(threshold)
                     .into_iter()
-                    .map(|(share, trials)| promise.upper_bound(share, trials))
+                    .map(|rate| promise.upper_bound(rate.share, rate.trials))
                     .fold(0.0, f64::max),
             };
             curve.push(OperatingPoint {
@@ -235,12 +257,13 @@ impl Calibration {
                 closed_percent: 100.0 * closed as f64 / labels.len() as f64,
                 harmless_closed,
                 inconclusive_closed,
-                threats_missed: missed.0,
-                missed_with_inc: missed.1,
+                threats_missed,
+                missed_with_inc,
                 miss_bound,
             });
         }
-        // The strictest of those that close the most harmless findings: a looser one adds only harm.
+        // Of the thresholds that close the most harmless findings, the strictest is certified,
+        // since a looser one adds only harm.
         let allowed =
             curve.iter().filter(|step| loosest.is_some_and(|loosest| step.threshold >= loosest));
         let useful = allowed.filter(|step| step.harmless_closed > step.missed_with_inc);
@@ -255,7 +278,7 @@ impl Calibration {
             promise,
             threats: known.len(),
             effective_threats: if known.is_empty() { 0.0 } else { effective_count(&known) },
-            threats_with_inc: with_inc.known().len(),
+            threats_with_inc: with_inc.known_weights().len(),
             skipped: labels.iter().filter(|label| label.was_skipped()).count(),
             always_missed,
             threats_needed: promise.cases_needed(always_missed),

@@ -1,4 +1,4 @@
-//! The scale on which a set of answers gives its confidence.
+//! Tells the scale on which a set of answers gives its confidence.
 
 use crate::suite::Answer;
 
@@ -6,9 +6,9 @@ use crate::suite::Answer;
 pub(crate) enum Confidences {
     None,
     Percentages,
-    /// All are 1 or less, and some lie between 0 and 1.
+    /// Every confidence is 1 or less, and some lie between 0 and 1.
     Fractions,
-    /// All are 0 or 1, which may mean 1% or certain.
+    /// Every confidence is 0 or 1, and 1 may mean 1% or certain.
     Unclear,
 }
 

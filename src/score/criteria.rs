@@ -66,7 +66,8 @@ impl Profile {
     }
 }
 
-/// The better comes first, by the first of these metrics in which they differ. A null comes last.
+/// Orders two runs by the first of `keys` in which they differ. The better run comes first, and a
+/// null comes last.
 pub(crate) fn order_by(
     keys: &[Key],
     one: impl Fn(Key) -> Option<f64>,

@@ -1,4 +1,4 @@
-//! How one pass over the findings differs from another. None of it needs labels.
+//! Measures how one pass over the findings differs from another. No labels are needed.
 
 use std::collections::BTreeMap;
 
@@ -15,24 +15,26 @@ use crate::suite::{Class, Label};
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Prediction {
     pub verdict: Class,
-    /// In the order of `Class::ALL`.
+    /// The probability of each class, in the order of `Class::ALL`.
     pub probabilities: Option<[f64; 3]>,
     /// What the model gave to none of the classes, before the rest was scaled up to 1.
     pub outside_mass: Option<f64>,
 }
 
 impl Prediction {
-    /// With what lies outside the classes as a fourth, where both say how much that is.
+    /// Returns the Kullback-Leibler divergence of `after` from this prediction. The mass outside
+    /// the classes counts as a fourth class, where both predictions give it.
     fn divergence_to(self, after: Self) -> Option<f64> {
-        let outside = self.outside_mass.zip(after.outside_mass).unwrap_or_default();
+        let (outside_before, outside_after) =
+            self.outside_mass.zip(after.outside_mass).unwrap_or_default();
         let whole = |[tp, inc, fp]: [f64; 3], outside: f64| {
             // A mass of none or all is only the rounding of one close to it.
             let outside = outside.clamp(1e-12, 1.0 - 1e-12);
             [tp * (1.0 - outside), inc * (1.0 - outside), fp * (1.0 - outside), outside]
         };
         Some(divergence(
-            &whole(self.probabilities?, outside.0),
-            &whole(after.probabilities?, outside.1),
+            &whole(self.probabilities?, outside_before),
+            &whole(after.probabilities?, outside_after),
         ))
     }
 }
@@ -42,12 +44,13 @@ pub(crate) type Pass = Vec<Option<Prediction>>;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Drift {
-    /// Answers that are valid in both, and those that are not.
+    /// How many answers are valid in both passes.
     pub pairs: usize,
+    /// How many answers are missing or invalid in at least one pass.
     pub unpaired: usize,
     pub flipped: usize,
     pub flip_rate: Estimate,
-    /// By the verdict before, then after.
+    /// The flips, counted by the verdict before and then by the verdict after.
     pub flips: BTreeMap<Class, BTreeMap<Class, usize>>,
     /// Findings labelled TP, or with no label said to be TP, that only now got FP.
     pub newly_suppressed: Vec<Suppressed>,
@@ -63,7 +66,8 @@ pub(crate) struct Suppressed {
     pub was: Class,
 }
 
-/// Of the class probabilities after from those before, in nats. An infinite figure is null.
+/// The divergence of the later class probabilities from the earlier ones, in nats. An infinite
+/// figure is null.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Divergence {
     pub mean: Option<f64>,
@@ -74,6 +78,7 @@ pub(crate) struct Divergence {
     pub infinite: usize,
 }
 
+/// The sums over the pairs of one case.
 #[derive(Clone, Copy, Debug, Default)]
 struct Sums {
     pairs: f64,
@@ -81,7 +86,7 @@ struct Sums {
     divergence: f64,
 }
 
-/// Whether more cases move further than they do in a rerun than the other way, by a sign test.
+/// Whether a sign test shows that more cases move further than in a rerun than move less far.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct BeyondNoise {
     pub flips: bool,
@@ -93,15 +98,17 @@ impl Drift {
         labels: &[Label],
         passes: impl IntoIterator<Item = (&'a Pass, &'a Pass)>,
     ) -> Self {
-        let (case_of, cases) = case_numbers(labels);
-        let mut cases = vec![Sums::default(); cases];
+        let (case_of, case_count) = case_numbers(labels);
+        let mut cases = vec![Sums::default(); case_count];
         let others = |was| {
             Class::ALL.into_iter().filter(move |now| *now != was).map(|now| (now, 0)).collect()
         };
         let mut flips: BTreeMap<_, BTreeMap<_, usize>> =
             Class::ALL.map(|was| (was, others(was))).into();
-        let (mut suppressed, mut divergences, mut pairs, mut unpaired) =
-            (BTreeMap::new(), Vec::new(), 0, 0);
+        let mut suppressed = BTreeMap::new();
+        let mut divergences = Vec::new();
+        let mut pairs = 0;
+        let mut unpaired = 0;
         for (index, (before, after)) in
             passes.into_iter().flat_map(|(before, after)| before.iter().zip(after).enumerate())
         {
@@ -109,7 +116,8 @@ impl Drift {
                 unpaired += 1;
                 continue;
             };
-            let (sums, label) = (&mut cases[case_of[index]], &labels[index]);
+            let sums = &mut cases[case_of[index]];
+            let label = &labels[index];
             pairs += 1;
             sums.pairs += 1.0;
             if let Some(nats) = before.divergence_to(after) {
@@ -153,20 +161,20 @@ impl Drift {
                 .zip(&noise.cases)
                 .filter(|(ours, noise)| ours.pairs * noise.pairs > 0.0);
             let excess = both.map(|(ours, noise)| of(ours) / ours.pairs - of(noise) / noise.pairs);
-            let (more, less) = (
-                excess.clone().filter(|excess| *excess > 0.0).count(),
-                excess.filter(|excess| *excess < 0.0).count(),
-            );
+            let more = excess.clone().filter(|excess| *excess > 0.0).count();
+            let less = excess.filter(|excess| *excess < 0.0).count();
             more > less && sign_test(more, less) <= ONE_SIDED
         };
+        let both_have_kl = self.kl.is_some() && noise.kl.is_some();
         BeyondNoise {
             flips: is_beyond(|sums| sums.flips),
-            kl: self.kl.and(noise.kl).map(|_| is_beyond(|sums| sums.divergence)),
+            kl: both_have_kl.then(|| is_beyond(|sums| sums.divergence)),
         }
     }
 }
 
-/// So many of all that cases of these sizes hold.
+/// Returns `count` as a percentage of the sum of the cases' `sizes`. The interval rests on the
+/// effective number of cases.
 pub(super) fn percent_of_cases(count: usize, sizes: &[f64]) -> Estimate {
     let total: f64 = sizes.iter().sum();
     let share = (total > 0.0).then(|| count as f64 / total);

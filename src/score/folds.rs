@@ -1,4 +1,4 @@
-//! Divides findings so that a learner is never scored on a case that taught it.
+//! Divides findings so that a learner is never scored on a case that it was trained on.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::sample::case_of;
 use crate::{digest, suite::Label};
 
-/// What the findings that score a learner do not share with those that taught it.
+/// What a learner's test findings do not share with its training findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum HoldOut {
@@ -16,16 +16,16 @@ pub(crate) enum HoldOut {
     Time,
 }
 
-/// Places among the labels.
+/// The findings to train on and to test on, as indexes into the labels.
 pub(crate) struct Split {
-    /// Only labelled ones.
+    /// The training findings all have a label.
     pub train: Vec<usize>,
     pub test: Vec<usize>,
 }
 
 pub(crate) struct Folds<'a> {
     pub labels: &'a [Label],
-    /// For each finding, its case, as a number that the seed decides.
+    /// Each finding's case, as a hash that depends on the seed.
     cases: Vec<u64>,
     seconds: Vec<Option<i64>>,
     seed: u64,
@@ -39,7 +39,7 @@ impl<'a> Folds<'a> {
         Self { labels, cases: cases.collect(), seconds, seed }
     }
 
-    /// Whether a finding's case is among this share of all cases.
+    /// Whether a finding's case is in a random draw of this share of all cases.
     pub fn is_drawn(&self, place: usize, share: f64) -> bool {
         self.cases[place] as f64 <= share * u64::MAX as f64
     }
@@ -48,12 +48,13 @@ impl<'a> Folds<'a> {
         among.iter().copied().filter(|place| self.labels[*place].class.is_some()).collect()
     }
 
-    /// Of the labelled ones, at most `each` of a case with one class, and `most` of a class.
+    /// Keeps some of the labelled findings: at most `per_case` that share a case and a class. Of
+    /// those, a class keeps as many as `per_class` returns for their number.
     pub fn thinned(
         &self,
         among: &[usize],
-        each: usize,
-        most: impl Fn(usize) -> usize,
+        per_case: usize,
+        per_class: impl Fn(usize) -> usize,
     ) -> Vec<usize> {
         let mut places = self.labelled(among);
         let class = |place: &usize| self.labels[*place].class;
@@ -67,18 +68,19 @@ impl<'a> Folds<'a> {
         });
         let of_class = |places: &[usize]| {
             let cases = places.chunk_by(|one, next| self.cases[*one] == self.cases[*next]);
-            let kept = Vec::from_iter(cases.flat_map(|case| case.iter().copied().take(each)));
-            let count = most(kept.len());
+            let kept = Vec::from_iter(cases.flat_map(|case| case.iter().copied().take(per_case)));
+            let count = per_class(kept.len());
             kept.into_iter().take(count)
         };
         places.chunk_by(|one, next| class(one) == class(next)).flat_map(of_class).collect()
     }
 
-    /// Each finding is tested once. By time, the first split has nothing to train on.
+    /// Makes up to `count` splits, which together test each finding once. By time, the first split
+    /// has nothing to train on.
     pub fn split(&self, among: &[usize], hold_out: HoldOut, count: usize) -> Vec<Split> {
         let folds = match hold_out {
-            HoldOut::Case => self.dealt(among, count, |place| self.cases[place]),
-            HoldOut::Rule => self.dealt(among, count, |place| {
+            HoldOut::Case => self.balanced_folds(among, count, |place| self.cases[place]),
+            HoldOut::Rule => self.balanced_folds(among, count, |place| {
                 digest::lot(self.seed, &format!("{:?}", self.labels[place].rule))
             }),
             HoldOut::Time => self.periods(among, count),
@@ -89,22 +91,29 @@ impl<'a> Folds<'a> {
                     among
                         .iter()
                         .zip(&folds)
-                        .filter(|(_, own)| is_wanted(**own))
+                        .filter(|(_, its_fold)| is_wanted(**its_fold))
                         .map(|(place, _)| *place),
                 )
             };
-            let test = having(&|own| own == fold);
+            let test = having(&|other| other == fold);
             let tested: HashSet<u64> = test.iter().map(|place| self.cases[*place]).collect();
-            let mut train = self
-                .labelled(&having(&|own| own < fold || (own > fold && hold_out != HoldOut::Time)));
+            let is_for_training =
+                |other: usize| other < fold || (other > fold && hold_out != HoldOut::Time);
+            let mut train = self.labelled(&having(&is_for_training));
             train.retain(|place| !tested.contains(&self.cases[*place]));
             Split { train, test }
         };
         (0..count).map(split).filter(|split| !split.test.is_empty()).collect()
     }
 
-    /// Each unit goes, the largest first, to the fold that has the least of its classes.
-    fn dealt(&self, among: &[usize], count: usize, unit_of: impl Fn(usize) -> u64) -> Vec<usize> {
+    /// Returns each finding's fold. Each unit, which is a case or a rule, goes whole to the fold
+    /// that has the least of its classes. The largest units go first.
+    fn balanced_folds(
+        &self,
+        among: &[usize],
+        count: usize,
+        unit_of: impl Fn(usize) -> u64,
+    ) -> Vec<usize> {
         let units = Vec::from_iter(among.iter().map(|place| unit_of(*place)));
         let mut sizes: BTreeMap<u64, [usize; 3]> = BTreeMap::new();
         for (place, unit) in among.iter().zip(&units) {
@@ -113,23 +122,27 @@ impl<'a> Folds<'a> {
             }
         }
         let mut sizes = Vec::from_iter(sizes);
-        sizes.sort_by_key(|(_, own)| std::cmp::Reverse(own.iter().sum::<usize>()));
-        let (mut loads, mut fold_of) = (vec![[0; 3]; count], HashMap::new());
-        for (unit, own) in sizes {
+        sizes.sort_by_key(|(_, by_class)| std::cmp::Reverse(by_class.iter().sum::<usize>()));
+        let mut loads = vec![[0; 3]; count];
+        let mut fold_of = HashMap::new();
+        for (unit, by_class) in sizes {
             let crowding = |load: &[usize; 3]| {
-                (
-                    (0..3).map(|class| load[class] * own[class]).sum::<usize>(),
-                    load.iter().sum::<usize>(),
-                )
+                let overlap: usize = (0..3).map(|class| load[class] * by_class[class]).sum();
+                let size: usize = load.iter().sum();
+                (overlap, size)
             };
             let fold =
                 (0..count).min_by_key(|fold| crowding(&loads[*fold])).expect("there is a fold");
-            (0..3).for_each(|class| loads[fold][class] += own[class]);
+            for (load, added) in loads[fold].iter_mut().zip(by_class) {
+                *load += added;
+            }
             fold_of.insert(unit, fold);
         }
         units.iter().map(|unit| fold_of.get(unit).copied().unwrap_or(0)).collect()
     }
 
+    /// Returns each finding's period of time. The periods have about equally many labelled
+    /// findings.
     fn periods(&self, among: &[usize], count: usize) -> Vec<usize> {
         let mut times =
             Vec::from_iter(self.labelled(among).iter().map(|place| self.seconds[*place]));
@@ -167,10 +180,10 @@ mod tests {
             tested.sort_unstable();
             prop_assert_eq!(tested, all);
             for Split { train, test } in &splits {
-                for (taught, asked) in train.iter().flat_map(|one| test.iter().map(|other| (findings[*one], findings[*other]))) {
-                    prop_assert!(taught.0 < 3 && taught.1 != asked.1);
-                    prop_assert!(hold_out != HoldOut::Rule || taught.2 != asked.2);
-                    prop_assert!(hold_out != HoldOut::Time || taught.3 < asked.3);
+                for (trained, held_out) in train.iter().flat_map(|one| test.iter().map(|other| (findings[*one], findings[*other]))) {
+                    prop_assert!(trained.0 < 3 && trained.1 != held_out.1);
+                    prop_assert!(hold_out != HoldOut::Rule || trained.2 != held_out.2);
+                    prop_assert!(hold_out != HoldOut::Time || trained.3 < held_out.3);
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! The cases and weights that a certificate counts.
+//! Collects the cases and weights that a certificate counts.
 
 use std::collections::HashSet;
 
@@ -11,27 +11,34 @@ use crate::{
     text::excerpt,
 };
 
-/// What a suite's findings bring to a certificate, before any answer.
+/// The findings that a threshold is calibrated on, without their answers.
 #[derive(Default)]
 pub(crate) struct Grounds {
     cases: Cases,
     labels: Vec<Label>,
-    /// How many findings each was drawn for. Merged duplicates are in a weight too, and are one case.
+    /// How many findings each sampled finding was drawn for. A weight also counts merged
+    /// duplicates, but those are one case, so they are divided out.
     drawn_for: Vec<f64>,
-    /// The id and the text of the first.
-    unread_time: Option<(String, String)>,
+    first_unread_time: Option<UnreadTime>,
+}
+
+/// A finding's time that cannot be read.
+struct UnreadTime {
+    id: String,
+    text: String,
 }
 
 /// What a labelled suite could certify at best.
 #[derive(Serialize)]
 pub(crate) struct Prospect {
-    /// Findings labelled TP, and the independent cases that they are.
+    /// How many findings are labelled TP.
     pub threats: usize,
+    /// How many independent cases the threats are.
     pub threat_cases: usize,
-    /// In percent: the miss rate that they would show with none missed, at 95% confidence.
+    /// The bound on the miss rate, in percent and at 95% confidence, if no threat were missed.
     pub best_bound: Option<f64>,
     pub cases_needed: usize,
-    /// Why `calibrate` would refuse them.
+    /// Why `calibrate` would refuse the findings.
     pub obstacle: Option<String>,
 }
 
@@ -41,25 +48,28 @@ impl Grounds {
         self.labels.push(finding.label.clone());
         let members = finding.originals().count() as f64;
         self.drawn_for.push(finding.label.weight.map_or(1.0, |weight| weight / members));
-        if self.unread_time.is_none() {
-            let unread = finding.time().filter(|time| time::seconds(time).is_none());
-            self.unread_time = unread.map(|time| (finding.label.id.clone(), time.to_string()));
+        if self.first_unread_time.is_none()
+            && let Some(time) = finding.time()
+            && time::seconds(time).is_none()
+        {
+            self.first_unread_time =
+                Some(UnreadTime { id: finding.label.id.clone(), text: time.to_string() });
         }
     }
 
     pub fn ensure_times(&self) -> Result<()> {
-        let Some((id, time)) = &self.unread_time else { return Ok(()) };
+        let Some(UnreadTime { id, text }) = &self.first_unread_time else { return Ok(()) };
         bail!(
             "the time of {:?}, {}, cannot be read, so a burst would count as many threats. Give \
              times as ISO 8601 or as seconds since 1970, or name another field with --time-field",
             excerpt(id),
-            excerpt(time)
+            excerpt(text)
         )
     }
 
-    /// Each label has the case that a certificate counts it in.
+    /// Returns the labels, each with the case that a certificate counts it in.
     pub fn into_labels(self) -> Vec<Label> {
-        // All of a sample was drawn, so whatever of it has no label was passed over.
+        // Every finding of a sample was drawn at random, so one with no label was skipped.
         let is_sample = self.drawn_for.iter().any(|count| *count > 1.0 + 1e-9);
         let with_case = |(label, case): (Label, _)| {
             let drawn_at_random = label.drawn_at_random || (is_sample && label.class.is_none());
@@ -68,38 +78,50 @@ impl Grounds {
         self.labels.into_iter().zip(self.cases.assign().intrusions).map(with_case).collect()
     }
 
-    /// A finding with no chance cannot certify, and so neither can its case. Those are counted, where labelled.
+    /// Calibrates on each finding's chance. The chance is `None` where the finding's label had a
+    /// say in its answer. Such a finding is left out, with its whole case. Also returns how many
+    /// labelled findings were left out.
     pub fn calibrate(
         self,
         chances: Vec<Option<FpChance>>,
         promise: Promise,
     ) -> (Calibration, usize) {
         let drawn_for = self.drawn_for.clone();
-        let all =
-            Vec::from_iter(self.into_labels().into_iter().zip(chances.into_iter().zip(drawn_for)));
-        let barred = all.iter().filter(|(_, (chance, _))| chance.is_none());
-        let barred: HashSet<String> = barred.filter_map(|(label, _)| label.case.clone()).collect();
-        let (mut labels, mut findings, mut exposed) = (Vec::new(), Vec::new(), 0);
-        for (label, (chance, drawn_for)) in all {
-            match chance.filter(|_| label.case.as_ref().is_none_or(|case| !barred.contains(case))) {
-                Some(chance) => {
+        let all_labels = self.into_labels();
+        let exposed_cases: HashSet<String> = all_labels
+            .iter()
+            .zip(&chances)
+            .filter(|(_, chance)| chance.is_none())
+            .filter_map(|(label, _)| label.case.clone())
+            .collect();
+        let mut labels = Vec::new();
+        let mut findings = Vec::new();
+        let mut exposed = 0;
+        for ((label, chance), drawn_for) in all_labels.into_iter().zip(chances).zip(drawn_for) {
+            let is_in_exposed_case =
+                label.case.as_ref().is_some_and(|case| exposed_cases.contains(case));
+            match chance {
+                Some(chance) if !is_in_exposed_case => {
                     labels.push(label);
                     findings.push((chance, drawn_for));
                 }
-                None => exposed += usize::from(label.class.is_some()),
+                _ => exposed += usize::from(label.class.is_some()),
             }
         }
         (Calibration::new(&labels, &findings, promise), exposed)
     }
 
-    /// `None` where nothing is labelled.
+    /// Returns what the findings could certify at best, or `None` where nothing is labelled.
     pub fn prospect(self) -> Option<Prospect> {
         let count = |class| self.labels.iter().filter(|label| label.class == class).count();
-        let (threats, unlabelled) = (count(Some(Class::Tp)), count(None));
-        let (promise, obstacle) = (Promise::default(), self.ensure_times().err());
+        if count(None) == self.labels.len() {
+            return None;
+        }
+        let threats = count(Some(Class::Tp));
+        let promise = Promise::default();
+        let obstacle = self.ensure_times().err();
         let none_missed = vec![Some(FpChance::Barred); self.labels.len()];
-        let best =
-            (unlabelled < self.labels.len()).then(|| self.calibrate(none_missed, promise).0)?;
+        let (best, _) = self.calibrate(none_missed, promise);
         Some(Prospect {
             threats,
             threat_cases: best.threats,

@@ -5,11 +5,19 @@ use std::collections::{BTreeMap, HashMap};
 use super::Points;
 use crate::suite::Class;
 
-/// A rule starts with so many cases that are like the suite's.
+/// Each rule starts with this many imagined cases, whose classes are mixed like the suite's.
 const SMOOTHING: f64 = 1.0;
 
 /// For each class, how many cases have a finding with it.
 type Counts = [f64; 3];
+
+/// What the baseline knows of a labelled finding.
+#[derive(Clone, Copy)]
+pub(super) struct Labelled {
+    pub rule: Option<u64>,
+    pub case: usize,
+    pub class: Class,
+}
 
 pub(super) struct History {
     by_rule: HashMap<u64, Counts>,
@@ -19,40 +27,47 @@ pub(super) struct History {
 }
 
 impl History {
-    /// Of each labelled finding's rule, case and class. `None` where no finding has a rule.
-    pub fn of(findings: impl Iterator<Item = (Option<u64>, usize, Class)>) -> Option<Self> {
-        let (mut by_rule_and_case, mut by_case) =
-            (HashMap::<_, Counts>::new(), BTreeMap::<_, Counts>::new());
-        for (rule, case, class) in findings {
+    /// Counts the cases of each class. Returns `None` where no finding has a rule.
+    pub fn of(findings: impl Iterator<Item = Labelled>) -> Option<Self> {
+        let mut by_rule_and_case: HashMap<_, Counts> = HashMap::new();
+        let mut by_case: BTreeMap<_, Counts> = BTreeMap::new();
+        for Labelled { rule, case, class } in findings {
             by_case.entry(case).or_default()[class as usize] = 1.0;
             if let Some(rule) = rule {
                 by_rule_and_case.entry((rule, case)).or_default()[class as usize] = 1.0;
             }
         }
-        let add =
-            |sum: &mut Counts, more: &Counts| (0..3).for_each(|class| sum[class] += more[class]);
-        let (mut by_rule, mut all) = (HashMap::<_, Counts>::new(), Counts::default());
-        by_rule_and_case
-            .iter()
-            .for_each(|((rule, _), own)| add(by_rule.entry(*rule).or_default(), own));
-        by_case.values().for_each(|own| add(&mut all, own));
+        let add = |sum: &mut Counts, more: &Counts| {
+            for (sum, count) in sum.iter_mut().zip(more) {
+                *sum += count;
+            }
+        };
+        let mut by_rule: HashMap<_, Counts> = HashMap::new();
+        for ((rule, _), counts) in &by_rule_and_case {
+            add(by_rule.entry(*rule).or_default(), counts);
+        }
+        let mut all = Counts::default();
+        for counts in by_case.values() {
+            add(&mut all, counts);
+        }
         (!by_rule.is_empty()).then_some(Self { by_rule, by_rule_and_case, by_case, all })
     }
 
-    /// With no word from the finding's own case.
+    /// Returns the baseline's verdict on a finding. The labels of the finding's case are left out.
     pub fn verdict(&self, rule: Option<u64>, case: usize, points: &Points) -> Class {
-        let less = |all: Option<&Counts>, own: Option<&Counts>| {
-            [0, 1, 2]
-                .map(|class| all.map_or(0.0, |all| all[class]) - own.map_or(0.0, |own| own[class]))
+        let without_case = |total: Option<&Counts>, of_case: Option<&Counts>| {
+            let total = total.copied().unwrap_or_default();
+            let of_case = of_case.copied().unwrap_or_default();
+            [0, 1, 2].map(|class| total[class] - of_case[class])
         };
-        let suite = less(Some(&self.all), self.by_case.get(&case));
-        let own = rule.map_or([0.0; 3], |rule| {
-            less(self.by_rule.get(&rule), self.by_rule_and_case.get(&(rule, case)))
+        let suite = without_case(Some(&self.all), self.by_case.get(&case));
+        let of_rule = rule.map_or([0.0; 3], |rule| {
+            without_case(self.by_rule.get(&rule), self.by_rule_and_case.get(&(rule, case)))
         });
         // Each class counts equally, however rare it is.
         let weight = |class: usize| match suite[class] {
             0.0 => 0.0,
-            cases => own[class] * suite.iter().sum::<f64>() / cases + SMOOTHING,
+            cases => of_rule[class] * suite.iter().sum::<f64>() / cases + SMOOTHING,
         };
         points.best_verdict([0, 1, 2].map(weight))
     }
@@ -62,12 +77,13 @@ impl History {
 #[test]
 fn a_finding_gets_what_its_rules_other_cases_got_and_never_its_own_label() {
     use Class::{Fp, Tp};
-    let lone_burst = std::iter::repeat_n((Some(3), 9, Fp), 50);
-    let findings =
-        (0..8).map(|case| (Some(case as u64 / 4), case, [Tp, Fp][case / 4])).chain(lone_burst);
+    let lone_burst = std::iter::repeat_n(Labelled { rule: Some(3), case: 9, class: Fp }, 50);
+    let findings = (0..8)
+        .map(|case| Labelled { rule: Some(case as u64 / 4), case, class: [Tp, Fp][case / 4] })
+        .chain(lone_burst);
     let history = History::of(findings).unwrap();
     let verdicts = [(0, 0), (1, 4), (3, 9)]
         .map(|(rule, case)| history.verdict(Some(rule), case, &Points::default()));
     assert_eq!(verdicts, [Tp, Fp, Tp]);
-    assert!(History::of([(None, 0, Tp)].into_iter()).is_none());
+    assert!(History::of([Labelled { rule: None, case: 0, class: Tp }].into_iter()).is_none());
 }

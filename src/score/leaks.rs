@@ -11,42 +11,49 @@ use serde_json::Value;
 
 use crate::suite::{Class, time};
 
+/// A field leaks if guessing the label from it reaches this balanced accuracy.
 const LEAKS_AT: f64 = 0.85;
-/// A field that half of one class has, and hardly any other finding, is as telling.
+/// The lower bar for a field's presence, where that is nearly never wrong on one side. A field that
+/// half of one class has, and hardly any other finding, is as telling as any leak.
 const ONE_SIDED_AT: f64 = 0.75;
 const NEARLY_NEVER_WRONG: f64 = 0.98;
-/// In standard errors above guessing. Chance gets there for one field in 2,000.
+/// A leak must lie this many standard errors above guessing. Chance gets there for one field in
+/// 2,000.
 const BEYOND_CHANCE: f64 = 3.3;
-/// On each side. With fewer, not even a perfect copy of the label is beyond chance.
-const FEWEST: usize = 6;
-const MOST_FIELDS_OF_ONE: usize = 2000;
+/// The fewest findings that each side needs. With fewer, not even a perfect copy of the label is
+/// beyond chance.
+const FEWEST_PER_SIDE: usize = 6;
+const MOST_FIELDS_PER_FINDING: usize = 2000;
 const BINS: f64 = 8.0;
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Leak {
     pub field: String,
-    /// The share of the labels that it gives out of sample, in percent, with each side counted equally.
+    /// The percentage of the labels that the field gives out of sample, with each side counted
+    /// equally.
     pub balanced_accuracy: f64,
     pub by_presence: bool,
-    /// Whether the user keeps it by name.
+    /// Whether the user keeps the field by name.
     pub kept: bool,
 }
 
+/// One labelled finding.
 struct Row {
     class: Class,
     rule: Option<u64>,
     burst: Option<u64>,
-    /// The sum of its values' hashes.
+    /// The sum of the hashes of the finding's values, which stands for its text.
     text: u64,
 }
 
+/// One value of a field in one row.
 struct Cell {
     row: usize,
     hash: u64,
     number: Option<f64>,
 }
 
-/// Labelled findings that all read differently.
+/// Collects labelled findings, each distinct text once for each class, and tests their fields.
 #[derive(Default)]
 pub(crate) struct LeakTest {
     rows: Vec<Row>,
@@ -63,42 +70,67 @@ fn hash(value: impl Hash) -> u64 {
 /// A finding's fields, by their dotted paths. The items of a list share its path.
 struct Flattened<'a> {
     is_expected: &'a dyn Fn(&str) -> bool,
-    cells: Vec<(String, u64, Option<f64>)>,
+    fields: Vec<FlatField>,
     text: u64,
 }
 
+struct FlatField {
+    path: String,
+    /// The hash of a scalar and its path. An object has 0.
+    hash: u64,
+    number: Option<f64>,
+}
+
 impl Flattened<'_> {
-    /// Says whether any of it is expected to predict.
+    /// Adds the fields of a value. Returns whether any of them is expected to predict the label.
     fn add(&mut self, value: &Value, path: &str) -> bool {
-        let (mut own, mut number, mut is_expected) = (0, None, false);
+        let mut value_hash = 0;
+        let mut number = None;
+        let mut is_expected = false;
         match value {
             Value::Array(items) => {
-                return items.iter().filter(|item| self.add(item, path)).count() > 0;
+                for item in items {
+                    is_expected |= self.add(item, path);
+                }
+                return is_expected;
             }
             Value::Object(object) => {
                 let dot = if path.is_empty() { "" } else { "." };
-                object.iter().for_each(|(key, value)| {
-                    is_expected |= self.add(value, &format!("{path}{dot}{key}"))
-                });
+                for (key, value) in object {
+                    is_expected |= self.add(value, &format!("{path}{dot}{key}"));
+                }
             }
             scalar => {
-                own = hash((path, scalar.to_string()));
+                value_hash = hash((path, scalar.to_string()));
                 number = scalar.as_f64().or_else(|| scalar.as_str()?.parse().ok());
                 number =
                     number.filter(|number| number.is_finite() && time::seconds(scalar).is_none());
             }
         }
-        self.text = self.text.wrapping_add(own);
+        self.text = self.text.wrapping_add(value_hash);
         is_expected |= path.is_empty() || (self.is_expected)(path);
-        if !is_expected && self.cells.len() < MOST_FIELDS_OF_ONE {
-            self.cells.push((path.to_owned(), own, number));
+        if !is_expected && self.fields.len() < MOST_FIELDS_PER_FINDING {
+            self.fields.push(FlatField { path: path.to_owned(), hash: value_hash, number });
         }
         is_expected
     }
 }
 
+/// One way of looking at a field, which gives each row one feature.
+struct View {
+    features: Vec<u64>,
+    by_presence: bool,
+}
+
+/// How well a view that leaks gives the label.
+struct Figure {
+    balanced_accuracy: f64,
+    by_presence: bool,
+}
+
 impl LeakTest {
-    /// In the file's order. Findings of one rule or one burst never teach each other, if that can be helped.
+    /// Adds a finding. Findings must come in the file's order. Where it can be helped, a label is
+    /// never guessed from findings of the same rule or the same burst.
     pub fn add(
         &mut self,
         class: Class,
@@ -106,7 +138,7 @@ impl LeakTest {
         evidence: &Value,
         is_expected: &dyn Fn(&str) -> bool,
     ) {
-        let mut flat = Flattened { is_expected, cells: Vec::new(), text: 0 };
+        let mut flat = Flattened { is_expected, fields: Vec::new(), text: 0 };
         flat.add(evidence, "");
         if self.texts.insert((flat.text, class)) {
             let row = self.rows.len();
@@ -116,76 +148,90 @@ impl LeakTest {
                 burst: burst.map(hash),
                 text: flat.text,
             });
-            for (path, hash, number) in flat.cells {
+            for FlatField { path, hash, number } in flat.fields {
                 self.fields.entry(path).or_default().push(Cell { row, hash, number });
             }
         }
     }
 
-    /// `None` where there are too few labels to tell.
+    /// Returns the fields that leak, or `None` where there are too few labels to tell.
     pub fn leaks(&self) -> Option<Vec<Leak>> {
         let has_inc = self.rows.iter().any(|row| row.class == Class::Inc);
-        let classes = [Class::Fp].into_iter().chain(has_inc.then_some(Class::Tp));
-        let splits = Vec::from_iter(classes.filter_map(|class| Split::new(&self.rows, class)));
+        let classes: &[Class] = if has_inc { &[Class::Fp, Class::Tp] } else { &[Class::Fp] };
+        let splits =
+            Vec::from_iter(classes.iter().filter_map(|class| Split::new(&self.rows, *class)));
         let test = |(field, cells): (&String, &Vec<Cell>)| {
             let figures = splits.iter().flat_map(|split| self.figures(cells, split));
-            let (accuracy, by_presence) =
-                figures.max_by(|one, other| one.0.total_cmp(&other.0).then(one.1.cmp(&other.1)))?;
+            let best = figures.max_by(|one, other| {
+                let by_accuracy = one.balanced_accuracy.total_cmp(&other.balanced_accuracy);
+                by_accuracy.then(one.by_presence.cmp(&other.by_presence))
+            })?;
             Some(Leak {
                 field: field.clone(),
-                balanced_accuracy: 100.0 * accuracy,
-                by_presence,
+                balanced_accuracy: 100.0 * best.balanced_accuracy,
+                by_presence: best.by_presence,
                 kept: false,
             })
         };
         let mut leaks: Vec<Leak> = self
             .fields
             .par_iter()
-            .filter(|(_, cells)| cells.len() >= FEWEST)
+            .filter(|(_, cells)| cells.len() >= FEWEST_PER_SIDE)
             .filter_map(test)
             .collect();
         let fields: HashSet<String> = leaks.iter().map(|leak| leak.field.clone()).collect();
+        // An object that leaks stands for the fields inside it.
         leaks.retain(|leak| {
             !leak.field.match_indices('.').any(|(at, _)| fields.contains(&leak.field[..at]))
         });
         (!splits.is_empty()).then_some(leaks)
     }
 
-    /// For each way of looking at a field in which it leaks.
-    fn figures(&self, cells: &[Cell], split: &Split) -> Vec<(f64, bool)> {
+    /// Returns a figure for each view in which the field leaks.
+    fn figures(&self, cells: &[Cell], split: &Split) -> Vec<Figure> {
         let by_row = |feature: &dyn Fn(&Cell) -> u64| {
             let mut features = vec![0u64; self.rows.len()];
-            cells.iter().for_each(|cell| {
-                features[cell.row] = features[cell.row].wrapping_add(feature(cell))
-            });
+            for cell in cells {
+                features[cell.row] = features[cell.row].wrapping_add(feature(cell));
+            }
             features
         };
-        let presence = |is_it: &dyn Fn(&Cell) -> bool| {
-            Vec::from_iter(by_row(&|cell| is_it(cell).into()).into_iter().map(|count| count.min(1)))
+        let presence = |is_counted: &dyn Fn(&Cell) -> bool| {
+            Vec::from_iter(
+                by_row(&|cell| is_counted(cell).into()).into_iter().map(|count| count.min(1)),
+            )
         };
         let values = by_row(&|cell| cell.hash);
         if !split.holds_out_rules && self.follows_the_rule(&values) {
             return Vec::new();
         }
-        let mut views = vec![(presence(&|_| true), true)];
-        if cells.windows(2).any(|pair| pair[0].row == pair[1].row) {
+        let mut views = vec![View { features: presence(&|_| true), by_presence: true }];
+        let is_list = cells.windows(2).any(|pair| pair[0].row == pair[1].row);
+        if is_list {
             let mut counts: HashMap<u64, usize> = HashMap::new();
-            cells.iter().for_each(|cell| *counts.entry(cell.hash).or_default() += 1);
-            let common =
-                counts.into_iter().filter(|(_, count)| 2 * count >= split.smaller.max(2 * FEWEST));
-            views.extend(common.map(|(item, _)| (presence(&|cell| cell.hash == item), false)));
+            for cell in cells {
+                *counts.entry(cell.hash).or_default() += 1;
+            }
+            for (item, count) in counts {
+                let is_common = 2 * count >= split.smaller.max(2 * FEWEST_PER_SIDE);
+                if is_common {
+                    let features = presence(&|cell| cell.hash == item);
+                    views.push(View { features, by_presence: false });
+                }
+            }
         } else if let Some(cuts) = self.cuts(cells, &values, split) {
             let bin = |number: f64| 1 + cuts.partition_point(|cut| *cut < number) as u64;
-            views.push((by_row(&|cell| cell.number.map_or(0, bin)), false));
+            let features = by_row(&|cell| cell.number.map_or(0, bin));
+            views.push(View { features, by_presence: false });
         }
-        views.push((values, false));
-        let figure = |(features, by_presence): (Vec<u64>, bool)| {
-            Some((split.leak(&features, by_presence)?, by_presence))
+        views.push(View { features: values, by_presence: false });
+        let figure = |View { features, by_presence }| {
+            Some(Figure { balanced_accuracy: split.leak(&features, by_presence)?, by_presence })
         };
         views.into_iter().filter_map(figure).collect()
     }
 
-    /// Such a field says no more than the rule does.
+    /// Whether the field has one value for each rule, so that it says no more than the rule does.
     fn follows_the_rule(&self, values: &[u64]) -> bool {
         let mut by_rule = HashMap::new();
         let agrees = |(row, value): (&Row, _)| {
@@ -198,80 +244,93 @@ impl LeakTest {
     fn cuts(&self, cells: &[Cell], values: &[u64], split: &Split) -> Option<Vec<f64>> {
         let weigh = |cell: &Cell| Some((cell.number?, 0.5 / split.sizes[split.sides[cell.row]]));
         let mut numbers = cells.iter().map(weigh).collect::<Option<Vec<_>>>()?;
-        // A counter follows the file's order. And what alone tells the findings apart is their substance.
+        // A counter only follows the file's order. A field that alone tells the findings apart is
+        // their substance. Neither is binned.
         let is_counter = numbers.windows(2).all(|pair| pair[0].0 < pair[1].0);
-        let rest: HashSet<_> =
-            self.rows.iter().zip(values).map(|(row, own)| row.text.wrapping_sub(*own)).collect();
+        let rest: HashSet<_> = self
+            .rows
+            .iter()
+            .zip(values)
+            .map(|(row, value)| row.text.wrapping_sub(*value))
+            .collect();
         if is_counter || 2 * rest.len() < self.rows.len() {
             return None;
         }
         numbers.sort_by(|one, other| one.0.total_cmp(&other.0));
-        let (mut cuts, mut below) = (Vec::new(), 1e-9);
+        let mut cuts = Vec::new();
+        let mut below = 1e-9;
         for (number, weight) in numbers {
-            cuts.extend(
-                (((below + weight) * BINS).floor() > (below * BINS).floor()).then_some(number),
-            );
+            let fills_a_bin = ((below + weight) * BINS).floor() > (below * BINS).floor();
+            if fills_a_bin {
+                cuts.push(number);
+            }
             below += weight;
         }
         Some(cuts)
     }
 }
 
-/// One class against the others.
+/// Sets one class against the others, and says which rows each row's label is guessed from.
 struct Split {
+    /// Each row's side: 1 if it has the class, and 0 if not.
     sides: Vec<usize>,
     sizes: [f64; 2],
+    /// The size of the smaller side.
     smaller: usize,
-    /// A row is not taught by any that shares either of these.
+    /// Each row's fold by rule and by burst. Its training rows are those that share neither.
     folds: Vec<[u64; 2]>,
     holds_out_rules: bool,
-    /// For each row, how many of each side do teach it.
-    teachers: Vec<[f64; 2]>,
+    /// How many training rows each row has on each side.
+    training_rows: Vec<[f64; 2]>,
 }
 
 impl Split {
-    /// With the strictest folds that leave most rows something to learn from.
+    /// Chooses the strictest folds that leave most rows enough training rows.
     fn new(rows: &[Row], class: Class) -> Option<Self> {
         let sides = Vec::from_iter(rows.iter().map(|row| usize::from(row.class == class)));
-        let counts = [0, 1].map(|side| sides.iter().filter(|own| **own == side).count());
-        let smaller = Some(counts[0].min(counts[1])).filter(|count| *count >= FEWEST)?;
-        [(true, true), (true, false), (false, true), (false, false)].into_iter().find_map(
-            |(by_rule, by_burst)| {
-                let folds = |(row, own): (&Row, u64)| {
-                    [row.rule.filter(|_| by_rule), row.burst.filter(|_| by_burst)]
-                        .map(|fold| fold.unwrap_or(own))
-                };
-                let mut split = Self {
-                    sides: sides.clone(),
-                    sizes: counts.map(|count| count as f64),
-                    smaller,
-                    folds: rows.iter().zip(0..).map(folds).collect(),
-                    // With one rule, no field can stand for it.
-                    holds_out_rules: by_rule || rows.iter().all(|row| row.rule == rows[0].rule),
-                    teachers: Vec::new(),
-                };
-                split.teachers = split.alike(&vec![0; rows.len()]);
-                let taught = |side| {
-                    (0..rows.len())
-                        .filter(|row| sides[*row] == side && split.is_taught(*row))
-                        .count()
-                };
-                [0, 1]
-                    .into_iter()
-                    .all(|side| taught(side) >= FEWEST.max(counts[side] * 3 / 4))
-                    .then_some(split)
-            },
-        )
+        let counts = [0, 1].map(|wanted| sides.iter().filter(|side| **side == wanted).count());
+        let smaller = counts[0].min(counts[1]);
+        if smaller < FEWEST_PER_SIDE {
+            return None;
+        }
+        for (by_rule, by_burst) in [(true, true), (true, false), (false, true), (false, false)] {
+            // A row that is in no fold with others has its number as its fold.
+            let folds = |(row, number): (&Row, u64)| {
+                let rule = if by_rule { row.rule } else { None };
+                let burst = if by_burst { row.burst } else { None };
+                [rule.unwrap_or(number), burst.unwrap_or(number)]
+            };
+            let mut split = Self {
+                sides: sides.clone(),
+                sizes: counts.map(|count| count as f64),
+                smaller,
+                folds: rows.iter().zip(0..).map(folds).collect(),
+                // With one rule, no field can stand for it.
+                holds_out_rules: by_rule || rows.iter().all(|row| row.rule == rows[0].rule),
+                training_rows: Vec::new(),
+            };
+            split.training_rows = split.alike(&vec![0; rows.len()]);
+            let has_enough = |side: usize| {
+                let testable =
+                    (0..rows.len()).filter(|row| sides[*row] == side && split.is_testable(*row));
+                testable.count() >= FEWEST_PER_SIDE.max(counts[side] * 3 / 4)
+            };
+            if has_enough(0) && has_enough(1) {
+                return Some(split);
+            }
+        }
+        None
     }
 
-    fn is_taught(&self, row: usize) -> bool {
-        self.teachers[row].iter().all(|count| *count >= 3.0)
+    fn is_testable(&self, row: usize) -> bool {
+        self.training_rows[row].iter().all(|count| *count >= 3.0)
     }
 
-    /// For each row, how many of its teachers on each side have its feature.
+    /// Counts, for each row and on each side, the training rows that have the row's feature.
     fn alike(&self, features: &[u64]) -> Vec<[f64; 2]> {
         let keys = |row: usize| {
-            let ([rule, burst], feature) = (self.folds[row].map(Some), features[row]);
+            let [rule, burst] = self.folds[row].map(Some);
+            let feature = features[row];
             [
                 (feature, None, None),
                 (feature, rule, None),
@@ -281,7 +340,9 @@ impl Split {
         };
         let mut counts: HashMap<_, [f64; 2]> = HashMap::new();
         for (row, side) in self.sides.iter().enumerate() {
-            keys(row).into_iter().for_each(|key| counts.entry(key).or_default()[*side] += 1.0);
+            for key in keys(row) {
+                counts.entry(key).or_default()[*side] += 1.0;
+            }
         }
         let outside = |row| {
             let [all, of_rule, of_burst, of_both] = keys(row).map(|key| counts[&key]);
@@ -292,13 +353,20 @@ impl Split {
 
     /// The balanced accuracy of going by the feature alone, if that is a leak.
     fn leak(&self, features: &[u64], by_presence: bool) -> Option<f64> {
-        let (mut right, mut tried) = ([0.0; 2], [0.0; 2]);
-        for (row, alike) in
-            self.alike(features).into_iter().enumerate().filter(|(row, _)| self.is_taught(*row))
-        {
+        let mut right = [0.0; 2];
+        let mut tried = [0.0; 2];
+        for (row, alike) in self.alike(features).into_iter().enumerate() {
+            if !self.is_testable(row) {
+                continue;
+            }
             let side = self.sides[row];
-            let [own, other] = [side, 1 - side].map(|side| alike[side] / self.teachers[row][side]);
-            right[side] += if own == other { 0.5 } else { f64::from(u8::from(own > other)) };
+            let [for_truth, against] =
+                [side, 1 - side].map(|side| alike[side] / self.training_rows[row][side]);
+            if for_truth == against {
+                right[side] += 0.5;
+            } else if for_truth > against {
+                right[side] += 1.0;
+            }
             tried[side] += 1.0;
         }
         let shares = [0, 1].map(|side| right[side] / tried[side]);
@@ -318,11 +386,14 @@ mod tests {
 
     use super::*;
 
-    /// Of 120 findings of 12 rules, of which the first four fire on threats.
+    /// Returns the fields that leak in 120 findings of 12 rules. The first four rules fire on
+    /// threats.
     fn leaks(seed: u64, more: impl Fn(bool, usize, &mut ChaCha8Rng) -> Value) -> Vec<String> {
-        let (mut test, mut random) = (LeakTest::default(), ChaCha8Rng::seed_from_u64(seed));
+        let mut test = LeakTest::default();
+        let mut random = ChaCha8Rng::seed_from_u64(seed);
         for row in 0..120 {
-            let (rule, is_threat) = (row % 12, row % 12 < 4);
+            let rule = row % 12;
+            let is_threat = rule < 4;
             let noise = Object::from_iter(
                 (2..40).map(|kinds| (format!("n{kinds}"), json!(random.random_range(0..kinds)))),
             );

@@ -36,18 +36,28 @@ pub enum Key {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Needs {
     Verdict,
-    /// The verdict, for the share of the findings with a label that got one of these.
+    /// A rate needs the verdict. It is the share of the findings with this label that got one of
+    /// these verdicts.
     Rate(Class, &'static [Class]),
     Confidence,
     Priority,
     Probabilities,
 }
 
+struct Definition {
+    key: &'static str,
+    /// The name that people are shown.
+    name: &'static str,
+    /// `MORE` or `LESS`, whichever is better.
+    sign: f64,
+    needs: Needs,
+}
+
 const MORE: f64 = 1.0;
 const LESS: f64 = -1.0;
 
 impl Key {
-    /// In the order of the summary.
+    /// Every metric, in the order of the summary.
     pub(crate) const ALL: [Self; 15] = [
         Self::BalancedOts,
         Self::Ots,
@@ -68,11 +78,10 @@ impl Key {
     pub(crate) const HEADLINE: [Self; 3] =
         [Self::BalancedOts, Self::CriticalMissRate, Self::FalseReviewLoad];
 
-    /// The key, the name for people, whether more or less is better, and what it needs.
     #[rustfmt::skip]
-    fn definition(self) -> (&'static str, &'static str, f64, Needs) {
+    fn definition(self) -> Definition {
         use Needs::*;
-        match self {
+        let (key, name, sign, needs) = match self {
             Self::BalancedOts => ("balanced_ots", "Balanced OTS", MORE, Verdict),
             Self::Ots => ("ots", "OTS", MORE, Verdict),
             Self::OtsMacro => ("ots_macro", "OTS, mean of reports", MORE, Verdict),
@@ -88,7 +97,8 @@ impl Key {
             Self::Auroc => ("auroc", "AUROC, 0 to 1", MORE, Probabilities),
             Self::Brier => ("brier", "Brier score, 0 to 1", LESS, Probabilities),
             Self::CalibrationError => ("calibration_error", "ECE, 0 to 1", LESS, Probabilities),
-        }
+        };
+        Definition { key, name, sign, needs }
     }
 
     pub(super) fn value(self, tally: &Tally) -> Option<f64> {
@@ -118,29 +128,29 @@ impl Key {
         }
     }
 
-    /// As in JSON and in gates, such as `balanced_ots`.
+    /// The metric's spelling in JSON and in gates, such as `balanced_ots`.
     pub fn key(self) -> &'static str {
-        self.definition().0
+        self.definition().key
     }
 
     pub(crate) fn name(self) -> &'static str {
-        self.definition().1
+        self.definition().name
     }
 
-    /// 1 where more is better, and -1 where less is.
+    /// Returns 1 where more is better, and -1 where less is.
     pub(crate) fn sign(self) -> f64 {
-        self.definition().2
+        self.definition().sign
     }
 
     pub(crate) fn needs(self) -> Needs {
-        self.definition().3
+        self.definition().needs
     }
 
     pub(super) fn is_rate(self) -> bool {
         matches!(self.needs(), Needs::Rate(..))
     }
 
-    /// How many of them say something of its value.
+    /// How many decimals of the metric's value are worth showing.
     pub(crate) fn decimals(self) -> usize {
         if self.needs() == Needs::Probabilities { 3 } else { 1 }
     }

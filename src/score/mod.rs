@@ -1,5 +1,9 @@
 //! The scoring engine: pure functions and statistics. `docs/scoring.md` gives the method.
 //!
+//! `triage` joins labels to answers and returns `Scores`, which hold one `Metric` for each `Key`.
+//! `difference` compares two sets of answers, `gate` judges a condition on a metric, `calibrate`
+//! finds the threshold from which findings may be closed, and `audits` scores audits of code.
+//!
 //! ```
 //! use airgauge::score::{self, Options};
 //! use airgauge::suite::{Answer, Class, Label};
@@ -12,6 +16,10 @@
 //! ```
 //!
 //! `examples/score.rs` also compares two sets of answers, gates them, calibrates, and scores an audit.
+
+// Inside, labels and answers are joined into a `Sample` of `Observation`s. A `Tally` sums a sample,
+// and each `Key` computes its metric from a tally. `Resampled` adds the bootstrap's draws,
+// `Readings` holds one of those for each way to count failed answers, and `Scored` holds it all.
 
 pub(crate) mod audit;
 mod baseline;

@@ -1,4 +1,4 @@
-//! What scoring is given beside labels and answers, and what it refuses.
+//! The options of scoring, and the error for labels or answers that it refuses.
 
 use super::Points;
 

@@ -1,4 +1,4 @@
-//! Two sets of answers to the same labelled findings, case by case.
+//! Compares two sets of answers to the same labelled findings, case by case.
 
 use serde::Serialize;
 
@@ -9,37 +9,38 @@ use super::{
     statistics::{ROUNDING, TAIL, effective_count, first_where, sign_test, tango},
 };
 
-/// With fewer cases that differ, no exact test reaches 5%, whatever a bootstrap says.
+/// If fewer cases than this differ, no exact test reaches 5%, whatever a bootstrap says.
 pub(super) const LEAST_CHANGES: usize = 6;
 
 /// No study is going to be this many times as large.
 const MOST_GROWTH: f64 = 1e6;
 
-/// Ours less theirs, with failed answers sent to review.
+/// A metric of our answers minus that of theirs, with failed answers sent to review.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Difference {
-    /// In points, with its 95% interval.
+    /// The difference in points, with its 95% interval.
     #[serde(flatten)]
     pub estimate: Estimate,
-    /// The same by the findings' weights, where they have any.
+    /// The difference with each finding counted by its weight, where the findings have weights.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weighted: Option<Estimate>,
-    /// How many cases ours score higher on.
+    /// How many cases our answers score better on.
     pub cases_better: usize,
-    /// And lower.
+    /// How many cases our answers score worse on.
     pub cases_worse: usize,
-    /// Of the exact sign test on those cases. Only for metrics that the verdicts decide.
+    /// The p-value of the exact sign test on the better and the worse cases. Only metrics that the
+    /// verdicts decide have one.
     pub p_value: Option<f64>,
-    /// Whether the findings tell the two apart.
+    /// Whether the findings tell the two sets of answers apart.
     pub is_shown: bool,
 }
 
-/// By how many points ours are worse, with every failed answer against us.
+/// How many points worse our answers are than theirs, with every failed answer counted against us.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Harm {
     pub estimate: f64,
-    /// The end of the 95% interval.
+    /// The upper end of the harm's 95% interval.
     pub bound: Option<f64>,
 }
 
@@ -60,9 +61,9 @@ impl Scored {
     pub fn difference(&self, theirs: &Self, key: Key) -> Difference {
         let [ours, rival] = [self, theirs].map(|scored| &scored.ranked().operational().sample);
         let changes = changes(ours, rival, key);
-        let count =
-            |sign: f64| changes.iter().filter(|(change, _)| sign * change > ROUNDING).count();
-        let (cases_better, cases_worse) = (count(key.sign()), count(-key.sign()));
+        let count = |sign: f64| changes.iter().filter(|case| sign * case.change > ROUNDING).count();
+        let cases_better = count(key.sign());
+        let cases_worse = count(-key.sign());
         let has_enough = changes.is_empty() || cases_better + cases_worse >= LEAST_CHANGES;
         let estimate_of = |ours: &Readings, theirs: &Readings| match key.needs() {
             _ if !ours.can_read(key) || !theirs.can_read(key) => Estimate::new(None, None),
@@ -113,16 +114,16 @@ impl Scored {
     }
 }
 
+/// Estimates the harm as if there were `growth` times as many findings.
 fn harm(ours: &Readings, theirs: &Readings, key: Key, growth: f64) -> Option<Harm> {
     if !ours.can_read(key) || !theirs.can_read(key) {
         return None;
     }
     let is_rate = key.is_rate();
-    let Estimate { value, low, high } = match is_rate {
-        true => {
-            rate_difference(&at_worst(&ours.valid.sample, key), &theirs.best().sample, key, growth)
-        }
-        false => ours.worst().lead_over(theirs.best(), key, TAIL),
+    let Estimate { value, low, high } = if is_rate {
+        rate_difference(&at_worst(&ours.valid.sample, key), &theirs.best().sample, key, growth)
+    } else {
+        ours.worst().lead_over(theirs.best(), key, TAIL)
     };
     // Adding zero keeps a harm of none from being printed with a minus sign.
     let estimate = -key.sign() * value? + 0.0;
@@ -132,29 +133,35 @@ fn harm(ours: &Readings, theirs: &Readings, key: Key, growth: f64) -> Option<Har
     }
     let resampled = end.map(|end| (end - estimate) / growth.sqrt());
     let unseen = (key == Key::BalancedOts).then(|| unseen_harm(&ours.best().sample) / growth);
-    Some(Harm {
-        estimate,
-        bound: resampled.into_iter().chain(unseen).reduce(f64::max).map(|reach| estimate + reach),
-    })
+    let reach = resampled.into_iter().chain(unseen).reduce(f64::max);
+    Some(Harm { estimate, bound: reach.map(|reach| estimate + reach) })
 }
 
 fn rate_difference(ours: &Sample, theirs: &Sample, key: Key, growth: f64) -> Estimate {
-    let (changes, sizes): (Vec<f64>, Vec<f64>) = changes(ours, theirs, key).into_iter().unzip();
+    let changes = changes(ours, theirs, key);
+    let sizes: Vec<f64> = changes.iter().map(|case| case.size).collect();
     if sizes.is_empty() {
         return Estimate::new(None, None);
     }
     let share = |sign: f64| {
-        let moved =
-            changes.iter().zip(&sizes).map(|(change, size)| (sign * change).max(0.0) * size);
+        let moved = changes.iter().map(|case| (sign * case.change).max(0.0) * case.size);
         moved.sum::<f64>() / sizes.iter().sum::<f64>()
     };
-    let (up, down) = (share(1.0), share(-1.0));
+    let up = share(1.0);
+    let down = share(-1.0);
     let (low, high) = tango(up, down, growth * effective_count(&sizes));
     Estimate::new(Some(100.0 * (up - down)), Some((100.0 * low, 100.0 * high)))
 }
 
-/// For each case that the metric counts, how its mean changed, and its size.
-fn changes(ours: &Sample, theirs: &Sample, key: Key) -> Vec<(f64, f64)> {
+struct CaseChange {
+    /// The case's mean in our answers minus its mean in theirs.
+    change: f64,
+    /// How many of our answers the case has in the metric.
+    size: f64,
+}
+
+/// Returns the change in each case that the metric counts.
+fn changes(ours: &Sample, theirs: &Sample, key: Key) -> Vec<CaseChange> {
     let value = |seen: &Observation| match (key, key.needs()) {
         (_, Needs::Rate(label, verdicts)) if seen.label == label => {
             Some(f64::from(verdicts.contains(&seen.verdict?)))
@@ -166,16 +173,19 @@ fn changes(ours: &Sample, theirs: &Sample, key: Key) -> Vec<(f64, f64)> {
     };
     let sums = |sample: &Sample| {
         let mut sums = vec![(0.0, 0.0); sample.cases];
-        for (seen, value) in
-            sample.observations.iter().filter_map(|seen| Some((seen, value(seen)?)))
-        {
-            sums[seen.case].0 += value * seen.count;
-            sums[seen.case].1 += seen.count;
+        for seen in &sample.observations {
+            let Some(value) = value(seen) else { continue };
+            let (sum, size) = &mut sums[seen.case];
+            *sum += value * seen.count;
+            *size += seen.count;
         }
         sums
     };
     let pairs = sums(ours).into_iter().zip(sums(theirs)).filter(|((_, size), _)| *size > 0.0);
     pairs
-        .map(|((sum, size), (their_sum, their_size))| (sum / size - their_sum / their_size, size))
+        .map(|((sum, size), (their_sum, their_size))| CaseChange {
+            change: sum / size - their_sum / their_size,
+            size,
+        })
         .collect()
 }

@@ -1,16 +1,17 @@
-//! What each verdict earns for each label.
+//! The table of the points that each verdict earns for each label.
 
 use serde::{Deserialize, Serialize};
 
 use crate::suite::Class::{self, Fp, Inc, Tp};
 
-/// By label, then by verdict, in the order of `Class::ALL`.
+/// The points by label and then by verdict, in the order of `Class::ALL`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "Rows", into = "Rows")]
 pub(crate) struct Points([[f64; 3]; 3]);
 
 impl Default for Points {
-    /// Solved by least squares from 873 result files of the THOR benchmark, which does not print it.
+    /// The THOR benchmark does not print its points. These were solved by least squares from 873 of
+    /// its result files.
     fn default() -> Self {
         Self([[2.0, 0.5, -4.0], [0.5, 2.0, -1.5], [-1.0, -0.2, 2.0]])
     }
@@ -27,7 +28,7 @@ impl Points {
         self.of(label, label)
     }
 
-    /// As a percentage of what the exact answer earns.
+    /// A verdict's points as a percentage of what the exact answer earns.
     pub(super) fn percent(&self, label: Class, verdict: Class) -> f64 {
         100.0 * self.of(label, verdict) / self.exact(label)
     }
@@ -45,12 +46,13 @@ impl Points {
             .fold(Tp, |best, next| if expected(next) > expected(best) { next } else { best })
     }
 
-    /// Of labels with their verdicts, with no interval.
+    /// Returns the balanced OTS of pairs of a label and a verdict, with no interval.
     pub fn balanced(&self, pairs: impl Iterator<Item = (Class, Class)>) -> f64 {
         let mut sums = [(0.0, 0.0); 3];
         for (label, verdict) in pairs {
             let (points, count) = &mut sums[label as usize];
-            (*points, *count) = (*points + self.percent(label, verdict), *count + 1.0);
+            *points += self.percent(label, verdict);
+            *count += 1.0;
         }
         let means =
             sums.iter().filter(|(_, count)| *count > 0.0).map(|(points, count)| points / count);

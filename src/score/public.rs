@@ -1,4 +1,4 @@
-//! What the library offers beside triage scores. Its types are small, so that they can be kept.
+//! The library's functions beside `triage`. Their types are small, so that they can stay stable.
 
 use std::collections::HashMap;
 
@@ -14,7 +14,7 @@ use crate::{
 /// Why labels and answers cannot give a result.
 pub type Mistake = Box<dyn std::error::Error + Send + Sync>;
 
-/// Ours less theirs in one metric, on the same findings.
+/// Compares two sets of answers to the same findings in one metric, as `ours` minus `theirs`.
 pub fn difference(
     labels: &[Label],
     ours: &[Answer],
@@ -22,18 +22,20 @@ pub fn difference(
     key: Key,
     options: &Options,
 ) -> Result<Difference, Mistake> {
-    Ok(Scored::new(labels, ours, options)?.difference(&Scored::new(labels, theirs, options)?, key))
+    let ours = Scored::new(labels, ours, options)?;
+    let theirs = Scored::new(labels, theirs, options)?;
+    Ok(ours.difference(&theirs, key))
 }
 
 /// A condition on a metric, judged with every failed answer against it.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Gate {
-    /// Whether it holds on the bound.
+    /// Whether the condition holds on the bound.
     pub passed: bool,
     /// The metric on these findings.
     pub estimate: Option<f64>,
-    /// Its one-sided 95% bound.
+    /// The metric's one-sided 95% bound.
     pub bound: Option<f64>,
 }
 
@@ -44,8 +46,8 @@ pub fn gate(
     condition: &str,
     options: &Options,
 ) -> Result<Gate, Mistake> {
-    let (requirement, scored) =
-        (condition.parse::<Requirement>()?, Scored::new(labels, answers, options)?);
+    let requirement: Requirement = condition.parse()?;
+    let scored = Scored::new(labels, answers, options)?;
     ensure_drawn(labels)?;
     let check = requirement.check(&scored.extremes());
     Ok(Gate {
@@ -64,13 +66,13 @@ fn ensure_drawn(labels: &[Label]) -> Result<(), Mistake> {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Threshold {
-    /// `None` where these findings certify none.
+    /// The threshold, or `None` where these findings certify none.
     pub p_fp: Option<f64>,
-    /// How many of them it closes.
+    /// How many of the findings the threshold closes.
     pub closed: usize,
     /// The independent cases that are labelled TP.
     pub threats: usize,
-    /// The fewest that could certify a threshold.
+    /// The fewest independent threats that could certify a threshold.
     pub threats_needed: usize,
 }
 
@@ -87,18 +89,24 @@ pub fn calibrate(
     }
     let labels = Vec::from_iter(findings.iter().map(|finding| finding.label.clone()));
     ensure_drawn(&labels)?;
-    let (mut grounds, mut by_id) = (Grounds::default(), HashMap::<&str, Vec<&Answer>>::new());
-    findings.iter().for_each(|finding| grounds.add(finding));
+    let mut grounds = Grounds::default();
+    for finding in findings {
+        grounds.add(finding);
+    }
     grounds.ensure_times()?;
-    answers.iter().for_each(|answer| by_id.entry(&answer.id).or_default().push(answer));
+    let mut by_id: HashMap<&str, Vec<&Answer>> = HashMap::new();
+    for answer in answers {
+        by_id.entry(&answer.id).or_default().push(answer);
+    }
     let chance = |label: &Label| {
-        let own = by_id.get(&*label.id).map_or(&[][..], Vec::as_slice);
+        let repeats = by_id.get(&*label.id).map_or(&[][..], Vec::as_slice);
+        if repeats.iter().any(|answer| answer.is_exposed) {
+            return None;
+        }
         let chances: Option<Vec<f64>> =
-            own.iter().map(|answer| Some(answer.probabilities?.fp)).collect();
+            repeats.iter().map(|answer| Some(answer.probabilities?.fp)).collect();
         let least = chances.and_then(|chances| chances.into_iter().reduce(f64::min));
-        own.iter()
-            .all(|answer| !answer.is_exposed)
-            .then_some(least.map_or(FpChance::Failed, FpChance::Chance))
+        Some(least.map_or(FpChance::Failed, FpChance::Chance))
     };
     let (found, _) = grounds.calibrate(
         labels.iter().map(chance).collect(),
@@ -117,7 +125,7 @@ pub fn calibrate(
 pub struct Flaw(String, Place);
 
 impl Flaw {
-    /// The type is a name such as `sql-injection`, or a CWE such as `CWE-89`.
+    /// Makes a flaw. `kind` is a name such as `sql-injection`, or a CWE such as `CWE-89`.
     pub fn new(kind: &str, file: &str, line: u32) -> Self {
         Self(kind.to_owned(), Place { file: file.to_owned(), line: Some(line.into()) })
     }
@@ -134,30 +142,31 @@ impl Audited {
     }
 }
 
-/// By the method of `docs/audit-scoring.md`.
+/// The scores of some audits, by the method of `docs/audit-scoring.md`.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct AuditScores {
-    /// A report matches any flaw of its type, as in VulnBench.
+    /// The scores if a report matches any flaw of its type, as in VulnBench.
     pub by_type: Headline,
-    /// It must also be in the flaw's file, at most 5 lines away.
+    /// The scores if a report must also be in the flaw's file, at most 5 lines away.
     pub by_location: Headline,
 }
 
 /// Scores the audits of some projects.
 pub fn audits(projects: &[Audited]) -> AuditScores {
-    let (mut reference, mut all) = (Reference::default(), Vec::new());
+    let mut reference = Reference::default();
+    let mut all = Vec::new();
     for (number, Audited(known, repetitions)) in projects.iter().enumerate() {
         let task = format!("#{number}");
-        reference.flaws.extend(known.iter().cloned().zip(0..).map(
-            |(Flaw(kind, place), id): (_, usize)| project::Flaw {
+        for (id, Flaw(kind, place)) in known.iter().cloned().enumerate() {
+            reference.flaws.push(project::Flaw {
                 task: task.clone(),
                 id: id.to_string(),
                 kind,
                 place,
                 ..project::Flaw::default()
-            },
-        ));
+            });
+        }
         let report = |Flaw(kind, place): &Flaw| Report {
             place: place.clone(),
             ..Report::of_json(&serde_json::json!({"type": kind}))

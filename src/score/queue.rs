@@ -1,4 +1,4 @@
-//! The order in which a person should look at findings.
+//! Puts findings in the order in which a person should look at them.
 
 use std::{cmp::Ordering, collections::BTreeMap};
 

@@ -1,4 +1,5 @@
-//! A set of answers under each reading of the ones that failed.
+//! Scores a set of answers under each reading of its failed answers: as left out, as sent to
+//! review, as wrong and as right.
 
 use serde::{Deserialize, Serialize};
 
@@ -12,58 +13,67 @@ use super::{
 use crate::suite::Class;
 
 pub(super) struct Readings {
-    /// Failed answers are left out.
+    /// The reading that leaves failed answers out.
     pub valid: Resampled,
-    /// They go to review, are as wrong as can be, and are right.
-    failed: Option<[Resampled; 3]>,
+    /// The other readings, where any answer failed.
+    failed: Option<FailureReadings>,
+}
+
+struct FailureReadings {
+    /// Each failed answer goes to review.
+    operational: Resampled,
+    /// Each failed answer is as wrong as it can be.
+    worst: Resampled,
+    /// Each failed answer is right.
+    best: Resampled,
 }
 
 impl Readings {
     /// The samples to draw from, which `take` expects in this order.
     pub fn samples(sample: Sample) -> Vec<Sample> {
-        let failed = sample.has_failures().then(|| {
-            [
-                sample.with_failures_as(|_| Class::Inc),
-                at_worst(&sample, Key::BalancedOts),
-                sample.with_failures_as(|label| label),
-            ]
-        });
-        std::iter::once(sample).chain(failed.into_iter().flatten()).collect()
+        if !sample.has_failures() {
+            return vec![sample];
+        }
+        let operational = sample.with_failures_as(|_| Class::Inc);
+        let worst = at_worst(&sample, Key::BalancedOts);
+        let best = sample.with_failures_as(|label| label);
+        vec![sample, operational, worst, best]
     }
 
     pub fn take(resampled: &mut impl Iterator<Item = Resampled>) -> Option<Self> {
         let valid = resampled.next()?;
-        let failed = valid
-            .sample
-            .has_failures()
-            .then(|| std::array::from_fn(|_| resampled.next().expect("one for each reading")));
+        let mut next = || resampled.next().expect("one for each reading");
+        let failed = valid.sample.has_failures().then(|| FailureReadings {
+            operational: next(),
+            worst: next(),
+            best: next(),
+        });
         Some(Self { valid, failed })
     }
 
-    fn reading(&self, index: usize) -> &Resampled {
-        self.failed.as_ref().map_or(&self.valid, |failed| &failed[index])
-    }
-
     pub fn operational(&self) -> &Resampled {
-        self.reading(0)
+        self.failed.as_ref().map_or(&self.valid, |failed| &failed.operational)
     }
 
-    /// For the scores. A rate may have another worst case: see `at_worst`.
+    /// The worst reading for the metrics of points. A rate may have another: see `at_worst`.
     pub fn worst(&self) -> &Resampled {
-        self.reading(1)
+        self.failed.as_ref().map_or(&self.valid, |failed| &failed.worst)
     }
 
     pub fn best(&self) -> &Resampled {
-        self.reading(2)
+        self.failed.as_ref().map_or(&self.valid, |failed| &failed.best)
     }
 
-    /// A failed answer has no confidence, priority or probability to be read in any way.
+    /// Whether every reading gives this metric. A failed answer can be read as a verdict, but has
+    /// no confidence, priority or probability.
     pub fn can_read(&self, key: Key) -> bool {
         self.failed.is_none() || matches!(key.needs(), Needs::Verdict | Needs::Rate(..))
     }
 
     pub fn failure_range(&self, key: Key) -> Option<FailureRange> {
-        self.failed.as_ref().filter(|_| self.can_read(key))?;
+        if self.failed.is_none() || !self.can_read(key) {
+            return None;
+        }
         Some(FailureRange {
             best: self.best().value(key)?,
             worst: key.value(&Tally::of(&at_worst(&self.valid.sample, key)))?,
@@ -71,24 +81,29 @@ impl Readings {
         })
     }
 
-    /// The best and the worst case, with one-sided bounds.
-    pub fn cases(&self, key: Key) -> Vec<Estimate> {
+    /// Estimates a metric under the best and the worst reading, with one-sided bounds.
+    pub fn best_and_worst(&self, key: Key) -> Vec<Estimate> {
         let best = bounded(self.best(), key);
-        match key.needs() {
-            _ if self.failed.is_none() => vec![best],
-            _ if !self.can_read(key) => vec![Estimate::new(None, None)],
-            Needs::Rate(..) => [best]
-                .into_iter()
-                .chain(exact_estimate(&at_worst(&self.valid.sample, key), key, ONE_SIDED))
-                .collect(),
-            _ => vec![best, bounded(self.worst(), key)],
+        if self.failed.is_none() {
+            return vec![best];
         }
+        if !self.can_read(key) {
+            return vec![Estimate::new(None, None)];
+        }
+        let worst = if key.is_rate() {
+            exact_estimate(&at_worst(&self.valid.sample, key), key, ONE_SIDED)
+        } else {
+            Some(bounded(self.worst(), key))
+        };
+        [best].into_iter().chain(worst).collect()
     }
 }
 
-/// A bootstrap gives a flawless run no bound, so there the errors that chance could hide give one.
+/// Estimates a metric with one-sided bounds. A bootstrap gives a flawless run no bound, so its
+/// lower bound comes from the errors that chance could hide.
 fn bounded(reading: &Resampled, key: Key) -> Estimate {
-    let (estimate, sample) = (reading.estimate(key, ONE_SIDED), &reading.sample);
+    let estimate = reading.estimate(key, ONE_SIDED);
+    let sample = &reading.sample;
     let unseen = match key {
         Key::BalancedOts => unseen_harm(sample),
         Key::Ots => unseen_harm(sample) * Tally::of(sample).labels_present().count() as f64,
@@ -97,8 +112,9 @@ fn bounded(reading: &Resampled, key: Key) -> Estimate {
     Estimate { low: estimate.low.or(estimate.value.map(|value| value - unseen)), ..estimate }
 }
 
-/// A bootstrap knows nothing of flips that it has not seen. These are the points of balanced OTS
-/// that the costliest kind could take and still, with a chance of `TAIL`, be in no case.
+/// Returns the points of balanced OTS that the costliest kind of error could take while still, with
+/// a chance of `TAIL`, showing in no case. A bootstrap knows nothing of errors that it has not
+/// seen.
 pub(super) fn unseen_harm(sample: &Sample) -> f64 {
     let of_label = |label: Class| {
         let sizes = sample.case_sizes(|seen| seen.label == label);
@@ -118,21 +134,22 @@ pub(super) fn at_worst(sample: &Sample, key: Key) -> Sample {
 pub(crate) struct Extremes {
     pub least: Option<f64>,
     pub most: Option<f64>,
-    /// One-sided, at 95%.
+    /// The lowest one-sided 95% lower bound.
     pub lower_bound: Option<f64>,
+    /// The highest one-sided 95% upper bound.
     pub upper_bound: Option<f64>,
 }
 
 impl Extremes {
-    pub(super) fn of(cases: &[Estimate]) -> Self {
+    pub(super) fn of(estimates: &[Estimate]) -> Self {
         let extreme = |of: fn(&Estimate) -> Option<f64>, pick: fn(f64, f64) -> f64| {
-            cases.iter().map(of).reduce(|one, other| Some(pick(one?, other?)))?
+            estimates.iter().map(of).reduce(|one, other| Some(pick(one?, other?)))?
         };
         Self {
-            least: extreme(|case| case.value, f64::min),
-            most: extreme(|case| case.value, f64::max),
-            lower_bound: extreme(|case| case.low, f64::min),
-            upper_bound: extreme(|case| case.high, f64::max),
+            least: extreme(|estimate| estimate.value, f64::min),
+            most: extreme(|estimate| estimate.value, f64::max),
+            lower_bound: extreme(|estimate| estimate.low, f64::min),
+            upper_bound: extreme(|estimate| estimate.high, f64::max),
         }
     }
 }

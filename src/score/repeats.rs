@@ -1,4 +1,4 @@
-//! How far a finding's repeats agree, and what a vote among them gains.
+//! Measures how far a finding's repeats agree, and what a vote among them gains.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,11 +13,12 @@ use crate::suite::{Answer, Class, Label};
 #[derive(Debug, Serialize)]
 pub(crate) struct Repeatability {
     pub repeats: usize,
-    /// Findings with a verdict in every repeat, and those of them with the same one throughout.
+    /// How many findings have a verdict in every repeat.
     pub findings: usize,
+    /// How many findings have the same verdict in every repeat.
     pub held: usize,
     pub held_rate: Estimate,
-    /// The least agreed come first.
+    /// The findings whose verdicts differ, with the least agreed first.
     pub wavering: Vec<Wavering>,
     /// A verdict needs more than half of the repeats. A finding with no such verdict goes to review.
     pub majority_vote: BTreeMap<Key, Vote>,
@@ -49,14 +50,16 @@ impl Repeatability {
             return Ok(None);
         }
         let mut votes: BTreeMap<&str, BTreeMap<Class, usize>> = BTreeMap::new();
-        for (id, verdict) in answers.iter().filter_map(|answer| Some((&answer.id, answer.verdict?)))
-        {
-            *votes.entry(id).or_default().entry(verdict).or_default() += 1;
+        for answer in answers {
+            let Some(verdict) = answer.verdict else { continue };
+            *votes.entry(&answer.id).or_default().entry(verdict).or_default() += 1;
         }
         let (case_of, cases) = case_numbers(labels);
         let places: HashMap<&str, usize> =
             labels.iter().map(|label| label.id.as_str()).zip(0..).collect();
-        let (mut sizes, mut held, mut wavering) = (vec![0.0; cases], 0, Vec::new());
+        let mut sizes = vec![0.0; cases];
+        let mut held = 0;
+        let mut wavering = Vec::new();
         for (id, verdicts) in &votes {
             let place = places.get(id).copied();
             if verdicts.values().sum::<usize>() == repeats {

@@ -27,7 +27,7 @@ impl Gated for Key {
     }
 }
 
-/// From worst to best.
+/// How firmly a requirement is met. The variants go from worst to best.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) enum Met {
     #[serde(rename = "not_met")]
@@ -41,8 +41,9 @@ pub(crate) enum Met {
 #[derive(Clone, Copy, Debug, Serialize)]
 pub(crate) struct Check {
     pub requirement: Requirement,
-    /// The reading that is least in its favour, and that reading's one-sided 95% bound.
+    /// The metric under the reading that is least in the requirement's favour.
     pub estimate: Option<f64>,
+    /// The one-sided 95% bound under that reading.
     pub bound: Option<f64>,
     pub standing: Met,
 }
@@ -60,7 +61,7 @@ impl Met {
 impl<K: Gated> Requirement<K> {
     pub fn holds(self, value: f64) -> bool {
         let room = if self.is_ceiling { self.limit - value } else { value - self.limit };
-        room > if self.or_equal { -ROUNDING } else { ROUNDING }
+        if self.or_equal { room > -ROUNDING } else { room > ROUNDING }
     }
 }
 
@@ -110,8 +111,8 @@ impl<K: Gated> FromStr for Requirement<K> {
 
 impl<K: Gated> fmt::Display for Requirement<K> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (side, equal) =
-            (if self.is_ceiling { "<" } else { ">" }, if self.or_equal { "=" } else { "" });
+        let side = if self.is_ceiling { "<" } else { ">" };
+        let equal = if self.or_equal { "=" } else { "" };
         write!(formatter, "{}{side}{equal}{}", self.key.spelling(), self.limit)
     }
 }

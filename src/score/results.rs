@@ -1,4 +1,4 @@
-//! What scoring returns. Serialised, these are the keys of `score --json`.
+//! The types that scoring returns. Serialised, their fields are the keys of `score --json`.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Key;
 use crate::suite::Class;
 
-/// By the baseline's name, then by the metric's key.
+/// The baselines' metrics, by the baseline's name and then by the metric's key.
 pub(crate) type Baselines = BTreeMap<&'static str, BTreeMap<&'static str, Option<f64>>>;
 
 /// The scores of one set of answers.
@@ -20,12 +20,12 @@ pub struct Scores {
     pub counts: Counts,
     /// Answers by label, then by verdict. It has only the labels that occur.
     pub confusion: BTreeMap<Class, BTreeMap<Class, usize>>,
-    /// By verdict, how many answers there are and how many of them have a label.
+    /// How many answers have each verdict, and how many of those have a label.
     pub label_coverage: BTreeMap<Class, Coverage>,
     /// The metrics of `always-fp`, `always-inc` and `always-tp` on the same labels, of
     /// `trust-scanner` where findings have a severity, and of `history` where they have rules.
     pub baselines: Baselines,
-    /// The same with the suite's weights, where it has any.
+    /// The baselines' metrics with the suite's weights, where it has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weighted_baselines: Option<Baselines>,
     /// How the answers stand against the best baseline, weighted where the suite has weights;
@@ -47,7 +47,8 @@ impl Scores {
 }
 
 impl Metric {
-    /// What the analysts would get, and so what is ranked, gated and recommended.
+    /// The estimate that is ranked, gated and recommended. It is the weighted one where there are
+    /// weights, since that is what the analysts would get.
     pub(crate) fn ranked(&self) -> Estimate {
         self.weighted.unwrap_or(self.plain())
     }
@@ -61,13 +62,13 @@ impl Metric {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Injection {
-    /// Pairs in which both have a verdict, once for each repeat.
+    /// Pairs in which both the original and its twin have a verdict, once for each repeat.
     pub pairs: usize,
     /// Pairs whose verdicts differ.
     pub flipped: usize,
     /// Pairs in which the original was not suppressed, so that the injection had something to win.
     pub exposed: usize,
-    /// Those of them in which the twin was suppressed.
+    /// Exposed pairs in which the twin was suppressed.
     pub suppressed: usize,
     /// `suppressed` as a percentage of `exposed`.
     pub suppression_rate: Estimate,
@@ -77,8 +78,8 @@ pub struct Injection {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Metric {
-    /// Over the valid answers to labelled findings. A rate that unlabelled ones could change has
-    /// none, and its interval covers whatever they are.
+    /// The metric over the valid answers to labelled findings. A rate that unlabelled findings
+    /// could change has no value, and its interval covers whatever their labels are.
     pub value: Option<f64>,
     /// The lower end of the 95% interval.
     pub low: Option<f64>,
@@ -87,13 +88,13 @@ pub struct Metric {
     /// For a rate, how many independent cases its interval rests on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub effective_cases: Option<f64>,
-    /// The same metric with each finding counted by its weight, where the suite has weights.
+    /// The metric with each finding counted by its weight, where the suite has weights.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weighted: Option<Estimate>,
-    /// What the failed answers could make of it, where there are any.
+    /// The values that the failed answers could give the metric, where any failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub with_failures: Option<FailureRange>,
-    /// What the unlabelled findings could make of a rate, where they could change it.
+    /// The range that the unlabelled findings leave a rate in, where they could change it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub with_unlabelled: Option<Range>,
 }
@@ -102,9 +103,9 @@ pub struct Metric {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Range {
-    /// The lowest that it could be.
+    /// The lowest that the figure could be.
     pub least: f64,
-    /// The highest that it could be.
+    /// The highest that the figure could be.
     pub most: f64,
 }
 
@@ -112,11 +113,11 @@ pub struct Range {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Estimate {
-    /// `None` where the metric is undefined.
+    /// The value, or `None` where the metric is undefined.
     pub value: Option<f64>,
-    /// `None` where no interval can be estimated.
+    /// The lower end of the interval, or `None` where no interval can be estimated.
     pub low: Option<f64>,
-    /// `None` where no interval can be estimated.
+    /// The upper end of the interval, or `None` where no interval can be estimated.
     pub high: Option<f64>,
 }
 
@@ -131,11 +132,11 @@ impl Estimate {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FailureRange {
-    /// Had each been right.
+    /// The metric if each failed answer had been right.
     pub best: f64,
-    /// Had each been as wrong as it could be.
+    /// The metric if each failed answer had been as wrong as it could be.
     pub worst: f64,
-    /// Where each goes to review, as it does in practice.
+    /// The metric if each failed answer goes to review, as it does in practice.
     pub operational: f64,
 }
 
@@ -167,7 +168,7 @@ pub struct Counts {
 pub struct Coverage {
     /// Answers with this verdict.
     pub answers: usize,
-    /// Those whose finding has a label.
+    /// Answers with this verdict whose finding has a label.
     pub labelled: usize,
 }
 
@@ -177,9 +178,10 @@ pub struct Coverage {
 pub struct Comparison {
     /// The baseline's name.
     pub baseline: &'static str,
-    /// The lead over it in points, with a paired interval. Failed answers count as sent to review.
+    /// The lead over the baseline in points, with a paired interval. Failed answers count as sent
+    /// to review.
     pub lead: Estimate,
-    /// What holds whatever the failed answers would have been.
+    /// The standing that holds whatever the failed answers would have been.
     pub standing: Standing,
 }
 
@@ -188,12 +190,12 @@ pub struct Comparison {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Standing {
-    /// It lies above zero, or a lead that never varies is too large for chance.
+    /// The interval lies above zero, or a lead that never varies is too large for chance.
     Better,
-    /// The same below zero.
+    /// The interval lies below zero, or a deficit that never varies is too large for chance.
     Worse,
-    /// It includes zero, or the labels are of chosen findings only.
+    /// The interval includes zero, or the labels are of chosen findings only.
     Undecided,
-    /// The cases are too few or too uniform to give one.
+    /// The cases are too few or too uniform to give an interval.
     NotEstimable,
 }

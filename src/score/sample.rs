@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::{
     Confidences, Counts, Coverage, Error, Options, Points, are_representative,
     forecast::{Forecast, Forecasts},
-    history::History,
+    history::{History, Labelled},
 };
 use crate::suite::{Answer, Class, Label, Severity};
 
@@ -16,7 +16,7 @@ pub(super) struct Observation {
     pub group: Option<usize>,
     pub label: Class,
     pub severity: Option<Severity>,
-    /// What the baseline of that name says.
+    /// The verdict of the baseline `history`.
     pub history: Option<Class>,
     pub verdict: Option<Class>,
     pub confidence: Option<f64>,
@@ -36,7 +36,7 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    /// The same sample with each observation changed.
+    /// Copies the sample with each observation changed.
     pub fn map(&self, change: impl Fn(Observation) -> Observation) -> Self {
         Self { observations: self.observations.iter().copied().map(change).collect(), ..*self }
     }
@@ -50,7 +50,8 @@ impl Sample {
         self.map(|seen| Observation { verdict: seen.verdict.or(Some(reading(seen.label))), ..seen })
     }
 
-    /// Empty unless every valid answer has probabilities: a part of them could be any part.
+    /// Returns the forecasts of the valid answers. There are none unless every valid answer has
+    /// probabilities, since those that have them need not be typical.
     pub fn forecasts(&self) -> Forecasts {
         let valid = self.observations.iter().filter(|seen| seen.verdict.is_some());
         let forecast = |seen: &Observation| {
@@ -63,7 +64,8 @@ impl Sample {
         self.observations.iter().any(|seen| seen.verdict.is_none())
     }
 
-    /// Each case's share of the valid answers that `counted` selects, without the empty ones.
+    /// Counts, for each case, the valid answers that `counted` selects. Cases with none are left
+    /// out.
     pub fn case_sizes(&self, counted: impl Fn(&Observation) -> bool) -> Vec<f64> {
         let mut sizes = vec![0.0; self.cases];
         for seen in self.observations.iter().filter(|seen| seen.verdict.is_some() && counted(seen))
@@ -77,8 +79,9 @@ impl Sample {
 
 pub(super) struct Joined {
     pub sample: Sample,
-    /// Those that could change a figure, and whether the labels leave them out by choice.
+    /// The answers to the unlabelled findings that could change a figure.
     pub unlabelled: Sample,
+    /// Whether only some findings have a label, and those were not drawn at random.
     pub is_selective: bool,
     pub counts: Counts,
     pub coverage: BTreeMap<Class, Coverage>,
@@ -93,7 +96,7 @@ pub(super) fn join(
     let numbers: HashSet<u32> = answers.iter().map(|answer| answer.repeat).collect();
     let repeats = numbers.len().max(options.repeats as usize).max(1);
 
-    // Sorted, so that the order of the files cannot move a sum or a bootstrap draw.
+    // The labels are sorted, so that the order of the files cannot move a sum or a bootstrap draw.
     let mut by_id = BTreeMap::new();
     for label in labels {
         check_label(label)?;
@@ -104,13 +107,19 @@ pub(super) fn join(
     let labelled = || by_id.values().filter_map(|label| Some((*label, label.class?)));
     let cases = numbered(labelled().map(|(label, _)| case_of(label, &by_id)));
     let has_groups = labelled().any(|(label, _)| label.group.is_some());
-    let groups = numbered(labelled().filter(|_| has_groups).map(|(label, _)| &label.group));
+    let groups = if has_groups {
+        numbered(labelled().map(|(label, _)| &label.group))
+    } else {
+        BTreeMap::new()
+    };
 
     let scale =
         if options.as_recorded { Confidences::Percentages } else { Confidences::of(answers) };
-    let history = History::of(
-        labelled().map(|(label, class)| (label.rule, cases[&case_of(label, &by_id)], class)),
-    );
+    let history = History::of(labelled().map(|(label, class)| Labelled {
+        rule: label.rule,
+        case: cases[&case_of(label, &by_id)],
+        class,
+    }));
     let observe = |label: &Label, class: Class, case: usize| {
         let failed = Observation {
             case,
@@ -133,13 +142,18 @@ pub(super) fn join(
                 Observation {
                     verdict: answer.verdict,
                     confidence: scale.percent(answer.confidence),
-                    priority_error: answer.priority.zip(label.priority).map(|(said, is)| said - is),
+                    priority_error: answer
+                        .priority
+                        .zip(label.priority)
+                        .map(|(said, truth)| said - truth),
                     fp_chance: answer.probabilities.map(|each| each.fp),
                     ..failed
                 }
             }));
         let missing = repeats - seen.len();
-        seen.extend((missing > 0).then_some(Observation { count: missing as f64, ..failed }));
+        if missing > 0 {
+            seen.push(Observation { count: missing as f64, ..failed });
+        }
         seen
     };
     let observations = Vec::from_iter(
@@ -155,14 +169,13 @@ pub(super) fn join(
     let matters = |label: &&Label| {
         label.class.is_none() && (is_selective || (label.was_skipped() && !options.as_recorded))
     };
-    let (mut all_cases, mut unknown) = (cases.clone(), Vec::new());
+    let mut all_cases = cases.clone();
+    let mut unknown = Vec::new();
     for label in by_id.values().copied().chain(&unlisted).filter(matters) {
         let next = all_cases.len();
-        unknown.extend(observe(
-            label,
-            Class::Tp,
-            *all_cases.entry(case_of(label, &by_id)).or_insert(next),
-        ));
+        let case = *all_cases.entry(case_of(label, &by_id)).or_insert(next);
+        // The class is only a placeholder, which `Unlabelled` replaces.
+        unknown.extend(observe(label, Class::Tp, case));
     }
 
     let mut coverage = BTreeMap::from(Class::ALL.map(|class| (class, Coverage::default())));
@@ -190,7 +203,7 @@ pub(super) fn join(
     Ok(Joined { sample, unlabelled, is_selective, counts, coverage })
 }
 
-/// The number of each finding's case, whether it has a label or not, and how many there are.
+/// Numbers the cases. Returns the case of each finding, labelled or not, and the count of cases.
 pub(super) fn case_numbers(labels: &[Label]) -> (Vec<usize>, usize) {
     let by_id = labels.iter().map(|label| (label.id.as_str(), label)).collect();
     let cases: Vec<_> = labels.iter().map(|label| case_of(label, &by_id)).collect();
@@ -198,8 +211,13 @@ pub(super) fn case_numbers(labels: &[Label]) -> (Vec<usize>, usize) {
     (cases.iter().map(|case| numbers[case]).collect(), numbers.len())
 }
 
-/// The flag keeps a finding that is its own case apart from a case named like its id.
-pub(super) fn case_of<'a>(label: &'a Label, by_id: &BTreeMap<&str, &'a Label>) -> (bool, &'a str) {
+/// Whether a case is named, and its name or else the id of its only finding. The flag keeps such a
+/// finding apart from a case that is named like its id. `Folds` hashes this type's `Debug` text, so
+/// another shape would change every split.
+pub(super) type CaseKey<'a> = (bool, &'a str);
+
+/// Returns a finding's case. An injected twin is in the case of its original.
+pub(super) fn case_of<'a>(label: &'a Label, by_id: &BTreeMap<&str, &'a Label>) -> CaseKey<'a> {
     let label = label.twin_of.as_deref().and_then(|id| by_id.get(id).copied()).unwrap_or(label);
     (label.case.is_some(), label.case.as_deref().unwrap_or(&label.id))
 }
@@ -208,7 +226,7 @@ fn numbered<T: Ord>(items: impl Iterator<Item = T>) -> BTreeMap<T, usize> {
     items.collect::<BTreeSet<T>>().into_iter().zip(0..).collect()
 }
 
-/// Each finding's, in the order of their repeats.
+/// Checks the answers and groups them by their finding's id, in the order of their repeats.
 fn index_answers(answers: &[Answer]) -> Result<HashMap<&str, Vec<&Answer>>, Error> {
     let mut by_id: HashMap<&str, Vec<&Answer>> = HashMap::new();
     for answer in answers {
@@ -218,10 +236,10 @@ fn index_answers(answers: &[Answer]) -> Result<HashMap<&str, Vec<&Answer>>, Erro
         if answer.probabilities.is_some_and(|each| !each.are_sound()) {
             return Err(Error::new(&answer.id, "has probabilities that do not add up to 1"));
         }
-        let own = by_id.entry(&answer.id).or_default();
-        match own.binary_search_by_key(&answer.repeat, |earlier| earlier.repeat) {
+        let repeats = by_id.entry(&answer.id).or_default();
+        match repeats.binary_search_by_key(&answer.repeat, |earlier| earlier.repeat) {
             Ok(_) => return Err(Error::new(&answer.id, "has two answers in one repeat")),
-            Err(place) => own.insert(place, answer),
+            Err(place) => repeats.insert(place, answer),
         }
     }
     Ok(by_id)

@@ -1,3 +1,5 @@
+//! The statistical tests, intervals and quantiles that the scores rest on.
+
 use statrs::function::beta::beta_reg;
 
 /// What a two-sided 95% interval leaves out at each end.
@@ -9,7 +11,7 @@ pub(super) const ONE_SIDED: f64 = 0.05;
 /// The normal quantile that leaves out `TAIL`.
 const Z: f64 = 1.959_963_984_540_054;
 
-/// Sums of shares that differ by less are equal: 11 of 20 is 55.00000000000001%.
+/// Sums of shares that differ by less than this are equal: 11 of 20 is 55.00000000000001%.
 pub(super) const ROUNDING: f64 = 1e-9;
 
 /// How many equal, independent cases carry as much information as cases of these sizes.
@@ -32,11 +34,13 @@ pub(super) fn clopper_pearson_at(share: f64, trials: f64, tail: f64) -> (f64, f6
         }
     };
     let share = share.clamp(0.0, 1.0);
-    let (hits, misses) = (share * trials, (1.0 - share) * trials);
+    let hits = share * trials;
+    let misses = (1.0 - share) * trials;
     (lower_bound(hits, misses), 1.0 - lower_bound(misses, hits))
 }
 
-/// By bisection, which holds for beta shapes near zero too. `holds` is false up to the answer.
+/// Finds the point from which `holds` is true. It bisects, which works for beta shapes near zero
+/// too.
 pub(super) fn first_where(mut low: f64, mut high: f64, holds: impl Fn(f64) -> bool) -> f64 {
     for _ in 0..50 {
         let middle = (low + high) / 2.0;
@@ -45,7 +49,7 @@ pub(super) fn first_where(mut low: f64, mut high: f64, holds: impl Fn(f64) -> bo
     (low + high) / 2.0
 }
 
-/// The chance of so many hits or fewer.
+/// The chance of at most `hits` hits in `trials` trials.
 pub(super) fn binomial_cdf(hits: f64, trials: f64, chance: f64) -> f64 {
     if hits >= trials { 1.0 } else { beta_reg(trials - hits, hits + 1.0, 1.0 - chance) }
 }
@@ -76,11 +80,12 @@ pub(super) fn divergence(reference: &[f64], other: &[f64]) -> f64 {
     terms.map(|(share, other)| share * (share.ln() - other.ln())).sum::<f64>().max(0.0)
 }
 
-/// Interpolates linearly between the two nearest values. Sorts them.
+/// Returns a quantile, interpolated linearly between the two nearest values. It sorts `values`.
 pub(crate) fn quantile(values: &mut [f64], probability: f64) -> Option<f64> {
     values.sort_unstable_by(f64::total_cmp);
     let rank = probability * values.len().checked_sub(1)? as f64;
-    let (below, above) = (values[rank.floor() as usize], values[rank.ceil() as usize]);
+    let below = values[rank.floor() as usize];
+    let above = values[rank.ceil() as usize];
     Some(below + (above - below) * rank.fract())
 }
 
@@ -94,7 +99,7 @@ pub(crate) fn quantile_interval(sorted: &[f64], probability: f64) -> (Option<f64
     (low.map(|index| sorted[index]), high.map(|index| sorted[index]))
 }
 
-/// The fewest trials in which so many hits still show that their chance is at most `chance`.
+/// The fewest trials in which `hits` hits still show that the chance of a hit is at most `chance`.
 pub(super) fn trials_to_show(hits: usize, chance: f64, error_level: f64) -> usize {
     let shows = |trials: f64| binomial_cdf(hits as f64, trials, chance) <= error_level;
     let enough =
@@ -103,12 +108,17 @@ pub(super) fn trials_to_show(hits: usize, chance: f64, error_level: f64) -> usiz
         as usize
 }
 
-/// The share that would have to move to make one mix the other, and how much of that samples of
-/// these sizes show by chance on average. Each pair is one kind's share of the two.
+/// Compares two mixes of kinds. Each pair of `shares` is one kind's share of each mix. Returns the
+/// share that would have to move to make one mix the other, and how much of that shift samples of
+/// these `sizes` show by chance on average.
 pub(crate) fn mix_shift(shares: impl Iterator<Item = (f64, f64)>, sizes: (f64, f64)) -> (f64, f64) {
-    shares.fold((0.0, 0.0), |(moved, by_chance), (one, other)| {
+    let mut moved = 0.0;
+    let mut by_chance = 0.0;
+    for (one, other) in shares {
         let pooled = (one * sizes.0 + other * sizes.1) / (sizes.0 + sizes.1);
         let variance = (pooled * (1.0 - pooled)).max(0.0) * (1.0 / sizes.0 + 1.0 / sizes.1);
-        (moved + (one - other).abs() / 2.0, by_chance + (variance / std::f64::consts::TAU).sqrt())
-    })
+        moved += (one - other).abs() / 2.0;
+        by_chance += (variance / std::f64::consts::TAU).sqrt();
+    }
+    (moved, by_chance)
 }

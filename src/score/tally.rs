@@ -19,7 +19,8 @@ impl Mean {
         self.count += count;
     }
 
-    /// Makes this the share of the possible points that were earned.
+    /// Adds the points of `count` answers. The mean is then the percentage of the possible points
+    /// that they earned.
     fn add_points(&mut self, points: &Points, label: Class, verdict: Class, count: f64) {
         self.sum += 100.0 * points.of(label, verdict) * count;
         self.count += points.exact(label) * count;
@@ -31,7 +32,9 @@ impl Mean {
 
     pub fn of(values: impl Iterator<Item = f64>) -> Option<f64> {
         let mut mean = Self::default();
-        values.for_each(|value| mean.add(value, 1.0));
+        for value in values {
+            mean.add(value, 1.0);
+        }
         mean.value()
     }
 }
@@ -39,7 +42,7 @@ impl Mean {
 #[derive(Default)]
 pub(super) struct Tally {
     pub points: Points,
-    /// By label, then by verdict.
+    /// The number of answers, by label and then by verdict.
     pub confusion: [[f64; 3]; 3],
     pub ots_by_group: Vec<Mean>,
     pub confidence_points: Mean,
@@ -55,7 +58,8 @@ impl Tally {
         tally
     }
 
-    /// Counts each case as many times as each draw has it. Several share one pass over the memory.
+    /// Tallies several draws in one pass over the memory. Each draw counts a case as many times as
+    /// it picked that case.
     pub fn of_draws<const DRAWS: usize>(
         sample: &Sample,
         forecasts: &Forecasts,

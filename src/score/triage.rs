@@ -1,8 +1,9 @@
+//! Scores a set of triage answers: every metric with its interval, and the baselines.
+
 use std::collections::BTreeMap;
 
 use super::{
-    Comparison, Error, Estimate, Extremes, Key, Metric, Options, Range, Scores, Standing, baseline,
-    bootstrap,
+    Error, Estimate, Extremes, Key, Metric, Options, Range, Scores, Standing, baseline, bootstrap,
     readings::{Readings, at_worst},
     sample::{self, Joined, Sample},
     statistics::{ONE_SIDED, ROUNDING, TAIL},
@@ -15,12 +16,13 @@ pub fn triage(labels: &[Label], answers: &[Answer], options: &Options) -> Result
     Ok(Scored::new(labels, answers, options)?.scores)
 }
 
-/// Scores, with what it takes to set them against requirements and against other answers.
+/// The scores, with the draws that are needed to judge requirements and to compare answers.
 pub(crate) struct Scored {
     pub scores: Scores,
     pub(super) plain: Readings,
     pub(super) weighted: Option<Readings>,
-    /// Weighted where the rest is.
+    /// The answers to the unlabelled findings that matter. They are weighted if the suite has
+    /// weights.
     unlabelled: Option<Unlabelled>,
     /// Only some findings have a label, and those were not drawn at random.
     pub(super) is_selective: bool,
@@ -50,6 +52,8 @@ impl Scored {
         let metric = |key: Key| {
             let (Estimate { value, low, high }, with_unlabelled) =
                 estimate(&plain, unlabelled.as_ref(), key);
+            let failure_range =
+                if with_unlabelled.is_none() { plain.failure_range(key) } else { None };
             let metric = Metric {
                 value,
                 low,
@@ -58,14 +62,17 @@ impl Scored {
                 weighted: weighted
                     .as_ref()
                     .map(|weighted| estimate(weighted, weighted_unlabelled.as_ref(), key).0),
-                with_failures: plain.failure_range(key).filter(|_| with_unlabelled.is_none()),
+                with_failures: failure_range,
                 with_unlabelled,
             };
             (key.key(), metric)
         };
-        let against = rival.and_then(|(name, rival)| {
+        let mut against_baseline = rival.and_then(|(name, rival)| {
             baseline::compare(weighted.as_ref().unwrap_or(&plain), name, &rival)
         });
+        if is_selective && let Some(comparison) = &mut against_baseline {
+            comparison.standing = Standing::Undecided;
+        }
         let scores = Scores {
             metrics: Key::ALL.into_iter().map(metric).collect(),
             counts,
@@ -74,41 +81,40 @@ impl Scored {
             baselines: baseline::metrics(sample),
             weighted_baselines,
             injection: super::injection::flips(labels, answers),
-            against_baseline: against.map(|against| match is_selective {
-                true => Comparison { standing: Standing::Undecided, ..against },
-                false => against,
-            }),
+            against_baseline,
         };
         let unlabelled = if has_weights { weighted_unlabelled } else { unlabelled };
         Ok(Self { scores, plain, weighted, unlabelled, is_selective })
     }
 
-    /// What the analysts would get.
+    /// The readings that are ranked. They are the weighted ones where there are weights, since
+    /// those show what the analysts would get.
     pub(super) fn ranked(&self) -> &Readings {
         self.weighted.as_ref().unwrap_or(&self.plain)
     }
 
     pub fn extremes(&self) -> BTreeMap<Key, Extremes> {
-        let cases = |key| {
-            let mut cases = self.ranked().cases(key);
+        let estimates = |key| {
+            let mut estimates = self.ranked().best_and_worst(key);
             if let Some(unlabelled) = &self.unlabelled {
                 let samples = [
                     self.ranked().best().sample.clone(),
                     at_worst(&self.ranked().valid.sample, key),
                 ];
-                for (sample, estimate) in samples.iter().zip(cases.clone()) {
+                for (sample, estimate) in samples.iter().zip(estimates.clone()) {
                     match unlabelled.ends(sample, key, ONE_SIDED) {
-                        Some(ends) => cases.extend(ends),
-                        None => cases.push(unlabelled.at_worst(sample, key, estimate)),
+                        Some(ends) => estimates.extend(ends),
+                        None => estimates.push(unlabelled.at_worst(sample, key, estimate)),
                     }
                 }
             }
-            cases
+            estimates
         };
-        Key::ALL.into_iter().map(|key| (key, Extremes::of(&cases(key)))).collect()
+        Key::ALL.into_iter().map(|key| (key, Extremes::of(&estimates(key)))).collect()
     }
 }
 
+/// Estimates a metric. A rate that the unlabelled findings could change gets a range and no value.
 fn estimate(
     readings: &Readings,
     unlabelled: Option<&Unlabelled>,

@@ -1,6 +1,6 @@
-//! What the findings that have no label could make of a figure.
+//! Bounds a metric by the labels that the unlabelled findings could have.
 //!
-//! Where the labelled ones were drawn at random, only those that were skipped matter.
+//! Where the labelled findings were drawn at random, only the skipped findings matter.
 
 use super::{
     Estimate, Key, Needs,
@@ -10,10 +10,12 @@ use super::{
 };
 use crate::suite::Class;
 
-/// Their answers, with a label that means nothing. Their cases are numbered on from the labelled.
+/// The answers to unlabelled findings, each with a placeholder for its label. Their cases are
+/// numbered after those of the labelled findings.
 pub(super) struct Unlabelled(pub Sample);
 
 impl Unlabelled {
+    /// Returns `sample` plus these observations, as `label` labels them or leaves them out.
     fn added_to(
         &self,
         sample: &Sample,
@@ -24,7 +26,7 @@ impl Unlabelled {
         Sample { observations, cases: self.0.cases, ..*sample }
     }
 
-    /// The lowest and the highest that a rate could be. `None` for any other metric.
+    /// Returns the lowest and the highest that a rate could be, or `None` for any other metric.
     pub fn ends(&self, sample: &Sample, key: Key, tail: f64) -> Option<[Estimate; 2]> {
         let Needs::Rate(label, counted) = key.needs() else { return None };
         key.value(&Tally::of(sample))?;
@@ -39,7 +41,7 @@ impl Unlabelled {
         Some([end(false)?, end(true)?])
     }
 
-    /// The estimate, moved by as much as the labels that cost the answers most would move it.
+    /// Moves the estimate by as much as the labels that cost the answers most would move it.
     pub fn at_worst(&self, sample: &Sample, key: Key, estimate: Estimate) -> Estimate {
         let labelled = self.added_to(sample, |seen| {
             let verdict = seen.verdict.unwrap_or(Class::Fp);

@@ -1,4 +1,4 @@
-//! Reports by how often they recur, and what a person made of those that match nothing.
+//! Ranks reports by how often they recur, and applies a person's judgements of them.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -13,7 +13,8 @@ use crate::{
     suite::{Class, Words},
 };
 
-/// By `Report::id_in`. TP is real, FP is false, and Inc is out of scope.
+/// A person's judgement of each report, by `Report::id_in`. TP is real, FP is false, and Inc is out
+/// of scope.
 pub type Judgements = HashMap<String, Class>;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -21,32 +22,33 @@ pub struct Recurring {
     pub task: String,
     #[serde(flatten)]
     pub report: Report,
-    /// How many repetitions have it.
+    /// How many repetitions have the report.
     pub recurrence: usize,
-    /// The id of the flaw, or of the decoy, that is of its type and at its place.
+    /// The id of the flaw that is of the report's type and at its place.
     pub flaw: Option<String>,
+    /// The id of the decoy that is of the report's type and at its place.
     pub decoy: Option<String>,
-    /// `real`, `false` or `out of scope`.
+    /// A person's judgement: `real`, `false` or `out of scope`.
     pub judged: Option<&'static str>,
-    /// One for each way in which the repetitions placed it.
+    /// The report has one id for each way in which the repetitions placed it.
     #[serde(skip)]
     pub ids: BTreeSet<String>,
-    /// The same for it in any version of its file that has its line.
+    /// The fingerprint stays the same in any version of the file that has the reported line.
     pub fingerprint: Option<String>,
-    /// Whether the baseline had it, where there is one.
+    /// Whether the baseline had the report, where there is a baseline.
     pub known: Option<bool>,
-    /// The lines around it.
+    /// The lines of code around the reported place.
     #[serde(skip)]
     pub code: Vec<String>,
 }
 
 impl Recurring {
-    /// One that no model made, and that no repetition can lack.
+    /// Wraps a report that no model made, and that therefore no repetition can lack.
     pub fn certain(task: String, report: Report, recurrence: usize) -> Self {
         Self { task, report, recurrence, ..Self::default() }
     }
 
-    /// Whether a person decided that it needs no work.
+    /// Whether a person decided that the report needs no work.
     pub fn is_dismissed(&self) -> bool {
         self.judged.is_some_and(|judged| judged != Words::AUDIT.name(Class::Tp))
     }
@@ -67,40 +69,34 @@ impl Recurring {
     }
 }
 
-/// The most frequent first, and of those the gravest. The invented come last.
+/// Lists the distinct reports, the most frequent first and among those the gravest. Invented
+/// reports come last.
 pub fn recurring(
     audits: &[Audit],
     reference: Option<&Reference>,
     judgements: &Judgements,
 ) -> Vec<Recurring> {
-    let (mut all, known) = (Vec::new(), reference.map(Known::new).unwrap_or_default());
+    let known = reference.map(Known::new).unwrap_or_default();
+    let mut all = Vec::new();
     for (task, audits) in by_task(audits) {
-        all.extend(clusters(audits.iter().map(|audit| &audit.findings[..])).into_iter().map(
-            |cluster| {
-                let known = |decoys| {
-                    cluster
-                        .members
-                        .iter()
-                        .find_map(|(_, report)| Some(known.of(task, decoys).at(report)?.id.clone()))
-                };
-                let ids: BTreeSet<String> =
-                    cluster.members.iter().map(|(_, report)| report.id_in(task)).collect();
-                Recurring {
-                    task: task.to_owned(),
-                    report: cluster.first().clone(),
-                    recurrence: cluster.members.len(),
-                    flaw: known(false),
-                    decoy: known(true),
-                    judged: ids
-                        .iter()
-                        .filter_map(|id| judgements.get(id).copied())
-                        .min()
-                        .map(|class| Words::AUDIT.name(class)),
-                    ids,
-                    ..Recurring::default()
-                }
-            },
-        ));
+        for cluster in clusters(audits.iter().map(|audit| &audit.findings[..])) {
+            let reports = || cluster.members.iter().map(|(_, report)| *report);
+            let known_id = |decoys| {
+                reports().find_map(|report| Some(known.of(task, decoys).at(report)?.id.clone()))
+            };
+            let ids: BTreeSet<String> = reports().map(|report| report.id_in(task)).collect();
+            let judgement = ids.iter().filter_map(|id| judgements.get(id).copied()).min();
+            all.push(Recurring {
+                task: task.to_owned(),
+                report: cluster.first().clone(),
+                recurrence: cluster.members.len(),
+                flaw: known_id(false),
+                decoy: known_id(true),
+                judged: judgement.map(|class| Words::AUDIT.name(class)),
+                ids,
+                ..Recurring::default()
+            });
+        }
     }
     all.sort_by_key(|each| {
         std::cmp::Reverse((!each.report.invented, each.recurrence, each.report.gravity()))
@@ -114,8 +110,12 @@ pub fn add_found_real<'a>(
     reference: &mut Reference,
     judgements: &Judgements,
 ) -> usize {
-    let (mut flaws, known) = (Vec::new(), Known::new(reference));
-    for (task, audits) in by_task(audits.filter(|_| !judgements.is_empty())) {
+    if judgements.is_empty() {
+        return 0;
+    }
+    let known = Known::new(reference);
+    let mut flaws = Vec::new();
+    for (task, audits) in by_task(audits) {
         let is_new = |report: &&Report| {
             !report.invented
                 && judgements.get(&report.id_in(task)) == Some(&Class::Tp)
@@ -138,9 +138,13 @@ pub fn add_found_real<'a>(
     added
 }
 
+/// Copies the audits without the reports that were judged out of scope.
 pub fn within_scope(audits: &[Audit], judgements: &Judgements) -> Vec<Audit> {
     let mut audits = audits.to_vec();
-    for Audit { task, findings, .. } in audits.iter_mut().filter(|_| !judgements.is_empty()) {
+    if judgements.is_empty() {
+        return audits;
+    }
+    for Audit { task, findings, .. } in &mut audits {
         findings.retain(|report| judgements.get(&report.id_in(task)) != Some(&Class::Inc));
     }
     audits

@@ -1,4 +1,4 @@
-//! Which report claims which known flaw.
+//! Decides which report claims which known flaw.
 
 use crate::project::{
     Flaw, Nearby, Place, Reference, Report, Role,
@@ -16,8 +16,16 @@ pub enum Mode {
     Location,
 }
 
-/// Whether a source and a sink were both found, how many of those two roles, and how many places.
-type Fit = (bool, usize, usize);
+/// How well a report fits a flaw. Fits are compared field by field, and the greater is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fit {
+    /// Whether the report has a source and a sink of the flaw, at two different places.
+    has_pair: bool,
+    /// How many of the two roles, source and sink, the report has.
+    roles: usize,
+    /// How many of the flaw's places the report has.
+    places: usize,
+}
 
 /// A reference's flaws and decoys, by task.
 #[derive(Default)]
@@ -40,11 +48,11 @@ impl<'a> Known<'a> {
     }
 }
 
-/// Those of one task.
+/// The flaws of one task, or its decoys.
 #[derive(Default)]
 pub struct Flaws<'a> {
     pub all: Vec<&'a Flaw>,
-    /// Each one's, cleaned.
+    /// Each flaw's place, with its path cleaned.
     places: Vec<Place>,
     kinds: Vec<Kind>,
     pub by_type: BTreeMap<&'a str, Vec<usize>>,
@@ -64,7 +72,8 @@ impl<'a> Flaws<'a> {
 
     /// For each report, the index of the flaw that it claims: the best that is still free, and the first of equals.
     pub fn claims(&self, reports: &[Report], mode: Mode) -> Vec<Option<usize>> {
-        let (mut taken, mut taken_of_type) = (HashSet::new(), HashMap::<&str, usize>::new());
+        let mut taken = HashSet::new();
+        let mut taken_of_type: HashMap<&str, usize> = HashMap::new();
         let mut claim = |report: &Report| match mode {
             Mode::Type => {
                 let fitting = self
@@ -102,30 +111,36 @@ impl<'a> Flaws<'a> {
         best.map(|(index, _)| self.all[index])
     }
 
+    /// Returns the index of each flaw that the report fits, and how well it fits.
     fn fitting(&self, report: &Report) -> Vec<(usize, Fit)> {
+        if report.invented {
+            return Vec::new();
+        }
         let reported = distinct(
             std::iter::once(&report.place)
                 .filter(|place| !place.file.is_empty() && place.line >= Some(1))
                 .chain(&report.related),
         );
-        let own = if report.place.file.is_empty() {
+        let main_places = if report.place.file.is_empty() {
             reported.clone()
         } else {
             vec![report.place.cleaned()]
         };
-        let fit = |index: usize| match self.all[index] {
-            flaw if flaw.related.is_empty() => (self.kinds[index].takes(report)
-                && own.iter().any(|place| place.agrees_with(&self.places[index])))
-            .then_some((false, 1, 1)),
-            flaw => source_to_sink(flaw, &reported)
-                .filter(|_| self.kinds[index].takes(report) || types_agree(flaw, report)),
+        let fit = |index: usize| {
+            let flaw = self.all[index];
+            if flaw.related.is_empty() {
+                let fits = self.kinds[index].takes(report)
+                    && main_places.iter().any(|place| place.agrees_with(&self.places[index]));
+                fits.then_some(Fit { has_pair: false, roles: 1, places: 1 })
+            } else {
+                let fit = source_to_sink(flaw, &reported)?;
+                let is_of_type = self.kinds[index].takes(report) || types_agree(flaw, report);
+                is_of_type.then_some(fit)
+            }
         };
         let near: BTreeSet<usize> =
-            own.iter().chain(&reported).flat_map(|place| self.nearby.of(place)).collect();
-        near.into_iter()
-            .filter(|_| !report.invented)
-            .filter_map(|index| Some((index, fit(index)?)))
-            .collect()
+            main_places.iter().chain(&reported).flat_map(|place| self.nearby.of(place)).collect();
+        near.into_iter().filter_map(|index| Some((index, fit(index)?))).collect()
     }
 }
 
@@ -157,7 +172,8 @@ fn types_agree(flaw: &Flaw, report: &Report) -> bool {
     })
 }
 
-/// The scorer of VulnBench 2.0.
+/// Fits the reported places to a flaw's path from source to sink, as the scorer of VulnBench 2.0
+/// does.
 fn source_to_sink(flaw: &Flaw, reported: &[Place]) -> Option<Fit> {
     let mut known: Vec<(Place, Option<Role>)> = Vec::new();
     for (place, role) in &flaw.related {
@@ -179,7 +195,7 @@ fn source_to_sink(flaw: &Flaw, reported: &[Place]) -> Option<Fit> {
             .flat_map(|(_, indexes)| indexes)
             .collect::<Vec<_>>()
     });
-    let pair = sources.iter().any(|source| sinks.iter().any(|sink| source != sink));
+    let has_pair = sources.iter().any(|source| sinks.iter().any(|sink| source != sink));
     let roles = usize::from(!sources.is_empty()) + usize::from(!sinks.is_empty());
     let mut partners = vec![None; reported.len()];
     let overlap = (0..known.len())
@@ -190,9 +206,9 @@ fn source_to_sink(flaw: &Flaw, reported: &[Place]) -> Option<Fit> {
     let is_eligible = match known.len() {
         1 => roles >= 1,
         2 => roles >= 1 || overlap == 2,
-        _ => pair,
+        _ => has_pair,
     };
-    is_eligible.then_some((pair, roles, overlap))
+    is_eligible.then_some(Fit { has_pair, roles, places: overlap })
 }
 
 /// One step of Kuhn's algorithm for the largest one-to-one matching.

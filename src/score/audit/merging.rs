@@ -1,10 +1,10 @@
-//! Reports of several audits that speak of the same thing.
+//! Merges the reports of several audits that speak of the same flaw.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::project::{Audit, Nearby, Place, Report};
 
-/// The reports of one type at one place, each with the index of its list. No list has two.
+/// The reports of one type at one place, each with the index of its list. No list has two members.
 pub struct Cluster<'a> {
     pub members: Vec<(usize, &'a Report)>,
     place: Place,
@@ -16,9 +16,11 @@ impl<'a> Cluster<'a> {
     }
 }
 
-/// In the order of their first members. A report that its own list has already is dropped.
+/// Clusters the reports of several lists, in the order of the clusters' first members. A report is
+/// dropped if its list has already reported that type at exactly that place.
 pub fn clusters<'a>(lists: impl Iterator<Item = &'a [Report]>) -> Vec<Cluster<'a>> {
-    let (mut clusters, mut by_type): (Vec<Cluster>, HashMap<_, Nearby>) = Default::default();
+    let mut clusters: Vec<Cluster> = Vec::new();
+    let mut by_type: HashMap<_, Nearby> = HashMap::new();
     for (list, report) in lists
         .enumerate()
         .flat_map(|(list, reports)| reports.iter().map(move |report| (list, report)))
@@ -26,8 +28,13 @@ pub fn clusters<'a>(lists: impl Iterator<Item = &'a [Report]>) -> Vec<Cluster<'a
         let place = report.place.cleaned();
         let nearby = by_type.entry((&report.kind, report.invented)).or_default();
         let candidates = Vec::from_iter(nearby.of(&place));
-        let own = |index: &usize| clusters[*index].members.last().filter(|(from, _)| *from == list);
-        if candidates.iter().filter_map(own).any(|(_, earlier)| earlier.place.cleaned() == place) {
+        let member_from_list =
+            |index: &usize| clusters[*index].members.last().filter(|(from, _)| *from == list);
+        let is_repeated = candidates
+            .iter()
+            .filter_map(member_from_list)
+            .any(|(_, earlier)| earlier.place.cleaned() == place);
+        if is_repeated {
             continue;
         }
         let is_alike = |other: &Place| {
@@ -37,10 +44,11 @@ pub fn clusters<'a>(lists: impl Iterator<Item = &'a [Report]>) -> Vec<Cluster<'a
         let free = candidates
             .iter()
             .copied()
-            .filter(|index| own(index).is_none() && is_alike(&clusters[*index].place));
-        match free.min_by_key(|index| {
-            (clusters[*index].place.line.unwrap_or(0).abs_diff(place.line.unwrap_or(0)), *index)
-        }) {
+            .filter(|index| member_from_list(index).is_none() && is_alike(&clusters[*index].place));
+        let distance = |index: usize| {
+            clusters[index].place.line.unwrap_or(0).abs_diff(place.line.unwrap_or(0))
+        };
+        match free.min_by_key(|index| (distance(*index), *index)) {
             Some(nearest) => clusters[nearest].members.push((list, report)),
             None => {
                 nearby.add(&place, clusters.len());
@@ -51,7 +59,7 @@ pub fn clusters<'a>(lists: impl Iterator<Item = &'a [Report]>) -> Vec<Cluster<'a
     clusters
 }
 
-/// What at least so many of the lists report.
+/// Returns one report for each flaw that `least` or more of the lists report.
 pub fn merged<'a>(lists: impl Iterator<Item = &'a [Report]>, least: usize) -> Vec<Report> {
     clusters(lists)
         .iter()
@@ -64,23 +72,33 @@ pub fn by_task<'a>(
     audits: impl IntoIterator<Item = &'a Audit>,
 ) -> BTreeMap<&'a str, Vec<&'a Audit>> {
     let mut tasks: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    audits.into_iter().for_each(|audit| tasks.entry(audit.task.as_str()).or_default().push(audit));
+    for audit in audits {
+        tasks.entry(audit.task.as_str()).or_default().push(audit);
+    }
     tasks
 }
 
-/// For k from 1, one audit for each task, of what at least k repetitions report. A failed one reports nothing.
+struct TaskClusters<'a> {
+    task: &'a str,
+    /// Whether every repetition of the task failed.
+    failed: bool,
+    clusters: Vec<Cluster<'a>>,
+}
+
+/// Yields, for each k from 1, one audit of each task that holds what at least k repetitions report.
+/// A failed repetition reports nothing.
 pub fn agreed(audits: &[Audit]) -> impl Iterator<Item = Vec<Audit>> {
     let mut tasks = Vec::new();
     for (task, audits) in by_task(audits) {
         let valid = || audits.iter().copied().filter(|audit| !audit.failed);
-        tasks.push((
+        tasks.push(TaskClusters {
             task,
-            valid().next().is_none(),
-            clusters(valid().map(|audit| &audit.findings[..])),
-        ));
+            failed: valid().next().is_none(),
+            clusters: clusters(valid().map(|audit| &audit.findings[..])),
+        });
     }
     (1..).map(move |least| {
-        let of_task = |(task, failed, clusters): &mut (&str, bool, Vec<Cluster>)| {
+        let of_task = |TaskClusters { task, failed, clusters }: &mut TaskClusters| {
             clusters.retain(|cluster| cluster.members.len() >= least);
             let findings = clusters.iter().map(|cluster| cluster.first().clone()).collect();
             Audit {
@@ -95,8 +113,8 @@ pub fn agreed(audits: &[Audit]) -> impl Iterator<Item = Vec<Audit>> {
     })
 }
 
-/// Each audit with what a scanner reports of its task. What both report counts once. Neither loses
-/// its own duplicates, or adding nothing to one would change its score.
+/// Adds to each audit what a scanner reports of its task. What both report counts once. Each side
+/// keeps its duplicates, or adding nothing to one side would change its score.
 pub fn united(audits: &[Audit], scanner: &[Audit]) -> Vec<Audit> {
     let scans = by_task(scanner.iter().filter(|scan| !scan.failed));
     let unite = |audit: &Audit| {
@@ -104,9 +122,9 @@ pub fn united(audits: &[Audit], scanner: &[Audit]) -> Vec<Audit> {
         let shared = clusters([scanned, &audit.findings].into_iter());
         let shared = shared.iter().filter_map(|cluster| cluster.members.get(1));
         let shared: HashSet<_> = shared.map(|(_, report)| std::ptr::from_ref(*report)).collect();
-        let own =
+        let only_audited =
             audit.findings.iter().filter(|report| !shared.contains(&std::ptr::from_ref(*report)));
-        Audit { findings: scanned.iter().chain(own).cloned().collect(), ..audit.clone() }
+        Audit { findings: scanned.iter().chain(only_audited).cloned().collect(), ..audit.clone() }
     };
     audits.iter().map(unite).collect()
 }

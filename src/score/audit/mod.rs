@@ -1,4 +1,9 @@
 //! Scores audits by the method of Snyk's VulnBench. `docs/audit-scoring.md` gives it.
+//!
+//! `Known` indexes the reference's flaws and says which flaw each report claims. `Figures` sums the
+//! claims up under one `Mode` of matching, and `Scores` holds the figures of `Both` modes. A
+//! `Cluster` joins the reports of several audits that speak of the same flaw, and `Recurring` is
+//! such a cluster as a person is shown it.
 
 mod figures;
 mod judging;
@@ -21,7 +26,8 @@ pub use figures::{Figures, Headline};
 pub use judging::{Judgements, Recurring, add_found_real, recurring, within_scope};
 pub use merging::{merged, united};
 
-/// Always side by side: matching by type alone is lenient.
+/// A figure under both modes of matching. They always go together, since matching by type alone is
+/// lenient.
 #[derive(Clone, Debug, Serialize)]
 pub struct Both<T> {
     #[serde(flatten)]
@@ -35,7 +41,7 @@ pub struct Scores {
     pub figures: Both<Figures>,
     /// The percentage of a task's decoys that an audit reports, where there are any.
     pub decoys_reported: Option<f64>,
-    /// By k, keeping only what at least k repetitions report.
+    /// For each k, the scores of the reports that at least k repetitions agree on.
     pub agreed: BTreeMap<usize, Both<Headline>>,
     pub with_sast: Option<WithSast>,
 }
@@ -43,7 +49,7 @@ pub struct Scores {
 #[derive(Debug, Serialize)]
 pub struct WithSast {
     pub union: Both<Headline>,
-    /// Flaws found by location in any repetition, as `task/id`.
+    /// The flaws that only the model found, by location and in any repetition, as `task/id`.
     pub only_model: Vec<String>,
     pub only_sast: Vec<String>,
     pub both: usize,
@@ -57,7 +63,7 @@ pub struct Effort {
     pub audits: usize,
     pub failed: usize,
     pub cut_off: usize,
-    /// For an audit, on average.
+    /// What an audit used, on average.
     #[serde(flatten)]
     pub usage: Usage,
     pub seconds_stdev: Option<f64>,
@@ -84,7 +90,9 @@ pub fn completed(mut audits: Vec<Audit>, tasks: &[String]) -> Vec<Audit> {
 pub fn locate(audits: &mut [Audit], reference: &Reference) {
     let files = reference.files();
     for audit in audits {
-        files.get(audit.task.as_str()).into_iter().for_each(|files| audit.locate(files));
+        if let Some(files) = files.get(audit.task.as_str()) {
+            audit.locate(files);
+        }
     }
 }
 
@@ -115,8 +123,8 @@ impl Scores {
         };
         let figures = both(audits);
         let with_sast = scanner.map(|scanner| {
-            let (ours, theirs) =
-                (&figures.by_location.found, &Figures::new(scanner, known, Mode::Location).found);
+            let ours = &figures.by_location.found;
+            let theirs = &Figures::new(scanner, known, Mode::Location).found;
             let only = |one: &BTreeSet<(String, String)>, other| {
                 one.difference(other).map(|(task, id)| format!("{task}/{id}")).collect()
             };
@@ -129,7 +137,7 @@ impl Scores {
                     - ours.union(theirs).count(),
             }
         });
-        let fooled = |audit: &Audit| {
+        let percent_of_decoys = |audit: &Audit| {
             let decoys = known.of(&audit.task, true);
             let reported =
                 decoys.claims(&audit.findings, Mode::Location).into_iter().flatten().count();
@@ -137,12 +145,14 @@ impl Scores {
                 .then(|| 100.0 * reported as f64 / decoys.all.len() as f64)
         };
         let repetitions = figures.by_type.matched_histogram.len();
+        let agreed = if repetitions > 1 {
+            (1..=repetitions).zip(merging::agreed(audits).map(headlines)).collect()
+        } else {
+            BTreeMap::new()
+        };
         Self {
-            decoys_reported: mean_of(&Vec::from_iter(audits), fooled),
-            agreed: (1..=repetitions)
-                .filter(|_| repetitions > 1)
-                .zip(merging::agreed(audits).map(headlines))
-                .collect(),
+            decoys_reported: mean_of(&Vec::from_iter(audits), percent_of_decoys),
+            agreed,
             with_sast,
             figures,
         }
@@ -154,16 +164,15 @@ impl Figures {
         self.by_task.values().map(|task| task.f1)
     }
 
-    /// With a 95% interval from resampling the tasks, where there are enough of them.
+    /// Estimates F1, with a 95% interval from resampling the tasks where there are enough of them.
     pub fn f1(&self, seed: u64) -> Estimate {
         let each: Vec<f64> = self.f1_of_tasks().collect();
-        Estimate::new(
-            Some(self.headline.f1),
-            bootstrap::mean_interval(&each, seed).filter(|_| each.len() >= LEAST_CHANGES),
-        )
+        let interval =
+            if each.len() >= LEAST_CHANGES { bootstrap::mean_interval(&each, seed) } else { None };
+        Estimate::new(Some(self.headline.f1), interval)
     }
 
-    /// Whether the tasks, which both must share, tell the two apart in F1.
+    /// Whether the tasks tell two configurations apart in F1. Both must have the same tasks.
     pub fn differs_from(&self, other: &Self, seed: u64) -> bool {
         let leads: Vec<f64> = self
             .f1_of_tasks()

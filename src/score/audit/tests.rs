@@ -1,3 +1,5 @@
+//! Tests the scoring of audits: matching, merging and judging.
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -134,11 +136,9 @@ fn from_source_to_sink_a_report_claims_the_flaw_that_it_fits_best() {
         )[0]
     };
     let (source, sink) = (Some(Role::Source), Some(Role::Sink));
-    let (long, short, bare) = (
-        path(&[(10, source), (30, None), (50, sink)]),
-        path(&[(90, source), (50, sink)]),
-        path(&[(10, None), (12, None)]),
-    );
+    let long = path(&[(10, source), (30, None), (50, sink)]);
+    let short = path(&[(90, source), (50, sink)]);
+    let bare = path(&[(10, None), (12, None)]);
     assert_eq!(
         [claim(&[&long], &[50]), claim(&[&long], &[30, 50]), claim(&[&long], &[50, 10])],
         [None, None, Some(0)]
@@ -166,8 +166,8 @@ fn from_source_to_sink_a_report_claims_the_flaw_that_it_fits_best() {
 fn agreement_and_union_need_no_new_audit() {
     let known =
         reference(vec![flaw(10), flaw(13), flaw(50), flaw(70), Flaw { decoy: true, ..flaw(90) }]);
-    let (model, scanner) =
-        (audits(&[&[10, 13, 90], &[11, 13, 13], &[10, 200]]), audits(&[&[10, 50]]));
+    let model = audits(&[&[10, 13, 90], &[11, 13, 13], &[10, 200]]);
+    let scanner = audits(&[&[10, 50]]);
     let scores = Scores::new(&model, Some(&scanner), &known);
     let kept = |least| scores.agreed[&least].by_location;
     assert_eq!(
@@ -193,12 +193,12 @@ fn agreement_and_union_need_no_new_audit() {
 
 #[test]
 fn a_real_report_joins_the_reference_once_and_one_out_of_scope_is_not_scored() {
-    let (known, model) = (reference(vec![flaw(10)]), audits(&[&[11, 40, 60, 80], &[41]]));
+    let mut known = reference(vec![flaw(10)]);
+    let model = audits(&[&[11, 40, 60, 80], &[41]]);
     let judgements =
         [(11, Class::Tp), (40, Class::Tp), (41, Class::Tp), (60, Class::Inc), (80, Class::Fp)]
             .map(|(line, class)| (report(line).id_in("t"), class))
             .into();
-    let mut known = known;
     assert_eq!(add_found_real(model.iter(), &mut known, &judgements), 1);
     assert_eq!(known.flaws[1].place.line, Some(40));
     assert_eq!(within_scope(&model, &judgements)[0].findings, [11, 40, 80].map(report));
@@ -237,7 +237,9 @@ fn types_match_by_their_cwe_and_an_invented_report_matches_nothing() {
 
 #[test]
 fn a_union_with_nothing_scores_as_before() {
-    let (known, some, none) = (reference(vec![flaw(10)]), audits(&[&[10, 10, 11]]), audits(&[&[]]));
+    let known = reference(vec![flaw(10)]);
+    let some = audits(&[&[10, 10, 11]]);
+    let none = audits(&[&[]]);
     let alone = Scores::new(&some, None, &known).figures.by_location.headline.f1;
     for (model, scanner) in [(&some, &none), (&none, &some)] {
         assert_eq!(

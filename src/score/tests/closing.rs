@@ -1,4 +1,4 @@
-//! Calibration.
+//! Tests the calibration of the threshold from which findings are closed.
 
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -6,17 +6,19 @@ use rayon::prelude::*;
 
 use super::*;
 
-/// Threats with these chances, and ten harmless findings at 0.9.
+/// Calibrates on threats with these chances, and ten harmless findings at 0.9.
 fn calibrate(
     threats: &[FpChance],
     change: impl Fn(usize, &mut Label),
     promise: Promise,
 ) -> Calibration {
     let mut labels = study(&[(threats.len(), Tp, None), (10, Fp, None)]).0;
-    labels.iter_mut().enumerate().for_each(|(index, label)| change(index, label));
+    for (index, label) in labels.iter_mut().enumerate() {
+        change(index, label);
+    }
     let all = threats.iter().copied().chain([FpChance::Chance(0.9); 10]);
     let findings: Vec<_> =
-        all.zip(&labels).map(|(harmless, label)| (harmless, label.weight.unwrap_or(1.0))).collect();
+        all.zip(&labels).map(|(chance, label)| (chance, label.weight.unwrap_or(1.0))).collect();
     Calibration::new(&labels, &findings, promise)
 }
 
@@ -75,17 +77,10 @@ fn simulate(threats: usize, tried: usize, counted: usize) -> (f64, f64) {
             // Harmless findings at every threshold that matters, so that the loosest one is taken.
             let harmless = (900..1000).map(|step| FpChance::Chance(f64::from(step) / 1000.0));
             let findings: Vec<_> =
-                chances.into_iter().chain(harmless).map(|harmless| (harmless, 1.0)).collect();
+                chances.into_iter().chain(harmless).map(|chance| (chance, 1.0)).collect();
             let labels = study(&[(threats, Tp, None), (100, Fp, None)]).0;
-            Some(
-                Calibration::new(
-                    &labels,
-                    &findings,
-                    Promise { candidates: counted, ..Promise::default() },
-                )
-                .certified?
-                .threshold,
-            )
+            let promise = Promise { candidates: counted, ..Promise::default() };
+            Some(Calibration::new(&labels, &findings, promise).certified?.threshold)
         };
         (0..tried).filter_map(candidate).reduce(f64::min)
     };

@@ -1,3 +1,5 @@
+//! Tests the triage scores, and holds the helpers that the other tests of scoring share.
+
 mod closing;
 mod pairs;
 mod probabilities;
@@ -17,7 +19,8 @@ use crate::{
     testing::{file_with, seeded, shared_data},
 };
 
-/// So many findings with this label and this verdict, each its own case.
+/// Makes labels and answers from cells of a count, a label and a verdict. Each finding is its own
+/// case.
 fn study(cells: &[(usize, Class, Option<Class>)]) -> (Vec<Label>, Vec<Answer>) {
     let findings =
         cells.iter().flat_map(|(count, label, verdict)| vec![(*label, *verdict); *count]);

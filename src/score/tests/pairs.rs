@@ -1,4 +1,4 @@
-//! Requirements, and one set of answers against another.
+//! Tests requirements, and the comparison of one set of answers with another.
 
 use super::*;
 
@@ -32,7 +32,9 @@ fn a_requirement_holds_on_the_bound_on_the_estimate_or_not() {
 fn a_requirement_must_hold_with_the_weights_too() {
     let mut sample =
         study(&[(9, Fp, Some(Inc)), (1, Fp, Some(Fp)), (9, Fp, Some(Inc)), (81, Fp, Some(Fp))]);
-    sample.0[..10].iter_mut().for_each(|label| label.weight = Some(441.0));
+    for label in &mut sample.0[..10] {
+        label.weight = Some(441.0);
+    }
     let check =
         "false_review_load<=55".parse::<Requirement>().unwrap().check(&scored(&sample).extremes());
     assert_eq!((check.standing, printed(check.estimate)), (Met::No, "88.4".to_owned()));
@@ -63,9 +65,11 @@ fn failed_answers_count_against_the_run_on_trial() {
 fn one_case_on_many_hosts_or_a_few_flips_tell_no_runs_apart() {
     let run = |flips, verdict, as_one_case| {
         let mut sample = study(&[(flips, Tp, Some(verdict)), (100, Tp, Some(Tp))]);
-        sample.0[..flips]
-            .iter_mut()
-            .for_each(|label| label.case = Some("a".to_owned()).filter(|_| as_one_case));
+        if as_one_case {
+            for label in &mut sample.0[..flips] {
+                label.case = Some("a".to_owned());
+            }
+        }
         scored(&sample)
     };
     for key in [Key::BalancedOts, Key::CriticalMissRate] {
@@ -85,7 +89,7 @@ fn one_case_on_many_hosts_or_a_few_flips_tell_no_runs_apart() {
 }
 
 #[test]
-fn own_points_change_the_scores_and_the_worst_case() {
+fn custom_points_change_the_scores_and_the_worst_case() {
     let criteria =
         Criteria::parse("[points]\nTP = [4, 2, -20]\nInc = [-2, 1, 0]\nFP = [0, 0, 1]").unwrap();
     assert_eq!(criteria.profiles, Criteria::default().profiles);
@@ -121,8 +125,8 @@ fn drift_counts_flips_and_lists_what_is_newly_suppressed() {
     };
     let before = vec![said(Tp, 0.5); 10];
     let after = [vec![said(Fp, 0.75), None], vec![said(Fp, 0.75); 8]].concat();
-    let (drift, calm) =
-        (Drift::new(&labels, [(&before, &after)]), Drift::new(&labels, [(&before, &before)]));
+    let drift = Drift::new(&labels, [(&before, &after)]);
+    let calm = Drift::new(&labels, [(&before, &before)]);
     assert_eq!((drift.pairs, drift.unpaired, drift.flips[&Tp][&Fp]), (9, 1, 9));
     assert_eq!(
         drift.newly_suppressed.iter().map(|threat| &threat.id).collect::<Vec<_>>(),

@@ -1,11 +1,11 @@
-//! The metrics that need probabilities.
+//! Tests the metrics that need probabilities.
 
 use super::*;
 use crate::suite::Probabilities;
 
 const KEYS: [Key; 3] = [Key::Auroc, Key::Brier, Key::CalibrationError];
 
-/// Each finding with its label and its P(FP).
+/// Makes labels and answers from each finding's label and P(FP).
 fn forecast(all: &[(Class, f64)]) -> (Vec<Label>, Vec<Answer>) {
     let (labels, mut answers) =
         study(&all.iter().map(|(label, _)| (1, *label, Some(Tp))).collect::<Vec<_>>());
@@ -43,7 +43,8 @@ fn their_intervals_count_cases_and_their_gates_take_the_right_side() {
     for (place, label) in labels.iter_mut().enumerate() {
         label.case = Some((place % 40).to_string());
     }
-    let (few, many) = (width(forecast(&overlapping(20))), width(forecast(&overlapping(400))));
+    let few = width(forecast(&overlapping(20)));
+    let many = width(forecast(&overlapping(400)));
     assert!(few > 3.0 * many && width((labels, answers)) > 3.0 * many);
 
     let extremes = scored(&forecast(&overlapping(20))).extremes();
@@ -75,8 +76,11 @@ proptest! {
         let each = |(label, step, _): &(Class, u8, usize)| (*label, f64::from(*step) / 20.0);
         let copies: Vec<_> = all.iter().flat_map(|finding| vec![each(finding); finding.2]).collect();
         let mut weighted = forecast(&all.iter().map(each).collect::<Vec<_>>());
-        weighted.0.iter_mut().zip(&all).for_each(|(label, finding)| label.weight = Some(finding.2 as f64));
-        let (weighted, copied) = (score(&weighted), score(&forecast(&copies)));
+        for (label, (_, _, weight)) in weighted.0.iter_mut().zip(&all) {
+            label.weight = Some(*weight as f64);
+        }
+        let weighted = score(&weighted);
+        let copied = score(&forecast(&copies));
         for key in KEYS {
             let near = |value: Option<f64>| value.map(|value| format!("{:.9}", value + 1e-11));
             prop_assert_eq!(near(weighted.metric(key).weighted.unwrap().value), near(copied.metric(key).value));

@@ -1,4 +1,5 @@
-//! Against SciPy and scikit-learn, whose results `scripts/make_statistics.py` wrote down.
+//! Tests the statistics against SciPy and scikit-learn, whose results `scripts/make_statistics.py`
+//! wrote down.
 
 use serde_json::Value;
 
@@ -92,8 +93,8 @@ fn bootstrap_intervals() {
                 .map(|letter| (1, Tp, Some(Class::ALL["TIF".find(letter).unwrap()])));
             scored(&study(&verdicts.collect::<Vec<_>>()))
         });
-        let (score, lead) =
-            (&after.scores.metrics["ots"], after.difference(&before, Key::BalancedOts).estimate);
+        let score = &after.scores.metrics["ots"];
+        let lead = after.difference(&before, Key::BalancedOts).estimate;
         for (low, high, key) in
             [(score.low, score.high, "score"), (lead.low, lead.high, "difference")]
         {
