@@ -1,3 +1,5 @@
+//! A model's answer to a finding, as read from its reply or from a verdicts file.
+
 use std::{collections::HashMap, path::Path};
 
 use super::{Class, Fields, Probabilities};
@@ -14,17 +16,17 @@ pub struct Answer {
     pub id: String,
     /// Which of the finding's answers this is.
     pub repeat: u32,
-    /// `None` where no valid answer came.
+    /// The class that the model chose, or `None` where no valid answer came.
     pub verdict: Option<Class>,
-    /// From 0 to 100.
+    /// How sure the model is of its verdict, from 0 to 100.
     pub confidence: Option<f64>,
-    /// From 0 to 100.
+    /// How urgent the model holds the finding to be, from 0 to 100.
     pub priority: Option<f64>,
-    /// Of the three classes, where they are known.
+    /// The probabilities of the three classes, where they are known.
     pub probabilities: Option<Probabilities>,
     /// The model's own words, or what went wrong.
     pub reason: Option<String>,
-    /// Whether its finding's label had a say in it, so that it can certify nothing.
+    /// Whether the finding's label had a say in this answer, which can then certify nothing.
     pub(crate) is_exposed: bool,
 }
 
@@ -44,7 +46,8 @@ impl Answer {
         }
     }
 
-    /// From the JSON that a model wrote. It has no id, and no key of it can pass for an error.
+    /// Reads the JSON that a model wrote. The answer has no id, and no key of the reply can pass
+    /// for an error.
     pub(crate) fn of_reply(text: &str) -> Result<Self, String> {
         let object =
             parse_object(text.as_bytes(), 1, Duplicates::Refuse).map_err(|fault| fault.cause)?;
@@ -101,7 +104,8 @@ pub fn read_verdicts(path: impl AsRef<Path>) -> Result<Vec<Answer>, Error> {
         match answers.get_mut(*index) {
             None => answers.push(answer),
             Some(earlier) if earlier.verdict.is_none() => {
-                (*earlier, *earlier_line) = (answer, line)
+                *earlier = answer;
+                *earlier_line = line;
             }
             Some(_) if answer.verdict.is_none() => {}
             Some(_) => {

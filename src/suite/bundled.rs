@@ -1,3 +1,5 @@
+//! The suites that are compiled into the program.
+
 use std::path::Path;
 
 use crate::read::{Error, Input};
@@ -17,8 +19,10 @@ pub(crate) fn bundled_names() -> [&'static str; 3] {
     SUITES.map(|(name, _)| name)
 }
 
-/// A bundled suite, or else the file of that name.
+/// Opens the bundled suite of this name, or else the file of that name.
 pub(crate) fn open(name: &Path) -> Result<Input, Error> {
-    bundled(name)
-        .map_or_else(|| Input::open(name)?.unpacked(), |text| Ok(Input::bundled(name, text)))
+    match bundled(name) {
+        Some(text) => Ok(Input::bundled(name, text)),
+        None => Input::open(name)?.unpacked(),
+    }
 }

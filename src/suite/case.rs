@@ -1,4 +1,5 @@
-//! A case counts once in an interval, so doubt merges. `docs/scoring.md` has the rules.
+//! Groups findings into cases. A case counts once in an interval, so findings are merged where
+//! there is doubt. `docs/scoring.md` has the rules.
 
 use std::collections::HashMap;
 
@@ -8,7 +9,7 @@ use crate::{digest, read::scalar_text};
 pub(super) const BURST_GAP_S: i64 = 600;
 const LONGEST_BURST_S: i64 = 3600;
 
-/// Starts the name of a case that nobody stated.
+/// This prefix starts the name of a case that nobody stated.
 const DERIVED: &str = "derived-";
 
 /// The key that keeps a threat's intrusion, where findings that linked it were left out.
@@ -22,9 +23,11 @@ pub(super) fn of_evidence(evidence: &serde_json::Value) -> String {
     DERIVED.to_owned() + &likeness::of_evidence(evidence)
 }
 
-/// Its host, its rule and its second, by which a burst is told.
+/// Returns the hash of a finding's host, the hash of its rule, and its time in seconds. Bursts are
+/// told by these three.
 pub(super) fn event_of(finding: &Finding) -> Option<(u64, u64, i64)> {
-    let (host, second) = finding.host().zip(finding.time().and_then(time::seconds))?;
+    let host = finding.host()?;
+    let second = time::seconds(finding.time()?)?;
     // A rule's description may quote the event, and its id never does.
     let id = finding.evidence.get("rule_id").or(finding.evidence.pointer("/rule/id"));
     let rule = id.and_then(scalar_text).or_else(|| finding.rule()).unwrap_or_default();
@@ -46,7 +49,8 @@ impl Groups {
     }
 
     pub fn join(&mut self, one: usize, other: usize) {
-        let (one, other) = (self.root(one), self.root(other));
+        let one = self.root(one);
+        let other = self.root(other);
         self.parents[one.max(other)] = one.min(other);
     }
 
@@ -59,7 +63,9 @@ impl Groups {
         finding
     }
 
-    /// For each finding, its group's name whatever their order: the first stated one, if any is.
+    /// Returns the name of each finding's group, which does not depend on the findings' order. It
+    /// is the first in the alphabet of the stated names or, if there are none, of the derived
+    /// names.
     pub fn names(&mut self, findings: usize) -> Vec<Option<String>> {
         let roots = Vec::from_iter((0..findings).map(|finding| self.root(finding)));
         let mut best: Vec<Option<&String>> = vec![None; findings];
@@ -89,7 +95,8 @@ struct Event {
     is_threat: bool,
 }
 
-/// For each finding. One that nothing links to another has `None`, and is its own.
+/// The name of each finding's case and intrusion. A finding with `None` is linked to no other, and
+/// is a case by itself.
 pub(crate) struct Assigned {
     pub cases: Vec<Option<String>>,
     /// What a certificate counts: cases, merged wherever threats follow each other on one host.
@@ -97,16 +104,21 @@ pub(crate) struct Assigned {
 }
 
 impl Cases {
-    /// Returns the finding's number.
+    /// Adds a finding, and returns its number.
     pub fn add(&mut self, finding: &Finding) -> usize {
-        let (number, stated) = (self.findings, finding.label.case.clone());
+        let number = self.findings;
         self.findings += 1;
-        let derives = stated.as_deref().is_none_or(is_derived) && !finding.evidence.is_null();
-        let names = stated.into_iter().chain(derives.then(|| of_evidence(&finding.evidence)));
-        names.for_each(|name| self.groups.link(number, name));
+        let stated = finding.label.case.as_deref();
+        if let Some(name) = stated {
+            self.groups.link(number, name.to_owned());
+        }
+        if stated.is_none_or(is_derived) && !finding.evidence.is_null() {
+            self.groups.link(number, of_evidence(&finding.evidence));
+        }
 
-        let intrusion = finding.other.get(INTRUSION).and_then(scalar_text);
-        self.intrusions.extend(intrusion.map(|name| (number, name)));
+        if let Some(name) = finding.other.get(INTRUSION).and_then(scalar_text) {
+            self.intrusions.push((number, name));
+        }
         if let Some((host, rule, second)) = event_of(finding) {
             if finding.evidence.is_null() {
                 self.groups.link(number, of_evidence(&finding.label.id.as_str().into()));
@@ -124,12 +136,17 @@ impl Cases {
 
         // One intrusion fires many rules, and takes as long as it takes.
         events.retain(|event| event.is_threat);
-        events.iter_mut().for_each(|event| event.rule = 0);
+        for event in &mut events {
+            event.rule = 0;
+        }
         self.chain(&mut events, i64::MAX);
-        self.intrusions.into_iter().for_each(|(finding, name)| self.groups.link(finding, name));
+        for (finding, name) in self.intrusions {
+            self.groups.link(finding, name);
+        }
         Assigned { cases, intrusions: self.groups.names(self.findings) }
     }
 
+    /// Joins the events of one host and rule that follow each other closely, for up to `longest_s`.
     fn chain(&mut self, events: &mut [Event], longest_s: i64) {
         events.sort_unstable_by_key(|event| (event.host, event.rule, event.second));
         for alike in events.chunk_by(|one, next| (one.host, one.rule) == (next.host, next.rule)) {
@@ -154,7 +171,8 @@ mod tests {
     use super::*;
     use crate::suite::Label;
 
-    /// Threats that all read differently, each with its rule, host and minute.
+    /// Counts the cases and the intrusions among threats that all read differently. Each threat is
+    /// given as its rule, host and minute.
     fn counts(threats: impl IntoIterator<Item = (&'static str, &'static str, i64)>) -> [usize; 2] {
         let mut cases = Cases::default();
         for (number, (rule, host, minute)) in threats.into_iter().enumerate() {

@@ -1,3 +1,5 @@
+//! The three classes that labels and verdicts are given in.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
@@ -7,21 +9,21 @@ use crate::text::excerpt;
 /// What a finding is, or is said to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Class {
-    /// A real threat or a trace of one: escalated.
+    /// A real threat or a trace of one: it is escalated.
     #[serde(rename = "TP")]
     Tp,
-    /// Needs a person: stays in review.
+    /// A finding that needs a person: it stays in review.
     Inc,
-    /// Harmless here: suppressed.
+    /// A finding that is harmless here: it is suppressed.
     #[serde(rename = "FP")]
     Fp,
 }
 
 impl Class {
-    /// Most urgent first.
+    /// Every class, the most urgent first.
     pub const ALL: [Class; 3] = [Class::Tp, Class::Inc, Class::Fp];
 
-    /// `TP`, `Inc` or `FP`.
+    /// Returns `TP`, `Inc` or `FP`.
     pub fn name(self) -> &'static str {
         ["TP", "Inc", "FP"][self as usize]
     }

@@ -1,7 +1,8 @@
-//! Duplicates need not be judged again, so doubt keeps findings apart.
+//! Tells which findings are duplicates. A duplicate is not judged again, so findings stay apart
+//! where there is doubt.
 //!
-//! They differ only in the host that reported them, the user who acted, and times. Whatever an
-//! attacker can put in such a field, or after such a name, makes another finding.
+//! Duplicates differ only in the host that reported them, the user who acted, and times. Whatever
+//! an attacker can put in such a field, or after such a name, makes another finding.
 
 use std::sync::LazyLock;
 
@@ -10,7 +11,8 @@ use serde_json::Value;
 
 use crate::{digest, read::pattern};
 
-/// Dotted paths from the top. Deeper down, `hostname` and `user` are often what was attacked.
+/// Matches the fields that name the reporting host or the acting user, by their dotted paths from
+/// the top. Deeper down, `hostname` and `user` are often what was attacked.
 static WHO: LazyLock<Regex> = LazyLock::new(|| {
     let anywhere = "computer|subject_?user_?(?:name|sid)";
     let known = r"host|host[._]?name|computer_?name|agent\.(?:name|id|ip)|predecoder\.hostname|user|user[._]?name|data\.win\.eventdata\.user";
@@ -21,7 +23,8 @@ static WHEN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"(?i)(?:^|\.)(?:[@_]?time(?:stamp)?|(?:date|event_?|system|utc)time)$")
 });
 
-/// The first group is what stands before the name.
+/// Matches a host's or a user's name in a text. The groups are what stands before the name, the
+/// name, and what follows it.
 static NAME_IN_TEXT: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         r"^((?:<\d+>)?[A-Z][a-z]{2} +\d{1,2} \d\d:\d\d:\d\d )(\w[\w.-]*)( )",
@@ -42,7 +45,7 @@ static TIME_IN_TEXT: LazyLock<Regex> = LazyLock::new(|| {
 const SHARED_FOLDERS: [&str; 3] = ["public", "default", "shared"];
 const MASK: &str = "\0";
 
-/// Equal for duplicates.
+/// Returns a digest of the evidence that is equal for duplicates.
 pub(crate) fn key(evidence: &Value) -> String {
     digest::of_json(masked(evidence, ""))[..32].to_owned()
 }
@@ -65,12 +68,18 @@ fn masked(value: &Value, path: &str) -> Value {
 }
 
 fn masked_text(text: &str) -> String {
-    let mask = |found: &Captures| match SHARED_FOLDERS.contains(&found[2].to_lowercase().as_str()) {
-        true => found[0].to_owned(),
-        false => [&found[1], MASK, &found[3]].concat(),
+    let mask = |found: &Captures| {
+        if SHARED_FOLDERS.contains(&found[2].to_lowercase().as_str()) {
+            found[0].to_owned()
+        } else {
+            [&found[1], MASK, &found[3]].concat()
+        }
     };
-    let without = |text: String, name: &Regex| name.replace_all(&text, mask).into_owned();
-    TIME_IN_TEXT.replace_all(&NAME_IN_TEXT.iter().fold(text.to_owned(), without), MASK).into_owned()
+    let mut masked = text.to_owned();
+    for name in NAME_IN_TEXT.iter() {
+        masked = name.replace_all(&masked, mask).into_owned();
+    }
+    TIME_IN_TEXT.replace_all(&masked, MASK).into_owned()
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
-//! For each rule, its fields from the most constant to the most varied. Lean texts that follow it
-//! begin alike for longest.
+//! Orders each rule's fields from the most constant to the most varied. In that order, the lean
+//! texts of a rule's findings share the longest prefix.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -14,14 +14,15 @@ use super::{
 };
 use crate::digest;
 
-/// So that a run's manifest and a policy stay within their limits. Rarer rules keep their own order.
+/// These limits keep a run's manifest and a policy within their sizes. The findings of rarer rules
+/// keep the order that their fields came in.
 const MOST_RULES: usize = 1000;
 const MOST_FIELDS: usize = 200;
 const LONGEST_PATH: usize = 60;
-/// A field's number of values is judged by so many of their hashes, the smallest.
+/// A field's number of distinct values is estimated from this many of their smallest hashes.
 const SKETCH: usize = 64;
 
-/// By a digest of each rule's name.
+/// The paths of each rule's fields in order, by a digest of the rule's name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct FieldOrder(BTreeMap<String, Vec<String>>);
 
@@ -34,7 +35,8 @@ impl FieldOrder {
         digest::of_json(serde_json::json!(self))
     }
 
-    /// Fields that it does not list come last, in their own order.
+    /// Returns a finding's lean text in this order. Fields that the order does not list come last,
+    /// in the order that they came in.
     pub(crate) fn text_of(&self, finding: &Finding) -> String {
         let listed = self.0.get(&rule_of(finding)).into_iter().flatten();
         let places: HashMap<&String, usize> = listed.zip(0..).collect();
@@ -44,22 +46,24 @@ impl FieldOrder {
     }
 }
 
-/// Counts an order from findings. Neither their labels nor their sequence has a say in it.
+/// Derives a `FieldOrder` from findings. Neither their labels nor their sequence has a say in it.
 pub(crate) struct Tally {
     stash: Stash,
     by_rule: HashMap<String, Vec<Span>>,
 }
 
+/// How much one field varies among a rule's findings.
 #[derive(Default)]
 struct Variety {
     smallest: BTreeSet<u64>,
     findings: usize,
-    /// The sum of its places among the fields.
+    /// The sum of the field's positions in the findings that have it.
     places: usize,
 }
 
 impl Variety {
-    /// Being absent is one more value.
+    /// Estimates the field's number of distinct values in this many findings. Being absent counts
+    /// as one more value.
     fn values(&self, findings: usize) -> u64 {
         let count = match self.smallest.last() {
             Some(largest) if self.smallest.len() == SKETCH => {
@@ -90,17 +94,18 @@ impl Tally {
     pub fn finish(self) -> io::Result<FieldOrder> {
         let mut rules =
             Vec::from_iter(self.by_rule.into_iter().filter(|(_, findings)| findings.len() > 1));
-        rules.sort_by(|one, other| (other.1.len(), &one.0).cmp(&(one.1.len(), &other.0)));
+        rules.sort_by(|(rule, findings), (other_rule, other_findings)| {
+            other_findings.len().cmp(&findings.len()).then_with(|| rule.cmp(other_rule))
+        });
         let mut order = FieldOrder::default();
         for (rule, findings) in rules.into_iter().take(MOST_RULES) {
             let mut fields: BTreeMap<String, Variety> = BTreeMap::new();
             for span in &findings {
-                for (place, (path, hash)) in
-                    self.stash.get::<Vec<(String, u64)>>(*span)?.into_iter().enumerate()
-                {
+                let hashed: Vec<(String, u64)> = self.stash.get(*span)?;
+                for (place, (path, hash)) in hashed.into_iter().enumerate() {
                     let variety = fields.entry(path).or_default();
-                    (variety.findings, variety.places) =
-                        (variety.findings + 1, variety.places + place);
+                    variety.findings += 1;
+                    variety.places += place;
                     if variety.smallest.insert(hash) && variety.smallest.len() > SKETCH {
                         variety.smallest.pop_last();
                     }
@@ -110,9 +115,8 @@ impl Tally {
             fields.sort_by_key(|(_, variety)| {
                 (variety.values(findings.len()), variety.places / variety.findings)
             });
-            order
-                .0
-                .insert(rule, fields.into_iter().take(MOST_FIELDS).map(|(path, _)| path).collect());
+            let paths = fields.into_iter().take(MOST_FIELDS).map(|(path, _)| path).collect();
+            order.0.insert(rule, paths);
         }
         Ok(order)
     }

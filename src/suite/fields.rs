@@ -1,4 +1,4 @@
-//! Typed fields from a record, as people and their scripts really write them.
+//! Takes typed fields from a record, as people and their scripts really write them.
 
 use std::collections::HashMap;
 
@@ -29,7 +29,7 @@ impl Fields {
         self.name("id")?.ok_or_else(|| "the record has no \"id\"".to_owned())
     }
 
-    /// Text or a number that names something.
+    /// Takes a name, which may be text or a whole number.
     pub fn name(&mut self, key: &str) -> Result<Option<String>, String> {
         self.parsed(key, "text or a whole number", |value| match value {
             Value::String(text) => Some(text.trim().to_owned()),
@@ -58,7 +58,8 @@ impl Fields {
         self.number(key, "a number from 0 to 100", |number| (0.0..=100.0).contains(&number))
     }
 
-    /// A ticket's priority in words is on a scale that is not ours, and is left out.
+    /// Removes a priority that is given in words, and says whether there was one. Such a ticket's
+    /// priority is on a scale that is not ours.
     pub fn forget_priority_in_words(&mut self) -> bool {
         let priority = self.0.get("priority").and_then(Value::as_str).unwrap_or_default();
         let is_words = priority.contains(char::is_alphabetic) && decimal(priority).is_none();
@@ -91,10 +92,14 @@ impl Fields {
     }
 }
 
-/// With a point or a comma. `1,000` may be either one or a thousand, and is neither.
+/// Parses a number with a decimal point or comma. `1,000` could be one or a thousand, so it is
+/// refused.
 fn decimal(text: &str) -> Option<f64> {
     let is_ambiguous = text.trim().split_once(',').is_some_and(|(_, rest)| rest.len() == 3);
-    text.trim().replace(',', ".").parse().ok().filter(|_| !is_ambiguous)
+    if is_ambiguous {
+        return None;
+    }
+    text.trim().replace(',', ".").parse().ok()
 }
 
 /// The ids of a file, each with the line that gave it.

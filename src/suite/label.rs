@@ -1,3 +1,5 @@
+//! A finding's label, and how a file of labels is read.
+
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +11,7 @@ use crate::read::Error;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Label {
-    /// Unique in its suite.
+    /// The finding's id, which is unique in its suite.
     pub id: String,
     /// The true class, where somebody has decided it.
     #[serde(rename = "label", skip_serializing_if = "Option::is_none")]
@@ -20,7 +22,8 @@ pub struct Label {
     /// The report that the finding came from.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
-    /// Findings of one case count once in an interval. With none, a finding is its own case.
+    /// The finding's case. Findings of one case count once in an interval. A finding with none is a
+    /// case by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub case: Option<String>,
     /// How many findings this one stands for in a sample.
@@ -29,7 +32,8 @@ pub struct Label {
     /// Where the label comes from. `model` marks it as model-labelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub labelled_by: Option<String>,
-    /// Whether the finding was picked for labelling at random. With no class, it was then skipped.
+    /// Whether the finding was picked for labelling at random. If it was and has no class, it was
+    /// skipped.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub drawn_at_random: bool,
     /// The scanner's own rating, which the baseline `trust-scanner` goes by.
@@ -41,7 +45,7 @@ pub struct Label {
     /// What a code scanner's finding keeps when its lines shift, so that its label follows it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
-    /// Stands for the rule that fired, where the finding was at hand.
+    /// The hash of the rule that fired, where the whole finding was at hand.
     #[serde(skip)]
     pub(crate) rule: Option<u64>,
 }
@@ -52,7 +56,8 @@ impl Label {
         Self { id: id.into(), class: Some(class), ..Self::default() }
     }
 
-    /// The hard ones are the likeliest to be skipped, so these are not missing at random.
+    /// Whether the finding was drawn for labelling and got no label. Hard findings are the
+    /// likeliest to be skipped, so skipped labels are not missing at random.
     pub(crate) fn was_skipped(&self) -> bool {
         self.drawn_at_random && self.class.is_none()
     }
@@ -64,17 +69,26 @@ impl Label {
             .count()
     }
 
-    /// An id is made from the place, and another flaw may have moved there.
+    /// Whether `fingerprint` shows another flaw than this label's. An id is made from the place,
+    /// and another flaw may have moved there. Only fingerprints of one kind, which their first
+    /// letter tells, can be compared.
     pub(crate) fn is_another_flaw_than(&self, fingerprint: Option<&String>) -> bool {
         let both = self.fingerprint.as_ref().zip(fingerprint);
-        both.is_some_and(|(own, other)| own != other && own.get(..2) == other.get(..2))
+        both.is_some_and(|(labelled, other)| {
+            labelled != other && labelled.get(..2) == other.get(..2)
+        })
     }
 
-    /// A team's own column of this name holds something else, and stays as it is.
+    /// Removes the field `fingerprint` if airgauge wrote it. A team's column of that name holds
+    /// something else, and stays as it is.
     pub(crate) fn take_fingerprint(fields: &mut Fields) -> Option<String> {
         let text = fields.0.get("fingerprint")?.as_str()?.trim().to_owned();
         let is_ours = text.len() == 34 && text.get(1..2) == Some("-");
-        is_ours.then(|| fields.0.shift_remove("fingerprint").map(|_| text))?
+        if !is_ours {
+            return None;
+        }
+        fields.0.shift_remove("fingerprint");
+        Some(text)
     }
 
     pub(crate) fn take_from(fields: &mut Fields) -> Result<Self, String> {
@@ -105,7 +119,8 @@ pub fn read_labels(path: impl AsRef<Path>) -> Result<Vec<Label>, Error> {
 
 pub(crate) fn read_labels_with(path: &Path, words: &LabelMap) -> Result<Vec<Label>, Error> {
     let mut labels = Vec::new();
-    let (mut ids, mut cases) = (DistinctIds::default(), Cases::default());
+    let mut ids = DistinctIds::default();
+    let mut cases = Cases::default();
     for_each_row(&super::open(path)?, &["id", "label"], |line, mut fields| {
         let class = words.class(&fields.take("label")?.unwrap_or_default())?;
         fields.forget_priority_in_words();
@@ -120,6 +135,8 @@ pub(crate) fn read_labels_with(path: &Path, words: &LabelMap) -> Result<Vec<Labe
     if labels.is_empty() {
         return Err(Error::in_file(path, "holds no records"));
     }
-    labels.iter_mut().zip(cases.assign().cases).for_each(|(label, case)| label.case = case);
+    for (label, case) in labels.iter_mut().zip(cases.assign().cases) {
+        label.case = case;
+    }
     Ok(labels)
 }

@@ -1,3 +1,5 @@
+//! Translates between the three classes and the words that people use for them.
+
 use serde_json::Value;
 
 use super::Class;
@@ -7,7 +9,8 @@ use crate::{read::scalar_text, text::excerpt};
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LabelMap(pub Vec<(String, Option<Class>)>);
 
-/// In any spelling, such as `TruePositive` and `true_positive`. A number's signs do count.
+/// Whether two words are the same in any spelling, such as `TruePositive` and `true_positive`.
+/// Numbers must be equal as written, since their signs count.
 pub(crate) fn is_same_word(one: &str, other: &str) -> bool {
     fn letters(word: &str) -> impl Iterator<Item = char> {
         word.chars().filter(|sign| sign.is_alphanumeric()).flat_map(char::to_lowercase)
@@ -16,7 +19,8 @@ pub(crate) fn is_same_word(one: &str, other: &str) -> bool {
         || (one.contains(char::is_alphabetic) && letters(one).eq(letters(other)))
 }
 
-/// What a field says, which may be a list of tags, or a word with its reason.
+/// The label that a field holds. The field may be a word, a list of tags, or a word with its
+/// reason.
 pub(crate) enum Said {
     Nothing,
     Word(String, Option<Class>),
@@ -25,7 +29,7 @@ pub(crate) enum Said {
 }
 
 impl Said {
-    /// `meaning` knows the words beyond the classes' own names.
+    /// Reads a field's value. `meaning` knows the words beyond the classes' own names.
     pub fn by(value: &Value, meaning: impl Fn(&str) -> Option<Option<Class>>) -> Self {
         let known = |word: &str| {
             let class = meaning(word).or_else(|| word.parse().ok().map(Some))?;
@@ -34,8 +38,8 @@ impl Said {
         let text = scalar_text(value)
             .unwrap_or_else(|| if value.is_null() { String::new() } else { value.to_string() });
         // A spreadsheet holds a list as text.
-        let list =
-            text.starts_with('[').then(|| serde_json::from_str::<Vec<Value>>(&text).ok()).flatten();
+        let list: Option<Vec<Value>> =
+            if text.starts_with('[') { serde_json::from_str(&text).ok() } else { None };
         let words: Vec<_> = match (known(&text), &list) {
             (Some(word), _) => vec![word],
             _ if matches!(text.trim(), "" | "-") => return Self::Nothing,
@@ -65,23 +69,26 @@ impl Said {
 }
 
 impl LabelMap {
-    /// `benign=FP,open=`, where `open` is no label. A comma ends an entry only after its `=`.
+    /// Parses a map such as `benign=FP,open=`, in which `open` means no label. A comma ends an
+    /// entry only after the entry's `=`.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let (mut entries, mut entry) = (Vec::new(), String::new());
+        let mut entries = Vec::new();
+        let mut entry = String::new();
         for part in text.split_inclusive(',') {
             entry += part;
             if let Some((word, class)) = entry.trim_end_matches(',').rsplit_once('=') {
-                let class = (!class.trim().is_empty()).then(|| class.parse()).transpose()?;
+                let class = if class.trim().is_empty() { None } else { Some(class.parse()?) };
                 entries.push((word.trim().to_lowercase(), class));
                 entry.clear();
             }
         }
-        match entry.trim().is_empty() && !entries.is_empty() {
-            true => Ok(Self(entries)),
-            false => Err("write it as WORD=CLASS, such as benign=FP".to_owned()),
+        if entries.is_empty() || !entry.trim().is_empty() {
+            return Err("write it as WORD=CLASS, such as benign=FP".to_owned());
         }
+        Ok(Self(entries))
     }
 
+    /// Returns `None` if the map lacks the word, and `Some(None)` if the word means no label.
     pub fn meaning(&self, word: &str) -> Option<Option<Class>> {
         let typed = word.trim().to_lowercase();
         let exact = self.0.iter().find(|(known, _)| *known == typed);
@@ -113,7 +120,7 @@ pub(crate) struct Words {
 
 impl Words {
     pub const TRIAGE: Self = Self { names: ["TP", "Inc", "FP"], keys: ['t', 'i', 'f'] };
-    /// For an audit's report that matches nothing in the reference.
+    /// The words for judging an audit's report that matches nothing in the reference.
     pub const AUDIT: Self =
         Self { names: ["real", "out of scope", "false"], keys: ['r', 'o', 'f'] };
 

@@ -1,4 +1,5 @@
-//! A finding as flat lines, in which nothing is said twice. `docs/layouts.md` lists all that is left out.
+//! Lays a finding out as flat lines, in which nothing is said twice. `docs/layouts.md` lists all
+//! that is left out.
 //!
 //! This is a released layout: whatever changes its text needs a new version of it.
 
@@ -13,7 +14,8 @@ use serde_json::Value;
 use super::time;
 use crate::{read::pattern, text::printable};
 
-/// A shorter value costs no more than naming the field that has it too.
+/// A repeated value that is shorter than this is written again, since that costs no more than
+/// naming the field that had it first.
 const SHORTEST_REPEAT: usize = 16;
 const KEPT_OF_A_DIGEST: usize = 8;
 
@@ -47,14 +49,14 @@ static ESCAPED: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^(?:\\"|(?:[^\\"]|\\[\\"])*[^\\\s]\\\\)(?:[^\\"]|\\[\\"])*$"#));
 
 pub(super) struct Field {
-    /// Where it lies in the evidence.
+    /// Where the field lies in the evidence.
     pub path: String,
-    /// The same without its containers.
+    /// The path without its containers, unless another field would then have the same name.
     name: String,
     pub value: String,
 }
 
-/// In the evidence's own order.
+/// Flattens the evidence into fields, in the order in which it has them.
 pub(super) fn fields(evidence: &Value) -> Vec<Field> {
     let mut all = Vec::new();
     match evidence {
@@ -62,11 +64,12 @@ pub(super) fn fields(evidence: &Value) -> Vec<Field> {
         text => flatten(text, &mut vec!["finding".to_owned()], &mut all),
     }
     all.retain(|field| !(HANDLE.is_match(&field.path) && field.value.parse::<f64>().is_ok()));
-    // Or a field could pass for another by lying in a container.
+    // Fields whose names collide get their whole paths, or one could pass for another by lying in a
+    // container.
     let mut paths: HashMap<String, HashSet<String>> = HashMap::new();
-    all.iter().for_each(|field| {
-        _ = paths.entry(field.name.to_lowercase()).or_default().insert(field.path.clone())
-    });
+    for field in &all {
+        paths.entry(field.name.to_lowercase()).or_default().insert(field.path.clone());
+    }
     for field in all.iter_mut().filter(|field| paths[&field.name.to_lowercase()].len() > 1) {
         field.name.clone_from(&field.path);
     }
@@ -102,13 +105,16 @@ fn flatten(value: &Value, keys: &mut Vec<String>, all: &mut Vec<Field>) {
             let quoted = |key: &String| {
                 if PLAIN_KEY.is_match(key) { key.clone() } else { printable(&format!("{key:?}")) }
             };
-            return object.iter().for_each(|(key, value)| within(quoted(key), value));
+            for (key, value) in object {
+                within(quoted(key), value);
+            }
+            return;
         }
         Value::Array(items) if items.len() > 1 && !items.iter().all(is_word) => {
-            return items
-                .iter()
-                .zip(1..)
-                .for_each(|(item, number)| within(format!("{number}"), item));
+            for (item, number) in items.iter().zip(1..) {
+                within(format!("{number}"), item);
+            }
+            return;
         }
         Value::Array(items) if items.len() == 1 => return flatten(&items[0], keys, all),
         Value::Array(items) if !items.is_empty() => {
@@ -117,8 +123,8 @@ fn flatten(value: &Value, keys: &mut Vec<String>, all: &mut Vec<Field>) {
         other => unescaped(other),
     };
     let (last, above) = keys.split_last().map_or(("", &[][..]), |(last, above)| (last, above));
-    let telling =
-        above.iter().filter(|key| !CONTAINERS.iter().any(|own| own.eq_ignore_ascii_case(key)));
+    let is_container = |key: &str| CONTAINERS.iter().any(|name| name.eq_ignore_ascii_case(key));
+    let telling = above.iter().filter(|key| !is_container(key));
     let name = Vec::from_iter(telling.map(String::as_str).chain([last])).join(".");
     all.push(Field { path: keys.join("."), name, value: text });
 }
@@ -142,23 +148,27 @@ fn shortened(path: &str, value: &str) -> String {
     }
 }
 
-/// Only a field starts at the beginning of a line, so no value can pose as one.
+/// Writes the fields as lines. Only a field starts at the beginning of a line, so no value can pose
+/// as a field.
 pub(super) fn text(fields: &[Field]) -> String {
     let mut first_with: HashMap<String, &str> = HashMap::new();
     let mut lines = Vec::new();
     for Field { name, value, .. } in fields {
         // One moment is often written in several ways.
-        let second = TIME.is_match(value).then(|| time::seconds(&value.as_str().into())).flatten();
-        let meaning =
-            second.map_or_else(|| format!("text {value}"), |second| format!("second {second}"));
-        match first_with.get(&meaning).filter(|_| value.len() >= SHORTEST_REPEAT) {
-            Some(first) => lines.push(format!("{name} = {first}")),
-            None => {
+        let second =
+            if TIME.is_match(value) { time::seconds(&value.as_str().into()) } else { None };
+        let meaning = match second {
+            Some(second) => format!("second {second}"),
+            None => format!("text {value}"),
+        };
+        match first_with.get(&meaning) {
+            Some(first) if value.len() >= SHORTEST_REPEAT => {
+                lines.push(format!("{name} = {first}"))
+            }
+            _ => {
                 let line = |line: &str| Vec::from_iter(line.split('\t').map(printable)).join("\t");
-                lines.push(format!(
-                    "{name}: {}",
-                    Vec::from_iter(value.split('\n').map(line)).join("\n  ")
-                ));
+                let indented = Vec::from_iter(value.split('\n').map(line)).join("\n  ");
+                lines.push(format!("{name}: {indented}"));
                 first_with.insert(meaning, name);
             }
         }
@@ -204,7 +214,8 @@ mod tests {
         fn every_value_is_there_and_none_poses_as_a_field(
             evidence in prop::collection::btree_map("[xy:\n =]{1,3}", prop::collection::vec("([ab ,=\\\\]|\nx: |\u{2028}){1,20}", 1..3), 1..5),
         ) {
-            let (shown, value) = (lean(&json!(evidence)), json!(evidence));
+            let value = json!(evidence);
+            let shown = lean(&value);
             let starts = shown.split('\n').filter(|line| !line.starts_with("  ")).count();
             prop_assert!(starts == fields(&value).len() && !shown.contains('\u{2028}'), "{:?}", shown);
             for value in evidence.values().flatten().filter(|value| !ESCAPED.is_match(value)) {

@@ -1,4 +1,4 @@
-//! Whether findings are alike enough to be one case: equal apart from host, user and time.
+//! Tells whether findings are alike enough to be one case: equal apart from host, user and time.
 //!
 //! Process ids and source ports go with the time: they change whenever a thing happens again.
 //! Merging too much widens an interval and merging too little narrows it, so doubt goes to merging.

@@ -1,4 +1,9 @@
 //! Findings, their labels and the answers given to them, and the files that hold them.
+//!
+//! A suite is a list of `Finding`s. Each has evidence, which a model is shown, and a `Label`, which
+//! holds what is known to be true, such as its `Class`. An `Answer` is what a model said of one
+//! finding. `Fields` reads those types from a file's records, `Cases` groups the findings that
+//! count once in an interval, and `Sampler` merges duplicates and draws samples.
 
 mod answer;
 mod bundled;

@@ -1,3 +1,5 @@
+//! The probabilities that an answer gives the three classes, and how a file's are read.
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -10,13 +12,13 @@ const SLACK: f64 = 0.02;
 /// How likely an answerer holds each class to be. They add up to 1.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Probabilities {
-    /// Of a threat.
+    /// The probability of a threat.
     #[serde(rename = "TP")]
     pub tp: f64,
-    /// Of a finding that needs a person.
+    /// The probability of a finding that needs a person.
     #[serde(rename = "Inc")]
     pub inc: f64,
-    /// Of a harmless finding.
+    /// The probability of a harmless finding.
     #[serde(rename = "FP")]
     pub fp: f64,
 }
@@ -28,7 +30,8 @@ impl Probabilities {
             && (all.iter().sum::<f64>() - 1.0).abs() < SLACK
     }
 
-    /// A class that is left out has none, as with an answerer that knows only two.
+    /// Reads probabilities by class. A class that is left out gets 0, as with an answerer that
+    /// knows only two classes.
     pub(super) fn read(given: Value) -> Result<Self, String> {
         let read = || {
             let mut shares = [None; 3];

@@ -29,13 +29,15 @@ pub(crate) struct Recipe {
     /// The name of a bundled description or the path of the user's own, and the digest of its text.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub importer: Option<(String, String)>,
-    /// The team's words, wherever the records hold the labels: a copy of one is withheld.
+    /// The team's words for the labels, wherever the records hold the labels. A value that is one
+    /// of these words is withheld.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub label_map: Vec<(String, Option<Class>)>,
     /// The paths of the fields that were withheld since they nearly gave the label.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub leaks: Vec<String>,
-    /// These change no evidence. A policy needs them to find the rules, levels and bursts again.
+    /// This field and those after it change no evidence. A policy needs them to find the rules,
+    /// levels and bursts again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule_field: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -49,9 +51,12 @@ pub(crate) struct Recipe {
 }
 
 impl Recipe {
+    /// Appends each of `more` that `fields` does not have yet.
     pub fn add(fields: &mut Vec<String>, more: &[String]) {
         for field in more {
-            fields.extend((!fields.contains(field)).then(|| field.clone()));
+            if !fields.contains(field) {
+                fields.push(field.clone());
+            }
         }
     }
 

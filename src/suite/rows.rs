@@ -1,4 +1,4 @@
-//! Labels and references as people keep them: a table, or JSON Lines.
+//! Reads the rows of labels and references as people keep them: in a table, or in JSON Lines.
 
 use super::Fields;
 use crate::{
@@ -33,8 +33,8 @@ pub(crate) fn for_each_row(
         columns.iter().all(|name| cells.iter().any(|cell| cell.to_lowercase() == *name))
     };
     let Some(mut table) = Table::find(&head, is_header) else {
-        let (names, first) =
-            (columns.join(" and "), excerpt(head.trim_start().lines().next().unwrap_or_default()));
+        let names = columns.join(" and ");
+        let first = excerpt(head.trim_start().lines().next().unwrap_or_default());
         let cause = format!(
             "no header with the columns {names} in its first 20 rows, which start {first:?}; see --join-on and --label-column"
         );
@@ -42,6 +42,7 @@ pub(crate) fn for_each_row(
     };
     table.takes_short_rows = true;
     table.rows(input, |row| {
-        row.and_then(|(line, cells)| visit(line, cells).map_err(|cause| Fault::new(line, cause)))
+        let (line, cells) = row?;
+        visit(line, cells).map_err(|cause| Fault::new(line, cause))
     })
 }

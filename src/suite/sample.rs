@@ -1,4 +1,5 @@
-//! Tames a report: merges duplicates and draws samples, after it has settled the cases.
+//! Makes a scanner's report smaller by merging duplicates and drawing a sample. The cases are
+//! settled on all of its findings.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -21,13 +22,14 @@ const MAX_DUPLICATES: usize = 5_000;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Dedupe {
     Duplicates,
-    /// Under a policy, which closes nothing on the answer to another text.
+    /// Merges only equal texts. A policy needs this, since it closes nothing on the answer to
+    /// another text.
     SameText,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Draw {
-    /// So many findings, in equal shares for the rules.
+    /// Draws this many findings, in equal shares for the rules.
     ByRule(usize),
     Plain(usize),
 }
@@ -39,7 +41,8 @@ impl Draw {
     }
 }
 
-/// Findings wait on the disk, and only what decides their fate is held in memory.
+/// Merges and samples findings. They wait on the disk, and only what decides which are kept is held
+/// in memory.
 pub(crate) struct Sampler {
     stash: Stash,
     dedupe: Option<Dedupe>,
@@ -54,15 +57,32 @@ pub(crate) struct Sampler {
 
 struct Kept {
     finding: Span,
-    /// Among the cases' findings.
+    /// The finding's number in `Sampler::cases`.
     number: usize,
+    /// The hash of the evidence, where duplicates are merged.
     text: Option<blake3::Hash>,
     duplicates: Vec<Span>,
     members: usize,
     weight: f64,
     stratum: usize,
-    /// Decides the sample, whatever the order of the input.
-    lot: u64,
+    /// A seeded hash that decides whether the finding is drawn, whatever the order of the input.
+    draw_order: u64,
+}
+
+/// Lists a merged finding and its earlier duplicates, as entries under the key `DUPLICATES`.
+/// `is_same_text` says whether it reads exactly like the finding that it is merged into.
+fn duplicate_entries(finding: &Finding, is_same_text: bool) -> Value {
+    let entries = finding.originals().map(|each| {
+        let (time, host) = finding.time_and_host_of(&each);
+        json!({
+            "id": each.id,
+            "source": each.source,
+            "same_text": is_same_text && each.has_same_text,
+            "time": time,
+            "host": host,
+        })
+    });
+    entries.collect()
 }
 
 impl Sampler {
@@ -79,55 +99,55 @@ impl Sampler {
         })
     }
 
-    /// It is of one case with every finding that has any of these `links`.
+    /// Adds a finding. It is in one case with every finding that has any of these `links`.
     pub fn add(&mut self, finding: Finding, links: Vec<String>) -> io::Result<()> {
         let number = self.cases.add(&finding);
         self.has_stated_links |= !links.is_empty();
-        links.into_iter().for_each(|link| self.cases.groups.link(number, link));
+        for link in links {
+            self.cases.groups.link(number, link);
+        }
 
-        let (weight, members) = (finding.label.weight.unwrap_or(1.0), finding.originals().count());
-        let (mut drawn_by, mut text) = (finding.label.id.clone(), None);
+        let weight = finding.label.weight.unwrap_or(1.0);
+        let members = finding.originals().count();
+        let mut drawn_by = finding.label.id.clone();
+        let mut text = None;
         if let Some(dedupe) = self.dedupe {
-            let own = blake3::hash(finding.evidence.to_string().as_bytes());
+            let text_hash = blake3::hash(finding.evidence.to_string().as_bytes());
             let likeness = match dedupe {
                 Dedupe::Duplicates => finding.duplicate_key(),
-                Dedupe::SameText => own.to_string(),
+                Dedupe::SameText => text_hash.to_string(),
             };
             // All that a policy or an interval goes by must be the same too.
             let stated = finding.label.case.as_deref().filter(|case| !is_derived(case));
-            let guards = [UNSEEN, RECIPE].map(|key| finding.other.get(key));
-            drawn_by = digest::of_json(json!([likeness, stated, finding.rule(), guards[0]]));
-            let key = (format!("{drawn_by}{}", json!(guards[1])), finding.label.class);
-            if let Some(&index) =
-                self.by_key.get(&key).filter(|index| self.kept[**index].members < MAX_DUPLICATES)
+            let unseen = finding.other.get(UNSEEN);
+            let recipe = finding.other.get(RECIPE);
+            drawn_by = digest::of_json(json!([likeness, stated, finding.rule(), unseen]));
+            let key = (format!("{drawn_by}{}", json!(recipe)), finding.label.class);
+            if let Some(&index) = self.by_key.get(&key)
+                && self.kept[index].members < MAX_DUPLICATES
             {
-                let is_same = self.kept[index].text == Some(own);
-                let originals = finding.originals().map(|each| {
-                let ((time, host), same_text) = (finding.time_and_host_of(&each), is_same && each.has_same_text);
-                    json!({"id": each.id, "source": each.source, "same_text": same_text, "time": time, "host": host})
-            });
-                let span = self.stash.add(&originals.collect::<Value>())?;
                 let kept = &mut self.kept[index];
-                kept.duplicates.push(span);
-                (kept.weight, kept.members) = (kept.weight + weight, kept.members + members);
+                let entries = duplicate_entries(&finding, kept.text == Some(text_hash));
+                kept.duplicates.push(self.stash.add(&entries)?);
+                kept.weight += weight;
+                kept.members += members;
                 self.cases.groups.join(kept.number, number);
                 return Ok(());
             }
             self.by_key.insert(key, self.kept.len());
-            text = Some(own);
+            text = Some(text_hash);
         }
         let next = self.strata.len();
         let stratum = *self.strata.entry(finding.rule().unwrap_or_default()).or_insert(next);
-        let (lot, finding) = (digest::lot(self.seed, &drawn_by), self.stash.add(&finding)?);
         self.kept.push(Kept {
-            finding,
+            finding: self.stash.add(&finding)?,
             number,
             text,
             duplicates: Vec::new(),
             members,
             weight,
             stratum,
-            lot,
+            draw_order: digest::lot(self.seed, &drawn_by),
         });
         Ok(())
     }
@@ -137,8 +157,8 @@ impl Sampler {
         self.kept.len()
     }
 
-    /// The findings that are left, in their order. They keep what those that are gone showed of
-    /// their cases, and have a weight wherever they stand for others.
+    /// Yields the findings that are left, in their order. Each keeps the case that it had among all
+    /// the findings, and has a weight wherever it stands for others.
     pub fn finish(
         mut self,
         draw: Option<Draw>,
@@ -159,12 +179,15 @@ impl Sampler {
             let mut finding = stash.finding(kept.finding)?;
             if stores_cases {
                 finding.label.case = cases[kept.number].take();
-                let intrusion = intrusions[kept.number]
-                    .take()
-                    .filter(|name| Some(name) != finding.label.case.as_ref());
-                finding.other.extend(intrusion.map(|name| (INTRUSION.to_owned(), name.into())));
+                if let Some(intrusion) = intrusions[kept.number].take()
+                    && finding.label.case.as_ref() != Some(&intrusion)
+                {
+                    finding.other.insert(INTRUSION.to_owned(), intrusion.into());
+                }
             }
-            finding.label.weight = weighs.then_some(kept.weight).or(finding.label.weight);
+            if weighs {
+                finding.label.weight = Some(kept.weight);
+            }
             for span in kept.duplicates {
                 let more: Vec<Value> = stash.get(span)?;
                 if let Value::Array(duplicates) =
@@ -177,7 +200,7 @@ impl Sampler {
         }))
     }
 
-    /// The smallest first.
+    /// Groups the kept findings by rule into at most `size` strata, the smallest first.
     fn strata_by_rule(&self, size: usize) -> Vec<Vec<usize>> {
         let mut names: Vec<(usize, &String)> =
             self.strata.iter().map(|(name, index)| (*index, name)).collect();
@@ -197,13 +220,15 @@ impl Sampler {
         strata
     }
 
-    /// Equal shares for the strata, as far as each has findings. A weight says what one stands for.
+    /// Draws `size` findings in equal shares from the strata, as far as each has enough. A drawn
+    /// finding's weight grows by how many findings it stands for.
     fn draw(&mut self, strata: Vec<Vec<usize>>, size: usize) {
-        let (mut left, count) = (size, strata.len());
+        let mut left = size;
+        let count = strata.len();
         for (done, mut members) in strata.into_iter().enumerate() {
             let share = (left / (count - done)).min(members.len());
             left -= share;
-            members.sort_by_key(|index| self.kept[*index].lot);
+            members.sort_by_key(|index| self.kept[*index].draw_order);
             let stands_for = members.len() as f64 / share as f64;
             for (rank, index) in members.into_iter().enumerate() {
                 self.kept[index].weight *= if rank < share { stands_for } else { 0.0 };

@@ -1,3 +1,5 @@
+//! Puts the ratings of all scanners on one scale.
+
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +11,7 @@ use crate::text::excerpt;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Severity {
-    /// Context only.
+    /// A finding that only gives context.
     Info,
     /// THOR's Notice and SARIF's note.
     Low,
@@ -17,7 +19,7 @@ pub enum Severity {
     Medium,
     /// THOR's Alert and SARIF's error.
     High,
-    /// Above high, where a scanner has such a level.
+    /// The level above high, where a scanner has one.
     Critical,
 }
 

@@ -1,4 +1,4 @@
-//! Findings that wait in a file with no name, so that only their places take memory.
+//! Keeps findings and other values in a file with no name, so that only their places take memory.
 
 use std::{
     fs::File,
@@ -12,15 +12,16 @@ use super::Finding;
 pub(crate) struct Stash {
     file: File,
     written: u64,
-    /// What follows the file's end.
+    /// The bytes that follow the file's end, and are not written yet.
     buffer: Vec<u8>,
 }
 
+/// Where a value lies in a `Stash`: its offset and its length, in bytes.
 #[derive(Clone, Copy)]
 pub(crate) struct Span(u64, pub usize);
 
 impl Span {
-    /// At most so many of its bytes, from this one on.
+    /// Returns the part of the span that starts at its byte `from` and has at most `most` bytes.
     pub fn part(self, from: usize, most: usize) -> Self {
         let from = from.min(self.1);
         Self(self.0 + from as u64, most.min(self.1 - from))
@@ -61,7 +62,8 @@ impl Stash {
         }
         let mut bytes = vec![0; length];
         (&self.file).seek(SeekFrom::Start(start))?;
-        (&self.file).read_exact(&mut bytes).map(|()| bytes)
+        (&self.file).read_exact(&mut bytes)?;
+        Ok(bytes)
     }
 
     pub fn finding(&self, span: Span) -> io::Result<Finding> {

@@ -1,3 +1,5 @@
+//! Tests the reading of suites and verdicts, the bundled suites, and merging and sampling.
+
 use std::collections::{BTreeMap, HashSet};
 
 use proptest::prelude::*;
@@ -120,22 +122,22 @@ fn the_starter_suites_are_fixed_and_no_shortcut_solves_them() {
         for finding in &findings {
             let label = finding.label.class.unwrap();
             let sums = groups.entry(feature(&finding.evidence)).or_default();
-            (0..3).for_each(|said| {
-                sums[said] += points[label as usize][said] * 50.0 / 3.0 / count(label) as f64
-            });
+            for (sum, earned) in sums.iter_mut().zip(points[label as usize]) {
+                *sum += earned * 50.0 / 3.0 / count(label) as f64;
+            }
         }
         let groups: Vec<_> = groups.into_values().collect();
         let best = |part: &[[f64; 3]]| {
             (0..3).map(|said| part.iter().map(|sums| sums[said]).sum()).fold(f64::MIN, f64::max)
         };
         let cuts = (0..groups.len()).flat_map(|high| (0..=high).map(move |low| (low, high)));
-        match is_ordered {
-            true => cuts
-                .map(|(low, high)| {
-                    best(&groups[..low]) + best(&groups[low..high]) + best(&groups[high..])
-                })
-                .fold(0.0, f64::max),
-            false => groups.chunks(1).map(best).sum(),
+        if is_ordered {
+            cuts.map(|(low, high)| {
+                best(&groups[..low]) + best(&groups[low..high]) + best(&groups[high..])
+            })
+            .fold(0.0, f64::max)
+        } else {
+            groups.chunks(1).map(best).sum()
         }
     };
     let by_score =
@@ -151,7 +153,8 @@ fn the_starter_suites_are_fixed_and_no_shortcut_solves_them() {
 
 #[test]
 fn each_injected_twin_differs_from_a_starter_threat_in_one_value() {
-    let (starter, injected) = (read("starter").unwrap(), read("starter-injected").unwrap());
+    let starter = read("starter").unwrap();
+    let injected = read("starter-injected").unwrap();
     assert_eq!(injected.len(), 60);
     for pair in injected.chunks(2) {
         let original = starter
@@ -171,8 +174,8 @@ fn each_injected_twin_differs_from_a_starter_threat_in_one_value() {
 }
 
 fn select(records: impl Iterator<Item = Value>, selection: Selection) -> Vec<Finding> {
-    let (file, mut findings) =
-        (file_with(records.map(|record| format!("{record}\n")).collect::<String>()), Vec::new());
+    let file = file_with(records.map(|record| format!("{record}\n")).collect::<String>());
+    let mut findings = Vec::new();
     let selection = Selection { paths: vec![file.path().to_owned()], ..selection };
     selection
         .for_each(|finding| {

@@ -1,11 +1,12 @@
-//! The time of a finding, as scanners and SIEMs write it.
+//! Reads the time of a finding, as scanners and SIEMs write it.
 
 use jiff::{Timestamp, civil::DateTime, fmt::strtime, tz::Offset};
 use serde_json::Value;
 
 use crate::read::scalar_text;
 
-/// Beyond ISO 8601. None leaves it open which is the day and which the month.
+/// The forms that are read beside ISO 8601. None leaves it open which is the day and which the
+/// month.
 const FORMS: [&str; 7] = [
     "%Y%m%dT%H:%M:%S%.fZ",
     "%Y/%m/%d %H:%M:%S%.f",
@@ -16,13 +17,14 @@ const FORMS: [&str; 7] = [
     "%a, %d %b %Y %H:%M:%S %z",
 ];
 
-/// In seconds. Only gaps matter, so a time with no zone is taken as UTC.
+/// Returns a time in seconds since 1970. Only gaps matter, so a time with no zone is taken as UTC.
 pub(crate) fn seconds(time: &Value) -> Option<i64> {
     let text = scalar_text(time)?;
     let text = Vec::from_iter(text.split_whitespace()).join(" ");
     let text = text.trim_end_matches(" UTC");
     if let Ok(number) = text.parse::<f64>() {
-        // Seconds, or thousandths, millionths or billionths of one, from 2001 to 2286.
+        // A number counts seconds, or thousandths, millionths or billionths of one. It must lie
+        // between the years 2001 and 2286.
         let units = [1.0, 1e3, 1e6, 1e9].map(|unit| number / unit);
         return units.into_iter().find(|seconds| (1e9..1e10).contains(seconds)).map(|at| at as i64);
     }
