@@ -1,4 +1,5 @@
-//! Text as a cell that a spreadsheet neither runs nor changes, and a name from such a cell again.
+//! Writes text as a cell that a spreadsheet neither runs nor changes, and reads a name back from
+//! such a cell.
 
 use std::sync::LazyLock;
 
@@ -13,7 +14,8 @@ const MAX_CELL_BYTES: usize = 32_000;
 /// Where the list separator is a semicolon, a spreadsheet starts a new cell there, quotes or not.
 static FORMULA: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(^|;)([\s"]*[=+\-@])"#));
 
-/// It would turn 007 into 7, 1-2 and Mar-1 into dates, and true into TRUE.
+/// Matches a name that a spreadsheet would change: it turns 007 into 7, 1-2 and Mar-1 into dates,
+/// and true into TRUE.
 static VALUE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?i)^(?:[\d.,($€£#']|(?:true|false)$|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-/ ]?\d)",
@@ -31,7 +33,7 @@ pub fn as_name(cell: &str) -> String {
     format!("{}{}", if VALUE.is_match(cell) { "'" } else { "" }, as_text(cell))
 }
 
-/// Without the `'` that was put before it.
+/// Removes the `'` that `as_name` put before a name.
 pub fn unguarded(cell: &str) -> &str {
     let needed_it =
         |rest: &&str| VALUE.is_match(rest) || FORMULA.find(rest).is_some_and(|at| at.start() == 0);

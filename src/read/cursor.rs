@@ -15,8 +15,9 @@ pub struct Cursor<'a> {
     reader: Box<dyn Read + 'a>,
     buffer: Vec<u8>,
     at: usize,
-    /// How many bytes came before the buffer, and where in the file the current line starts.
+    /// How many bytes came before the buffer.
     discarded: usize,
+    /// The offset in the file at which the current line starts.
     line_start: usize,
     line: usize,
     max_bytes: usize,
@@ -35,12 +36,11 @@ struct Scan {
 
 impl<'a> Cursor<'a> {
     pub fn new(input: &'a Input) -> Result<Self, Error> {
-        let max_bytes = input.own_mib.unwrap_or(MAX_RECORD_MIB) << 20;
-        let max_depth = MAX_DEPTH + input.own_mib.map_or(0, |_| 20);
-        let (reader, buffer) = (input.text()?, Vec::new());
+        let max_bytes = input.stored_record_mib.unwrap_or(MAX_RECORD_MIB) << 20;
+        let max_depth = if input.stored_record_mib.is_some() { MAX_DEPTH + 20 } else { MAX_DEPTH };
         Ok(Self {
-            reader,
-            buffer,
+            reader: input.text()?,
+            buffer: Vec::new(),
             at: 0,
             discarded: 0,
             line_start: 0,
@@ -60,8 +60,12 @@ impl<'a> Cursor<'a> {
             let column = cursor.column();
             let is_prose =
                 column == 0 && cursor.peek()?.is_some_and(|byte| byte.is_ascii_alphabetic());
-            let prose = || Err(Fault::new(cursor.line, "not valid JSON: expected an object"));
-            match if is_prose { prose() } else { cursor.value() } {
+            let record = if is_prose {
+                Err(Fault::new(cursor.line, "not valid JSON: expected an object"))
+            } else {
+                cursor.value()
+            };
+            match record {
                 Ok(record) => visit(Ok(record)),
                 Err(fault) => {
                     let from = cursor.offset();
@@ -80,7 +84,8 @@ impl<'a> Cursor<'a> {
         .or_else(|(fault, is_cut)| if is_cut { visit(Err(fault)) } else { Err(fault) })
     }
 
-    /// Calls `read` at the start of each top-level record. The flag marks an array that never ends.
+    /// Calls `read` at the start of each top-level record. The flag beside a fault says whether the
+    /// fault is an array that never ends.
     pub fn each_record(
         &mut self,
         mut read: impl FnMut(&mut Self) -> Result<(), Fault>,
@@ -126,9 +131,11 @@ impl<'a> Cursor<'a> {
         read: impl FnMut(&mut Self) -> Result<(), Fault>,
     ) -> Result<bool, Fault> {
         if self.peek()? == Some(b'n') {
-            return self.skip().map(|()| false);
+            self.skip()?;
+            return Ok(false);
         }
-        self.sequence(b'[', b']', read).map(|()| true)
+        self.sequence(b'[', b']', read)?;
+        Ok(true)
     }
 
     fn sequence(
@@ -160,7 +167,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// The next byte that is not white space.
+    /// Moves to the next byte that is not white space, and returns it.
     pub fn peek(&mut self) -> Result<Option<u8>, Fault> {
         loop {
             let rest = &self.buffer[self.at..];
@@ -171,16 +178,17 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// The next value. After a fault, the cursor is still at its start.
+    /// Reads the next value's bytes. After a fault, the cursor is still at the value's start.
     pub fn value(&mut self) -> Record {
         self.peek()?;
-        let (line, length) = (self.line, self.scan(true)?);
+        let line = self.line;
+        let length = self.scan(true)?;
         let bytes = self.buffer[self.at..][..length].to_vec();
         self.advance(length);
         Ok((line, bytes))
     }
 
-    /// The next value, parsed.
+    /// Reads and parses the next value.
     pub fn parsed(&mut self) -> Result<Value, Fault> {
         let (line, bytes) = self.value()?;
         parse_value(&bytes, line, Duplicates::Number)
@@ -189,12 +197,16 @@ impl<'a> Cursor<'a> {
     /// Passes over a value of any size.
     pub fn skip(&mut self) -> Result<(), Fault> {
         self.peek()?;
-        self.scan(false).map(|length| self.advance(length))
+        let length = self.scan(false)?;
+        self.advance(length);
+        Ok(())
     }
 
-    /// How many more bytes the value has. Unless it is kept, the cursor moves along with the scan.
+    /// Returns how many bytes of the value lie ahead of the cursor. Unless `keep` is set, the
+    /// cursor moves along with the scan.
     fn scan(&mut self, keep: bool) -> Result<usize, Fault> {
-        let (mut scan, mut length) = (Scan::default(), 0);
+        let mut scan = Scan::default();
+        let mut length = 0;
         loop {
             let rest = &self.buffer[self.at + length..];
             let end = scan.run(rest, self.max_depth).map_err(|cause| self.fault(cause))?;
@@ -261,7 +273,8 @@ impl<'a> Cursor<'a> {
         self.offset() - self.line_start
     }
 
-    /// A line is no place in a file that is all one line.
+    /// Makes a fault at the cursor. Far into a line it also gives the column, since a file may be
+    /// all one line.
     pub fn fault(&self, cause: impl std::fmt::Display) -> Fault {
         match self.column() {
             0..200 => Fault::new(self.line, cause),

@@ -1,3 +1,5 @@
+//! The error for input that cannot be read.
+
 use std::{fmt, path::Path};
 
 /// Input that cannot be read. Its text names the file, the place and the cause.

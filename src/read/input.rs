@@ -1,3 +1,5 @@
+//! Opens files and pipes as text, within limits on their size.
+
 use std::{
     fs::File,
     io::{self, Read, Seek},
@@ -16,9 +18,10 @@ const VALUES_IN_A_MIB: usize = 25_000;
 pub struct Input {
     pub name: PathBuf,
     bytes: Bytes,
-    /// The largest record, if airgauge wrote the file. Merging makes its records grow past the limits.
-    pub(super) own_mib: Option<usize>,
-    /// Whether its lines end in a carriage return alone.
+    /// The limit on a record's size, if airgauge wrote the file. Merging makes such a file's
+    /// records grow past the usual limits.
+    pub(super) stored_record_mib: Option<usize>,
+    /// Whether the file's lines end in a carriage return alone.
     ends_lines_in_cr: bool,
 }
 
@@ -28,7 +31,7 @@ enum Bytes {
 }
 
 impl Input {
-    /// `-` is standard input. A pipe is first copied to a file that has no name.
+    /// Opens a file, or standard input for `-`. A pipe is first copied to a file that has no name.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let is_standard = path == Path::new("-");
         let name = if is_standard { Path::new("standard input") } else { path };
@@ -37,9 +40,10 @@ impl Input {
                 return Self::copied(name, &mut io::stdin(), MAX_COPY_GIB << 30);
             }
             let mut file = File::open(path)?;
-            match file.metadata()?.is_file() {
-                true => Ok(Self::of_file(name, file)),
-                false => Self::copied(name, &mut file, MAX_COPY_GIB << 30),
+            if file.metadata()?.is_file() {
+                Ok(Self::of_file(name, file))
+            } else {
+                Self::copied(name, &mut file, MAX_COPY_GIB << 30)
             }
         };
         open().map_err(|error| Error::in_file(name, error))
@@ -49,15 +53,15 @@ impl Input {
         let input = Self {
             name: name.to_owned(),
             bytes: Bytes::File(file),
-            own_mib: None,
+            stored_record_mib: None,
             ends_lines_in_cr: false,
         };
-        // Whoever reads it is told of an error.
+        // An error is ignored here, since whoever reads the input later is told of it.
         let head = input.head().unwrap_or_default();
         Self { ends_lines_in_cr: head.trim_end().contains('\r') && !head.contains('\n'), ..input }
     }
 
-    /// Of at most so many bytes.
+    /// Copies a stream to a file that has no name. Fails if the stream has over `most` bytes.
     pub(super) fn copied(name: &Path, stream: &mut dyn Read, most: u64) -> io::Result<Self> {
         let mut copy = tempfile::tempfile()?;
         let start = io::copy(&mut stream.take(1 << 16), &mut copy)?;
@@ -73,41 +77,42 @@ impl Input {
         Ok(Self::of_file(name, copy))
     }
 
-    /// Its file from the start, if that begins with these bytes.
+    /// Returns the file, rewound, if it begins with the bytes of `magic`.
     pub(super) fn file_with(&self, magic: &[u8]) -> Option<&File> {
         let Bytes::File(file) = &self.bytes else { return None };
-        let (mut start, mut reader) = (vec![0; magic.len()], file);
-        reader
-            .rewind()
-            .and_then(|()| reader.read_exact(&mut start))
-            .and_then(|()| reader.rewind())
-            .ok()?;
+        let mut start = vec![0; magic.len()];
+        let mut reader = file;
+        reader.rewind().ok()?;
+        reader.read_exact(&mut start).ok()?;
+        reader.rewind().ok()?;
         (start == magic).then_some(file)
     }
 
     pub fn own(path: &Path, record_mib: usize) -> Result<Self, Error> {
-        Ok(Self { own_mib: Some(record_mib), ..Self::open(path)? })
+        Ok(Self { stored_record_mib: Some(record_mib), ..Self::open(path)? })
     }
 
     pub fn bundled(name: &Path, text: &'static str) -> Self {
         Self {
             name: name.to_owned(),
             bytes: Bytes::Bundled(text),
-            own_mib: None,
+            stored_record_mib: None,
             ends_lines_in_cr: false,
         }
     }
 
-    /// The text from its start. One reader at a time: they share a position.
+    /// Returns a reader of the text from its start. Use one reader at a time, since they share a
+    /// position.
     pub fn text(&self) -> Result<Box<dyn Read + '_>, Error> {
         match &self.bytes {
             Bytes::Bundled(text) => Ok(Box::new(text.as_bytes())),
             Bytes::File(file) => {
                 (&*file).rewind().map_err(|error| Error::in_file(&self.name, error))?;
-                Ok(match self.ends_lines_in_cr {
-                    true => Box::new(WithLineFeeds(decoded(file))),
-                    false => Box::new(decoded(file)),
-                })
+                if self.ends_lines_in_cr {
+                    Ok(Box::new(WithLineFeeds(decoded(file))))
+                } else {
+                    Ok(Box::new(decoded(file)))
+                }
             }
         }
     }
@@ -126,36 +131,44 @@ struct WithLineFeeds<R>(R);
 impl<R: Read> Read for WithLineFeeds<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.0.read(buffer)?;
-        buffer[..length].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        for byte in &mut buffer[..length] {
+            if *byte == b'\r' {
+                *byte = b'\n';
+            }
+        }
         Ok(length)
     }
 }
 
-/// UTF-8 from a file saved as UTF-8 or, with a byte-order mark, as UTF-16.
+/// Yields UTF-8 from a file saved as UTF-8 or, with a byte-order mark, as UTF-16.
 fn decoded(bytes: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
 }
 
-/// A whole text, from a file or a pipe.
+/// Reads a whole text from a file or a pipe.
 pub fn read_text(path: &Path, most_mib: u64) -> io::Result<String> {
     io::read_to_string(decoded(&read_bytes(path, most_mib)?[..]))
 }
 
 pub fn read_bytes(path: &Path, most_mib: u64) -> io::Result<Vec<u8>> {
-    let (file, most, mut bytes) = (File::open(path)?, most_mib << 20, Vec::new());
+    let file = File::open(path)?;
+    let most = most_mib << 20;
+    let mut bytes = Vec::new();
     if file.metadata()?.len() > most || file.take(most + 1).read_to_end(&mut bytes)? as u64 > most {
         return Err(io::Error::other(format!("it is over {most_mib} MiB")));
     }
     Ok(bytes)
 }
 
-/// JSON that is safe to parse whole.
+/// Reads JSON that is small enough, in bytes and in values, to be parsed whole.
 pub fn read_json_text(path: &Path, most_mib: u64) -> io::Result<String> {
     let text = read_text(path, most_mib)?;
-    super::limit_values(text.as_bytes(), most_mib as usize * VALUES_IN_A_MIB).map(|()| text)
+    super::limit_values(text.as_bytes(), most_mib as usize * VALUES_IN_A_MIB)?;
+    Ok(text)
 }
 
-/// Unlike `Path::exists`, it does not take a folder that may not be read for an empty one.
+/// Whether a path exists. Unlike `Path::exists`, this does not take a folder that may not be read
+/// for an empty one.
 pub fn exists(path: &Path) -> Result<bool, Error> {
     match path.try_exists() {
         Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(false),

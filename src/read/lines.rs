@@ -1,3 +1,5 @@
+//! Reads text line by line, within the limit on a record's size.
+
 use std::io::{BufRead, BufReader, Read};
 
 use super::{Fault, MAX_RECORD_MIB};
@@ -8,7 +10,8 @@ pub fn for_each_line(
     mut visit: impl FnMut(Result<(usize, &str), Fault>) -> Result<(), Fault>,
 ) -> Result<bool, Fault> {
     let mut reader = BufReader::with_capacity(1 << 16, text);
-    let (mut bytes, mut ended) = (Vec::new(), true);
+    let mut bytes = Vec::new();
+    let mut ended = true;
     for number in 1.. {
         bytes.clear();
         let unreadable = |error| Fault::new(number, error);

@@ -1,4 +1,8 @@
-//! From bytes to records, whatever they mean: JSON, tables and lines of text.
+//! Turns bytes into records, whatever they mean: JSON, tables and lines of text.
+//!
+//! An `Input` is a file, a pipe or an archive's member that can be read more than once. A `Cursor`
+//! walks an input's JSON and a `Table` reads its CSV, and a record of either becomes an `Object`. A
+//! `Fault` says what is wrong at a line, and becomes an `Error` when it gets the file's name.
 
 pub mod cell;
 mod cursor;
@@ -23,7 +27,7 @@ pub use object::{
 };
 pub use table::Table;
 
-/// The largest record. A record is held in memory many times over while it is converted.
+/// The limit on a record's size. A record is held in memory many times over while it is converted.
 pub const MAX_RECORD_MIB: usize = 16;
 pub const MAX_DEPTH: usize = 100;
 
@@ -65,7 +69,8 @@ pub fn for_each_object(
     read.map_err(|fault| fault.in_file(input))
 }
 
-/// The same for a file of a layout that only the caller knows.
+/// Opens a JSON file whose layout only the caller knows, and calls `visit` with each object and its
+/// line. It stops at the first fault.
 pub(crate) fn for_each_record(
     path: &std::path::Path,
     visit: impl FnMut(usize, Object) -> Result<(), String>,

@@ -1,4 +1,5 @@
-//! One JSON object. `Value` would keep the last of two equal keys, and lose evidence or a label.
+//! Parses one JSON object. Parsing it as a `Value` would keep the last of two equal keys, and lose
+//! evidence or a label.
 
 use std::{cell::Cell, fmt};
 
@@ -10,7 +11,8 @@ use crate::text::excerpt;
 
 pub type Object = Map<String, Value>;
 
-/// Each value costs up to 2 kB in memory, which a small record of tiny values could exhaust.
+/// The most values in a record. Each costs up to 2 kB, so a small record of tiny values could
+/// exhaust the memory.
 pub const MAX_VALUES: usize = 100_000;
 
 /// What to do about a key that has two values.
@@ -21,7 +23,7 @@ pub enum Duplicates {
     Number,
 }
 
-/// `line` is the line of the file on which the bytes start.
+/// Parses a JSON object. `line` is the line of the file on which the bytes start.
 pub fn parse_object(bytes: &[u8], line: usize, duplicates: Duplicates) -> Result<Object, Fault> {
     match parse_value(bytes, line, duplicates)? {
         Value::Object(object) => Ok(object),
@@ -36,19 +38,20 @@ pub fn parse_value(bytes: &[u8], line: usize, duplicates: Duplicates) -> Result<
     let text =
         str::from_utf8(bytes).map_err(|_| Fault::new(line, "not UTF-8; save the file as UTF-8"))?;
     let mut parser = serde_json::Deserializer::from_str(text);
-    let parsed = Values { duplicates, count: &Cell::new(0) }.deserialize(&mut parser);
-    match parsed.and_then(|value| parser.end().map(|()| value)) {
-        Ok(value) => Ok(value),
-        Err(error) => {
-            let message = error.to_string();
-            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            let kind = if error.is_data() { "" } else { "not valid JSON: " };
-            Err(Fault::new(
-                line + error.line().saturating_sub(1),
-                format!("{kind}{cause}, near column {}", error.column()),
-            ))
-        }
-    }
+    let mut parse_whole = || {
+        let value = Values { duplicates, count: &Cell::new(0) }.deserialize(&mut parser)?;
+        parser.end()?;
+        Ok(value)
+    };
+    parse_whole().map_err(|error: serde_json::Error| {
+        let message = error.to_string();
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+        let kind = if error.is_data() { "" } else { "not valid JSON: " };
+        Fault::new(
+            line + error.line().saturating_sub(1),
+            format!("{kind}{cause}, near column {}", error.column()),
+        )
+    })
 }
 
 #[derive(Clone, Copy)]
@@ -131,7 +134,7 @@ pub fn insert_numbered(object: &mut Object, key: String, value: Value) {
     object.insert(free, value);
 }
 
-/// A string, a number or a truth value, as text.
+/// Returns a string, a number or a truth value as text, and `None` for any other value.
 pub fn scalar_text(value: &Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text.clone()),
@@ -140,10 +143,16 @@ pub fn scalar_text(value: &Value) -> Option<String> {
     }
 }
 
-/// A value takes a hundred times more memory than its text can, so bytes alone are no limit.
+/// Fails if the JSON has over `most` values. A value can take a hundred times more memory than its
+/// text, so a limit on bytes is not enough.
 pub fn limit_values(json: &[u8], most: usize) -> std::io::Result<()> {
-    let (mut count, mut in_string, mut is_escaped) = (0, false, false);
-    for byte in json.iter().take_while(|_| json.len() > most) {
+    if json.len() <= most {
+        return Ok(());
+    }
+    let mut count = 0;
+    let mut in_string = false;
+    let mut is_escaped = false;
+    for byte in json {
         count += usize::from(!in_string && matches!(byte, b',' | b'[' | b'{'));
         in_string ^= *byte == b'"' && !is_escaped;
         is_escaped = *byte == b'\\' && !is_escaped;

@@ -1,4 +1,4 @@
-//! Files packed with gzip or zip. They are unpacked into files that have no name.
+//! Unpacks gzip and zip files into temporary files that have no name.
 
 use std::io::{self, BufReader, Read};
 
@@ -11,29 +11,31 @@ const ZIP: &[u8] = b"PK\x03\x04";
 const MAX_MEMBERS: usize = 100_000;
 
 impl Input {
-    /// Itself, unless it is packed with gzip. A zip archive is only checked.
+    /// Unpacks the input if it is packed with gzip, and otherwise returns it as it is. A zip
+    /// archive is only checked.
     pub fn unpacked(self) -> Result<Self, Error> {
         self.members()?;
         let Some(file) = self.file_with(b"\x1f\x8b") else { return Ok(self) };
         Self::copied(&self.name, &mut MultiGzDecoder::new(BufReader::new(file)), MAX_COPY_GIB << 30)
-            .map_err(|error| self.damage(error))
+            .map_err(|error| self.cannot_unpack(error))
     }
 
     pub fn is_zip(&self) -> bool {
         self.file_with(ZIP).is_some()
     }
 
-    /// Those of a zip archive's files that are not hidden, by name, with their places.
+    /// Returns the name and the index of each file in a zip archive that is not hidden, sorted by
+    /// name.
     fn members(&self) -> Result<Vec<(String, usize)>, Error> {
         let Some(file) = self.file_with(ZIP) else { return Ok(Vec::new()) };
-        let mut archive = ZipArchive::new(file).map_err(|error| self.damage(error))?;
+        let mut archive = ZipArchive::new(file).map_err(|error| self.cannot_unpack(error))?;
         if archive.len() > MAX_MEMBERS {
-            return Err(self.damage(format!("it has over {MAX_MEMBERS} files")));
+            return Err(self.cannot_unpack(format!("it has over {MAX_MEMBERS} files")));
         }
         let mut members = Vec::new();
         for index in 0..archive.len() {
-            let member = archive.by_index_raw(index).map_err(|error| self.damage(error))?;
-            let name = member.name().map_err(|error| self.damage(error))?.replace('\\', "/");
+            let member = archive.by_index_raw(index).map_err(|error| self.cannot_unpack(error))?;
+            let name = member.name().map_err(|error| self.cannot_unpack(error))?.replace('\\', "/");
             if name == "xl/workbook.xml" {
                 return Err(Error::in_file(
                     &self.name,
@@ -57,7 +59,7 @@ impl Input {
     ) -> Result<(), Error> {
         let members = self.members()?;
         let Some(file) = self.file_with(ZIP) else { return Ok(()) };
-        let mut archive = ZipArchive::new(file).map_err(|error| self.damage(error))?;
+        let mut archive = ZipArchive::new(file).map_err(|error| self.cannot_unpack(error))?;
         let mut room = MAX_COPY_GIB << 30;
         for (name, index) in members {
             let name = format!("{}/{name}", self.name.display());
@@ -75,7 +77,7 @@ impl Input {
         Ok(())
     }
 
-    fn damage(&self, cause: impl std::fmt::Display) -> Error {
+    fn cannot_unpack(&self, cause: impl std::fmt::Display) -> Error {
         Error::in_file(&self.name, format!("cannot unpack it: {cause}"))
     }
 }

@@ -1,4 +1,5 @@
-//! CSV as scanners and spreadsheets write it: any usual delimiter, and titles above the header.
+//! Reads CSV as scanners and spreadsheets write it: with any usual delimiter, and titles above the
+//! header.
 
 use std::{
     cell::Cell,
@@ -19,7 +20,8 @@ pub struct Table {
     skipped: usize,
     pub columns: Vec<String>,
     pub first_row: Vec<String>,
-    /// People leave out a row's last, empty cells. Where a program wrote it, the row was cut.
+    /// Whether a row may have fewer cells than the header. People leave out a row's last, empty
+    /// cells, but a program's short row was cut.
     pub takes_short_rows: bool,
 }
 
@@ -32,8 +34,9 @@ fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
 }
 
 impl Table {
-    /// The header is the first row that `is_header` accepts and that is more than a title. Of the
-    /// delimiters, the one counts by which the rows below it are as wide.
+    /// Finds the header and the delimiter. The header is the first row that `is_header` accepts and
+    /// that is more than a title. A delimiter is preferred if it makes the rows below the header as
+    /// wide as the header.
     pub fn find(head: &str, is_header: impl Fn(&[String]) -> bool) -> Option<Self> {
         let filled = |row: &[String]| row.iter().filter(|cell| !cell.is_empty()).count();
         let split_by = |delimiter| {
@@ -62,12 +65,14 @@ impl Table {
             let fits = below(index).next().is_some_and(|next| is_as_wide(&next))
                 && are_most(index, &is_as_wide);
             let rank = (fits.then_some(Reverse(index)), filled(&rows[index]));
-            let (columns, first_row) =
-                (rows[index].clone(), below(index).next().cloned().unwrap_or_default());
-            Some((
-                rank,
-                Self { delimiter, skipped: index + 1, columns, first_row, takes_short_rows: false },
-            ))
+            let table = Self {
+                delimiter,
+                skipped: index + 1,
+                columns: rows[index].clone(),
+                first_row: below(index).next().cloned().unwrap_or_default(),
+                takes_short_rows: false,
+            };
+            Some((rank, table))
         };
         let splits = DELIMITERS.into_iter().rev().filter_map(split_by);
         splits.max_by_key(|(rank, _)| *rank).map(|(_, table)| table)
@@ -81,7 +86,8 @@ impl Table {
     ) -> Result<(), Error> {
         let watch = Watch::default();
         let mut rows = reader(Watched { text: input.text()?, watch: &watch }, self.delimiter);
-        let (mut row, mut held) = (csv::ByteRecord::new(), None);
+        let mut row = csv::ByteRecord::new();
+        let mut held: Option<HeldRow> = None;
         let mut read = || {
             for index in 0.. {
                 let first = rows.position().line() as usize;
@@ -102,31 +108,28 @@ impl Table {
                 let line =
                     (rows.position().line() as usize - inside - usize::from(ends_line)).max(first);
                 let may_be_open = row.iter().next_back().is_some_and(|cell| cell.contains(&b'\n'));
-                if let Some((earlier, _)) = held.replace((
-                    self.cells(&row, line).map(|cells| (line, cells)),
-                    (line, may_be_open),
-                )) {
-                    visit(earlier)?;
+                let next = HeldRow { cells: self.cells(&row, line), line, may_be_open };
+                if let Some(earlier) = held.replace(next) {
+                    visit(earlier.into_record())?;
                 }
             }
+            let Some(last) = held.take() else { return Ok(()) };
             // The reader ends an open quote at the end of the file, as if nothing were missing.
-            match held.take() {
-                Some((_, (line, may_be_open)))
-                    if watch.odd_quotes.get() && (may_be_open || !watch.ended.get()) =>
-                {
-                    visit(Err(Fault::new(
-                        line,
-                        "the file ends inside a quoted cell that starts in this row",
-                    )))
-                }
-                last => last.map_or(Ok(()), |(last, _)| visit(last)),
+            if watch.odd_quotes.get() && (last.may_be_open || !watch.ended.get()) {
+                visit(Err(Fault::new(
+                    last.line,
+                    "the file ends inside a quoted cell that starts in this row",
+                )))
+            } else {
+                visit(last.into_record())
             }
         };
         read().map_err(|fault| fault.in_file(input))
     }
 
     fn cells(&self, row: &csv::ByteRecord, line: usize) -> Result<Object, Fault> {
-        let (found, expected) = (row.len(), self.columns.len());
+        let found = row.len();
+        let expected = self.columns.len();
         let has_surplus = found > MAX_COLUMNS
             || row.iter().skip(expected).any(|cell| !cell.trim_ascii().is_empty());
         if has_surplus || (found < expected && !self.takes_short_rows) {
@@ -148,17 +151,28 @@ impl Table {
                 )
             };
             let name = if name.is_empty() { format!("column {}", index + 1) } else { name.clone() };
-            insert_numbered(
-                &mut cells,
-                name,
-                str::from_utf8(cell).map_err(|_| not_text())?.trim().into(),
-            );
+            let text = str::from_utf8(cell).map_err(|_| not_text())?;
+            insert_numbered(&mut cells, name, text.trim().into());
         }
         Ok(cells)
     }
 }
 
-/// What the CSV reader does not tell.
+/// A row that is visited only once the next is read, since the file's last row may be cut.
+struct HeldRow {
+    cells: Result<Object, Fault>,
+    line: usize,
+    /// Whether the last cell holds a line end, as it does if its quote was never closed.
+    may_be_open: bool,
+}
+
+impl HeldRow {
+    fn into_record(self) -> Result<(usize, Object), Fault> {
+        Ok((self.line, self.cells?))
+    }
+}
+
+/// What `Watched` has seen of the bytes, which the CSV reader does not tell.
 #[derive(Default)]
 struct Watch {
     row_bytes: Cell<usize>,

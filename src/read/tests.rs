@@ -1,3 +1,5 @@
+//! Tests that records are read whole from any layout of JSON or CSV, and that cut ones are refused.
+
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
@@ -21,7 +23,9 @@ fn any_json() -> impl Strategy<Value = Value> {
 
 /// The objects that could be read, with their lines, and how many faults were passed over.
 fn records(text: impl AsRef<[u8]>) -> (Vec<(usize, Value)>, usize) {
-    let (file, mut read, mut faults) = (file_with(text), Vec::new(), 0);
+    let file = file_with(text);
+    let mut read = Vec::new();
+    let mut faults = 0;
     let input = Input::open(file.path()).unwrap();
     let walked = Cursor::new(&input).unwrap().records(|record| {
         match record
@@ -37,10 +41,13 @@ fn records(text: impl AsRef<[u8]>) -> (Vec<(usize, Value)>, usize) {
 }
 
 fn rows(text: &str) -> Result<Vec<(usize, Value)>, Error> {
-    let (file, mut rows) = (file_with(text), Vec::new());
+    let file = file_with(text);
+    let mut rows = Vec::new();
     let table = Table::find(text, |cells| cells.iter().any(|cell| cell == "id")).unwrap();
     table.rows(&Input::open(file.path())?, |row| {
-        row.map(|(line, cells)| rows.push((line, cells.into())))
+        let (line, cells) = row?;
+        rows.push((line, cells.into()));
+        Ok(())
     })?;
     Ok(rows)
 }
@@ -106,7 +113,9 @@ proptest! {
     ) {
         let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(b"A title\n\n".to_vec());
         writer.write_record(["id", "text"]).unwrap();
-        cells.iter().for_each(|(id, text)| writer.write_record([id, text]).unwrap());
+        for (id, text) in &cells {
+            writer.write_record([id, text]).unwrap();
+        }
         let read = rows(str::from_utf8(&writer.into_inner().unwrap()).unwrap()).unwrap();
         let written: Vec<_> = cells.iter().map(|(id, text)| json!({"id": id, "text": text})).collect();
         prop_assert_eq!(read.into_iter().map(|(_, row)| row).collect::<Vec<_>>(), written);
