@@ -1,4 +1,4 @@
-//! Audits of the same projects, side by side.
+//! Scores and ranks the configurations that audited the same projects.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,11 +26,11 @@ pub struct AuditSummary {
     /// Whether all the code could be read, and no audit failed, is missing or was cut off.
     pub complete: bool,
     pub gates: Vec<AuditGate>,
-    pub reference: Option<Known>,
-    /// By F1 by location, the best first.
+    pub reference: Option<ReferenceFacts>,
+    /// The configurations are sorted by their F1 by location, the best first.
     #[serde(serialize_with = "by_name")]
     pub configs: Vec<Config>,
-    /// Of the configurations that are no scanner.
+    /// The totals add up the configurations that are not scanners.
     totals: Option<Totals>,
     #[serde(skip)]
     pub basis: Basis,
@@ -40,20 +40,20 @@ pub struct AuditSummary {
 
 /// What the audits were scored against.
 pub struct Basis {
-    /// With the flaws that reports added by being judged real.
+    /// The reference includes the flaws that reports added by being judged real.
     pub reference: Option<Reference>,
     pub added_flaws: usize,
     pub judgements: Judgements,
     pub tasks: BTreeSet<String>,
-    /// Each union with SAST is with the first.
+    /// Each union with SAST uses the first of these scanners.
     pub scanner_names: Vec<String>,
-    /// What came up while the reference and the scans were read.
+    /// These notes came up while the reference and the scans were read.
     pub input_notes: Vec<String>,
 }
 
 #[derive(Serialize)]
-pub struct Known {
-    /// With the reports that were judged real.
+pub struct ReferenceFacts {
+    /// The digest also covers the reports that were judged real.
     pub sha256: String,
     pub tasks: usize,
     pub flaws: usize,
@@ -68,20 +68,20 @@ pub struct Config {
     pub track: Track,
     #[serde(flatten)]
     pub scores: Option<Scores>,
-    /// From resampling the projects.
+    /// The interval of F1 comes from resampling the projects.
     pub f1_interval: Option<Both<Estimate>>,
-    /// The ranks of those whose F1 by location is not shown to differ.
+    /// The ranks of the configurations whose F1 by location is not shown to differ from this one's.
     pub not_apart_from: Vec<usize>,
     #[serde(flatten)]
     pub effort: Effort,
     pub run: Option<AuditRunFacts>,
     /// How many distinct reports are in a file or line that the model was not shown.
     pub invented: usize,
-    /// What gates count.
+    /// A gate can limit each of these counts of reports, by its name.
     #[serde(flatten)]
     pub counts: BTreeMap<&'static str, usize>,
     pub since: Option<Since>,
-    /// The most frequent first.
+    /// The most frequent reports come first.
     pub reports: Vec<Recurring>,
 }
 
@@ -105,7 +105,7 @@ fn by_name<S: Serializer>(configs: &[Config], serializer: S) -> Result<S::Ok, S:
     serializer.collect_map(configs.iter().map(|config| (&config.name, config)))
 }
 
-/// What goes into a summary.
+/// The audits and the reference from which one `AuditSummary` is made.
 #[derive(Default)]
 pub struct AuditSet {
     pub suite: String,
@@ -117,8 +117,8 @@ pub struct AuditSet {
 }
 
 impl AuditSet {
-    /// One for each set of code and reference. Its runs share their judgements, or their scores
-    /// would be of different truths.
+    /// Groups the runs into one set for each code and reference. The runs of a set share their
+    /// judgements, or they would be scored against different truths.
     pub fn of_runs(runs: Vec<(AuditRun, Prices)>) -> Result<Vec<Self>> {
         let mut sets: Vec<Self> = Vec::new();
         for (run, prices) in runs {
@@ -129,14 +129,14 @@ impl AuditSet {
                 set.runs[0].facts.code_sha256 == run.facts.code_sha256
                     && flaws(&set.runs[0]) == flaws(&run)
             };
-            let place = sets.iter().position(is_alike).unwrap_or_else(|| {
+            let place = sets.iter().position(is_alike).unwrap_or(sets.len());
+            if place == sets.len() {
                 sets.push(Self {
                     suite: run.stored.manifest.suite.name.clone(),
                     reference: run.facts.reference.clone(),
                     ..Self::default()
                 });
-                sets.len() - 1
-            });
+            }
             sets[place].add(run, prices)?;
         }
         Ok(sets)
@@ -144,10 +144,9 @@ impl AuditSet {
 
     fn add(&mut self, run: AuditRun, prices: Prices) -> Result<()> {
         for (id, judged) in &run.judgements {
+            let earlier = self.judgements.insert(id.clone(), *judged);
             ensure!(
-                self.judgements
-                    .insert(id.clone(), *judged)
-                    .is_none_or(|earlier| earlier == *judged),
+                earlier.is_none_or(|earlier| earlier == *judged),
                 "{} judges the report {id} otherwise than an earlier run does; correct one judgements.jsonl",
                 run.stored.path.display()
             );
@@ -191,19 +190,19 @@ impl AuditSummary {
                 series
                     .run
                     .as_ref()
-                    .is_none_or(|own| own.path == run.stored.path.display().to_string())
+                    .is_none_or(|facts| facts.path == run.stored.path.display().to_string())
             };
             let of_run = runs.iter().find(is_its_run);
             for each in reports.iter_mut().filter(|each| !each.report.invented) {
                 let Some(code) = of_run.and_then(|run| run.code.get(&each.task)) else { continue };
-                (each.fingerprint, each.code) =
-                    (Some(code.fingerprint(&each.report)), code.around(&each.report.place));
+                each.fingerprint = Some(code.fingerprint(&each.report));
+                each.code = code.around(&each.report.place);
             }
             let since = baseline
                 .zip(of_run)
                 .map(|(baseline, run)| baseline.since(run, &series, &mut reports));
             let AuditSeries { name, track, audits, run } = series;
-            let scanner = scanner.as_deref().filter(|_| track != Track::Sast);
+            let scanner = if track == Track::Sast { None } else { scanner.as_deref() };
             let scores = reference.as_ref().map(|reference| {
                 Scores::new(&audit::within_scope(&audits, &judgements), scanner, reference)
             });
@@ -231,16 +230,8 @@ impl AuditSummary {
         Self {
             complete: configs.iter().all(Config::is_complete),
             gates: Vec::new(),
-            totals: reference.as_ref().map(|_| Totals::of(&configs)),
-            reference: reference.as_ref().map(|reference| {
-                let decoys = reference.flaws.iter().filter(|flaw| flaw.decoy).count();
-                Known {
-                    sha256: reference.sha256(),
-                    tasks: reference.tasks.len(),
-                    flaws: reference.flaws.len() - decoys,
-                    decoys,
-                }
-            }),
+            totals: reference.is_some().then(|| Totals::of(&configs)),
+            reference: reference.as_ref().map(ReferenceFacts::of),
             suite,
             projects: tasks.len(),
             basis: Basis { reference, judgements, added_flaws, tasks, scanner_names, input_notes },
@@ -249,7 +240,7 @@ impl AuditSummary {
         }
     }
 
-    /// On the models' reports or, where there are none but a scanner's, on those.
+    /// Checks the requirements on each model's reports or, where no model audited, on each scanner's.
     pub fn require(&mut self, requirements: &[Requirement<Count>]) {
         let has_model = self.configs.iter().any(|config| config.track != Track::Sast);
         for config in self.configs.iter().filter(|config| !has_model || config.track != Track::Sast)
@@ -274,10 +265,10 @@ impl AuditSummary {
 fn name_apart(all_series: &mut [AuditSeries]) {
     for (index, _) in namesakes(all_series.iter().map(|series| &series.name)) {
         let series = &mut all_series[index];
-        series.name += &series
-            .run
-            .as_ref()
-            .map_or(format!(" ({})", index + 1), |run| format!(" in {}", run.path));
+        series.name += &match &series.run {
+            Some(run) => format!(" in {}", run.path),
+            None => format!(" ({})", index + 1),
+        };
     }
 }
 
@@ -296,19 +287,28 @@ fn rank(configs: &mut [Config], seed: u64) {
         };
         let alike =
             configs.iter().zip(1..).filter(|(other, rank)| *rank != index + 1 && is_alike(other));
-        (configs[index].not_apart_from, configs[index].rank) =
-            (alike.map(|(_, rank)| rank).collect(), index + 1);
+        configs[index].not_apart_from = alike.map(|(_, rank)| rank).collect();
+        configs[index].rank = index + 1;
+    }
+}
+
+impl ReferenceFacts {
+    fn of(reference: &Reference) -> Self {
+        let decoys = reference.flaws.iter().filter(|flaw| flaw.decoy).count();
+        Self {
+            sha256: reference.sha256(),
+            tasks: reference.tasks.len(),
+            flaws: reference.flaws.len() - decoys,
+            decoys,
+        }
     }
 }
 
 impl Totals {
     fn of(configs: &[Config]) -> Self {
         let mut totals = Self::default();
-        for scores in configs
-            .iter()
-            .filter(|config| config.track != Track::Sast)
-            .filter_map(|config| config.scores.as_ref())
-        {
+        let models = configs.iter().filter(|config| config.track != Track::Sast);
+        for scores in models.filter_map(|config| config.scores.as_ref()) {
             let figures = &scores.figures.by_type;
             totals.matched_unique += figures.matched_unique;
             totals.matched_in_all += figures.matched_in_all;

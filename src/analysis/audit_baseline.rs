@@ -1,4 +1,5 @@
-//! An audit beside that of an earlier commit: what is new, known and fixed, and the gates on the new.
+//! Compares an audit with the audit of an earlier commit, to tell which reports are new, known or
+//! fixed. Gates count the new reports.
 
 use std::collections::BTreeMap;
 
@@ -24,22 +25,39 @@ pub struct Since {
     pub baseline: String,
     pub new: usize,
     pub known: usize,
-    pub fixed: Vec<Gone>,
-    /// Its code was not audited to the end this time.
-    pub unchecked: Vec<Gone>,
+    pub fixed: Vec<AbsentReport>,
+    /// These reports of the baseline are in code that was not audited to the end this time.
+    pub unchecked: Vec<AbsentReport>,
 }
 
-/// A report of the baseline, at its place there.
+/// A report of the baseline that the present audit lacks, at its place in the baseline's code.
 #[derive(Serialize)]
-pub struct Gone {
+pub struct AbsentReport {
     pub task: String,
     #[serde(flatten)]
     pub report: Report,
-    /// If it is, the flaw was mended elsewhere, or this audit missed it.
+    /// An unchanged line means that the flaw was mended elsewhere, or that this audit missed it.
     pub line_is_unchanged: bool,
 }
 
-/// Where the line is in the other version, if each of the two is the other's best match.
+/// What became of the line of a report that the present audit lacks.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    ChangedOrDeleted,
+    Unchanged,
+    /// The present audit does not show that the flaw is gone.
+    Unchecked,
+}
+
+/// A report of the baseline, followed into the present code.
+struct Followed<'a> {
+    task: &'a String,
+    place: Place,
+    code_before: &'a Shown,
+    code_after: &'a Shown,
+}
+
+/// Finds a line in the other version of the code. Each of the two must be the other's best match.
 fn counterpart(place: &Place, code: &Shown, other: &Shown) -> Option<Place> {
     code.follow(place, other).filter(|there| other.follow(there, code).as_ref() == Some(place))
 }
@@ -51,7 +69,8 @@ impl Baseline {
         Self { run, all_series }
     }
 
-    /// A pipeline may check the two commits out under different names.
+    /// Returns the name that a task of the baseline has now. A pipeline may check the two commits
+    /// out under different names, so a single project matches whatever its name is.
     fn task_in<'a>(&self, now: &'a AuditRun, task: &str) -> Option<&'a String> {
         match (&self.run.facts.projects[..], &now.facts.projects[..]) {
             ([_], [only]) => Some(only),
@@ -63,53 +82,67 @@ impl Baseline {
         self.run.facts.projects.iter().any(|task| self.task_in(now, task).is_some())
     }
 
-    /// For each earlier report, the index of the present one that it has become.
+    /// Returns `None` where the report's project or line is not found in the present code.
+    fn follow<'a>(&'a self, earlier: &Recurring, now: &'a AuditRun) -> Option<Followed<'a>> {
+        let task = self.task_in(now, &earlier.task)?;
+        let code_before = &self.run.code[&earlier.task];
+        let code_after = &now.code[task];
+        let place = &earlier.report.place;
+        let place = if code_before.line(place).is_some() {
+            code_before.follow(place, code_after)?
+        } else {
+            place.clone()
+        };
+        Some(Followed { task, place, code_before, code_after })
+    }
+
+    /// Returns, for each earlier report, the index of the present report that it has become.
     fn pair(
         &self,
         earlier: &[Recurring],
         now: &AuditRun,
         present: &[Recurring],
     ) -> Vec<Option<usize>> {
-        let (mut pairs, mut taken) = (vec![None; earlier.len()], vec![false; present.len()]);
-        let moved = Vec::from_iter(earlier.iter().map(|each| {
-            let (task, place) = (self.task_in(now, &each.task)?, &each.report.place);
-            let (before, after) = (&self.run.code[&each.task], &now.code[task]);
-            let there = if before.line(place).is_some() {
-                before.follow(place, after)?
-            } else {
-                place.clone()
-            };
-            Some((task, there, before, after))
-        }));
-        // A model places one flaw a few lines apart from run to run. A line that is new is no such case.
+        let mut pairs = vec![None; earlier.len()];
+        let mut taken = vec![false; present.len()];
+        let followed = Vec::from_iter(earlier.iter().map(|each| self.follow(each, now)));
+        // A model places one flaw a few lines apart from run to run, so a second pass pairs reports
+        // that are near each other. It never pairs a report on a line that is new.
         for is_exact in [true, false] {
-            for ((each, moved), pair) in earlier.iter().zip(&moved).zip(&mut pairs) {
-                let Some((task, there, before, after)) = moved.as_ref().filter(|_| pair.is_none())
+            for ((each, followed), pair) in earlier.iter().zip(&followed).zip(&mut pairs) {
+                if pair.is_some() {
+                    continue;
+                }
+                let Some(Followed { task, place: expected, code_before, code_after }) = followed
                 else {
                     continue;
                 };
-                *pair = (0..present.len()).find(|index| {
-                    let Report { kind, place, invented, .. } = &present[*index].report;
-                    let was_there = || {
-                        counterpart(place, after, before)
-                            .is_some_and(|was| before.line(&was) == after.line(place))
-                    };
-                    !taken[*index]
-                        && !invented
-                        && (&present[*index].task, kind) == (*task, &each.report.kind)
-                        && if is_exact {
-                            place == there
-                        } else {
-                            place.agrees_with(there) && was_there()
-                        }
-                });
-                pair.iter().for_each(|index| taken[*index] = true);
+                let was_there = |place: &Place| {
+                    counterpart(place, code_after, code_before)
+                        .is_some_and(|was| code_before.line(&was) == code_after.line(place))
+                };
+                let is_match = |candidate: &Recurring| {
+                    let Report { kind, place, invented, .. } = &candidate.report;
+                    if *invented || candidate.task != **task || *kind != each.report.kind {
+                        return false;
+                    }
+                    if is_exact {
+                        place == expected
+                    } else {
+                        place.agrees_with(expected) && was_there(place)
+                    }
+                };
+                *pair =
+                    (0..present.len()).find(|index| !taken[*index] && is_match(&present[*index]));
+                if let Some(index) = *pair {
+                    taken[index] = true;
+                }
             }
         }
         pairs
     }
 
-    /// Those of the baseline's judgements that the run lacks, under its own reports' ids.
+    /// Returns the baseline's judgements that the run lacks, under the ids of the run's reports.
     pub fn judgements_for(&self, now: &AuditRun) -> Judgements {
         let [earlier, present] = [&self.run, now].map(|run| {
             let audits = [run.audits(Prices::default()), run.scanned()].concat();
@@ -120,8 +153,8 @@ impl Baseline {
         let mut carried = Judgements::new();
         for (each, pair) in earlier.iter().zip(self.pair(&earlier, now, &present)) {
             let judged = each.ids.iter().filter_map(|id| self.run.judgements.get(id)).min();
-            if let Some((judged, pair)) =
-                judged.zip(pair).filter(|(_, pair)| present[*pair].judged.is_none())
+            if let (Some(judged), Some(pair)) = (judged, pair)
+                && present[pair].judged.is_none()
             {
                 carried.extend(present[pair].ids.iter().map(|id| (id.clone(), *judged)));
             }
@@ -131,13 +164,14 @@ impl Baseline {
 
     /// Marks each report as known or new. A model is set against the model, and a scanner against itself.
     pub fn since(&self, now: &AuditRun, series: &AuditSeries, present: &mut [Recurring]) -> Since {
-        let is_its_own = |own: &&AuditSeries| match series.track {
-            Track::Sast => own.name == series.name,
-            _ => own.track != Track::Sast,
+        let is_comparable = |earlier: &&AuditSeries| match series.track {
+            Track::Sast => earlier.name == series.name,
+            _ => earlier.track != Track::Sast,
         };
-        let own = self.all_series.iter().find(is_its_own);
-        let mut earlier =
-            own.map(|own| own.reports(None, &self.run.judgements)).unwrap_or_default();
+        let mut earlier = match self.all_series.iter().find(is_comparable) {
+            Some(comparable) => comparable.reports(None, &self.run.judgements),
+            None => Vec::new(),
+        };
         earlier.retain(|each| !each.report.invented);
         let pairs = self.pair(&earlier, now, present);
         for (index, each) in
@@ -146,9 +180,13 @@ impl Baseline {
             each.known = Some(pairs.contains(&Some(index)));
         }
         let count = |known| present.iter().filter(|each| each.known == Some(known)).count();
-        let (baseline, new, known) =
-            (self.run.stored.path.display().to_string(), count(false), count(true));
-        let mut since = Since { baseline, new, known, fixed: Vec::new(), unchecked: Vec::new() };
+        let mut since = Since {
+            baseline: self.run.stored.path.display().to_string(),
+            new: count(false),
+            known: count(true),
+            fixed: Vec::new(),
+            unchecked: Vec::new(),
+        };
         let unread = series.run.iter().flat_map(|run| {
             let parts = run
                 .unfinished_parts
@@ -157,43 +195,52 @@ impl Baseline {
             parts.chain(run.never_opened.iter().map(|(task, files)| (task.as_str(), files)))
         });
         let unread = Vec::from_iter(unread);
+        let is_unread = |task: &str, file: &String| {
+            unread.iter().any(|(project, files)| *project == task && files.contains(file))
+        };
         for (each, _) in earlier.into_iter().zip(pairs).filter(|(_, pair)| pair.is_none()) {
-            let task = self.task_in(now, &each.task);
-            let fate = task.and_then(|task| self.fate(&each, now, task)).filter(|_| {
-                !unread.iter().any(|(own, files)| {
-                    Some(*own) == task.map(|task| &**task)
-                        && files.contains(&each.report.place.file)
-                })
-            });
-            let gone = Gone {
+            let fate = match self.task_in(now, &each.task) {
+                Some(task) if !is_unread(task, &each.report.place.file) => {
+                    self.fate(&each, now, task)
+                }
+                _ => Fate::Unchecked,
+            };
+            let absent = AbsentReport {
                 task: each.task,
                 report: each.report,
-                line_is_unchanged: fate == Some(true),
+                line_is_unchanged: fate == Fate::Unchanged,
             };
-            if fate.is_some() { &mut since.fixed } else { &mut since.unchecked }.push(gone);
+            if fate == Fate::Unchecked {
+                since.unchecked.push(absent);
+            } else {
+                since.fixed.push(absent);
+            }
         }
         since
     }
 
-    /// Whether its line is still there, if the run shows that the report is not.
-    fn fate(&self, earlier: &Recurring, now: &AuditRun, task: &String) -> Option<bool> {
-        let (place, is_change) = (&earlier.report.place, now.facts.bases.contains_key(task));
-        let (before, after) = (&self.run.code[&earlier.task], &now.code[task]);
+    fn fate(&self, earlier: &Recurring, now: &AuditRun, task: &String) -> Fate {
+        let Some(tree) = now.tree(task) else { return Fate::Unchecked };
+        let place = &earlier.report.place;
+        let is_change = now.facts.bases.contains_key(task);
+        let before = &self.run.code[&earlier.task];
+        let after = &now.code[task];
         let line = before.line(place);
         let was_deleted = || {
             now.facts.left_out.iter().any(|each| {
                 each.was_deleted() && (&each.project, &each.path) == (task, &place.file)
             })
         };
-        match (counterpart(place, before, after), now.tree(task)?.scope(&place.file)) {
+        match (counterpart(place, before, after), tree.scope(&place.file)) {
+            (Some(there), _) if after.line(&there) != line => Fate::ChangedOrDeleted,
             // The audit of a change is not asked about what was there before.
-            (Some(there), _) => Some(after.line(&there) == line)
-                .filter(|is_unchanged| !(*is_unchanged && is_change)),
-            (None, Some(Scope::Audited)) => {
-                after.lacks(&place.file, line.unwrap_or_default()).then_some(false)
+            (Some(_), _) if is_change => Fate::Unchecked,
+            (Some(_), _) => Fate::Unchanged,
+            (None, Some(Scope::Audited)) if after.lacks(&place.file, line.unwrap_or_default()) => {
+                Fate::ChangedOrDeleted
             }
-            (None, None) if !is_change || was_deleted() => Some(false),
-            _ => None,
+            (None, None) if !is_change || was_deleted() => Fate::ChangedOrDeleted,
+            _ => Fate::Unchecked,
         }
     }
 }

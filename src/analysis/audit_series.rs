@@ -1,4 +1,4 @@
-//! One configuration's audits, wherever they were made.
+//! An `AuditSeries` holds one configuration's audits, whether a run, a scan or a file gave them.
 
 use std::collections::BTreeMap;
 
@@ -23,36 +23,36 @@ pub enum Track {
 pub struct AuditSeries {
     pub name: String,
     pub track: Track,
-    /// Every repetition of every task.
+    /// There is an audit for every repetition of every task.
     pub audits: Vec<Audit>,
     pub run: Option<AuditRunFacts>,
 }
 
-/// Of a run directory.
+/// What a run directory records about its audits, beyond their reports.
 #[derive(Serialize)]
 pub struct AuditRunFacts {
     pub path: String,
     pub tier: Option<Tier>,
     #[serde(flatten)]
     pub facts: RunFacts,
-    /// Of parts and conversations.
+    /// How many answers to parts and conversations were cut off, by cause.
     pub cut_off: BTreeMap<CutOff, usize>,
     /// Each part with an answer that failed or was cut off, and its files.
     pub unfinished_parts: BTreeMap<String, Vec<String>>,
-    /// What may be code, and could not be read.
+    /// These files may be code, and could not be read.
     pub gaps: Vec<LeftOut>,
-    /// By project, the files that an agent did not read.
+    /// The files that an agent did not read, listed by project.
     pub never_opened: BTreeMap<String, Vec<String>>,
-    /// By project, the commit since which its change was audited.
+    /// A project of which only a change was audited has the commit that the change starts from.
     pub changes_since: BTreeMap<String, String>,
-    pub speed: Vec<Pace>,
-    /// What airgauge found without the model, with its project.
+    pub speed: Vec<AuditSpeed>,
+    /// The reports that airgauge made without the model, each after the name of its project.
     #[serde(skip)]
-    pub own_reports: Vec<(String, Report)>,
+    pub reports_without_model: Vec<(String, Report)>,
 }
 
 #[derive(Serialize)]
-pub struct Pace {
+pub struct AuditSpeed {
     pub hardware: String,
     pub active_s: f64,
     #[serde(flatten)]
@@ -66,16 +66,15 @@ pub struct Pace {
 
 impl AuditSeries {
     pub fn of_run(run: &AuditRun, prices: Prices) -> Self {
-        let (stored, identity) = (&run.stored, &run.stored.manifest.identity);
+        let stored = &run.stored;
+        let identity = &stored.manifest.identity;
         let audit = identity.settings().and_then(Settings::audit);
         let shows_sast = audit.is_some_and(|audit| audit.shows_sast);
         let mut cut_off = BTreeMap::new();
-        stored
-            .records
-            .iter()
-            .filter_map(|record| record.cut_off())
-            .for_each(|cause| *cut_off.entry(cause).or_default() += 1);
-        let pace = |speed: Speed| Pace {
+        for cause in stored.records.iter().filter_map(|record| record.cut_off()) {
+            *cut_off.entry(cause).or_default() += 1;
+        }
+        let audit_speed = |speed: Speed| AuditSpeed {
             joules: speed.energy.as_ref().map(|energy| {
                 energy.joules_per_finding * speed.answers as f64 / f64::from(identity.forks())
             }),
@@ -100,7 +99,7 @@ impl AuditSeries {
                 path: stored.path.display().to_string(),
                 tier: stored.tier(),
                 facts: RunFacts::of(stored),
-                own_reports: run
+                reports_without_model: run
                     .facts
                     .left_out
                     .iter()
@@ -111,25 +110,28 @@ impl AuditSeries {
                 never_opened: run.never_opened.clone(),
                 gaps: run.facts.left_out.iter().filter(|each| each.is_gap).cloned().collect(),
                 changes_since: run.facts.bases.clone(),
-                speed: stored.speeds(prices).into_iter().map(pace).collect(),
+                speed: stored.speeds(prices).into_iter().map(audit_speed).collect(),
             }),
         }
     }
 
-    /// One for each tool and, before them, one of all together if there are several.
+    /// Returns a series for each scanner. Where there are several, their union comes first.
     pub fn of_scans(scans: &[Scan], tasks: &[String]) -> Vec<Self> {
-        let of = |name, audits| Self { name, track: Track::Sast, audits, run: None };
-        let each =
-            Vec::from_iter(scans.iter().map(|scan| of(scan.tool.clone(), scan.audits(tasks))));
-        let together =
-            each.iter().map(|one| one.audits.clone()).reduce(|all, more| united(&more, &all));
-        let names = Vec::from_iter(scans.iter().map(|scan| scan.tool.as_str()));
-        let together =
-            together.filter(|_| scans.len() > 1).map(|audits| of(names.join(" with "), audits));
-        together.into_iter().chain(each).collect()
+        let series = |name, audits| Self { name, track: Track::Sast, audits, run: None };
+        let mut all_series =
+            Vec::from_iter(scans.iter().map(|scan| series(scan.tool.clone(), scan.audits(tasks))));
+        if let [first, others @ ..] = &all_series[..]
+            && !others.is_empty()
+        {
+            let union =
+                others.iter().fold(first.audits.clone(), |all, more| united(&more.audits, &all));
+            let names = Vec::from_iter(scans.iter().map(|scan| scan.tool.as_str()));
+            all_series.insert(0, series(names.join(" with "), union));
+        }
+        all_series
     }
 
-    /// Each distinct one, and first those that airgauge made by itself.
+    /// Returns each distinct report, starting with those that airgauge made without the model.
     pub fn reports(
         &self,
         reference: Option<&Reference>,
@@ -137,12 +139,13 @@ impl AuditSeries {
     ) -> Vec<Recurring> {
         let repetitions =
             self.audits.iter().map(|audit| audit.repetition as usize).max().unwrap_or(1);
-        let own = self.run.iter().flat_map(|run| run.own_reports.clone());
-        let own = own.map(|(task, report)| Recurring::certain(task, report, repetitions));
-        own.chain(recurring(&self.audits, reference, judgements)).collect()
+        let without_model = self.run.iter().flat_map(|run| run.reports_without_model.clone());
+        let certain =
+            without_model.map(|(task, report)| Recurring::certain(task, report, repetitions));
+        certain.chain(recurring(&self.audits, reference, judgements)).collect()
     }
 
-    /// One that took no tokens is a scanner.
+    /// Makes a series of audits that have no run. They are a scanner's if none of them took tokens.
     pub fn of_audits(name: String, audits: Vec<Audit>, tasks: &[String]) -> Self {
         let is_scanner = audits.iter().all(|audit| audit.usage.tokens == Some(0.0));
         Self {

@@ -1,4 +1,4 @@
-//! What runs lose against a baseline run, as smaller quantizations do.
+//! Measures what runs, such as those of smaller quantizations, lose against a baseline run.
 
 use std::{collections::BTreeMap, str::FromStr};
 
@@ -12,43 +12,47 @@ use crate::{
     suite::Label,
 };
 
-/// What a margin with no metric's name holds for.
+/// A margin that names no metric holds for these metrics.
 const GUARDED: [Key; 2] = [Key::BalancedOts, Key::CriticalMissRate];
 
 pub struct Margins {
-    /// For the ladder, in points.
+    /// A rung of the ladder may lose this many points, and still count as no worse.
     pub margin: f64,
     pub max_drop: Vec<DropLimit>,
     pub on_bound: bool,
 }
 
-/// `POINTS` or `METRIC=POINTS`.
+/// The most that a run may lose, written as `POINTS` or `METRIC=POINTS`.
 #[derive(Clone, Copy)]
-pub struct DropLimit(Option<Key>, f64);
+pub struct DropLimit {
+    metric: Option<Key>,
+    points: f64,
+}
 
 impl FromStr for DropLimit {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (key, points) = text
-            .split_once('=')
-            .map_or((None, text), |(key, points)| (Some(key.to_owned()), points));
+        let (metric, points) = match text.split_once('=') {
+            Some((metric, points)) => (Some(metric.to_owned()), points),
+            None => (None, text),
+        };
         let points = amount(points.trim().trim_end_matches('%'))
             .map_err(|_| "give points, such as 2 or false_review_load=5")?;
-        Ok(Self(key.map(Key::try_from).transpose()?, points))
+        Ok(Self { metric: metric.map(Key::try_from).transpose()?, points })
     }
 }
 
 #[derive(Serialize)]
 pub struct AgainstBaseline {
-    /// Its place among the boards.
+    /// The index of the runs' board among the boards of the study.
     #[serde(skip)]
     pub board: usize,
     pub baseline: File,
     pub margin: f64,
-    /// `None` where the baseline was run only once.
+    /// How far the baseline's answers move by themselves. It is `None` where no repeat or rerun shows that.
     pub noise: Option<Noise>,
-    /// The largest file first.
+    /// The run of the largest file comes first.
     pub runs: Vec<Compared>,
     /// Rungs are tested from the top, and the first that fails ends the search. That keeps the
     /// error level, which taking any rung that happens to pass would not.
@@ -73,7 +77,7 @@ pub struct File {
 
 #[derive(Serialize)]
 pub struct Noise {
-    /// `cold repeats`, `sampled repeats` or `a rerun`.
+    /// The noise was measured on `cold repeats`, `sampled repeats` or `a rerun`.
     pub source: &'static str,
     #[serde(flatten)]
     pub drift: Drift,
@@ -83,9 +87,9 @@ pub struct Noise {
 pub struct Compared {
     #[serde(flatten)]
     pub file: File,
-    /// Whether it is of the baseline's model. `None` where the files do not say.
+    /// Whether the run is of the baseline's model, or `None` where the files do not say.
     pub is_same_model: Option<bool>,
-    /// A smaller file that was asked in the same way, and is not known to be of other weights.
+    /// A rung is a smaller file that was asked in the same way, and is not known to be of other weights.
     pub is_rung: bool,
     pub differences: BTreeMap<Key, Difference>,
     #[serde(flatten)]
@@ -93,7 +97,7 @@ pub struct Compared {
     pub beyond_noise: Option<BeyondNoise>,
     pub harm: BTreeMap<Key, Option<Harm>>,
     pub standing: Inferiority,
-    /// Labelled findings like these that it would take to show it no worse.
+    /// How many more labelled findings like these it would take to show that the run is no worse.
     pub more_findings: Option<usize>,
 }
 
@@ -102,11 +106,11 @@ pub struct Compared {
 pub enum Inferiority {
     NoWorse,
     NotShown,
-    /// Already on the estimate.
+    /// Even the estimate of the loss is beyond the margin.
     BeyondMargin,
     /// The labels are absent, not a random draw, or hold no threat.
     Unknown,
-    /// With another prompt or settings, which may make up for what the file lost.
+    /// The run had another prompt or other settings, which may make up for what the file lost.
     AskedOtherwise,
 }
 
@@ -147,25 +151,27 @@ impl AgainstBaseline {
             }
         }
         let noise = noise(baseline, labels, &passes, rerun);
-        let damaged = |entry: &&Entry| {
+        let compare = |entry: &&Entry| {
             let drift = Drift::new(labels, passes.iter().zip(&passes_of(entry)?));
             let beyond_noise = noise.as_ref().map(|noise| drift.beyond(&noise.drift));
             Ok(Compared { beyond_noise, ..Compared::new(entry, baseline, drift, margins.margin)? })
         };
-        let runs: Vec<Compared> = others.iter().map(damaged).collect::<Result<_>>()?;
+        let runs: Vec<Compared> = others.iter().map(compare).collect::<Result<_>>()?;
         let shown = runs
             .iter()
             .filter(|run| run.is_rung)
             .take_while(|run| run.standing == Inferiority::NoWorse);
+        let gates = if margins.max_drop.is_empty() {
+            None
+        } else {
+            Some(gates(baseline, &others, margins)?)
+        };
         Ok(Self {
             board,
             baseline: File::of(baseline),
             margin: margins.margin,
             smallest_no_worse: shown.last().map(|run| run.file.name.clone()),
-            gates: (!margins.max_drop.is_empty())
-                .then(|| gates(baseline, &others, margins))
-                .transpose()?,
-
+            gates,
             noise,
             runs,
         })
@@ -179,42 +185,40 @@ fn noise(
     rerun: Option<Vec<Pass>>,
 ) -> Option<Noise> {
     let settings = baseline.identity().settings();
-    let own = |source| Noise {
+    let between_repeats = |source| Noise {
         source,
         drift: Drift::new(labels, passes[1..].iter().map(|later| (&passes[0], later))),
     };
-    match rerun {
-        _ if passes.len() > 1 && settings.is_some_and(|settings| settings.cold_repeats) => {
-            Some(own("cold repeats"))
-        }
-        Some(rerun) => {
-            Some(Noise { source: "a rerun", drift: Drift::new(labels, passes.iter().zip(&rerun)) })
-        }
-        None => (passes.len() > 1 && settings.is_none_or(|settings| settings.temperature > 0.0))
-            .then(|| own("sampled repeats")),
+    let has_repeats = passes.len() > 1;
+    if has_repeats && settings.is_some_and(|settings| settings.cold_repeats) {
+        Some(between_repeats("cold repeats"))
+    } else if let Some(rerun) = rerun {
+        Some(Noise { source: "a rerun", drift: Drift::new(labels, passes.iter().zip(&rerun)) })
+    } else if has_repeats && settings.is_none_or(|settings| settings.temperature > 0.0) {
+        Some(between_repeats("sampled repeats"))
+    } else {
+        None
     }
 }
 
 impl File {
-    /// Among files of one model.
+    /// Returns a name that tells this file from other files of the same model.
     pub fn short_name(&self) -> String {
         let matrix = if self.imatrix_sha256.is_some() { " with matrix" } else { "" };
         format!("{}{matrix}", self.quantization.as_ref().unwrap_or(&self.name))
     }
 
     fn of(entry: &Entry) -> Self {
+        let weights = entry.model().weights();
         Self {
             name: entry.name.clone(),
             path: entry.path.clone(),
             rank: entry.rank,
             is_unfinished: entry.summary.is_unfinished(),
-            quantization: entry.model().weights().map(|weights| weights.quantization.clone()),
-            imatrix_sha256: entry
-                .model()
-                .weights()
-                .and_then(|weights| weights.imatrix_sha256.clone()),
+            quantization: weights.map(|weights| weights.quantization.clone()),
+            imatrix_sha256: weights.and_then(|weights| weights.imatrix_sha256.clone()),
             file_bytes: entry.file_bytes(),
-            bits_per_weight: entry.model().weights().map(|weights| weights.bits_per_weight),
+            bits_per_weight: weights.map(|weights| weights.bits_per_weight),
             findings_per_hour: entry.findings_per_hour(),
         }
     }
@@ -222,27 +226,31 @@ impl File {
 
 impl Compared {
     fn new(entry: &Entry, baseline: &Entry, drift: Drift, margin: f64) -> Result<Self> {
-        let (ours, theirs) = (entry.detail()?.1, baseline.detail()?.1);
+        let (_, ours) = entry.detail()?;
+        let (_, theirs) = baseline.detail()?;
         let harm = BTreeMap::from(GUARDED.map(|key| (key, ours.harm(theirs, key))));
         let all_within =
             |on_bound| harm.values().flatten().all(|harm| harm.is_within(margin, on_bound));
         let is_same_model = is_same_model(entry, baseline);
         let is_asked_alike = is_same_model == Some(false) || entry.is_asked_like(baseline)?;
-        let standing = match () {
-            _ if !is_asked_alike => Inferiority::AskedOtherwise,
-            _ if !entry.summary.representative || harm.values().any(Option::is_none) => {
-                Inferiority::Unknown
-            }
-            _ if all_within(true) => Inferiority::NoWorse,
-            _ if all_within(false) => Inferiority::NotShown,
-            _ => Inferiority::BeyondMargin,
+        let standing = if !is_asked_alike {
+            Inferiority::AskedOtherwise
+        } else if !entry.summary.representative || harm.values().any(Option::is_none) {
+            Inferiority::Unknown
+        } else if all_within(true) {
+            Inferiority::NoWorse
+        } else if all_within(false) {
+            Inferiority::NotShown
+        } else {
+            Inferiority::BeyondMargin
         };
-        let growth = || {
+        let growth = if standing == Inferiority::NotShown {
             GUARDED
                 .into_iter()
                 .try_fold(1.0, |most, key| Some(ours.growth_needed(theirs, key, margin)?.max(most)))
+        } else {
+            None
         };
-        let growth = (standing == Inferiority::NotShown).then(growth).flatten();
         let differences = Key::ALL.into_iter().map(|key| (key, ours.difference(theirs, key)));
         Ok(Self {
             file: File::of(entry),
@@ -270,8 +278,8 @@ fn is_same_model(one: &Entry, other: &Entry) -> Option<bool> {
         return Some(one.model() == other.model());
     };
     let digests = |entry: &'_ Entry| {
-        let own = entry.identity().local().map(|local| local.weights_sha256.clone());
-        Vec::from_iter(own.into_iter().chain(entry.source().map(String::from)))
+        let weights = entry.identity().local().map(|local| local.weights_sha256.clone());
+        Vec::from_iter(weights.into_iter().chain(entry.source().map(String::from)))
     };
     if digests(one).iter().any(|digest| digests(other).contains(digest)) {
         return Some(true);
@@ -280,27 +288,26 @@ fn is_same_model(one: &Entry, other: &Entry) -> Option<bool> {
     let is_other = (one.source().is_some() && other.source().is_some())
         || ours.architecture != theirs.architecture
         || ours.parameters.abs_diff(theirs.parameters) > theirs.parameters / 4;
-    is_other.then_some(false)
+    if is_other { Some(false) } else { None }
 }
 
 fn gates(baseline: &Entry, others: &[&Entry], margins: &Margins) -> Result<DropGates> {
     baseline.summary.ensure_representative()?;
     let mut limits = BTreeMap::new();
-    for DropLimit(key, points) in &margins.max_drop {
-        match key {
-            Some(key) => drop(limits.insert(*key, *points)),
-            None => GUARDED.iter().for_each(|key| {
-                limits.entry(*key).or_insert(*points);
-            }),
+    for DropLimit { metric, points } in &margins.max_drop {
+        if let Some(metric) = metric {
+            limits.insert(*metric, *points);
+        } else {
+            for metric in GUARDED {
+                limits.entry(metric).or_insert(*points);
+            }
         }
     }
     let check = |entry: &Entry, (&metric, &max_drop)| {
-        let drop = entry
-            .summary
-            .scored
-            .as_ref()
-            .zip(baseline.summary.scored.as_ref())
-            .and_then(|(ours, theirs)| ours.harm(theirs, metric));
+        let drop = match (&entry.summary.scored, &baseline.summary.scored) {
+            (Some(ours), Some(theirs)) => ours.harm(theirs, metric),
+            _ => None,
+        };
         DropCheck {
             run: entry.name.clone(),
             metric,

@@ -1,4 +1,4 @@
-//! Runs of the same findings and labels, ranked.
+//! A `Board` ranks the runs of the same findings and labels, and names each profile's leader.
 
 use std::collections::BTreeSet;
 
@@ -14,14 +14,14 @@ use crate::{
 #[derive(Serialize)]
 pub struct Board {
     pub suite: String,
-    /// With what tells it from another board of that name.
+    /// The title is the suite's name, with a run's path where another board has the same name.
     #[serde(skip)]
     pub title: String,
     pub suite_sha256: String,
     pub labels_sha256: String,
-    /// Complete runs first.
+    /// The runs are in the order of their ranks, in which complete runs come first.
     pub runs: Vec<Entry>,
-    /// For each profile, overall and then in each tier that has a run.
+    /// Each profile has an overall leader, and then a leader in each tier that has a run.
     pub leaders: Vec<Leader>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cascade: Option<super::cascade::Cascade>,
@@ -30,14 +30,14 @@ pub struct Board {
 #[derive(Serialize)]
 pub struct Leader {
     pub profile: String,
-    /// `None` is overall.
+    /// The overall leader has no tier.
     pub tier: Option<Tier>,
-    /// `None` where no run qualifies.
+    /// The name of the leading run, or `None` where no run qualifies.
     pub run: Option<String>,
     pub rank: Option<usize>,
     pub standing: Met,
     pub ranked_by: Key,
-    /// The ranks of those that also qualify, and are not shown to differ in that metric.
+    /// The ranks of the other runs that qualify, and are not shown to differ in `ranked_by`.
     pub not_apart_from: Vec<usize>,
 }
 
@@ -45,12 +45,8 @@ impl Board {
     pub fn new(mut runs: Vec<Entry>, profiles: &[Profile]) -> Self {
         runs.sort_by(|one, other| {
             let by_quality = order_by(&Key::HEADLINE, |key| one.value(key), |key| other.value(key));
-            other
-                .summary
-                .complete
-                .cmp(&one.summary.complete)
-                .then(by_quality)
-                .then(one.name.cmp(&other.name))
+            let complete_first = other.summary.complete.cmp(&one.summary.complete);
+            complete_first.then(by_quality).then(one.name.cmp(&other.name))
         });
         for (entry, rank) in runs.iter_mut().zip(1..) {
             entry.rank = rank;
@@ -68,26 +64,27 @@ impl Board {
         }
 
         let tiers: BTreeSet<Tier> = runs.iter().filter_map(|entry| entry.tier).collect();
-        let fields = || std::iter::once(None).chain(tiers.iter().rev().copied().map(Some));
-        let leaders = profiles
-            .iter()
-            .enumerate()
-            .flat_map(|(index, profile)| fields().map(move |tier| (index, profile, tier)));
+        let mut leaders = Vec::new();
+        for (index, profile) in profiles.iter().enumerate() {
+            leaders.push(leader(&runs, index, profile, None));
+            for tier in tiers.iter().rev() {
+                leaders.push(leader(&runs, index, profile, Some(*tier)));
+            }
+        }
         let (suite_sha256, labels_sha256) = runs[0].asked();
         Self {
             suite: runs[0].facts().suite.clone(),
             title: runs[0].facts().suite.clone(),
             suite_sha256: suite_sha256.to_owned(),
             labels_sha256: labels_sha256.to_owned(),
-            leaders: leaders
-                .map(|(index, profile, tier)| leader(&runs, index, profile, tier))
-                .collect(),
+            leaders,
             cascade: None,
             runs,
         }
     }
 
-    /// For what all the runs share, such as the counts of labels and the baselines.
+    /// Returns the first run's scores, for reading what all the runs share, such as the counts of
+    /// labels and the baselines.
     pub fn scores(&self) -> &Scores {
         &self.runs[0].summary.scores
     }
@@ -104,18 +101,21 @@ impl Board {
 fn qualification(entry: &Entry, profile: &Profile) -> Qualification {
     let checks = profile.check(&entry.summary.extremes);
     let may_qualify = entry.summary.complete && entry.summary.representative;
-    let standing =
-        checks.iter().map(|check| check.standing).min().filter(|_| may_qualify).unwrap_or(Met::No);
+    let standing = if may_qualify {
+        checks.iter().map(|check| check.standing).min().unwrap_or(Met::No)
+    } else {
+        Met::No
+    };
     Qualification { profile: profile.name.clone(), standing, checks }
 }
 
 fn leader(runs: &[Entry], index: usize, profile: &Profile, tier: Option<Tier>) -> Leader {
-    let field = runs.iter().filter(|entry| {
+    let qualified = runs.iter().filter(|entry| {
         entry.can_lead()
             && entry.profiles[index].standing != Met::No
             && (tier.is_none() || entry.tier == tier)
     });
-    let best = field.clone().min_by(|one, other| {
+    let best = qualified.clone().min_by(|one, other| {
         order_by(&profile.rank_by, |key| one.value(key), |key| other.value(key))
     });
     let ranked_by = profile.rank_by[0];
@@ -129,6 +129,6 @@ fn leader(runs: &[Entry], index: usize, profile: &Profile, tier: Option<Tier>) -
         rank: best.map(|best| best.rank),
         standing: best.map_or(Met::No, |best| best.profiles[index].standing),
         ranked_by,
-        not_apart_from: field.filter(is_alike).map(|entry| entry.rank).collect(),
+        not_apart_from: qualified.filter(is_alike).map(|entry| entry.rank).collect(),
     }
 }

@@ -1,4 +1,4 @@
-//! One run among others.
+//! An `Entry` is one scored run in a comparison, from a run directory or from a publication.
 
 use std::collections::HashSet;
 
@@ -19,9 +19,9 @@ use crate::{
 
 #[derive(Serialize)]
 pub struct Entry {
-    /// By balanced OTS, from 1.
+    /// Runs are ranked from 1 by balanced OTS, with the complete ones first.
     pub rank: usize,
-    /// The model's, with what sets it apart from other runs of that model.
+    /// The model's name, with what sets this run apart from other runs of that model.
     pub name: String,
     pub path: String,
     pub tier: Option<Tier>,
@@ -30,7 +30,7 @@ pub struct Entry {
     pub profiles: Vec<Qualification>,
     /// The ranks of the runs whose balanced OTS is not shown to differ from this one's.
     pub not_apart_from: Vec<usize>,
-    /// A publication has none.
+    /// An entry from a publication has no stored run.
     #[serde(skip)]
     pub stored: Option<StoredRun>,
 }
@@ -53,7 +53,9 @@ impl Entry {
     pub fn published(run: &Triaged, path: &str, site: Option<&str>) -> Self {
         let mut entry =
             Self::of(Summary::of_publication(run), path.to_owned(), run.provenance.tier, None);
-        entry.name += &site.map(|site| format!(" at {site}")).unwrap_or_default();
+        if let Some(site) = site {
+            entry.name += &format!(" at {site}");
+        }
         entry
     }
 
@@ -77,7 +79,7 @@ impl Entry {
         self.summary.run.as_ref().expect("an entry is of a run")
     }
 
-    /// The digests of the findings and of the labels.
+    /// Returns the digests of the findings and of the labels.
     pub fn asked(&self) -> (&str, &str) {
         (&self.identity().suite_sha256, &self.facts().labels_sha256)
     }
@@ -90,23 +92,26 @@ impl Entry {
         &self.facts().model
     }
 
-    /// The digest of the weights that airgauge derived these from.
+    /// Returns the digest of the weights from which airgauge derived this run's weights.
     pub fn source(&self) -> Option<&str> {
         self.model().weights()?.source_sha256.as_deref()
     }
 
-    /// Whether only the weights differ. Repeats may too, as only the top of a ladder needs them.
+    /// Whether two runs differ only in their weights. Their repeats may differ too, since only the
+    /// top of a ladder needs repeats.
     pub fn is_asked_like(&self, other: &Self) -> Result<bool> {
         use Facet::{ColdRepeats, EngineBuild, Limit, Repeats, Verdicts, Weights};
         let ignoring = [Weights, Verdicts, EngineBuild, Repeats, ColdRepeats, Limit];
-        let runs = self.stored.as_ref().zip(other.stored.as_ref());
-        Ok(self.identity().is_like(other.identity(), &ignoring)
-            && runs.map_or(Ok(true), |(ours, theirs)| {
-                ours.suite.has_keys_in_the_order_of(&theirs.suite)
-            })?)
+        if !self.identity().is_like(other.identity(), &ignoring) {
+            return Ok(false);
+        }
+        match (&self.stored, &other.stored) {
+            (Some(ours), Some(theirs)) => ours.suite.has_keys_in_the_order_of(&theirs.suite),
+            _ => Ok(true),
+        }
     }
 
-    /// What only a run directory has.
+    /// Returns the stored run and its scored answers. It fails for a publication, which has neither.
     pub fn detail(&self) -> Result<(&StoredRun, &Scored)> {
         let detail = self.stored.as_ref().zip(self.summary.scored.as_ref());
         detail.with_context(|| {
@@ -135,14 +140,15 @@ impl Entry {
         outcome
     }
 
-    /// The ids that the given policy closes, or else the one that the run was made with.
+    /// Returns the ids of the findings that `policy` closes. Where none is given, the policy that
+    /// the run was made with decides.
     pub fn closed_by(&self, policy: Option<&Policy>) -> Result<HashSet<String>> {
         let (run, _) = self.detail()?;
-        let Some(policy) =
-            policy.cloned().map_or_else(|| Policy::in_run(&run.path), |policy| Ok(Some(policy)))?
-        else {
-            return Ok(HashSet::new());
+        let policy = match policy {
+            Some(policy) => Some(policy.clone()),
+            None => Policy::in_run(&run.path)?,
         };
+        let Some(policy) = policy else { return Ok(HashSet::new()) };
         let closed =
             policy.apply(run)?.decisions.into_iter().filter(|each| each.action == Action::Close);
         Ok(closed.map(|decision| decision.id).collect())
@@ -156,7 +162,8 @@ impl Entry {
         self.estimate(key).value
     }
 
-    /// With no answers to pair, two intervals must not overlap, which asks for more.
+    /// Whether two runs are shown to differ in a metric. Where there are no answers to pair, their
+    /// intervals must not overlap, which is a stricter test.
     pub fn differs_from(&self, other: &Self, key: Key) -> bool {
         let is_above = |one: &Self, other: &Self| {
             one.estimate(key)
@@ -170,7 +177,7 @@ impl Entry {
         }
     }
 
-    /// On the hardware that gave most of its answers.
+    /// Returns the run's speed on the hardware that gave most of its answers.
     pub fn speed(&self) -> Option<&Speed> {
         self.summary.speed.iter().max_by_key(|speed| speed.answers)
     }
@@ -183,12 +190,12 @@ impl Entry {
         Some(self.model().weights()?.file_bytes)
     }
 
-    /// Only such a run is ever called the best.
+    /// Whether the run may be called the best.
     pub fn can_lead(&self) -> bool {
         self.summary.complete && !self.model().is_smoke_test()
     }
 
-    /// As tables show it.
+    /// Returns the run's name as tables show it, which marks an incomplete run.
     pub fn title(&self) -> String {
         if self.summary.complete {
             self.name.clone()

@@ -1,4 +1,4 @@
-//! Requirements that a pipeline sets, and whether they hold.
+//! Checks the requirements that a pipeline sets on a run's metrics.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! Benchmarks side by side, and the cheapest machine for a need.
+//! Sets benchmarks side by side, and finds the cheapest machine for a need.
 
 use serde::Serialize;
 
@@ -13,7 +13,7 @@ pub struct Machines {
     pub machines: Vec<Machine>,
     /// The runs and publications that can be set against a need, where one is given.
     pub sized_runs: Vec<Candidate>,
-    /// One for each job that the machines did, where a need is given.
+    /// Where a need is given, there is one choice for each job that the machines did.
     pub choices: Vec<Cheapest>,
     #[serde(skip)]
     pub need: Option<Need>,
@@ -29,14 +29,14 @@ pub struct Machine {
     pub need: Option<Sizing>,
 }
 
-/// Among machines that did the same job, at costs that cover the same things.
+/// The cheapest offers among machines that did the same job, at costs that cover the same things.
 #[derive(Serialize)]
 pub struct Cheapest {
     pub among: Vec<String>,
     pub covers: String,
-    /// The cheapest of which one keeps up.
+    /// The cheapest machine that keeps up alone.
     pub cheapest: Option<Offer>,
-    /// The cheapest in any number.
+    /// The cheapest way to keep up, however many machines it takes.
     pub cheapest_fleet: Offer,
 }
 
@@ -62,9 +62,10 @@ pub struct Candidate {
 
 impl Candidate {
     fn of_run(entry: &Entry, need: &Need) -> Option<Self> {
-        let speed = entry
-            .speed()
-            .filter(|_| entry.summary.complete && !Need::is_too_short(&entry.facts().suite))?;
+        let speed = entry.speed()?;
+        if !entry.summary.complete || Need::is_too_short(&entry.facts().suite) {
+            return None;
+        }
         let rate = Figure { value: speed.findings_per_hour?, low: None, high: None };
         Some(Self {
             file: format!("{} in {}", entry.model().name(), entry.path),
@@ -87,7 +88,7 @@ impl Candidate {
         })
     }
 
-    /// Whether findings were as much work for both, whichever model did it.
+    /// Whether a finding was as much work for both machines, whichever model they ran.
     fn did_job_of(&self, other: &Self) -> bool {
         use Facet::{CacheType, Engine, EngineBuild, Limit, Seed, Temperature, Template, Weights};
         let ignoring =
@@ -96,7 +97,7 @@ impl Candidate {
     }
 
     fn offer(&self, with_energy: bool) -> Option<Offer> {
-        let energy = self.need.energy_per_year.filter(|_| with_energy).unwrap_or(0.0);
+        let energy = if with_energy { self.need.energy_per_year.unwrap_or(0.0) } else { 0.0 };
         let cost_per_year = self.need.purchase_per_year? + energy;
         Some(Offer { file: self.file.clone(), machines: self.need.machines, cost_per_year })
     }
@@ -108,11 +109,11 @@ impl Machines {
         runs: impl Iterator<Item = &'a Entry>,
         need: Option<&Need>,
     ) -> Self {
-        let machine = |((file, benchmark), number): ((_, Benchmark), _)| {
+        let mut machines = Vec::new();
+        for ((file, benchmark), number) in benchmarks.into_iter().zip(1..) {
             let need = need.and_then(|need| need.sizing_for(&benchmark));
-            Machine { number, file, benchmark, need }
-        };
-        let machines: Vec<_> = benchmarks.into_iter().zip(1..).map(machine).collect();
+            machines.push(Machine { number, file, benchmark, need });
+        }
         let sized_runs = Vec::from_iter(runs.filter_map(|entry| Candidate::of_run(entry, need?)));
         let mut priced = Vec::from_iter(
             machines.iter().filter_map(Candidate::of_machine).chain(sized_runs.clone()),

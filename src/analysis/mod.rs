@@ -1,4 +1,9 @@
-//! What runs and benchmarks show, alone and side by side. This is data; `report` has the words.
+//! Works out what runs and benchmarks show, alone and side by side.
+//!
+//! A `Summary` is one set of answers, scored. An `Entry` is a run's summary with its name and rank,
+//! and a `Board` ranks the entries that share findings and labels. A `Study` holds the boards, the
+//! comparisons with a baseline run (`AgainstBaseline`), the audits (`AuditSummary`) and the
+//! benchmarks (`Machines`). All of these are data, which `report` puts into words.
 
 pub mod audit;
 pub mod audit_baseline;

@@ -1,16 +1,17 @@
-//! Names that tell several runs of one model apart.
+//! Makes names that tell several runs of one model apart.
 
 use super::Entry;
 use crate::record::Facet;
 
-/// By how they were asked or, where that is the same too, by their paths.
+/// Extends each name that several runs share by how the run was asked or, where that is the same
+/// too, by its path.
 pub fn set_apart(entries: &mut [Entry]) {
     let asked: Vec<_> = entries.iter().map(how_asked).collect();
     for (place, all) in namesakes(entries.iter().map(|entry| &entry.name)) {
         let differs = |word: &&String| all.iter().any(|other| !asked[*other].contains(word));
-        let own: Vec<_> = asked[place].iter().filter(differs).map(String::as_str).collect();
-        if !own.is_empty() {
-            entries[place].name += &format!(" ({})", own.join(", "));
+        let differences: Vec<_> = asked[place].iter().filter(differs).map(String::as_str).collect();
+        if !differences.is_empty() {
+            entries[place].name += &format!(" ({})", differences.join(", "));
         }
     }
     for (place, _) in namesakes(entries.iter().map(|entry| &entry.name)) {
@@ -31,7 +32,7 @@ fn how_asked(entry: &Entry) -> Vec<String> {
     entry.identity().facets().into_iter().filter_map(word).chain(matrix).collect()
 }
 
-/// The place of each name that is not unique, with the places of all that have it.
+/// Returns the index of each name that is not unique, with the indices of all names equal to it.
 pub fn namesakes<'a>(names: impl Iterator<Item = &'a String>) -> Vec<(usize, Vec<usize>)> {
     let names: Vec<_> = names.collect();
     let places_of = |name| (0..names.len()).filter(|place| names[*place] == name).collect();

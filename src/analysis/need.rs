@@ -1,4 +1,4 @@
-//! Whether a machine keeps up with a number of findings in a time.
+//! Works out whether a machine keeps up with a `Need`, which is a number of findings in a time.
 
 use std::str::FromStr;
 
@@ -48,7 +48,10 @@ impl FromStr for Need {
         let findings = number(1).or(number(2).map(|thousands| 1000.0 * thousands)).ok_or(FORM)?;
         let hours = number(3).unwrap_or(1.0) * unit;
         let is_sound = (1.0..=1e12).contains(&findings) && (1e-6..=1e6).contains(&hours);
-        is_sound.then(|| Self { findings, hours, as_written: text.clone() }).ok_or(FORM)
+        if !is_sound {
+            return Err(FORM);
+        }
+        Ok(Self { findings, hours, as_written: text })
     }
 }
 
@@ -58,14 +61,15 @@ pub struct Sizing {
     pub need: Need,
     pub keeps_up: bool,
     pub machines: u64,
-    /// At the rate of the slowest round, where there were several.
+    /// How many machines it takes at the rate of the slowest round, where there were several rounds.
     pub machines_at_lowest_rate: Option<u64>,
-    /// What one machine takes for those findings.
+    /// How long one machine takes for the findings of the need.
     pub hours_taken: f64,
-    /// Of that many machines over their life, and of the energy of those findings.
+    /// The price of all the machines that are needed, spread over the years of their life.
     pub purchase_per_year: Option<f64>,
+    /// The cost of the energy that a year of the needed findings takes.
     pub energy_per_year: Option<f64>,
-    /// At this need, however much of the time the machines then stand idle.
+    /// This cost holds at the need's rate, so it includes the time that the machines stand idle.
     pub cost_per_1000_findings: Option<f64>,
 }
 
@@ -83,14 +87,15 @@ impl Need {
         suite.split(", ").all(|name| suite::bundled(name.as_ref()).is_some())
     }
 
-    /// `None` also where findings failed: the rate is then that of the easier ones alone.
+    /// Sizes a benchmark's machine. Returns `None` where its suite is too short, or where findings
+    /// failed, since the rate is then that of the easier findings alone.
     pub fn sizing_for(&self, benchmark: &Benchmark) -> Option<Sizing> {
         let measured = &benchmark.measured;
         let is_sound = measured.failed == 0 && !Self::is_too_short(&benchmark.suite);
         is_sound.then(|| self.sizing(measured.backlog.findings_per_hour, benchmark.cost.as_ref()))
     }
 
-    /// `cost` is that of a machine which is always busy.
+    /// Sizes a machine of the given rate. `cost` is the cost of a machine that is always busy.
     pub fn sizing(&self, findings_per_hour: Figure, cost: Option<&Cost>) -> Sizing {
         let machines = |rate: f64| (self.per_hour() / rate).ceil() as u64;
         let Figure { value, low, .. } = findings_per_hour;
