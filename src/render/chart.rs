@@ -1,4 +1,4 @@
-//! What a chart shows, before it is drawn.
+//! A `Chart` holds the data of a plot or of stacked bars, before they are drawn.
 
 use crate::{machine::Tier, score::Estimate};
 
@@ -18,24 +18,24 @@ pub struct Plot {
     pub x: Axis,
     pub y: Axis,
     pub marks: Vec<Mark>,
-    /// Each in a pattern of its own, and in the legend.
+    /// Each curve has its own pattern of dashes, and an entry in the legend.
     pub curves: Vec<Curve>,
-    /// Thin, and named where they end.
+    /// A guide is a thin line, which is named where it ends.
     pub guides: Vec<Curve>,
-    /// Guides across the whole width.
+    /// A level is a guide across the whole width, given by its name and its value on the y axis.
     pub levels: Vec<(String, f64)>,
 }
 
 #[derive(Clone, Default)]
 pub struct Axis {
     pub title: String,
-    /// With none it fits the data, on a logarithmic scale where they span much.
+    /// An axis with no range fits the data, and may be logarithmic where they span much.
     pub range: Option<(f64, f64)>,
 }
 
 pub struct Mark {
     pub name: String,
-    /// Stands for the name where that has no room. A baseline has none.
+    /// The number is shown where the name has no room. A baseline has no number.
     pub number: Option<usize>,
     pub tier: Option<Tier>,
     pub x: Estimate,
@@ -78,7 +78,8 @@ pub fn exactly(value: Option<f64>) -> Estimate {
     Estimate { value, low: None, high: None }
 }
 
-/// The steps through the points that no other beats on both axes. A sign is 1 where more is better.
+/// Returns a line of steps through the points that no other point beats on both axes.
+/// The sign of an axis is 1 where more is better, and -1 where less is.
 pub fn pareto_front(
     points: impl Iterator<Item = (f64, f64)>,
     (x_sign, y_sign): (f64, f64),
@@ -89,7 +90,7 @@ pub fn pareto_front(
             .total_cmp(&(x_sign * one.0))
             .then((y_sign * other.1).total_cmp(&(y_sign * one.1)))
     });
-    let worst = points.last().map(|(x, _)| *x);
+    let worst_x = points.last().map(|(x, _)| *x);
     let mut front: Vec<(f64, f64)> = Vec::new();
     for (x, y) in points {
         match front.last() {
@@ -98,8 +99,10 @@ pub fn pareto_front(
             Some(_) => {}
         }
     }
-    // On to the last of the points that it beats.
-    front.extend(worst.zip(front.last().map(|(_, y)| *y)));
+    // The last step reaches as far as the points that the front beats.
+    if let (Some(x), Some(&(_, y))) = (worst_x, front.last()) {
+        front.push((x, y));
+    }
     front.dedup();
     front
 }

@@ -1,4 +1,4 @@
-//! A page as Markdown, for a ticket.
+//! Lays out a page as Markdown, for a ticket.
 
 use std::sync::LazyLock;
 
@@ -7,13 +7,14 @@ use regex::{Captures, Regex};
 use super::page::{Block, Page, Table};
 use crate::text::printable;
 
-/// Words that a tracker turns into links or mentions, escaped or not; then the rest of the syntax.
+/// Matches Markdown's syntax. The group `live` matches the words that a tracker turns into links or
+/// mentions even where they are escaped.
 static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(?<live>\S*(?:://|www\.|@|#\d)\S*)|[\\`*\[\]<>|&~$#]|\b_+|_+\b")
         .expect("the pattern is fixed")
 });
 
-/// What would start a list or underline a heading.
+/// Matches the start of a line that would open a list or underline a heading.
 static OPENER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(\d*)([-+=.)])(\s|$|[-=])").expect("the pattern is fixed"));
 
@@ -38,7 +39,7 @@ impl Page {
         let mut out = String::new();
         let mut blocks = self.0.into_iter().peekable();
         while let Some(block) = blocks.next() {
-            let goes_on = matches!(
+            let list_continues = matches!(
                 (&block, blocks.peek()),
                 (Block::Bullet(_), Some(Block::Bullet(_)))
                     | (Block::Labelled(..), Some(Block::Labelled(..)))
@@ -63,7 +64,7 @@ impl Page {
                     .to_owned(),
                 Block::Charts(_) | Block::Code(..) => continue,
             };
-            out += if goes_on { "\n" } else { "\n\n" };
+            out += if list_continues { "\n" } else { "\n\n" };
         }
         out
     }
@@ -76,15 +77,8 @@ fn table_lines(Table { alignment, rows, has_header, .. }: &Table) -> Vec<String>
     if !has_header {
         lines.insert(0, line(vec![String::new(); alignment.len()]));
     }
-    lines.insert(
-        1,
-        line(
-            alignment
-                .chars()
-                .map(|side| if side == '<' { "---" } else { "---:" }.to_owned())
-                .collect(),
-        ),
-    );
+    let rule = alignment.chars().map(|side| if side == '<' { "---" } else { "---:" });
+    lines.insert(1, line(rule.map(String::from).collect()));
     lines
 }
 

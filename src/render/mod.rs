@@ -1,4 +1,8 @@
-//! A page as terminal text, Markdown or HTML, and a study as CSV or SARIF.
+//! The output formats.
+//!
+//! A `Page` is a list of `Block`s of plain text, such as paragraphs, tables and `Chart`s. `report`
+//! fills a page, and `terminal`, `markdown` or `html` lays it out. `csv` and `sarif` are read by
+//! programs, so they write a `Study` directly, with no page between.
 
 pub mod chart;
 pub mod csv;

@@ -1,4 +1,4 @@
-//! What is to be said, before it is laid out for a terminal, as Markdown or as HTML.
+//! A `Page` holds the content of a report, before it is laid out for a terminal, Markdown or HTML.
 //!
 //! All of its text is plain. Each layout escapes it.
 
@@ -9,28 +9,28 @@ pub struct Page(pub Vec<Block>);
 
 pub enum Block {
     Heading(String),
-    /// Names what follows.
+    /// A caption names the blocks that follow it.
     Caption(String),
     Paragraph(String),
-    /// A question that the reader came with.
+    /// A question that the reader came with, and its answer.
     Answer(String, String),
     Bullet(String),
     Labelled(String, String),
     Table(Table),
-    /// Side by side, where there is room.
+    /// Cards are small pages, which stand side by side where there is room.
     Cards(Vec<Page>),
-    /// Only HTML shows it, folded away under its title.
+    /// A title and lines of code. Only HTML shows the code, folded away under the title.
     Code(String, Vec<String>),
-    /// Only HTML draws them.
+    /// Only HTML draws charts.
     Charts(Vec<Chart>),
 }
 
 pub struct Table {
-    /// `<` or `>` for each column.
+    /// Each column has one character: `<` aligns it left, and `>` aligns it right.
     pub alignment: String,
     pub rows: Vec<Vec<String>>,
     pub has_header: bool,
-    /// For the cells below the header and after the first column, how dark each is, from 0 to 1.
+    /// How dark each cell is, from 0 to 1. The header and the first column have no entry.
     pub heat: Vec<Vec<f64>>,
 }
 
@@ -42,13 +42,14 @@ impl Table {
             .chain(alignment.chars().last().into_iter().cycle())
             .take(columns)
             .collect();
-        let whole = |row: &Vec<String>| {
+        let padded = |row: &Vec<String>| {
             (0..columns).map(|column| row.get(column).cloned().unwrap_or_default()).collect()
         };
-        Self { alignment, rows: rows.iter().map(whole).collect(), has_header, heat }
+        Self { alignment, rows: rows.iter().map(padded).collect(), has_header, heat }
     }
 }
 
+/// Returns the cells of the columns for which `is_kept` is true.
 pub fn kept<T>(cells: impl IntoIterator<Item = T>, is_kept: &[bool]) -> impl Iterator<Item = T> {
     cells.into_iter().zip(is_kept).filter_map(|(cell, is_kept)| is_kept.then_some(cell))
 }
@@ -67,20 +68,22 @@ impl Page {
     }
 
     pub fn answer(&mut self, question: &str, text: &str) {
-        self.0.extend(
-            (!text.is_empty()).then(|| Block::Answer(question.to_owned(), text.to_owned())),
-        );
+        if !text.is_empty() {
+            self.0.push(Block::Answer(question.to_owned(), text.to_owned()));
+        }
     }
 
     pub fn bullet(&mut self, text: &str) {
         self.0.push(Block::Bullet(text.to_owned()));
     }
 
-    /// Says nothing where there are no items.
+    /// Adds a caption and a bullet for each item, or nothing where there are no items.
     pub fn list(&mut self, caption: &str, items: &[String]) {
         if !items.is_empty() {
             self.caption(caption);
-            items.iter().for_each(|item| self.bullet(item));
+            for item in items {
+                self.bullet(item);
+            }
         }
     }
 
@@ -92,15 +95,17 @@ impl Page {
     /// The first row is the header. The last character of `alignment` holds for any further columns.
     /// A row or a column with nothing to say is left out.
     pub fn table(&mut self, alignment: &str, rows: &[Vec<String>]) {
-        let says = |cell: &String| !["", "-"].contains(&cell.as_str());
+        let has_content = |cell: &String| !["", "-"].contains(&cell.as_str());
         let is_void = |row: &[String]| {
-            row.len() > 1 && row[1..].iter().any(|cell| cell == "-") && !row[1..].iter().any(says)
+            row.len() > 1
+                && row[1..].iter().any(|cell| cell == "-")
+                && !row[1..].iter().any(has_content)
         };
         let Table { alignment, rows, .. } = Table::new(alignment, rows, true, Vec::new());
-        let is_kept = Vec::from_iter(
-            (0..alignment.len())
-                .map(|column| rows.len() < 2 || rows[1..].iter().any(|row| says(&row[column]))),
-        );
+        let is_kept =
+            Vec::from_iter((0..alignment.len()).map(|column| {
+                rows.len() < 2 || rows[1..].iter().any(|row| has_content(&row[column]))
+            }));
         let alignment = String::from_iter(kept(alignment.chars(), &is_kept));
         let rows = rows
             .into_iter()
@@ -110,7 +115,7 @@ impl Page {
         self.0.push(Block::Table(Table { alignment, rows, has_header: true, heat: Vec::new() }));
     }
 
-    /// Names and their values.
+    /// Adds a table of names and their values, with no header.
     pub fn facts(&mut self, rows: &[Vec<String>]) {
         self.0.push(Block::Table(Table::new("<", rows, false, Vec::new())));
     }
@@ -132,7 +137,7 @@ impl Page {
     }
 }
 
-/// A table's row from cells of any type that prints.
+/// Makes a table's row from cells of any type that prints.
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }

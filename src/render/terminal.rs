@@ -1,4 +1,4 @@
-//! A page for a terminal of 100 columns.
+//! Lays out a page for a terminal of 100 columns.
 
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Width, presets::NOTHING};
 use textwrap::{Options, WordSplitter};
@@ -34,7 +34,11 @@ fn write(out: &mut String, page: Page) {
             Block::Bullet(text) => labelled(out, "  - ", &text),
             Block::Labelled(label, text) => labelled(out, &label, &text),
             Block::Table(table) => write_table(out, &table),
-            Block::Cards(cards) => cards.into_iter().for_each(|card| write(out, card)),
+            Block::Cards(cards) => {
+                for card in cards {
+                    write(out, card);
+                }
+            }
             Block::Charts(_) | Block::Code(..) => {}
         }
     }
@@ -50,7 +54,8 @@ fn labelled(out: &mut String, label: &str, text: &str) {
     out.push('\n');
 }
 
-/// Where it is too wide, the widest columns of text wrap. Those of figures wrap only if that is not enough.
+/// Where a table is too wide, its widest columns of text wrap. Columns of figures wrap only if that
+/// is not enough.
 fn write_table(out: &mut String, Table { alignment, rows, .. }: &Table) {
     let mut table = comfy_table::Table::new();
     table.load_style(NOTHING).set_content_arrangement(ContentArrangement::Dynamic);

@@ -1,4 +1,4 @@
-//! Stacked bars as shapes, told apart by pattern.
+//! Draws stacked bars, whose parts are told apart by their patterns.
 
 use super::{
     drawing::{Drawing, Shape, line, text},
@@ -9,17 +9,17 @@ use crate::{
     text::{figure, short_name},
 };
 
-/// In percent of the width. A bar's sum stands to its right.
+/// The axis starts and ends here, in percent of the width. A bar's sum stands to its right.
 const ENDS: (f64, f64) = (1.0, 88.0);
-/// A name, and its bar below.
-const ROW: f64 = 38.0;
-/// What a phone has room for.
+/// A row holds a name, and its bar below.
+const ROW_HEIGHT: f64 = 38.0;
+/// A phone has room for this many characters of a name.
 const NAME_COLUMNS: usize = 52;
 
 pub fn draw(Bars { unit, series, rows }: &Bars) -> Drawing {
     let totals = rows.iter().map(|(_, parts)| parts.iter().sum());
     let x = Scale::covering(totals.chain([0.0]), false, ENDS);
-    let bottom = ROW * rows.len() as f64 + 4.0;
+    let bottom = ROW_HEIGHT * rows.len() as f64 + 4.0;
     let mut shapes = vec![text("middle", (ENDS.0.midpoint(ENDS.1), bottom + 32.0), unit)];
     for (value, name) in &x.ticks {
         shapes.push(line("grid", [(x.at(*value), 0.0), (x.at(*value), bottom)]));
@@ -27,10 +27,12 @@ pub fn draw(Bars { unit, series, rows }: &Bars) -> Drawing {
         shapes.push(text(anchor, (x.at(*value), bottom + 14.0), name));
     }
     for (row, (name, parts)) in rows.iter().enumerate() {
-        let (top, mut total) = (ROW * row as f64 + 20.0, 0.0);
+        let top = ROW_HEIGHT * row as f64 + 20.0;
+        let mut total = 0.0;
         shapes.push(text("name", (ENDS.0, top - 4.0), &short_name(name, NAME_COLUMNS)));
         for (index, part) in parts.iter().enumerate().filter(|(_, part)| **part > 0.0) {
-            let (left, width) = (x.at(total), x.at(total + part) - x.at(total));
+            let left = x.at(total);
+            let width = x.at(total + part) - left;
             let tip = Some(format!("{name}: {}", series[index]));
             shapes.push(Shape::Bar { series: index, at: (left, top), size: (width, 16.0), tip });
             total += part;

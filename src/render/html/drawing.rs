@@ -1,4 +1,4 @@
-//! A chart as shapes at their places, which `templates/chart.html` writes as SVG.
+//! A `Drawing` is a chart as shapes at their places, which `templates/chart.html` writes as SVG.
 
 use serde::Serialize;
 
@@ -7,9 +7,9 @@ pub type Place = (f64, f64);
 #[derive(Serialize)]
 pub struct Drawing {
     pub size: (f64, f64),
-    /// Later ones cover earlier ones.
+    /// Later shapes cover earlier ones.
     pub shapes: Vec<Shape>,
-    /// A sample drawn around the origin, and what it stands for.
+    /// Each entry of the legend is a sample shape, drawn around the origin, and its meaning.
     pub legend: Vec<(Shape, String)>,
 }
 

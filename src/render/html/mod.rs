@@ -1,6 +1,8 @@
-//! A page as one HTML file, which needs nothing else and may ask for nothing else.
+//! Lays out a page as one HTML file, which needs no other file and may request none.
 //!
-//! All markup is in `templates`. The code here only works out what they are filled with.
+//! All markup is in `templates`, and the code here only works out the values that fill it. `plot`
+//! and `bars` turn a `Chart` into a `Drawing` of `Shape`s, which a `Scale` places on each axis.
+//! `findings` adds the table of single findings, which a script filters in the browser.
 
 mod bars;
 mod drawing;
@@ -44,7 +46,7 @@ pub fn document(
     template::render("document.html", content)
 }
 
-/// Our own style or script, with the hash by which the content security policy allows it.
+/// Returns a bundled style or script, with the hash by which the content security policy allows it.
 fn inline(source: &str) -> Value {
     // A checkout may have changed the line ends, and a browser hashes the text as it has parsed it.
     let source = source.replace("\r\n", "\n");
@@ -79,7 +81,7 @@ fn blocks(page: Page) -> Value {
     page.0.into_iter().map(block).collect()
 }
 
-/// `None` where there is nothing to draw.
+/// Returns the template's values for a chart, or `None` where there is nothing to draw.
 fn chart(Chart { title, note, content }: Chart) -> Option<Value> {
     let (class, drawing) = match &content {
         Content::Plot(content) => ("plot", plot::draw(content)?),

@@ -1,4 +1,4 @@
-//! Points and curves as shapes. Symbols and dashes carry the meaning, so that it prints in black.
+//! Draws points and curves. Symbols and dashes carry the meaning, so that a plot prints in black.
 
 use super::{
     drawing::{Drawing, Place, Shape, line, text},
@@ -17,15 +17,15 @@ const LEFT: f64 = 56.0;
 const RIGHT: f64 = WIDTH - 8.0;
 const TOP: f64 = 8.0;
 const BOTTOM: f64 = HEIGHT - 40.0;
-/// Keeps a point at the end of an axis off the frame.
+/// This gap keeps a point at the end of an axis off the frame.
 const INSET: f64 = 14.0;
 const LETTER_WIDTH: f64 = 6.4;
 const LINE_HEIGHT: f64 = 12.0;
-/// With more points, names would hide them, and numbers stand in.
+/// A plot with more points than this shows their numbers, since names would hide the points.
 const MOST_NAMED: usize = 12;
 const LEGEND_LINE: [Place; 2] = [(-13.0, 0.0), (13.0, 0.0)];
 
-/// `None` where there is nothing to draw.
+/// Draws a plot, or returns `None` where it has neither a point nor a curve.
 pub fn draw(plot: &Plot) -> Option<Drawing> {
     let marks: Vec<(&Mark, Place)> = plot
         .marks
@@ -56,25 +56,35 @@ pub fn draw(plot: &Plot) -> Option<Drawing> {
     let at = |(along, up): Place| (x.at(along), y.at(up));
     let path = |class: &str, curve: &Curve| line(class, curve.points.iter().copied().map(at));
 
-    let (mut shapes, mut legend) = (axes(plot, &x, &y), Vec::new());
+    let mut shapes = axes(plot, &x, &y);
+    let mut legend = Vec::new();
     let mut names = Names {
         taken: marks
             .iter()
             .map(|(_, point)| at(*point))
-            .map(|(x, y)| [x - 5.0, y - 5.0, x + 5.0, y + 5.0])
+            .map(|(x, y)| Rectangle {
+                left: x - 5.0,
+                top: y - 5.0,
+                right: x + 5.0,
+                bottom: y + 5.0,
+            })
             .collect(),
         shapes: Vec::new(),
     };
     for (name, level) in &plot.levels {
         let height = y.at(*level);
         shapes.push(line("guide", [(LEFT, height), (RIGHT, height)]));
-        let spots =
-            [RIGHT, LEFT, RIGHT - 100.0, LEFT + 100.0, RIGHT - 200.0].map(|along| (along, height));
-        spots.into_iter().any(|spot| names.place("aside", name, spot));
+        for along in [RIGHT, LEFT, RIGHT - 100.0, LEFT + 100.0, RIGHT - 200.0] {
+            if names.place("aside", name, (along, height)) {
+                break;
+            }
+        }
     }
     for guide in &plot.guides {
         shapes.push(path("guide", guide));
-        guide.points.last().map(|end| names.place("aside", &guide.name, at(*end)));
+        if let Some(end) = guide.points.last() {
+            names.place("aside", &guide.name, at(*end));
+        }
     }
     for (index, curve) in plot.curves.iter().enumerate() {
         let class = format!("curve curve-{}", index % 4);
@@ -82,17 +92,21 @@ pub fn draw(plot: &Plot) -> Option<Drawing> {
         legend.push((line(&class, LEGEND_LINE), curve.name.clone()));
     }
     for (mark, (along, up)) in &marks {
-        let across = mark.x.low.zip(mark.x.high).map(|(low, high)| [(low, *up), (high, *up)]);
-        let upright =
-            mark.y.low.zip(mark.y.high).map(|(low, high)| [(*along, low), (*along, high)]);
-        shapes.extend(across.into_iter().chain(upright).map(|ends| line("interval", ends.map(at))));
+        if let (Some(low), Some(high)) = (mark.x.low, mark.x.high) {
+            shapes.push(line("interval", [at((low, *up)), at((high, *up))]));
+        }
+        if let (Some(low), Some(high)) = (mark.y.low, mark.y.high) {
+            shapes.push(line("interval", [at((*along, low)), at((*along, high))]));
+        }
     }
     for (mark, point) in &marks {
         let symbol = symbol(mark);
         let tip = Some(format!("{}: {}, {}", mark.name, figure(point.0), figure(point.1)));
         shapes.push(Shape::Mark { symbol, at: at(*point), tip });
         let key = (Shape::Mark { symbol, at: (0.0, 0.0), tip: None }, symbol.to_owned());
-        legend.extend((!legend.contains(&key)).then_some(key));
+        if !legend.contains(&key) {
+            legend.push(key);
+        }
     }
     if marks.iter().any(|(mark, _)| mark.x.low.or(mark.y.low).is_some()) {
         legend.push((line("interval", LEGEND_LINE), "95% interval".to_owned()));
@@ -135,10 +149,12 @@ fn axes(plot: &Plot, x: &Scale, y: &Scale) -> Vec<Shape> {
     shapes
 }
 
-/// As the legend words it. The template picks the outline by these words.
+/// Returns the legend's words for a mark. The template picks the outline by these words.
 fn symbol(mark: &Mark) -> &'static str {
+    if mark.number.is_none() {
+        return "baseline";
+    }
     match mark.tier {
-        _ if mark.number.is_none() => "baseline",
         Some(Tier::Vendor) => "vendor",
         Some(Tier::Professional) => "professional hardware",
         Some(Tier::Consumer) => "consumer hardware",
@@ -146,10 +162,29 @@ fn symbol(mark: &Mark) -> &'static str {
     }
 }
 
+struct Rectangle {
+    left: f64,
+    top: f64,
+    right: f64,
+    bottom: f64,
+}
+
+impl Rectangle {
+    fn overlaps(&self, other: &Self) -> bool {
+        self.left < other.right
+            && other.left < self.right
+            && self.top < other.bottom
+            && other.top < self.bottom
+    }
+
+    fn is_inside_plot(&self) -> bool {
+        self.left >= LEFT && self.right <= WIDTH && self.top >= 0.0 && self.bottom <= BOTTOM
+    }
+}
+
 /// Puts each name where it covers no point and no other name.
 struct Names {
-    /// Left, top, right and bottom.
-    taken: Vec<[f64; 4]>,
+    taken: Vec<Rectangle>,
     shapes: Vec<Shape>,
 }
 
@@ -161,22 +196,21 @@ impl Names {
                 .extract_if(.., |(_, other)| (other.0 - x).hypot(other.1 - y) < 7.0)
                 .map(|(mark, _)| mark)
                 .collect();
+            if has_room && let [Mark { number: Some(number), name, .. }] = together[..] {
+                let long = format!("{number}. {}", short_name(name, 26));
+                if self.place("name", &long, (x, y)) {
+                    continue;
+                }
+            }
             let short: Vec<_> = together
                 .iter()
                 .map(|mark| mark.number.map_or(mark.name.clone(), |number| number.to_string()))
                 .collect();
-            let long = match together[..] {
-                [Mark { number: Some(number), name, .. }] if has_room => {
-                    Some(format!("{number}. {}", short_name(name, 26)))
-                }
-                _ => None,
-            };
-            long.into_iter()
-                .chain([clipped(&short.join(", "), 40)])
-                .any(|name| self.place("name", &name, (x, y)));
+            self.place("name", &clipped(&short.join(", "), 40), (x, y));
         }
     }
 
+    /// Puts a name in the first free spot around a point, and returns whether there was one.
     fn place(&mut self, class: &str, name: &str, (x, y): Place) -> bool {
         let width = LETTER_WIDTH * name.chars().count() as f64;
         let around = |gap: f64| {
@@ -185,32 +219,26 @@ impl Names {
                 .flat_map(move |down| [(gap, down), (-gap - width, down)]);
             beside.chain([(-width / 2.0, -LINE_HEIGHT - gap), (-width / 2.0, gap)])
         };
-        let spots = around(6.0).chain(around(13.0));
-        let is_free = |ours: &[f64; 4]| {
-            let overlaps = |other: &[f64; 4]| {
-                ours[0] < other[2] && other[0] < ours[2] && ours[1] < other[3] && other[1] < ours[3]
-            };
-            ours[0] >= LEFT
-                && ours[2] <= WIDTH
-                && ours[1] >= 0.0
-                && ours[3] <= BOTTOM
-                && !self.taken.iter().any(overlaps)
+        let mut spots = around(6.0).chain(around(13.0)).map(|(along, down)| Rectangle {
+            left: x + along,
+            top: y + down,
+            right: x + along + width,
+            bottom: y + down + LINE_HEIGHT,
+        });
+        let is_free = |spot: &Rectangle| {
+            spot.is_inside_plot() && !self.taken.iter().any(|other| spot.overlaps(other))
         };
-        let spot = spots
-            .map(|(along, down)| [x + along, y + down, x + along + width, y + down + LINE_HEIGHT])
-            .find(is_free);
-        if let Some(spot @ [left, _, right, bottom]) = spot {
-            // The width is a guess, so the end that is next to the point is the one that is fixed.
-            let (anchor, along) = if right < x {
-                ("end", right)
-            } else if left > x {
-                ("", left)
-            } else {
-                ("middle", x)
-            };
-            self.shapes.push(text(&format!("{class} {anchor}"), (along, bottom - 2.0), name));
-            self.taken.push(spot);
-        }
-        spot.is_some()
+        let Some(spot) = spots.find(is_free) else { return false };
+        // The width is a guess, so the end that is next to the point is the one that is fixed.
+        let (anchor, along) = if spot.right < x {
+            ("end", spot.right)
+        } else if spot.left > x {
+            ("", spot.left)
+        } else {
+            ("middle", x)
+        };
+        self.shapes.push(text(&format!("{class} {anchor}"), (along, spot.bottom - 2.0), name));
+        self.taken.push(spot);
+        true
     }
 }

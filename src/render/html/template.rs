@@ -17,7 +17,7 @@ pub fn render(name: &str, content: Value) -> Result<String> {
     let mut environment = Environment::new();
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    // Otherwise an error would quote the variables, and they hold evidence.
+    // In debug mode an error would quote the variables, and they hold evidence.
     environment.set_debug(false);
     environment.set_formatter(|out, state, value| match value.as_str() {
         Some(text) if !value.is_safe() => escape_formatter(out, state, &printable(text).into()),

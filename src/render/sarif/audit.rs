@@ -1,4 +1,4 @@
-//! The SARIF run of one configuration that audited.
+//! Builds the SARIF run of one configuration that audited.
 
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::{
     text::printable,
 };
 
-/// By a report's gravity: its level, and a score in that band of CVSS.
+/// A report's gravity is the index of its SARIF level, and of a score in that band of CVSS.
 const SEVERITIES: [(&str, f64); 4] =
     [("note", 2.0), ("warning", 5.5), ("error", 8.0), ("error", 9.5)];
 
@@ -30,12 +30,15 @@ pub fn run(audits: &AuditSummary, config: &Config, with_evidence: bool) -> Value
             } else {
                 file.clone()
             };
+            if file.is_empty() {
+                return None;
+            }
             let path = if audits.projects > 1 && !is_in_repository {
                 format!("{}/{file}", each.task)
             } else {
-                file.clone()
+                file
             };
-            location(&json!({"file": path, "line": line})).filter(|_| !file.is_empty())
+            location(&json!({"file": path, "line": line}))
         };
         let text = format!(
             "{kind}, in {} of {} audits. {}",
@@ -43,17 +46,22 @@ pub fn run(audits: &AuditSummary, config: &Config, with_evidence: bool) -> Value
             config.effort.repetitions.max(each.recurrence),
             if with_evidence { description } else { "" }
         );
-        let (level, score) =
-            SEVERITIES[if severity.is_empty() { 1 } else { each.report.gravity() }];
+        let gravity = if severity.is_empty() { 1 } else { each.report.gravity() };
+        let (level, score) = SEVERITIES[gravity];
         rules.add(kind, flaw_type::cwe_of(kind), Some(score));
-        let dismissed = each.judged.filter(|_| each.is_dismissed());
+        let suppressions = match each.judged {
+            Some(judged) if each.is_dismissed() => {
+                json!([{"kind": "external", "justification": format!("Judged {judged}.")}])
+            }
+            _ => json!([]),
+        };
         let mut result = json!({
          "ruleId": kind,
          "level": level,
          "message": {"text": as_plain_text(text.trim_end())},
          "locations": [at(place).unwrap_or_else(|| nowhere(&each.task))],
          "relatedLocations": Value::from_iter(related.iter().take(1).filter_map(at)),
-         "suppressions": Value::from_iter(dismissed.map(|judged| json!({"kind": "external", "justification": format!("Judged {judged}.")}))),
+         "suppressions": suppressions,
          "properties": {"task": each.task, "recurrence": each.recurrence, "standing": each.standing(), "severity": severity, "cwe": cwe},
         });
         if let Some(fingerprint) = &each.fingerprint {

@@ -1,4 +1,4 @@
-//! A scanner's own SARIF, with a run's verdicts added to its results.
+//! Adds a run's verdicts to the results in a scanner's SARIF file.
 
 use std::{collections::HashMap, io::Write, path::Path};
 
@@ -16,7 +16,8 @@ use crate::{
 
 const MAX_MIB: u64 = 1024;
 
-/// All else stays as it was, so whatever takes the scanner's file takes this one.
+/// Writes the scanner's file with the verdicts added. All else stays as it was, so whatever takes
+/// the scanner's file takes this one.
 pub fn write_into(
     file: &Path,
     study: &Study,
@@ -24,7 +25,8 @@ pub fn write_into(
     with_evidence: bool,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let ([entry], []) = (&Vec::from_iter(study.entries())[..], &study.audits[..]) else {
+    let entries = Vec::from_iter(study.entries());
+    let ([entry], []) = (&entries[..], &study.audits[..]) else {
         bail!("--into takes one triage run");
     };
     let read = || anyhow::Ok(serde_json::from_str(&read_json_text(file, MAX_MIB)?)?);
@@ -39,24 +41,27 @@ pub fn write_into(
     };
     let places: HashMap<_, _> = import::read(file)?.into_iter().filter_map(place).collect();
 
-    let (closed, mut written) = (entry.closed_by(policy)?, 0);
+    let closed = entry.closed_by(policy)?;
+    let mut written = 0;
     entry.for_each_original(|id, _, _, records| {
         let Some(result) = places.get(id).and_then(|place| results.get_mut(*place as usize)) else {
             return Ok(());
         };
         let record = most_urgent(records);
         let mut verdict = verdict_in(record);
-        verdict["reason"] = json!(record.and_then(Record::words).filter(|_| with_evidence));
+        let reason = if with_evidence { record.and_then(Record::words) } else { None };
+        verdict["reason"] = json!(reason);
         verdict["model"] = json!(entry.name);
         if !result["properties"].is_object() {
             result["properties"] = json!({});
         }
         result["properties"][ANNOTATION] = verdict;
         if closed.contains(id) {
-            let earlier = result["suppressions"].as_array().cloned().unwrap_or_default();
-            let own = json!({"kind": "external", "justification": CLOSED});
-            result["suppressions"] =
-                earlier.into_iter().filter(|other| *other != own).chain([own.clone()]).collect();
+            let suppression = json!({"kind": "external", "justification": CLOSED});
+            let mut suppressions = result["suppressions"].as_array().cloned().unwrap_or_default();
+            suppressions.retain(|earlier| *earlier != suppression);
+            suppressions.push(suppression);
+            result["suppressions"] = suppressions.into();
         }
         written += 1;
         Ok(())

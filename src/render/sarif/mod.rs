@@ -1,4 +1,8 @@
-//! SARIF 2.1.0: a result for each of the scanner's findings, or for each distinct report of an audit.
+//! Writes a study as SARIF 2.1.0.
+//!
+//! Each triage run becomes a SARIF run, with a result for each of the scanner's findings. `audit`
+//! does the same for a configuration that audited, with a result for each distinct report. `Rules`
+//! collects the rules that a run's results name. `into` adds verdicts to a scanner's file instead.
 
 mod audit;
 mod into;
@@ -19,13 +23,13 @@ use crate::{
 
 pub use into::write_into;
 
-const IN_PATHS: &AsciiSet =
+const ENCODED_IN_PATHS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 const CLOSED: &str = "Closed by a policy of airgauge. No person has checked it.";
 const FINGERPRINT: &str = "airgaugeFlaw/v1";
 const NO_RULE: &str = "finding";
 
-/// Result by result, since many runs of a large suite would not fit in memory as one value.
+/// Writes one result at a time, since many runs of a large suite would not fit in memory as one value.
 pub fn write(
     study: &Study,
     policy: Option<&Policy>,
@@ -63,7 +67,9 @@ pub fn write(
             if closed.contains(id) {
                 result["suppressions"] = json!([{"kind": "external", "justification": CLOSED}]);
             }
-            Ok(write!(out, "{}{result}", std::mem::replace(&mut separator, ",\n"))?)
+            write!(out, "{separator}{result}")?;
+            separator = ",\n";
+            Ok(())
         })?;
         write!(out, "]}}")?;
     }
@@ -78,20 +84,33 @@ pub fn write(
     Ok(writeln!(out, "]}}")?)
 }
 
-/// By id, each one's CWEs, and the highest score from 0 to 10 that a result of it has.
+/// The rules that the results of a run name, by their ids.
 #[derive(Default)]
-struct Rules(BTreeMap<String, (Vec<u64>, Option<f64>)>);
+struct Rules(BTreeMap<String, Rule>);
+
+#[derive(Default)]
+struct Rule {
+    cwes: Vec<u64>,
+    /// The highest severity, from 0 to 10, that a result of this rule has.
+    score: Option<f64>,
+}
 
 impl Rules {
     fn add(&mut self, rule: &str, cwes: impl IntoIterator<Item = u64>, score: Option<f64>) {
-        let (known, highest) = self.0.entry(rule_id(rule)).or_default();
-        cwes.into_iter().for_each(|cwe| known.extend((!known.contains(&cwe)).then_some(cwe)));
-        *highest = highest.iter().copied().chain(score).reduce(f64::max);
+        let rule = self.0.entry(rule_id(rule)).or_default();
+        for cwe in cwes {
+            if !rule.cwes.contains(&cwe) {
+                rule.cwes.push(cwe);
+            }
+        }
+        if let Some(score) = score {
+            rule.score = Some(rule.score.map_or(score, |highest| highest.max(score)));
+        }
     }
 
-    /// With the properties by which GitHub files and sorts alerts.
+    /// Returns the run's `tool`, whose rules have the properties by which GitHub files and sorts alerts.
     fn tool(self) -> Value {
-        let rule = |(id, (cwes, score)): (String, (Vec<u64>, Option<f64>))| {
+        let rule = |(id, Rule { cwes, score }): (String, Rule)| {
             let cwes = cwes.iter().take(9).map(|cwe| format!("external/cwe/cwe-{cwe:03}"));
             let mut properties =
                 json!({"tags": Value::from_iter(["security".to_owned()].into_iter().chain(cwes))});
@@ -105,7 +124,7 @@ impl Rules {
     }
 }
 
-/// Of several repeats, that which counts.
+/// Returns the most urgent of a finding's repeats, which is the one that its result shows.
 fn most_urgent<'a>(records: &[Option<&'a Record>]) -> Option<&'a Record> {
     let urgency = |record: &Option<&Record>| {
         [Some(Class::Tp), Some(Class::Inc), None, Some(Class::Fp)]
@@ -143,16 +162,20 @@ fn result(
         Some(Class::Fp) => ("note", "takes this for harmless"),
         None => ("warning", "gave no verdict on this"),
     };
-    let reason = record.and_then(Record::words).filter(|_| with_evidence);
+    let reason = if with_evidence { record.and_then(Record::words) } else { None };
     let text = format!(
         "{} {said}{}",
         entry.name,
         reason.map_or(".".to_owned(), |reason| format!(": {reason}"))
     );
-    let own_place = Some(&finding.evidence).filter(|_| with_evidence).and_then(location);
-    let (mut properties, mut fingerprints) = (verdict_in(record), json!({"airgaugeId/v1": id}));
+    let in_evidence = if with_evidence { location(&finding.evidence) } else { None };
+    let place =
+        in_evidence.or_else(|| location(source?)).unwrap_or_else(|| nowhere(&entry.facts().suite));
+    let mut properties = verdict_in(record);
     properties["label"] = json!(finding.label.class);
-    if let Some(fingerprint) = finding.label.fingerprint.as_ref().filter(|_| id == finding.label.id)
+    let mut fingerprints = json!({"airgaugeId/v1": id});
+    if id == finding.label.id
+        && let Some(fingerprint) = &finding.label.fingerprint
     {
         fingerprints[FINGERPRINT] = json!(fingerprint);
     }
@@ -160,14 +183,14 @@ fn result(
      "ruleId": rule_id(&finding.rule().unwrap_or_default()),
      "level": level,
      "message": {"text": as_plain_text(&text)},
-     "locations": [own_place.or_else(|| location(source?)).unwrap_or_else(|| nowhere(&entry.facts().suite))],
+     "locations": [place],
      "partialFingerprints": fingerprints,
      "suppressions": [],
      "properties": properties,
     })
 }
 
-/// In a message, brackets make links and braces are placeholders.
+/// Escapes a message, in which brackets would make links and braces would be placeholders.
 fn as_plain_text(text: &str) -> String {
     printable(text)
         .replace('\\', r"\\")
@@ -177,7 +200,7 @@ fn as_plain_text(text: &str) -> String {
         .replace('}', "}}")
 }
 
-/// GitHub refuses a whole upload in which one result has no location.
+/// Makes up a location, since GitHub refuses a whole upload in which one result has none.
 fn nowhere(name: &str) -> Value {
     at_line(if name.trim_matches(['/', '\\']).is_empty() { "findings" } else { name }, 1)
 }
@@ -187,10 +210,10 @@ fn location(place: &Value) -> Option<Value> {
     Some(at_line(file, place["line"].as_u64().unwrap_or(1)))
 }
 
-/// Never with a scheme or a host, which a viewer would follow.
+/// Returns a location whose URI never has a scheme or a host, which a viewer would follow.
 fn at_line(file: &str, line: u64) -> Value {
     let path = file.replace('\\', "/");
     let path = if path.starts_with("//") { path.trim_start_matches('/') } else { &path };
-    let uri = utf8_percent_encode(path, IN_PATHS).to_string();
+    let uri = utf8_percent_encode(path, ENCODED_IN_PATHS).to_string();
     json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line.max(1)}}})
 }
