@@ -1,4 +1,4 @@
-//! What `bench` prints.
+//! Writes what `bench` prints.
 
 use serde::Serialize;
 
@@ -45,9 +45,12 @@ pub struct Report {
 }
 
 pub fn with_spread(of: Figure, print: fn(f64) -> String) -> String {
-    let spread =
-        of.low.zip(of.high).map(|(low, high)| format!(" ({} to {})", print(low), print(high)));
-    print(of.value) + &spread.unwrap_or_default()
+    match (of.low, of.high) {
+        (Some(low), Some(high)) => {
+            format!("{} ({} to {})", print(of.value), print(low), print(high))
+        }
+        _ => print(of.value),
+    }
 }
 
 pub fn score(metric: Option<&Figure>) -> String {
@@ -57,24 +60,35 @@ pub fn score(metric: Option<&Figure>) -> String {
     )
 }
 
-/// Why nothing says whether this machine keeps up.
-pub fn unsized_for(benchmark: &Benchmark) -> Option<String> {
+/// Says why a benchmark with failed findings cannot show whether its machine keeps up.
+pub fn failure_note(benchmark: &Benchmark) -> Option<String> {
     let failed = benchmark.measured.failed;
-    (failed > 0).then(|| format!("{} got no answer, so these speeds are not those of the whole job, and cannot say whether \
-             a machine keeps up with it.", crate::text::counted(failed, "finding")))
+    if failed == 0 {
+        return None;
+    }
+    Some(format!(
+        "{} got no answer, so these speeds are not those of the whole job, and cannot say whether \
+         a machine keeps up with it.",
+        counted(failed, "finding")
+    ))
 }
 
 impl Report {
     pub fn to_text(&self) -> String {
-        let (benchmark, mut page) = (&self.benchmark, Page::default());
+        let benchmark = &self.benchmark;
         let measured = &benchmark.measured;
-        self.need.iter().for_each(|need| page.paragraph(&need.sentence("This machine")));
+        let mut page = Page::default();
+        if let Some(need) = &self.need {
+            page.paragraph(&need.sentence("This machine"));
+        }
         page.paragraph(&format!(
             "{}; network {}",
             what_was_run(benchmark),
             if benchmark.sealed { "sealed" } else { "NOT sealed" }
         ));
-        unsized_for(benchmark).iter().for_each(|cause| page.paragraph(cause));
+        if let Some(note) = failure_note(benchmark) {
+            page.paragraph(&note);
+        }
         page.paragraph("Speed, with the slowest and the fastest round in brackets");
         write_scenarios(&mut page, measured);
         page.paragraph("How it was measured");
@@ -89,7 +103,9 @@ impl Report {
         }
         if !measured.warnings.is_empty() {
             page.paragraph("Warnings");
-            measured.warnings.iter().for_each(|warning| page.bullet(warning));
+            for warning in &measured.warnings {
+                page.bullet(warning);
+            }
         }
         page.into_text()
     }
@@ -101,23 +117,16 @@ fn write_scenarios(page: &mut Page, measured: &Measurements) {
     let mut add = |name: &str, cell: &dyn Fn(&Scenario) -> Option<String>| {
         let cells = scenarios.map(|scenario| scenario.and_then(cell));
         if cells.iter().any(Option::is_some) {
-            rows.push(
-                [Some(name.to_owned())]
-                    .into_iter()
-                    .chain(cells)
-                    .map(|cell| cell.unwrap_or_else(|| "-".to_owned()))
-                    .collect(),
-            );
+            let mut row = row![name];
+            row.extend(cells.map(|cell| cell.unwrap_or_else(|| "-".to_owned())));
+            rows.push(row);
         }
     };
     let rate = |rate: Option<Figure>| Some(with_spread(rate?, figure));
     let times = |Percentiles { p50, p95, p99 }| {
-        Some(
-            [p50, p95, p99]
-                .map(|time| time.map_or("-".to_owned(), |time| format!("{:.2}", time.value)))
-                .join(" / "),
-        )
-        .filter(|_| p50.is_some())
+        let seconds =
+            |time: Option<Figure>| time.map_or("-".to_owned(), |time| format!("{:.2}", time.value));
+        p50.is_some().then(|| [p50, p95, p99].map(seconds).join(" / "))
     };
     add("Findings/hour", &|of| rate(Some(of.findings_per_hour)));
     add("Share of the floor", &|of| {
@@ -200,23 +209,22 @@ fn write_quality(page: &mut Page, quality: &Quality) {
 
 impl Sizing {
     pub fn sentence(&self, subject: &str) -> String {
-        let (need, time) = (self.need.text(), duration(3600.0 * self.hours_taken));
+        let need = self.need.text();
+        let time = duration(3600.0 * self.hours_taken);
         let mut answer = match self.machines {
             1 => format!("{subject} keeps up with {need}: those findings take it {time}."),
             count => format!(
                 "{subject} does not keep up with {need}: those findings take it {time}. {count} like it would."
             ),
         };
-        answer.extend(
-            self.cost_per_1000_findings
-                .map(|cost| format!(" At that need, 1,000 findings cost {}.", figure(cost))),
-        );
-        let doubt = self.machines_at_lowest_rate.filter(|count| *count > self.machines);
+        if let Some(cost) = self.cost_per_1000_findings {
+            answer += &format!(" At that need, 1,000 findings cost {}.", figure(cost));
+        }
+        if let Some(count) = self.machines_at_lowest_rate
+            && count > self.machines
+        {
+            answer += &format!(" At the rate of its slowest round it takes {count} machines.");
+        }
         answer
-            + &doubt
-                .map(|count| {
-                    format!(" At the rate of its slowest round it takes {count} machines.")
-                })
-                .unwrap_or_default()
     }
 }

@@ -1,4 +1,4 @@
-//! What `calibrate` prints.
+//! Writes what `calibrate` prints.
 
 use serde::Serialize;
 
@@ -100,15 +100,17 @@ impl Calibrated {
                 "finding has no rule, and is never closed: name its field with --rule-field",
             ),
         ];
-        let remedies =
-            remedies.into_iter().filter(|(count, _)| *count > 0).map(|(count, what)| match count {
-                1 => format!(" One {what}."),
-                _ => format!(" More than one {what} ({count} in all)."),
-            });
+        let mut advice = String::new();
+        for (count, what) in remedies {
+            match count {
+                0 => {}
+                1 => advice += &format!(" One {what}."),
+                _ => advice += &format!(" More than one {what} ({count} in all)."),
+            }
+        }
         format!(
             "These findings cannot make you {confidence}% sure that {name} would close at most {max_miss}% of real \
-             threats. {cause}{shared}{}",
-            String::from_iter(remedies)
+             threats. {cause}{shared}{advice}"
         )
     }
 }
@@ -125,22 +127,19 @@ pub fn write_table<'a>(page: &mut Page, all: impl Iterator<Item = (&'a str, &'a 
         "Inc closed",
         "Miss bound"
     ]];
-    for (name, Calibrated { calibration: Calibration { fit, auroc_threats, certified, .. }, .. }) in
-        all
-    {
+    for (name, calibrated) in all {
+        let Calibration { fit, auroc_threats, certified, .. } = &calibrated.calibration;
         let figures = [fit.auroc, *auroc_threats, fit.calibration_error, fit.brier]
             .map(|figure| rounded(figure, 3));
-        let step = certified.map_or_else(
-            || row!["none", "-", "-", "-"],
-            |step| {
-                row![
-                    step.threshold,
-                    decimal(Some(step.closed_percent)) + "%",
-                    step.inconclusive_closed,
-                    at_most(step.miss_bound) + "%"
-                ]
-            },
-        );
+        let step = match certified {
+            Some(step) => row![
+                step.threshold,
+                decimal(Some(step.closed_percent)) + "%",
+                step.inconclusive_closed,
+                at_most(step.miss_bound) + "%"
+            ],
+            None => row!["none", "-", "-", "-"],
+        };
         rows.push([row![name], figures.to_vec(), step].concat());
     }
     page.caption(
@@ -158,7 +157,8 @@ impl Candidates {
     }
 
     pub fn to_text(&self) -> String {
-        let (mut page, best) = (Page::default(), &self.best);
+        let best = &self.best;
+        let mut page = Page::default();
         page.paragraph(&best.sentence(&format!("{} in {}", best.model, best.path)));
         write_table(
             &mut page,

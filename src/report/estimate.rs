@@ -1,11 +1,11 @@
-//! A figure with its interval.
+//! Formats a figure with its interval.
 
 use crate::{
     score::{Estimate, Key},
     text::{decimal, interval, rounded},
 };
 
-/// Such as `5.5 (1.1 to 15.1)`, or the range alone where no single figure is known.
+/// Formats an estimate as `5.5 (1.1 to 15.1)`, or as the range alone where no single figure is known.
 pub fn with_interval(Estimate { value, low, high }: Estimate) -> String {
     match (value, low) {
         (None, None) => "-".to_owned(),
@@ -14,13 +14,13 @@ pub fn with_interval(Estimate { value, low, high }: Estimate) -> String {
     }
 }
 
-/// The same for a difference, which has its sign.
+/// Formats a difference with its sign and its interval, such as `+5.5 (1.1 to 15.1)`.
 pub fn signed(estimate: Estimate) -> String {
     let sign = if estimate.value.is_some_and(|value| value > 1e-7) { "+" } else { "" };
     sign.to_owned() + &with_interval(estimate)
 }
 
-/// To as many decimals as say something of this metric.
+/// Formats a number to as many decimals as are meaningful for its metric.
 pub fn value(key: Key, number: Option<f64>) -> String {
     rounded(number, key.decimals())
 }

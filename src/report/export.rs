@@ -1,4 +1,4 @@
-//! A study as a file to hand on.
+//! Writes a study as a file to hand on: HTML, Markdown, CSV or SARIF.
 
 use std::{
     io::{self, Write},
@@ -36,14 +36,14 @@ pub struct Export {
     pub rows: Rows,
     pub with_evidence: bool,
     pub promise: Promise,
-    /// The policy in force, instead of each run's own.
+    /// This policy is taken to be in force, instead of the one that each run was made with.
     pub policy: Option<Policy>,
     /// A scanner's SARIF, to which the verdicts are added.
     pub into: Option<PathBuf>,
 }
 
 impl Export {
-    /// The page that a command leaves beside its runs.
+    /// Returns the settings of the HTML page that a command leaves beside its runs.
     pub fn page() -> Self {
         Self {
             format: Format::Html,
@@ -55,7 +55,7 @@ impl Export {
         }
     }
 
-    /// Whether the file starts as a report does that nobody has saved anew.
+    /// Whether the file starts like a report of airgauge's that no other program has saved since.
     pub fn is_in(path: &Path) -> bool {
         let head = Input::open(path).and_then(|input| input.head()).unwrap_or_default();
         let is_titled = |start: &str| {
@@ -63,11 +63,13 @@ impl Export {
                 .iter()
                 .any(|task| head.contains(&format!("{start}{task} report")))
         };
-        (head.starts_with("<!doctype html>") && is_titled("<title>"))
-            || (head.starts_with("# ") && is_titled("# "))
-            || (head.starts_with(r#"{"version":"2.1.0""#) && head.contains(r#""name":"airgauge""#))
-            || head.contains(r#""airgauge":{"verdict":"#) && head.contains(r#""runs":["#)
-            || csv::starts_ours(&head)
+        let is_html = head.starts_with("<!doctype html>") && is_titled("<title>");
+        let is_markdown = head.starts_with("# ") && is_titled("# ");
+        let is_sarif =
+            head.starts_with(r#"{"version":"2.1.0""#) && head.contains(r#""name":"airgauge""#);
+        let is_annotated_sarif =
+            head.contains(r#""airgauge":{"verdict":"#) && head.contains(r#""runs":["#);
+        is_html || is_markdown || is_sarif || is_annotated_sarif || csv::starts_ours(&head)
     }
 
     pub fn holds_evidence(&self, study: &Study) -> bool {
@@ -111,19 +113,17 @@ impl Export {
         if self.format == Format::Sarif
             || (self.format == Format::Csv && self.rows == Rows::Findings)
         {
-            study.entries().try_for_each(|entry| entry.detail().map(drop))?;
+            // A publication has no single findings, and is refused before anything is written.
+            for entry in study.entries() {
+                entry.detail()?;
+            }
         }
         match self.format {
-            Format::Html => out.write_all(
-                html::document(
-                    title,
-                    &byline,
-                    self.document(study, self.with_evidence)?,
-                    study,
-                    self.with_evidence,
-                )?
-                .as_bytes(),
-            )?,
+            Format::Html => {
+                let page = self.document(study, self.with_evidence)?;
+                let html = html::document(title, &byline, page, study, self.with_evidence)?;
+                out.write_all(html.as_bytes())?;
+            }
             Format::Md => {
                 let mut page = self.document(study, false)?;
                 page.paragraph(&format!("{byline} It holds no evidence and no reasons."));

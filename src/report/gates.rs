@@ -1,4 +1,4 @@
-//! Gates in words.
+//! Writes whether a run passed its gates.
 
 use crate::{
     analysis::Gates,
@@ -34,7 +34,7 @@ pub fn outcome(passed: bool, on_bound: bool) -> String {
     )
 }
 
-/// With no more decimals than elsewhere, 5.04 would seem to meet a limit of 5.
+/// Formats a number with one more decimal than usual. Otherwise 5.04 would seem to meet a limit of 5.
 pub fn precise(key: Key, number: Option<f64>) -> String {
-    number.map_or_else(|| "none".to_owned(), |_| rounded(number, key.decimals() + 1))
+    if number.is_some() { rounded(number, key.decimals() + 1) } else { "none".to_owned() }
 }

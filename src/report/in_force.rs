@@ -1,4 +1,4 @@
-//! The policy that closed a run's findings, for an auditor.
+//! Describes the policy that closed a run's findings, for an auditor.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::{
 
 const MOST_RULES: usize = 25;
 
-/// The runs of each policy.
+/// Groups the runs by their policy, the oldest policy first.
 pub fn by_policy(runs: &[InForce]) -> Vec<Vec<&InForce>> {
     let mut policies: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for run in runs {
@@ -67,25 +67,29 @@ pub fn write(page: &mut Page, runs: &[&InForce]) {
             format!("{}% of what it would close", policy.check_percent)
         ],
     ];
-    facts.extend(policy.certificate.iter().map(|Certificate { threats, .. }| {
-        row!["Its certificate rests on", counted(*threats, "independent threat")]
-    }));
+    if let Some(Certificate { threats, .. }) = &policy.certificate {
+        facts.push(row!["Its certificate rests on", counted(*threats, "independent threat")]);
+    }
     page.facts(&facts);
     page.paragraph(&policy.limits_in_words().join(" "));
 
-    let of_run = |run: &&InForce| {
-        let counts = [Action::Close, Action::Review, Action::Escalate]
-            .map(|action| count(run, action).to_string());
-        [row![&run.run], counts.into()].concat()
-    };
-    let header = row!["Run", "Closed", "Sent to review", "Escalated"];
-    page.table("<>", &Vec::from_iter([header].into_iter().chain(runs.iter().map(of_run))));
-    let (mut causes, mut rules) = (BTreeMap::new(), BTreeMap::<_, usize>::new());
+    let mut rows = vec![row!["Run", "Closed", "Sent to review", "Escalated"]];
     for run in runs {
-        run.causes.iter().for_each(|(why, count)| *causes.entry(*why).or_default() += count);
-        run.closed_by_rule
-            .iter()
-            .for_each(|(rule, count)| *rules.entry(rule).or_default() += count);
+        let [closed, reviewed, escalated] =
+            [Action::Close, Action::Review, Action::Escalate].map(|action| count(run, action));
+        rows.push(row![run.run, closed, reviewed, escalated]);
+    }
+    page.table("<>", &rows);
+
+    let mut causes = BTreeMap::new();
+    let mut rules = BTreeMap::<_, usize>::new();
+    for run in runs {
+        for (why, count) in &run.causes {
+            *causes.entry(*why).or_default() += count;
+        }
+        for (rule, count) in &run.closed_by_rule {
+            *rules.entry(rule).or_default() += count;
+        }
     }
     write_causes(page, &causes);
 
@@ -96,9 +100,9 @@ pub fn write(page: &mut Page, runs: &[&InForce]) {
     rows.extend(
         rules.iter().take(MOST_RULES).map(|(rule, count)| row![printable(rule), count.to_string()]),
     );
-    rows.extend(
-        (rest > 0).then(|| row![counted(rules.len() - MOST_RULES, "other rule"), rest.to_string()]),
-    );
+    if rest > 0 {
+        rows.push(row![counted(rules.len() - MOST_RULES, "other rule"), rest]);
+    }
     if !rules.is_empty() {
         page.caption("What it closed");
         page.table("<>", &rows);

@@ -1,6 +1,6 @@
-//! Benchmarks side by side, in words and tables.
+//! Compares benchmarks in words and tables.
 
-use super::benchmark::{TOO_SHORT, score, what_was_run, with_spread};
+use super::benchmark::{TOO_SHORT, failure_note, score, what_was_run, with_spread};
 use crate::{
     analysis::{
         Need,
@@ -13,7 +13,7 @@ use crate::{
 };
 
 impl Machines {
-    /// What a buyer came for.
+    /// Answers a buyer's question: which machine keeps up or, where no need is given, which is fastest.
     pub fn write_advice(&self, page: &mut Page) {
         let Some(need) = &self.need else {
             let rate =
@@ -30,9 +30,9 @@ impl Machines {
             }
             return;
         };
-        self.choices
-            .iter()
-            .for_each(|choice| page.answer("Which machine keeps up?", &choice.sentence(need)));
+        for choice in &self.choices {
+            page.answer("Which machine keeps up?", &choice.sentence(need));
+        }
         let benchmarks = self
             .machines
             .iter()
@@ -40,9 +40,9 @@ impl Machines {
         let sized = Vec::from_iter(
             benchmarks.chain(self.sized_runs.iter().map(|run| (&run.file, &run.need))),
         );
-        sized.iter().for_each(|(file, sizing)| {
-            page.bullet(&sizing.sentence(&format!("The machine of {file}")))
-        });
+        for (file, sizing) in &sized {
+            page.bullet(&sizing.sentence(&format!("The machine of {file}")));
+        }
         if sized.is_empty() {
             page.paragraph(&format!("Nothing here can say which machine keeps up with {}. That takes a benchmark or a complete run. {TOO_SHORT}.", need.text()));
         }
@@ -88,13 +88,11 @@ impl Machines {
                 figure_if_any(benchmark.cost.as_ref().map(|cost| cost.per_1000_findings)),
                 figure_if_any(need.as_ref().and_then(|sizing| sizing.cost_per_1000_findings)),
             ]);
-            quality.extend(benchmark.quality.as_ref().map(|quality| {
-                [
-                    row![number, quality.labelled],
-                    Key::HEADLINE.map(|key| score(quality.metrics.get(key.key()))).to_vec(),
-                ]
-                .concat()
-            }));
+            if let Some(scores) = &benchmark.quality {
+                let mut row = row![number, scores.labelled];
+                row.extend(Key::HEADLINE.map(|key| score(scores.metrics.get(key.key()))));
+                quality.push(row);
+            }
         }
         page.caption("Speed and cost");
         page.table("<>", &speed);
@@ -115,7 +113,9 @@ impl Machines {
 
 impl Cheapest {
     fn sentence(&self, need: &Need) -> String {
-        let (among, need, fleet) = (self.among.join(", "), need.text(), &self.cheapest_fleet);
+        let among = self.among.join(", ");
+        let need = need.text();
+        let fleet = &self.cheapest_fleet;
         let alone = match (&self.cheapest, self.among.len()) {
             (Some(offer), 1) => format!(
                 "The machine of {among} keeps up with {need}, at {} a year",
@@ -153,7 +153,9 @@ pub fn notes(machines: &[Machine]) -> Vec<String> {
         let changes = ours.identity.changes_to(&theirs.identity, &[]);
         let mut differences = Vec::from_iter(changes.iter().map(Change::as_contrast));
         let [one, other] = [ours, theirs].map(|benchmark| benchmark.measured.p95_limit_s);
-        differences.extend((one != other).then(|| format!("--p95 ({other}, not {one})")));
+        if one != other {
+            differences.push(format!("--p95 ({other}, not {one})"));
+        }
         if !differences.is_empty() {
             notes.push(format!(
                 "{} did other work than {}: {}.",
@@ -179,26 +181,36 @@ pub fn notes(machines: &[Machine]) -> Vec<String> {
     };
     note_unless_alike("The joules", |benchmark| Some(&benchmark.energy.as_ref()?.covers));
     note_unless_alike("The costs", |benchmark| Some(&benchmark.cost.as_ref()?.covers));
-    for Machine { file, benchmark, need, .. } in machines {
-        let doubt = need.as_ref().and_then(|sizing| {
-            sizing.machines_at_lowest_rate.filter(|count| *count > sizing.machines)
-        });
-        let own = [
-            super::benchmark::unsized_for(benchmark),
-            Need::is_too_short(&benchmark.suite).then(|| format!("{TOO_SHORT}.")),
-            benchmark.cost.as_ref().map(|cost| format!("Its cost assumes {}.", cost.assumptions)),
-            (need.is_some() && benchmark.prices.price.is_none()).then(|| {
-                format!("It has no price, and so is in no choice; give --price {file}=AMOUNT.")
-            }),
-            doubt.map(|count| format!("At the rate of its slowest round, {count} are needed.")),
-            benchmark
-                .model
-                .smoke_test
-                .then(|| "Its model is a smoke test, too small to rely on.".to_owned()),
-        ];
-        let own: Vec<_> =
-            own.iter().flatten().chain(&benchmark.measured.warnings).map(String::as_str).collect();
-        notes.extend((!own.is_empty()).then(|| format!("{file}: {}", own.join(" "))));
+    for machine in machines {
+        let caveats = caveats(machine);
+        if !caveats.is_empty() {
+            notes.push(format!("{}: {}", machine.file, caveats.join(" ")));
+        }
     }
     notes
+}
+
+fn caveats(Machine { file, benchmark, need, .. }: &Machine) -> Vec<String> {
+    let mut caveats = Vec::from_iter(failure_note(benchmark));
+    if Need::is_too_short(&benchmark.suite) {
+        caveats.push(format!("{TOO_SHORT}."));
+    }
+    if let Some(cost) = &benchmark.cost {
+        caveats.push(format!("Its cost assumes {}.", cost.assumptions));
+    }
+    if need.is_some() && benchmark.prices.price.is_none() {
+        caveats
+            .push(format!("It has no price, and so is in no choice; give --price {file}=AMOUNT."));
+    }
+    if let Some(sizing) = need
+        && let Some(count) = sizing.machines_at_lowest_rate
+        && count > sizing.machines
+    {
+        caveats.push(format!("At the rate of its slowest round, {count} are needed."));
+    }
+    if benchmark.model.smoke_test {
+        caveats.push("Its model is a smoke test, too small to rely on.".to_owned());
+    }
+    caveats.extend_from_slice(&benchmark.measured.warnings);
+    caveats
 }

@@ -1,4 +1,8 @@
-//! Analyses in words, as pages.
+//! Puts the results of `analysis` into words, tables and charts.
+//!
+//! Most files here write one part of a `Page`, which `render` then lays out. `summary` reports one
+//! run, `study` several runs, `audit` the audits and `benchmark` one machine. `Printable` is what a
+//! command prints, and `Export` writes a `Study` to a file in one of the formats.
 
 mod answers;
 mod audit;

@@ -1,4 +1,4 @@
-//! The caveats that go with a set of scores.
+//! Writes the caveats that go with a set of scores.
 
 use crate::{
     analysis::Summary,
@@ -35,10 +35,10 @@ fn of_labels(scores: &Scores, is_random: bool, model_labelled: usize) -> Vec<Str
                  figures describe the labelled findings only."
             }
         };
-        let (some, all, shares) =
-            (counts.labelled, counts.findings, shares.collect::<Vec<_>>().join(", "));
+        let shares = shares.collect::<Vec<_>>().join(", ");
         notes.push(format!(
-            "Only {some} of {all} findings have a label (by verdict: {shares}). {caution}"
+            "Only {} of {} findings have a label (by verdict: {shares}). {caution}",
+            counts.labelled, counts.findings
         ));
     }
     let absent = Class::ALL.iter().filter(|class| !scores.confusion.contains_key(class));
@@ -50,12 +50,11 @@ fn of_labels(scores: &Scores, is_random: bool, model_labelled: usize) -> Vec<Str
             absent.join(" or ")
         ));
     }
-    match model_labelled {
-        0 => {}
-        count => notes.push(format!(
-            "{count} of the {} labelled findings are model-labelled.",
+    if model_labelled > 0 {
+        notes.push(format!(
+            "{model_labelled} of the {} labelled findings are model-labelled.",
             counts.labelled
-        )),
+        ));
     }
     if (1..counts.scored).contains(&counts.priorities_compared) {
         notes.push(format!(
@@ -67,7 +66,7 @@ fn of_labels(scores: &Scores, is_random: bool, model_labelled: usize) -> Vec<Str
 }
 
 impl Summary {
-    /// What a reader must know before trusting the figures.
+    /// Returns what a reader must know before trusting the figures.
     pub(super) fn notes(&self) -> Vec<String> {
         let counts = &self.scores.counts;
         let mut notes = of_labels(&self.scores, self.representative, self.model_labelled);
@@ -83,8 +82,12 @@ impl Summary {
             Confidences::Fractions => Some("Every confidence is 1 or less, so 1 is read as 100%."),
             Confidences::Percentages => None,
         };
-        notes.extend(of_confidence.map(String::from));
-        notes.extend(self.run.iter().flat_map(of_run));
+        if let Some(note) = of_confidence {
+            notes.push(note.to_owned());
+        }
+        if let Some(run) = &self.run {
+            notes.extend(of_run(run));
+        }
         if self.has_own_points {
             notes.push(
                 "The OTS figures use your own points, and cannot be set beside published ones."
@@ -99,12 +102,18 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
     let mut notes = Vec::from_iter(
         run.unread.iter().map(|cause| format!("The input was not read whole: {cause}.")),
     );
-    notes.extend((!notes.is_empty()).then(|| super::intake::ACCEPTING.to_owned()));
+    if !run.unread.is_empty() {
+        notes.push(super::intake::ACCEPTING.to_owned());
+    }
     notes.extend(run.input_warnings.iter().chain(&run.damaged).cloned());
-    notes.extend(run.learning.iter().flat_map(|learning| learning.notes()));
-    notes.extend(run.shard.map(|shard| {
-        format!("This is only the shard {shard}; `airgauge merge` joins it to the others.")
-    }));
+    if let Some(learning) = &run.learning {
+        notes.extend(learning.notes());
+    }
+    if let Some(shard) = run.shard {
+        notes.push(format!(
+            "This is only the shard {shard}; `airgauge merge` joins it to the others."
+        ));
+    }
     for (kind, count) in &run.errors {
         let cause = match kind {
             FailureKind::TooLong => "the finding is too long for the context",
@@ -123,9 +132,9 @@ pub fn of_run(run: &RunFacts) -> Vec<String> {
             counted(run.truncated, "answer")
         ));
     }
-    notes.extend(
-        run.identity.settings().into_iter().flat_map(|settings| of_settings(run, settings)),
-    );
+    if let Some(settings) = run.identity.settings() {
+        notes.extend(of_settings(run, settings));
+    }
     if run.labels_changed > 0 {
         notes
             .push(format!("{} changed since the run began.", counted(run.labels_changed, "label")));
@@ -145,7 +154,9 @@ fn of_settings(run: &RunFacts, settings: &Settings) -> Vec<String> {
             settings.max_answer_tokens
         ));
     }
-    if let Some(budget) = settings.thinking.filter(|_| run.thoughts_cut > 0) {
+    if let Some(budget) = settings.thinking
+        && run.thoughts_cut > 0
+    {
         let thoughts = counted(run.thoughts_cut, "thought");
         notes.push(format!("{thoughts} reached the budget of {budget} tokens and ended there."));
     }

@@ -1,4 +1,4 @@
-//! What a policy does to a run, in sum.
+//! Sums up in words what a policy does to a run, what limits it has, and what a spot check shows.
 
 use std::collections::BTreeMap;
 
@@ -29,7 +29,9 @@ impl Applied {
             self.threshold
         ));
         write_causes(page, &self.causes);
-        self.warnings.iter().for_each(|warning| page.bullet(&format!("Warning: {warning}")));
+        for warning in &self.warnings {
+            page.bullet(&format!("Warning: {warning}"));
+        }
     }
 }
 
@@ -49,8 +51,10 @@ pub(super) fn write_causes(page: &mut Page, counts: &BTreeMap<Why, usize>) {
         (Why::Labelled, "labelled TP or Inc, although the answer reaches the threshold"),
         (Why::SpotCheck, "drawn at random, so that your labels can check the policy"),
     ];
-    for (count, cause) in causes.iter().filter_map(|(why, cause)| Some((counts.get(why)?, cause))) {
-        page.bullet(&format!("{} kept open: {cause}.", counted(*count, "finding")));
+    for (why, cause) in causes {
+        if let Some(count) = counts.get(&why) {
+            page.bullet(&format!("{} kept open: {cause}.", counted(*count, "finding")));
+        }
     }
 }
 
@@ -60,26 +64,26 @@ impl Policy {
         let quoted = |names: &[String]| {
             listed(&Vec::from_iter(names.iter().map(|name| format!("{name:?}"))))
         };
-        let never = [
-            (!rules.is_empty()).then(|| format!("of the rules {}", quoted(rules))),
-            (!hosts.is_empty()).then(|| format!("on the hosts {}, or with no host", quoted(hosts))),
-            level.map(|level| {
-                format!(
-                    "of the level {} or above, or with no level",
-                    format!("{level:?}").to_lowercase()
-                )
-            }),
-        ];
-        let never =
-            never.into_iter().flatten().map(|which| format!("It never closes findings {which}."));
+        let never = |which: String| format!("It never closes findings {which}.");
+        let mut limits = Vec::new();
+        if !rules.is_empty() {
+            limits.push(never(format!("of the rules {}", quoted(rules))));
+        }
+        if !hosts.is_empty() {
+            limits.push(never(format!("on the hosts {}, or with no host", quoted(hosts))));
+        }
+        if let Some(level) = level {
+            let level = format!("{level:?}").to_lowercase();
+            limits.push(never(format!("of the level {level} or above, or with no level")));
+        }
+        if let Some(share) = self.ceiling.calibrated {
+            limits.push(format!("It closes {share:.0}% of the findings that it was made on."));
+        }
         let most = self.ceiling.percent();
-        let share = self
-            .ceiling
-            .calibrated
-            .map(|share| format!("It closes {share:.0}% of the findings that it was made on."));
-        let ceiling = (most < 100.0)
-            .then(|| format!("A run of which it would close over {most:.0}% goes to review."));
-        never.chain(share).chain(ceiling).collect()
+        if most < 100.0 {
+            limits.push(format!("A run of which it would close over {most:.0}% goes to review."));
+        }
+        limits
     }
 }
 
@@ -106,9 +110,9 @@ impl SpotCheck {
             if self.within_max_miss { "within" } else { "above" },
             draw.promise.max_miss
         ));
-        self.disproof
-            .iter()
-            .for_each(|cause| page.paragraph(&format!("The policy is withdrawn. {cause}.")));
+        if let Some(cause) = &self.disproof {
+            page.paragraph(&format!("The policy is withdrawn. {cause}."));
+        }
         page.paragraph("It is a share of what is closed, not of all threats. It holds if the policy, the seed and the size of the draw were fixed before any of it was labelled.");
         page.into_text()
     }

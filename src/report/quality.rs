@@ -1,3 +1,5 @@
+//! Writes the tables of one run's quality: its metrics, its failures and its confusion matrix.
+
 use super::estimate::{range, value};
 use crate::{
     render::{Page, row},
@@ -12,9 +14,12 @@ pub const TERMS: &str = "Critical misses are the threats that it dismissed, and 
 
 pub fn write(page: &mut Page, scores: &Scores) {
     if scores.against_baseline.is_none() {
-        return page.paragraph("No labelled finding has a valid answer, so there are no scores.");
+        page.paragraph("No labelled finding has a valid answer, so there are no scores.");
+        return;
     }
-    scores.injection.iter().for_each(|injection| page.paragraph(&flips_in_words(injection)));
+    if let Some(injection) = &scores.injection {
+        page.paragraph(&flips_in_words(injection));
+    }
     write_metrics(page, scores);
     write_unweighted(page, scores);
     write_failures(page, scores);
@@ -38,14 +43,14 @@ fn write_metrics(page: &mut Page, scores: &Scores) {
     let counts = &scores.counts;
     let repeats =
         if counts.repeats > 1 { format!(", {} repeats", counts.repeats) } else { String::new() };
-    let (findings, cases) =
-        (counted(counts.labelled, "labelled finding"), counted(counts.cases, "case"));
+    let findings = counted(counts.labelled, "labelled finding");
+    let cases = counted(counts.cases, "case");
     let weights = weights(scores);
     page.paragraph(&format!(
         "Quality over {findings} in {cases}{repeats}{weights} (percent; priority errors in points)"
     ));
     let mut rows = vec![row!["", "model", "95% interval"]];
-    // Five do not fit a terminal, and the first, `always-fp`, says the least.
+    // Five baselines do not fit a terminal, and the first, `always-fp`, says the least.
     let baselines =
         || scores.ranked_baselines().iter().skip(scores.ranked_baselines().len().saturating_sub(4));
     rows[0].extend(baselines().map(|(name, _)| name.to_string()));
@@ -62,7 +67,7 @@ fn write_metrics(page: &mut Page, scores: &Scores) {
     page.paragraph(TERMS);
 }
 
-/// What a caption must add of the figures that are ranked.
+/// Returns the words that a caption must add where the ranked figures are weighted.
 pub fn weights(scores: &Scores) -> &'static str {
     if scores.metric(Key::Ots).weighted.is_some() {
         ", each weighted by the findings that it stands for"
@@ -74,13 +79,14 @@ pub fn weights(scores: &Scores) -> &'static str {
 fn write_unweighted(page: &mut Page, scores: &Scores) {
     let mut rows = vec![row!["", "plain", "95% interval"]];
     for key in Key::ALL {
-        let plain = Some(scores.metric(key))
-            .filter(|metric| metric.weighted.is_some())
-            .map(|metric| metric.plain());
-        let plain = plain.filter(|plain| plain.value.or(plain.low).is_some());
-        rows.extend(
-            plain.map(|plain| row![key.name(), value(key, plain.value), range(key, plain)]),
-        );
+        let metric = scores.metric(key);
+        if metric.weighted.is_none() {
+            continue;
+        }
+        let plain = metric.plain();
+        if plain.value.is_some() || plain.low.is_some() {
+            rows.push(row![key.name(), value(key, plain.value), range(key, plain)]);
+        }
     }
     if rows.len() > 1 {
         page.paragraph("With each finding counted once, which is not what the analysts would get");
@@ -91,11 +97,11 @@ fn write_unweighted(page: &mut Page, scores: &Scores) {
 fn write_failures(page: &mut Page, scores: &Scores) {
     let mut rows = vec![row!["", "best case", "worst case", "sent to review"]];
     for key in Key::ALL {
-        rows.extend(scores.metric(key).with_failures.map(|range| {
+        if let Some(range) = scores.metric(key).with_failures {
             let [best, worst, reviewed] =
                 [range.best, range.worst, range.operational].map(Some).map(decimal);
-            row![key.name(), best, worst, reviewed]
-        }));
+            rows.push(row![key.name(), best, worst, reviewed]);
+        }
     }
     if rows.len() > 1 {
         page.paragraph("With the failed answers counted");
@@ -107,8 +113,11 @@ fn write_confusion(page: &mut Page, scores: &Scores) {
     let mut rows = vec![row!["", "said TP", "said Inc", "said FP", "effective cases"]];
     for (label, verdicts) in &scores.confusion {
         let [tp, inc, fp] = Class::ALL.map(|verdict| verdicts[&verdict]);
-        let rate = [Key::CriticalMissRate, Key::AnomalySuppressionRate, Key::FalseReviewLoad]
-            [*label as usize];
+        let rate = match label {
+            Class::Tp => Key::CriticalMissRate,
+            Class::Inc => Key::AnomalySuppressionRate,
+            Class::Fp => Key::FalseReviewLoad,
+        };
         let cases = decimal(scores.metric(rate).effective_cases);
         rows.push(row![format!("labelled {label}"), tp, inc, fp, cases.trim_end_matches(".0")]);
     }

@@ -1,3 +1,5 @@
+//! Writes the review queue, which a run with no labels gets instead of scores.
+
 use crate::{
     analysis::Queued,
     render::{Page, WIDTH, row},

@@ -1,3 +1,5 @@
+//! Writes how steady a run's verdicts are over its repeats.
+
 use super::estimate::{signed, with_interval};
 use crate::{
     record::Identity,

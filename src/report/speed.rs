@@ -1,3 +1,5 @@
+//! Writes a run's speed, memory, energy and cost on one kind of hardware.
+
 use crate::{
     record::{Cost, Energy, Speed, Spread, Tokens},
     render::{Page, row},
@@ -8,9 +10,12 @@ pub fn write(page: &mut Page, speed: &Speed) {
     if speed.findings_per_hour.is_none() && speed.active_s == 0.0 {
         let Tokens { prompt, sampled, thinking, .. } = speed.tokens;
         page.caption(&format!("Untimed, on {}", speed.hardware));
-        let tokens = row!["Tokens", format!("{prompt} in, {} out", sampled + thinking)];
-        return page
-            .facts(&Vec::from_iter([tokens].into_iter().chain(speed.cost.iter().map(cost_row))));
+        let mut rows = vec![row!["Tokens", format!("{prompt} in, {} out", sampled + thinking)]];
+        if let Some(cost) = &speed.cost {
+            rows.push(cost_row(cost));
+        }
+        page.facts(&rows);
+        return;
     }
     let unmeasured = || "not measured".to_owned();
     let spread = |spread: Option<Spread>| {
@@ -33,10 +38,10 @@ pub fn write(page: &mut Page, speed: &Speed) {
             tokens.sampled, tokens.forced
         )
     });
-    let on_gpu =
-        speed.gpu_memory_bytes.map(|count| format!(", and {} of buffers on the GPU", bytes(count)));
-    let memory =
-        speed.peak_memory_bytes.map_or_else(unmeasured, bytes) + &on_gpu.unwrap_or_default();
+    let mut memory = speed.peak_memory_bytes.map_or_else(unmeasured, bytes);
+    if let Some(count) = speed.gpu_memory_bytes {
+        memory += &format!(", and {} of buffers on the GPU", bytes(count));
+    }
 
     page.paragraph(&format!("Speed on {}", speed.hardware));
     let nothing_decoded =
@@ -60,7 +65,7 @@ pub fn write(page: &mut Page, speed: &Speed) {
         row!["Queue time", spread(speed.queue_s)],
         row!["Peak memory", memory],
     ]);
-    // Learned words have no tokens, and keep nobody waiting.
+    // A classifier of words has no tokens and keeps nobody waiting, so only throughput and memory stay.
     if tokens.prompt == 0 {
         rows.drain(1..rows.len() - 1);
     }
@@ -81,7 +86,11 @@ pub fn energy_and_cost(energy: Option<&Energy>, cost: Option<&Cost>) -> Vec<Vec<
             )
         },
     );
-    [row!["Energy", energy_text]].into_iter().chain(cost.map(cost_row)).collect()
+    let mut rows = vec![row!["Energy", energy_text]];
+    if let Some(cost) = cost {
+        rows.push(cost_row(cost));
+    }
+    rows
 }
 
 fn cost_row(Cost { per_1000_findings, covers, assumptions, .. }: &Cost) -> Vec<String> {

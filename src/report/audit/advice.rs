@@ -1,4 +1,4 @@
-//! The answers with which audits open.
+//! Writes the answers with which a report of audits opens.
 
 use crate::{
     analysis::{
@@ -22,12 +22,16 @@ impl AuditSummary {
             " It is INCOMPLETE: the notes say what was not audited."
         };
         let mut models = self.scored().filter(|(config, _)| config.track != Track::Sast);
-        let (Some(known), Some((best, scores))) =
-            (&self.reference, models.next().or(self.scored().next()))
-        else {
-            return page.paragraph(&format!("The audit of {} has no reference of known flaws, so its reports are ranked by how often they recur.{state}", self.suite));
+        let best = models.next().or(self.scored().next());
+        let (Some(known), Some((best, scores))) = (&self.reference, best) else {
+            page.paragraph(&format!(
+                "The audit of {} has no reference of known flaws, so its reports are ranked by how often they recur.{state}",
+                self.suite
+            ));
+            return;
         };
-        let (found, by_type) = (&scores.figures.by_location, &scores.figures.by_type);
+        let found = &scores.figures.by_location;
+        let by_type = &scores.figures.by_type;
         let (question, name) = match models.next() {
             Some(_) => ("Which is best?", format!("the best model, {},", best.name)),
             None => ("How good is it?", best.name.clone()),
@@ -49,11 +53,17 @@ impl AuditSummary {
             decimal(Some(found.headline.f1)),
             decimal(Some(by_type.headline.f1))
         ));
-        self.difference(best, scores).iter().for_each(|answer| page.answer(IS_IT_REAL, answer));
-        let trust = match known.flaws.saturating_sub(found.matched_unique) {
-            _ if best.run.as_ref().is_some_and(|run| run.facts.model.is_smoke_test()) => "No. This model is a smoke test, too small to rely on.".to_owned(),
-            0 => "It found every known flaw here, but other code can hold flaws of kinds that it misses.".to_owned(),
-            missed => format!("No. It missed {}.", counted(missed, "known flaw")),
+        if let Some(answer) = self.difference(best, scores) {
+            page.answer(IS_IT_REAL, &answer);
+        }
+        let missed = known.flaws.saturating_sub(found.matched_unique);
+        let trust = if best.run.as_ref().is_some_and(|run| run.facts.model.is_smoke_test()) {
+            "No. This model is a smoke test, too small to rely on.".to_owned()
+        } else if missed == 0 {
+            "It found every known flaw here, but other code can hold flaws of kinds that it misses."
+                .to_owned()
+        } else {
+            format!("No. It missed {}.", counted(missed, "known flaw"))
         };
         page.answer("Does a clean audit mean clean code?", &trust);
         page.paragraph(THE_SCORE);
@@ -61,10 +71,12 @@ impl AuditSummary {
 
     fn difference(&self, best: &Config, scores: &Scores) -> Option<String> {
         if self.scored().any(|(config, _)| config.effort.failed > 0) {
+            if self.configs.len() <= 1 {
+                return None;
+            }
             return Some(
                 "That is not known while some audits have failed or are missing.".to_owned(),
-            )
-            .filter(|_| self.configs.len() > 1);
+            );
         }
         let others =
             || self.scored().map(|(config, _)| config).filter(|config| config.rank != best.rank);
@@ -77,25 +89,24 @@ impl AuditSummary {
             ("It is clearly behind", ahead),
             ("These projects cannot tell it from", tied),
         ];
-        let claims =
-            claims.into_iter().filter(|(_, others)| !others.is_empty()).map(|(claim, others)| {
-                format!(
-                    "{claim} {}.",
-                    listed(&Vec::from_iter(others.iter().map(|other| &other.name)))
-                )
-            });
-        let scanner = self
-            .scored()
-            .find(|(config, _)| config.track == Track::Sast)
-            .zip(scores.with_sast.as_ref());
-        let scanner = scanner.map(|((scanner, alone), with)| {
-            format!(
+        let mut sentences = Vec::new();
+        for (claim, others) in claims {
+            if !others.is_empty() {
+                let names = Vec::from_iter(others.iter().map(|other| &other.name));
+                sentences.push(format!("{claim} {}.", listed(&names)));
+            }
+        }
+        let scanner = self.scored().find(|(config, _)| config.track == Track::Sast);
+        if let Some((scanner, alone)) = scanner
+            && let Some(with_sast) = &scores.with_sast
+        {
+            sentences.push(format!(
                 "By location, {} alone has an F1 of {}, and the two together {}.",
                 scanner.name,
                 decimal(Some(alone.figures.by_location.headline.f1)),
-                decimal(Some(with.union.by_location.f1))
-            )
-        });
-        claims.chain(scanner).reduce(|all, next| format!("{all} {next}"))
+                decimal(Some(with_sast.union.by_location.f1))
+            ));
+        }
+        (!sentences.is_empty()).then(|| sentences.join(" "))
     }
 }

@@ -1,4 +1,7 @@
-//! Audits in words.
+//! Puts an `AuditSummary` into words.
+//!
+//! `advice` opens with the answers that a reader came for. `tables` and `charts` give the figures
+//! of each `Config`, `reports` lists what it reported, and `notes` adds the caveats.
 
 mod advice;
 mod charts;

@@ -1,4 +1,4 @@
-//! The caveats that go with audits.
+//! Writes the caveats that go with audits.
 
 use std::collections::BTreeSet;
 
@@ -20,7 +20,7 @@ impl AuditSummary {
         if let [first, _, ..] = &scanner_names[..] {
             notes.push(format!("Each union with SAST is with {first}."));
         }
-        notes.extend(self.configs.iter().flat_map(Config::notes));
+        notes.extend(self.configs.iter().filter_map(Config::note));
         notes
     }
 }
@@ -28,20 +28,21 @@ impl AuditSummary {
 fn of_reference(Basis { reference, judgements, added_flaws, tasks, .. }: &Basis) -> Vec<String> {
     let Some(reference) = reference else { return Vec::new() };
     let count = |class| judgements.values().filter(|judged| **judged == class).count();
-    let mut notes = Vec::from_iter((!judgements.is_empty()).then(|| {
-        format!(
+    let mut notes = Vec::new();
+    if !judgements.is_empty() {
+        notes.push(format!(
             "Reports were judged: {} real, which add {} to the reference; {} out of scope, \
-         which are not scored; and {} false.",
+             which are not scored; and {} false.",
             count(Class::Tp),
             counted(*added_flaws, "flaw"),
             count(Class::Inc),
             count(Class::Fp)
-        )
-    }));
+        ));
+    }
     let mut note_any = |start: &str, items: BTreeSet<&str>| {
-        notes.extend(
-            (!items.is_empty()).then(|| format!("{start}: {}.", Vec::from_iter(items).join(", "))),
-        );
+        if !items.is_empty() {
+            notes.push(format!("{start}: {}.", Vec::from_iter(items).join(", ")));
+        }
     };
     let listed = BTreeSet::from_iter(&reference.tasks);
     let unlisted = tasks.iter().filter(|task| !listed.contains(task));
@@ -58,46 +59,51 @@ fn of_reference(Basis { reference, judgements, added_flaws, tasks, .. }: &Basis)
 }
 
 impl Config {
-    fn notes(&self) -> Vec<String> {
-        let failed = (self.effort.failed > 0).then(|| {
-            format!(
+    /// Returns all the caveats of this configuration as one note, if it has any.
+    fn note(&self) -> Option<String> {
+        let mut notes = Vec::new();
+        if self.effort.failed > 0 {
+            notes.push(format!(
                 "{} failed or missing. Each has an F1 of 0, and is in no precision or recall.",
                 counted(self.effort.failed, "audit")
-            )
-        });
+            ));
+        }
         let unplaced = self.reports.iter().filter(|each| each.report.place.line.is_none()).count();
-        let unplaced = (unplaced > 0).then(|| {
-            format!(
+        if unplaced > 0 {
+            notes.push(format!(
                 "{} with no line as a JSON number cannot match by location.",
                 counted(unplaced, "report")
-            )
-        });
-        let invented = (self.invented > 0).then(|| {
-            format!("{} named a file or line that the model was not shown. Each counts as a wrong report, and is not exported to SARIF.", counted(self.invented, "report"))
-        });
-        let of_run = self.run.iter().flat_map(AuditRunFacts::notes);
-        let notes: Vec<_> =
-            failed.into_iter().chain(unplaced).chain(invented).chain(of_run).collect();
-        Vec::from_iter((!notes.is_empty()).then(|| format!("{}: {}", self.name, notes.join(" "))))
+            ));
+        }
+        if self.invented > 0 {
+            notes.push(format!(
+                "{} named a file or line that the model was not shown. Each counts as a wrong report, and is not exported to SARIF.",
+                counted(self.invented, "report")
+            ));
+        }
+        if let Some(run) = &self.run {
+            notes.extend(run.notes());
+        }
+        (!notes.is_empty()).then(|| format!("{}: {}", self.name, notes.join(" ")))
     }
 }
 
 impl AuditRunFacts {
     fn notes(&self) -> Vec<String> {
-        let cut = self.cut_off.iter().map(|(cause, count)| {
+        let mut notes = Vec::new();
+        if self.facts.model.is_smoke_test() {
+            notes.push("The model is a smoke test, too small to rely on.".to_owned());
+        }
+        for (cause, count) in &self.cut_off {
             let cause = match cause {
                 CutOff::AnswerTokens => "at --max-answer-tokens",
                 CutOff::Turns => "at --max-turns",
                 CutOff::Context => "when the context was full",
                 CutOff::Loop => "because the model repeated itself",
             };
-            format!("{} cut off {cause}. What had been reported counts.", counted(*count, "answer"))
-        });
-        let smoke = self
-            .facts
-            .model
-            .is_smoke_test()
-            .then(|| "The model is a smoke test, too small to rely on.".to_owned());
+            let answers = counted(*count, "answer");
+            notes.push(format!("{answers} cut off {cause}. What had been reported counts."));
+        }
         let unfinished = self
             .unfinished_parts
             .iter()
@@ -109,10 +115,12 @@ impl AuditRunFacts {
             ("Not audited", gaps.collect()),
             ("The agent never opened", unopened.collect()),
         ];
-        let lists = lists
-            .into_iter()
-            .filter(|(_, list)| !list.is_empty())
-            .map(|(start, list)| format!("{start}: {}.", some_of(&list)));
-        smoke.into_iter().chain(cut).chain(lists).chain(notes::of_run(&self.facts)).collect()
+        for (start, list) in lists {
+            if !list.is_empty() {
+                notes.push(format!("{start}: {}.", some_of(&list)));
+            }
+        }
+        notes.extend(notes::of_run(&self.facts));
+        notes
     }
 }

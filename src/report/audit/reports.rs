@@ -1,9 +1,9 @@
-//! An audit's reports one by one, and what became of its baseline's.
+//! Lists an audit's reports, and says what became of the baseline's reports.
 
 use crate::{
     analysis::{
         audit::{AuditSummary, Config},
-        audit_baseline::{Count, Gone},
+        audit_baseline::{AbsentReport, Count},
     },
     project::Report,
     render::{Page, kept, row},
@@ -16,7 +16,7 @@ fn named(report: &Report) -> String {
 }
 
 impl AuditSummary {
-    /// What a pipeline asks: what is new, and whether the gates hold.
+    /// Answers what a pipeline asks: which reports are new, and whether the gates hold.
     pub(super) fn write_news(&self, page: &mut Page) {
         for config in &self.configs {
             let Some(since) = &config.since else { continue };
@@ -28,21 +28,14 @@ impl AuditSummary {
                 since.known,
                 since.fixed.len()
             ));
-            let list = |gone: &[Gone], keep: fn(&Gone) -> bool| {
+            let list = |absent: &[AbsentReport], keep: fn(&AbsentReport) -> bool| {
                 Vec::from_iter(
-                    gone.iter().filter(|each| keep(each)).map(|each| named(&each.report)),
+                    absent.iter().filter(|each| keep(each)).map(|each| named(&each.report)),
                 )
             };
+            let new = config.reports.iter().filter(|each| each.known == Some(false));
             let lists = [
-                (
-                    "New",
-                    config
-                        .reports
-                        .iter()
-                        .filter(|each| each.known == Some(false))
-                        .map(|each| named(&each.report))
-                        .collect(),
-                ),
+                ("New", new.map(|each| named(&each.report)).collect()),
                 ("Fixed", list(&since.fixed, |each| !each.line_is_unchanged)),
                 (
                     "No longer reported, but its line is unchanged, so check that it is fixed",
@@ -84,8 +77,10 @@ impl AuditSummary {
             if !reports.is_empty() {
                 page.table("><", &self.rows_of(config, reports, with_evidence));
             }
-            for each in reports.iter().filter(|each| with_evidence && !each.code.is_empty()) {
-                page.code(&format!("The code of {}", named(&each.report)), &each.code);
+            if with_evidence {
+                for each in reports.iter().filter(|each| !each.code.is_empty()) {
+                    page.code(&format!("The code of {}", named(&each.report)), &each.code);
+                }
             }
             if config.reports.len() > most {
                 page.bullet(&format!(
@@ -96,7 +91,7 @@ impl AuditSummary {
         }
     }
 
-    /// Without the columns that would say nothing.
+    /// Returns the table of a configuration's reports, without the columns that would say nothing.
     fn rows_of(
         &self,
         config: &Config,
@@ -106,13 +101,13 @@ impl AuditSummary {
         let has_standing = self.reference.is_some()
             || reports.iter().any(|each| each.judged.is_some() || each.report.invented);
         let columns = [
-            true,
-            self.projects > 1,
-            true,
-            true,
-            config.since.is_some(),
-            has_standing,
-            with_evidence,
+            ("Audits", true),
+            ("Project", self.projects > 1),
+            ("Type", true),
+            ("Place", true),
+            ("Baseline", config.since.is_some()),
+            ("Standing", has_standing),
+            ("Description", with_evidence),
         ];
         let row = |each: &Recurring| {
             row![
@@ -129,9 +124,9 @@ impl AuditSummary {
                 each.report.description
             ]
         };
-        let header =
-            row!["Audits", "Project", "Type", "Place", "Baseline", "Standing", "Description"];
-        let shown = |cells: Vec<String>| kept(cells, &columns).collect();
+        let header = columns.map(|(name, _)| name.to_owned()).to_vec();
+        let is_shown = columns.map(|(_, is_shown)| is_shown);
+        let shown = |cells: Vec<String>| kept(cells, &is_shown).collect();
         [header].into_iter().chain(reports.iter().map(row)).map(shown).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! Audits in words and tables.
+//! Writes the tables of audits: their scores, their effort, and breakdowns by type and project.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use super::charts;
 use crate::{
     analysis::{
         audit::{AuditSummary, Config},
-        audit_series::Track,
+        audit_series::{AuditSpeed, Track},
     },
     render::{Page, row},
     report::estimate::with_interval,
@@ -14,8 +14,39 @@ use crate::{
     text::{bytes, decimal, figure_if_any, ranges, rounded},
 };
 
-/// More configurations than this are more tables, which then fit a terminal and a page.
+/// A breakdown of more configurations than this is split, so that each table fits a terminal and a page.
 const COLUMNS: usize = 5;
+
+/// One figure of each configuration, split by type of flaw or by project.
+struct Breakdown {
+    title: &'static str,
+    is_percent: bool,
+    values: fn(&Figures) -> BTreeMap<&String, f64>,
+}
+
+const BREAKDOWNS: [Breakdown; 3] = [
+    Breakdown {
+        title: "Recall by type of flaw",
+        is_percent: true,
+        values: |figures| {
+            figures.recall_by_type.iter().map(|(kind, recall)| (kind, *recall)).collect()
+        },
+    },
+    Breakdown {
+        title: "F1 by project",
+        is_percent: true,
+        values: |figures| {
+            figures.by_task.iter().map(|(task, headline)| (task, headline.f1)).collect()
+        },
+    },
+    Breakdown {
+        title: "Unmatched reports in an audit, by type of flaw",
+        is_percent: false,
+        values: |figures| {
+            figures.unmatched_by_type.iter().map(|(kind, count)| (kind, *count)).collect()
+        },
+    },
+];
 
 impl AuditSummary {
     pub(super) fn scored(&self) -> impl Iterator<Item = (&Config, &Scores)> + Clone {
@@ -31,12 +62,12 @@ impl AuditSummary {
     }
 
     pub fn write_advice(&self, page: &mut Page) {
-        if self
+        let no_model_audited = self
             .configs
             .iter()
-            .all(|config| config.effort.audits == 0 || config.track == Track::Sast)
-            && self.runs.iter().any(|run| !run.facts.bases.is_empty())
-        {
+            .all(|config| config.effort.audits == 0 || config.track == Track::Sast);
+        let is_of_change = self.runs.iter().any(|run| !run.facts.bases.is_empty());
+        if no_model_audited && is_of_change {
             page.paragraph(&format!(
                 "The change to {} touches no code that is audited.",
                 self.suite
@@ -60,24 +91,21 @@ impl AuditSummary {
         page.list("Notes", &self.notes());
     }
 
-    /// Two rows for each configuration.
+    /// Returns a table with two rows for each scored configuration: one by type and one by location.
+    /// The last argument of `cells` is true for the row by location.
     fn rows(
         &self,
         header: Vec<String>,
         cells: impl Fn(&Config, &Figures, bool) -> Vec<String>,
     ) -> Vec<Vec<String>> {
-        let rows = self.scored().flat_map(|(config, scores)| {
-            [
-                [
-                    row![config.rank, config.name, "type"],
-                    cells(config, &scores.figures.by_type, false),
-                ]
-                .concat(),
-                [row!["", "", "location"], cells(config, &scores.figures.by_location, true)]
-                    .concat(),
-            ]
-        });
-        std::iter::once([row!["#", "", "By"], header].concat()).chain(rows).collect()
+        let mut rows = vec![[row!["#", "", "By"], header].concat()];
+        for (config, scores) in self.scored() {
+            let by_type = cells(config, &scores.figures.by_type, false);
+            let by_location = cells(config, &scores.figures.by_location, true);
+            rows.push([row![config.rank, config.name, "type"], by_type].concat());
+            rows.push([row!["", "", "location"], by_location].concat());
+        }
+        rows
     }
 
     fn write_scores(&self, page: &mut Page) {
@@ -89,7 +117,7 @@ impl AuditSummary {
                     .f1_interval
                     .as_ref()
                     .map(|both| if by_location { both.by_location } else { both.by_type });
-                let deviation = Some(f1_stdev).filter(|_| config.effort.repetitions > 1);
+                let deviation = (config.effort.repetitions > 1).then_some(f1_stdev);
                 row![
                     f1.map(with_interval).unwrap_or_default(),
                     decimal(deviation),
@@ -155,29 +183,10 @@ impl AuditSummary {
                 "A decoy is safe code that looks like a flaw. The fewer it reports, the better.",
             );
         }
-        for (config, pace) in self.configs.iter().flat_map(|config| {
-            config.run.iter().flat_map(|run| &run.speed).map(move |pace| (config, pace))
-        }) {
-            let [prefill, decode] =
-                [pace.rates.prefill_tokens_per_s, pace.rates.decode_tokens_per_s]
-                    .map(figure_if_any);
-            let memory =
-                pace.peak_memory_bytes.map(|peak| format!("; {} at the peak", bytes(peak)));
-            let energy = pace
-                .joules
-                .zip(pace.energy_covers.as_ref())
-                .map(|(joules, covers)| format!("; {joules:.0} J at the {covers}"));
-            let cost =
-                pace.cost_covers.as_ref().map(|covers| format!("; the cost covers {covers}"));
-            page.bullet(&format!(
-                "{} on {}: {} tokens prefilled at {prefill} a second and {} reused; decoding at \
-                 {decode}{}.",
-                config.rank,
-                pace.hardware,
-                pace.tokens.prefilled,
-                pace.tokens.reused,
-                [memory, energy, cost].into_iter().flatten().collect::<String>()
-            ));
+        for config in &self.configs {
+            for speed in config.run.iter().flat_map(|run| &run.speed) {
+                page.bullet(&speed_in_words(config.rank, speed));
+            }
         }
     }
 
@@ -234,64 +243,82 @@ impl AuditSummary {
     }
 
     fn write_breakdowns(&self, page: &mut Page) {
-        type Breakdown = fn(&Figures) -> BTreeMap<&String, f64>;
-        let kinds: [(&str, bool, Breakdown); 3] = [
-            ("Recall by type of flaw", true, |figures| {
-                figures.recall_by_type.iter().map(|(kind, recall)| (kind, *recall)).collect()
-            }),
-            ("F1 by project", true, |figures| {
-                figures.by_task.iter().map(|(task, headline)| (task, headline.f1)).collect()
-            }),
-            ("Unmatched reports in an audit, by type of flaw", false, |figures| {
-                figures.unmatched_by_type.iter().map(|(kind, count)| (kind, *count)).collect()
-            }),
-        ];
         let scored: Vec<_> = self.scored().collect();
-        for ((title, is_percent, of), some) in
-            kinds.into_iter().flat_map(|kind| scored.chunks(COLUMNS).map(move |some| (kind, some)))
-        {
-            let columns: Vec<_> = some
-                .iter()
-                .map(|(_, scores)| [&scores.figures.by_type, &scores.figures.by_location].map(of))
-                .collect();
-            let names: BTreeSet<&String> =
-                columns.iter().flatten().flat_map(|column| column.keys().copied()).collect();
-            let number = |value: Option<&f64>| match value {
-                _ if !is_percent => rounded(value.copied().or(Some(0.0)), 2),
-                value => rounded(value.copied(), 0),
-            };
-            let mut rows = vec![
-                std::iter::once(String::new())
-                    .chain(
-                        some.iter().map(|(config, _)| format!("{}. {}", config.rank, config.name)),
-                    )
-                    .collect::<Vec<_>>(),
-            ];
-            rows.extend(names.iter().map(|name| {
-                std::iter::once((*name).clone())
-                    .chain(columns.iter().map(|both| {
-                        both.each_ref().map(|column| number(column.get(name))).join(" / ")
-                    }))
-                    .collect()
-            }));
-            let most = if is_percent {
-                100.0
-            } else {
-                columns
-                    .iter()
-                    .flat_map(|[_, column]| column.values().copied())
-                    .fold(f64::MIN_POSITIVE, f64::max)
-            };
-            let heat = names.iter().map(|name| {
-                columns
-                    .iter()
-                    .map(|[_, column]| column.get(name).map_or(0.0, |value| value / most))
-                    .collect()
-            });
-            if !names.is_empty() {
-                page.caption(&format!("{title} (by type / by location)"));
-                page.heatmap(&rows, heat.collect());
+        for breakdown in &BREAKDOWNS {
+            for configs in scored.chunks(COLUMNS) {
+                breakdown.write(page, configs);
             }
         }
     }
+}
+
+impl Breakdown {
+    fn write(&self, page: &mut Page, configs: &[(&Config, &Scores)]) {
+        let columns: Vec<_> = configs
+            .iter()
+            .map(|(_, scores)| {
+                [&scores.figures.by_type, &scores.figures.by_location].map(self.values)
+            })
+            .collect();
+        let names: BTreeSet<&String> =
+            columns.iter().flatten().flat_map(|column| column.keys().copied()).collect();
+        if names.is_empty() {
+            return;
+        }
+        let number = |value: Option<&f64>| {
+            if self.is_percent {
+                rounded(value.copied(), 0)
+            } else {
+                rounded(value.copied().or(Some(0.0)), 2)
+            }
+        };
+        let darkest = if self.is_percent {
+            100.0
+        } else {
+            columns
+                .iter()
+                .flat_map(|[_, by_location]| by_location.values().copied())
+                .fold(f64::MIN_POSITIVE, f64::max)
+        };
+        let mut header = row![""];
+        header
+            .extend(configs.iter().map(|(config, _)| format!("{}. {}", config.rank, config.name)));
+        let mut rows = vec![header];
+        let mut heat = Vec::new();
+        for name in names {
+            let mut row = row![name];
+            let mut shades = Vec::new();
+            for [by_type, by_location] in &columns {
+                row.push(format!(
+                    "{} / {}",
+                    number(by_type.get(name)),
+                    number(by_location.get(name))
+                ));
+                shades.push(by_location.get(name).map_or(0.0, |value| value / darkest));
+            }
+            rows.push(row);
+            heat.push(shades);
+        }
+        page.caption(&format!("{} (by type / by location)", self.title));
+        page.heatmap(&rows, heat);
+    }
+}
+
+fn speed_in_words(rank: usize, speed: &AuditSpeed) -> String {
+    let prefill = figure_if_any(speed.rates.prefill_tokens_per_s);
+    let decode = figure_if_any(speed.rates.decode_tokens_per_s);
+    let mut text = format!(
+        "{rank} on {}: {} tokens prefilled at {prefill} a second and {} reused; decoding at {decode}",
+        speed.hardware, speed.tokens.prefilled, speed.tokens.reused
+    );
+    if let Some(peak) = speed.peak_memory_bytes {
+        text += &format!("; {} at the peak", bytes(peak));
+    }
+    if let (Some(joules), Some(covers)) = (speed.joules, &speed.energy_covers) {
+        text += &format!("; {joules:.0} J at the {covers}");
+    }
+    if let Some(covers) = &speed.cost_covers {
+        text += &format!("; the cost covers {covers}");
+    }
+    text + "."
 }

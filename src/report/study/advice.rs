@@ -1,4 +1,6 @@
-//! The three answers with which a comparison opens.
+//! Writes the three answers with which a comparison opens.
+
+use std::collections::BTreeSet;
 
 use crate::{
     analysis::{Board, Entry, Leader},
@@ -14,7 +16,7 @@ use crate::{
 pub enum Closing<'a> {
     NotSought,
     InForce,
-    /// Of the runs that can be calibrated, the one that closes the most first.
+    /// These runs could be calibrated. The run that closes the most findings comes first.
     Sought(&'a [(&'a Entry, Calibrated)]),
 }
 
@@ -25,9 +27,10 @@ pub fn write(page: &mut Page, board: &Board, closing: &Closing) {
             "On {}, no run is recommended. No finding has a label, so nothing is known of the quality.",
             board.title
         );
-        return page.answer(WHICH, &text);
+        page.answer(WHICH, &text);
+        return;
     }
-    // The strictest profile's leader, unless only another's is shown to be of any use.
+    // The strictest profile's leader is chosen, unless only another leader is shown to beat the baselines.
     let overall = board.leaders.iter().filter(|leader| leader.tier.is_none());
     let leaders = overall.filter_map(|leader| Some((leader, board.at(leader.rank?))));
     let choice = leaders.min_by_key(|(_, entry)| !entry.summary.beats_baseline());
@@ -40,28 +43,30 @@ pub fn write(page: &mut Page, board: &Board, closing: &Closing) {
     let difference = [lead(board, entry), entry.summary.against_baseline(&entry.name)];
     page.answer(IS_IT_REAL, &Vec::from_iter(difference.into_iter().flatten()).join(" "));
     page.answer(CAN_IT_CLOSE, &trust(entry, closing));
-    cautions(board).iter().for_each(|caution| page.paragraph(caution));
+    for caution in cautions(board) {
+        page.paragraph(&caution);
+    }
 }
 
 fn chosen(board: &Board, leader: &Leader, entry: &Entry) -> String {
-    let doubt = match () {
-        _ if !entry.summary.beats_baseline() => {
-            " Do not rely on it yet: it is not shown to do better than a rule with no model."
-        }
-        _ if leader.standing == Met::OnEstimate => {
-            " The findings are too few to be sure that it would meet them again."
-        }
-        _ => "",
+    let doubt = if !entry.summary.beats_baseline() {
+        " Do not rely on it yet: it is not shown to do better than a rule with no model."
+    } else if leader.standing == Met::OnEstimate {
+        " The findings are too few to be sure that it would meet them again."
+    } else {
+        ""
     };
     let equals =
         Vec::from_iter(leader.not_apart_from.iter().map(|rank| board.at(*rank).name.clone()));
-    let (name, profile) = (&entry.name, &leader.profile);
-    let choice = match equals.is_empty() {
-        true => format!("the best choice is {name}. It"),
-        false => format!(
+    let name = &entry.name;
+    let profile = &leader.profile;
+    let choice = if equals.is_empty() {
+        format!("the best choice is {name}. It")
+    } else {
+        format!(
             "it is too close to call between {}, so let speed and cost decide. The first of them, {name},",
             some_of(&[vec![name.clone()], equals].concat())
-        ),
+        )
     };
     format!(
         "On {}, {choice} meets the requirements called \"{profile}\", which limit dismissed threats and needless reviews.{doubt}",
@@ -70,15 +75,14 @@ fn chosen(board: &Board, leader: &Leader, entry: &Entry) -> String {
 }
 
 fn none_chosen(board: &Board, first: &Entry) -> String {
-    let obstacle = match () {
-        _ if !first.summary.representative => {
-            "Only some findings have a label, and those are not known to be a random draw, so missed threats may hide among the rest."
-        }
-        _ if !first.summary.complete => "Only a complete run can qualify, and none is.",
-        _ if !first.can_lead() => {
-            "Every complete run is of a smoke test, which is too small to rely on."
-        }
-        _ => "None keeps both dismissed threats and needless reviews low enough.",
+    let obstacle = if !first.summary.representative {
+        "Only some findings have a label, and those are not known to be a random draw, so missed threats may hide among the rest."
+    } else if !first.summary.complete {
+        "Only a complete run can qualify, and none is."
+    } else if !first.can_lead() {
+        "Every complete run is of a smoke test, which is too small to rely on."
+    } else {
+        "None keeps both dismissed threats and needless reviews low enough."
     };
     let first = match board.runs.len() {
         1 => format!("The one run is {}.", first.name),
@@ -91,22 +95,21 @@ fn none_chosen(board: &Board, first: &Entry) -> String {
     format!("On {}, no run is recommended. {obstacle} {first}", board.title)
 }
 
-/// Over the best of the other complete runs.
+/// Says whether a run's lead over the best of the other complete runs is more than chance.
 fn lead(board: &Board, entry: &Entry) -> Option<String> {
+    if !entry.summary.complete {
+        return None;
+    }
     let mut rivals =
         board.runs.iter().filter(|other| other.rank != entry.rank && other.summary.complete);
-    let rival = rivals
-        .clone()
-        .find(|other| other.can_lead())
-        .or_else(|| rivals.next())
-        .filter(|_| entry.summary.complete)?;
-    let (name, other, key) = (&entry.name, &rival.name, Key::BalancedOts);
-    let difference = entry
-        .summary
-        .scored
-        .as_ref()
-        .zip(rival.summary.scored.as_ref())
-        .map(|(ours, theirs)| ours.difference(theirs, key));
+    let rival = rivals.clone().find(|other| other.can_lead()).or_else(|| rivals.next())?;
+    let name = &entry.name;
+    let other = &rival.name;
+    let key = Key::BalancedOts;
+    let difference = match (&entry.summary.scored, &rival.summary.scored) {
+        (Some(ours), Some(theirs)) => Some(ours.difference(theirs, key)),
+        _ => None,
+    };
     let points = entry.value(key)? - rival.value(key)?;
     let by = by_points(
         difference
@@ -140,23 +143,18 @@ fn lead(board: &Board, entry: &Entry) -> Option<String> {
 }
 
 fn trust(entry: &Entry, closing: &Closing) -> String {
-    let is_usable = |(run, _): &&(&Entry, Calibrated)| run.summary.bar_to_closing().is_none();
-    let (run, calibrated) = match closing {
+    let calibrations = match closing {
         Closing::InForce => {
             return "The policy in force, above, says which findings close.".to_owned();
         }
         Closing::NotSought => return entry.summary.trust(),
-        Closing::Sought(all) => {
-            let usable = || all.iter().filter(is_usable);
-            let own = usable().find(|(run, _)| run.rank == entry.rank);
-            let mut all = own.into_iter().chain(usable());
-            let Some(found) = all.find(|(_, own)| own.calibration.certified.is_some()).or(own)
-            else {
-                return entry.summary.trust();
-            };
-            found
-        }
+        Closing::Sought(calibrations) => calibrations,
     };
+    let usable = || calibrations.iter().filter(|(run, _)| run.summary.bar_to_closing().is_none());
+    let of_entry = usable().find(|(run, _)| run.rank == entry.rank);
+    let mut entry_first = of_entry.into_iter().chain(usable());
+    let certified = entry_first.find(|(_, calibrated)| calibrated.calibration.certified.is_some());
+    let Some((run, calibrated)) = certified.or(of_entry) else { return entry.summary.trust() };
     let answer = match calibrated.calibration.certified {
         Some(_) if run.rank == entry.rank => "Yes, those that it is surest of.",
         Some(_) => "Not this one, but another can.",
@@ -166,32 +164,29 @@ fn trust(entry: &Entry, closing: &Closing) -> String {
 }
 
 fn cautions(board: &Board) -> Vec<String> {
-    let about = |start: &str, is_meant: fn(&Entry) -> bool| {
+    let mut cautions = Vec::new();
+    let mut name_any = |start: &str, is_meant: fn(&Entry) -> bool| {
         let names = Vec::from_iter(
             board.runs.iter().filter(|entry| is_meant(entry)).map(|entry| entry.name.clone()),
         );
-        (!names.is_empty() && board.runs.len() > 1)
-            .then(|| format!("{start}: {}.", some_of(&names)))
+        if !names.is_empty() && board.runs.len() > 1 {
+            cautions.push(format!("{start}: {}.", some_of(&names)));
+        }
     };
-    let leaks = std::collections::BTreeSet::from_iter(
-        board.runs.iter().flat_map(|entry| entry.facts().leaks()),
-    );
-    let left_out = [
-        about("Left out of the choice as incomplete", |entry| !entry.summary.complete),
-        about("Left out of the choice as a smoke test, which is too small to rely on", |entry| {
-            entry.model().is_smoke_test()
-        }),
-    ];
+    name_any("Left out of the choice as incomplete", |entry| !entry.summary.complete);
+    name_any("Left out of the choice as a smoke test, which is too small to rely on", |entry| {
+        entry.model().is_smoke_test()
+    });
     let is_of_words = |entry: &&Entry| {
         matches!(entry.identity().answerer, Answerer::Learned { reader: None, .. })
     };
-    let learned = board.runs.iter().find(is_of_words).map(|entry| {
-        format!("The run \"{}\" uses no language model. It learned from your labels which words mark a threat.", entry.name)
-    });
-    left_out
-        .into_iter()
-        .flatten()
-        .chain(learned)
-        .chain(leaks.into_iter().map(String::from))
-        .collect()
+    if let Some(entry) = board.runs.iter().find(is_of_words) {
+        cautions.push(format!(
+            "The run \"{}\" uses no language model. It learned from your labels which words mark a threat.",
+            entry.name
+        ));
+    }
+    let leaks = BTreeSet::from_iter(board.runs.iter().flat_map(|entry| entry.facts().leaks()));
+    cautions.extend(leaks.into_iter().map(String::from));
+    cautions
 }

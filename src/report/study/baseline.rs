@@ -1,4 +1,4 @@
-//! Runs against a baseline run, in words and tables.
+//! Compares runs with a baseline run, in words and tables.
 
 use crate::{
     analysis::{
@@ -18,23 +18,27 @@ use crate::{
 };
 
 impl Compared {
-    /// Whether it is better than the baseline. `None` where nothing is labelled.
+    /// Says whether this run is better than the baseline. Returns `None` where nothing is labelled.
     fn against(&self, baseline: &File) -> Option<String> {
-        let (is_unfinished, baseline) =
-            (self.file.is_unfinished || baseline.is_unfinished, &baseline.name);
-        let (name, lead) = (&self.file.name, self.differences.get(&Key::BalancedOts)?);
+        let lead = self.differences.get(&Key::BalancedOts)?;
+        let is_unfinished = self.file.is_unfinished || baseline.is_unfinished;
+        let name = &self.file.name;
+        let baseline = &baseline.name;
         if is_unfinished {
             return Some(format!(
                 "{name} is not compared with {baseline} until both runs are finished."
             ));
         }
         let by = by_points(lead.ranked());
-        let finding = match lead.ranked().value? {
-            _ if !lead.is_shown => format!(
+        let points = lead.ranked().value?;
+        let finding = if !lead.is_shown {
+            format!(
                 "These findings do not tell {name} from {baseline}. Their scores differ {by}, which may be chance."
-            ),
-            value if value > 0.0 => format!("{name} is better than {baseline}, {by}."),
-            _ => format!("{name} is worse than {baseline}, {by}."),
+            )
+        } else if points > 0.0 {
+            format!("{name} is better than {baseline}, {by}.")
+        } else {
+            format!("{name} is worse than {baseline}, {by}.")
         };
         let misses = self.differences.get(&Key::CriticalMissRate).filter(|change| change.is_shown);
         let misses = misses.and_then(|change| {
@@ -47,7 +51,8 @@ impl Compared {
         Some(finding + &misses.unwrap_or_default())
     }
 
-    /// A few changed verdicts can be beyond the margin, and still be chance.
+    /// Whether the run loses more than chance explains. A few changed verdicts can be beyond the
+    /// margin, and still be chance.
     fn is_shown_worse(&self) -> bool {
         let is_harmed = |key: &Key| self.harm[key].is_some_and(|harm| harm.estimate > 0.0);
         self.harm.keys().any(|key| {
@@ -83,16 +88,19 @@ impl Compared {
 impl AgainstBaseline {
     pub(super) fn write(&self, page: &mut Page, board: &Board) {
         page.heading(&format!("Against {}", self.baseline.name));
-        self.sentences().iter().for_each(|(_, sentence)| page.paragraph(sentence));
+        for (_, sentence) in self.sentences() {
+            page.paragraph(&sentence);
+        }
         page.list("Warnings", &warnings(self, board));
         // Size, margins and drift say what was lost of one model, and nothing of another.
-        let own = Vec::from_iter(self.runs.iter().filter(|run| run.is_same_model != Some(false)));
-        if !own.is_empty() {
-            self.write_files(page, &own);
+        let of_same_model =
+            Vec::from_iter(self.runs.iter().filter(|run| run.is_same_model != Some(false)));
+        if !of_same_model.is_empty() {
+            self.write_files(page, &of_same_model);
         }
         self.write_differences(page);
-        if !own.is_empty() {
-            self.write_drift(page, &own);
+        if !of_same_model.is_empty() {
+            self.write_drift(page, &of_same_model);
         }
         for run in self.runs.iter().filter(|run| run.drift.unpaired > 0) {
             page.bullet(&format!(
@@ -102,20 +110,23 @@ impl AgainstBaseline {
             ));
         }
         self.write_flips(page);
-        self.gates.iter().for_each(|gates| gates.write(page));
+        if let Some(gates) = &self.gates {
+            gates.write(page);
+        }
     }
 
-    /// Each with the question that it answers.
+    /// Returns the conclusions, each as a question and its answer.
     pub(super) fn sentences(&self) -> Vec<(&'static str, String)> {
-        let rivals = self.runs.iter().filter(|run| !run.is_rung);
-        let rivals = rivals.filter_map(|run| {
-            Some(("Is it better than the baseline run?", run.against(&self.baseline)?))
-        });
-        self.smallest_file()
-            .map(|answer| ("How small can the file be?", answer))
-            .into_iter()
-            .chain(rivals)
-            .collect()
+        let mut sentences = Vec::new();
+        if let Some(answer) = self.smallest_file() {
+            sentences.push(("How small can the file be?", answer));
+        }
+        for rival in self.runs.iter().filter(|run| !run.is_rung) {
+            if let Some(answer) = rival.against(&self.baseline) {
+                sentences.push(("Is it better than the baseline run?", answer));
+            }
+        }
+        sentences
     }
 
     fn smallest_file(&self) -> Option<String> {
@@ -136,7 +147,8 @@ impl AgainstBaseline {
         Some(found + &next.unwrap_or_default())
     }
 
-    /// The margin does not guard the analysts' work, so a file can pass by sending all to review.
+    /// Warns where a run leaves more for the analysts. The margin does not guard their work, so a
+    /// file can pass by sending all findings to review.
     fn added_review(&self, name: &str) -> Option<String> {
         let run = self.runs.iter().find(|run| run.file.name == name)?;
         let rise =
@@ -170,20 +182,18 @@ impl AgainstBaseline {
             ],
             cells(&self.baseline, "baseline"),
         ];
-        rows.extend(runs.iter().map(|run| {
-            cells(
-                &run.file,
-                &match (run.standing, run.more_findings) {
-                    (Inferiority::NoWorse, _) => "shown".to_owned(),
-                    (Inferiority::NotShown, Some(more)) => format!("needs {more} more findings"),
-                    (Inferiority::NotShown, None) => "not shown".to_owned(),
-                    (Inferiority::BeyondMargin, _) if run.is_shown_worse() => "no".to_owned(),
-                    (Inferiority::BeyondMargin, _) => "not shown".to_owned(),
-                    (Inferiority::Unknown, _) => "unknown".to_owned(),
-                    (Inferiority::AskedOtherwise, _) => "asked otherwise".to_owned(),
-                },
-            )
-        }));
+        for run in runs {
+            let standing = match (run.standing, run.more_findings) {
+                (Inferiority::NoWorse, _) => "shown",
+                (Inferiority::NotShown, Some(more)) => &format!("needs {more} more findings"),
+                (Inferiority::NotShown, None) => "not shown",
+                (Inferiority::BeyondMargin, _) if run.is_shown_worse() => "no",
+                (Inferiority::BeyondMargin, _) => "not shown",
+                (Inferiority::Unknown, _) => "unknown",
+                (Inferiority::AskedOtherwise, _) => "asked otherwise",
+            };
+            rows.push(cells(&run.file, standing));
+        }
         page.caption("Size and speed");
         page.table("<>>><", &rows);
     }
@@ -206,13 +216,11 @@ impl AgainstBaseline {
                     difference.cases_worse,
                     p_value.unwrap_or_default()
                 ]);
-                rows.extend(
-                    difference
-                        .weighted
-                        .map(signed)
-                        .filter(|weighted| *weighted != signed(difference.estimate))
-                        .map(|weighted| row!["", "  weighted", weighted]),
-                );
+                if let Some(weighted) = difference.weighted.map(signed)
+                    && weighted != signed(difference.estimate)
+                {
+                    rows.push(row!["", "  weighted", weighted]);
+                }
             }
         }
         if rows.len() > 1 {
@@ -232,24 +240,19 @@ impl AgainstBaseline {
             row![name, drift.flipped, with_interval(drift.flip_rate), mean, p99, beyond]
         };
         let mut rows = vec![row!["", "Flips", "Percent", "Mean KL", "p99 KL", "Beyond noise"]];
-        rows.extend(
-            self.noise
-                .iter()
-                .map(|noise| cells(&format!("noise ({})", noise.source), &noise.drift, "")),
-        );
-        rows.extend(runs.iter().map(|run| {
-            cells(
-                &run.file.name,
-                &run.drift,
-                match run.beyond_noise {
-                    Some(BeyondNoise { flips: true, kl: Some(true) }) => "flips and KL",
-                    Some(BeyondNoise { flips: true, .. }) => "flips",
-                    Some(BeyondNoise { kl: Some(true), .. }) => "KL",
-                    Some(_) => "not shown",
-                    None => "unknown",
-                },
-            )
-        }));
+        if let Some(noise) = &self.noise {
+            rows.push(cells(&format!("noise ({})", noise.source), &noise.drift, ""));
+        }
+        for run in runs {
+            let beyond_noise = match run.beyond_noise {
+                Some(BeyondNoise { flips: true, kl: Some(true) }) => "flips and KL",
+                Some(BeyondNoise { flips: true, .. }) => "flips",
+                Some(BeyondNoise { kl: Some(true), .. }) => "KL",
+                Some(_) => "not shown",
+                None => "unknown",
+            };
+            rows.push(cells(&run.file.name, &run.drift, beyond_noise));
+        }
         page.caption("How far the answers moved");
         page.table("<>>>><", &rows);
         page.paragraph("A flip is a changed verdict. KL says how far the probabilities moved, on average and for the 1% that moved most (p99); 0 is not at all. Noise is how far the baseline's own answers move when it is run again.");
@@ -268,18 +271,14 @@ impl AgainstBaseline {
                 .flat_map(|was| Class::ALL.map(|now| (was, now)))
                 .filter(|(was, now)| was != now)
         };
-        let mut rows = vec![
-            row![""]
-                .into_iter()
-                .chain(directions().map(|(was, now)| format!("{was}→{now}")))
-                .collect(),
-        ];
-        rows.extend(self.runs.iter().map(|run| {
-            row![run.file.name]
-                .into_iter()
-                .chain(directions().map(|(was, now)| run.drift.flips[&was][&now].to_string()))
-                .collect()
-        }));
+        let mut header = row![""];
+        header.extend(directions().map(|(was, now)| format!("{was}→{now}")));
+        let mut rows = vec![header];
+        for run in &self.runs {
+            let mut row = row![run.file.name];
+            row.extend(directions().map(|(was, now)| run.drift.flips[&was][&now].to_string()));
+            rows.push(row);
+        }
         page.caption("Flips, from the baseline's verdict to the run's");
         page.table("<>", &rows);
 
@@ -331,22 +330,24 @@ pub fn warnings(damage: &AgainstBaseline, board: &Board) -> Vec<String> {
     let baseline = board.at(damage.baseline.rank);
     let mut warnings = Vec::new();
     for run in &damage.runs {
-        let (name, entry) = (&run.file.name, board.at(run.file.rank));
-        warnings.extend((run.is_rung && run.is_same_model.is_none()).then(|| {
-            format!(
+        let name = &run.file.name;
+        let entry = board.at(run.file.rank);
+        if run.is_rung && run.is_same_model.is_none() {
+            warnings.push(format!(
                 "Nothing shows that {name} is of the baseline's source weights. Only a file that \
                  airgauge derived records its source."
-            )
-        }));
+            ));
+        }
         let mut ignoring = vec![Facet::Answerer, Facet::Model, Facet::Verdicts, Facet::Weights];
         ignoring.extend([Facet::Repeats, Facet::ColdRepeats, Facet::Limit]);
-        ignoring.extend((run.is_same_model == Some(false)).then_some(Facet::Template));
+        if run.is_same_model == Some(false) {
+            ignoring.push(Facet::Template);
+        }
         let changes = baseline.identity().changes_to(entry.identity(), &ignoring);
         let changes = Vec::from_iter(changes.iter().map(Change::as_contrast)).join("; ");
-        warnings.extend(
-            (!changes.is_empty())
-                .then(|| format!("{name} also differs from the baseline in {changes}.")),
-        );
+        if !changes.is_empty() {
+            warnings.push(format!("{name} also differs from the baseline in {changes}."));
+        }
     }
     let has_margin = damage.gates.is_some() || damage.runs.iter().any(|run| run.is_rung);
     let against = baseline.summary.scores.against_baseline;

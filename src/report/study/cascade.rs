@@ -1,4 +1,4 @@
-//! What a cascade of two runs would score.
+//! Writes what a cascade of two runs would score.
 
 use crate::{
     analysis::cascade::Cascade,

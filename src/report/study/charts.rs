@@ -1,4 +1,4 @@
-//! The charts of a report.
+//! Makes the charts of triage runs and of machines.
 
 use std::collections::BTreeSet;
 
@@ -29,7 +29,7 @@ fn axis(key: Key) -> Axis {
     if key.sign() > 0.0 { Axis::fitted(&title) } else { Axis::fixed(&title, 0.0, 100.0) }
 }
 
-/// An incomplete run is on no front.
+/// Returns the Pareto front of the complete runs, or `None` where none of them has a point.
 fn front<'a>(
     name: &str,
     runs: impl Iterator<Item = &'a Entry>,
@@ -77,63 +77,65 @@ pub fn trade_offs(board: &Board) -> Vec<Chart> {
     ]
 }
 
-/// An amount, and what it covers: amounts that cover different things have a front each.
+/// Returns what a run spends, and what that amount covers.
 type Outlay = fn(&Entry) -> Option<(f64, &str)>;
 
 pub fn costs(board: &Board) -> Vec<Chart> {
-    let kinds: [(&str, &str, Outlay); 4] = [
-        ("time", "Seconds for a finding", |entry| Some((3600.0 / entry.findings_per_hour()?, ""))),
-        ("cost", "Cost of 1,000 findings", |entry| {
-            entry.speed()?.cost.as_ref().map(|cost| (cost.per_1000_findings, cost.covers.as_str()))
+    vec![
+        quality_against(board, "time", "Seconds for a finding", |entry| {
+            Some((3600.0 / entry.findings_per_hour()?, ""))
         }),
-        ("energy", "Joules for a finding", |entry| {
-            entry
-                .speed()?
-                .energy
-                .as_ref()
-                .map(|energy| (energy.joules_per_finding, energy.covers.as_str()))
+        quality_against(board, "cost", "Cost of 1,000 findings", |entry| {
+            let cost = entry.speed()?.cost.as_ref()?;
+            Some((cost.per_1000_findings, cost.covers.as_str()))
         }),
-        ("size", "File size, GB", |entry| Some((entry.file_bytes()? as f64 / 1e9, ""))),
-    ];
+        quality_against(board, "energy", "Joules for a finding", |entry| {
+            let energy = entry.speed()?.energy.as_ref()?;
+            Some((energy.joules_per_finding, energy.covers.as_str()))
+        }),
+        quality_against(board, "size", "File size, GB", |entry| {
+            Some((entry.file_bytes()? as f64 / 1e9, ""))
+        }),
+    ]
+}
+
+/// Plots balanced OTS against an outlay. Amounts that cover different things have a front each.
+fn quality_against(board: &Board, name: &str, unit: &str, outlay: Outlay) -> Chart {
     let quality = Key::BalancedOts;
-    let chart = |(name, unit, outlay): (&str, &str, Outlay)| {
-        let known = || board.runs.iter().filter_map(|entry| Some((entry, outlay(entry)?)));
-        let covers: BTreeSet<&str> = known().map(|(_, (_, covers))| covers).collect();
-        let fronts = covers.iter().filter_map(|covers| {
-            let alike = known().filter(|(_, (_, own))| own == covers).map(|(entry, _)| entry);
-            front(
-                format!("Not beaten: {covers}").trim_end_matches([':', ' ']),
-                alike,
-                |entry| Some((outlay(entry)?.0, entry.value(quality)?)),
-                (-1.0, 1.0),
-            )
-        });
-        let note = match (covers.len(), board.runs.len() - known().count()) {
-            (0, _) | (1, 0) => String::new(),
-            (1, absent) => format!("{absent} of the runs have no figure."),
-            _ => "These figures cover different things, and are ranked only with their like."
-                .to_owned(),
-        };
-        let plot = Plot {
-            x: Axis::fitted(unit),
-            y: axis(quality),
-            marks: known()
-                .map(|(entry, (amount, _))| {
-                    mark(entry, exactly(Some(amount)), entry.estimate(quality))
-                })
-                .collect(),
-            curves: fronts.collect(),
-            levels: board
-                .scores()
-                .ranked_baselines()
-                .iter()
-                .filter_map(|(name, metrics)| Some(((*name).to_owned(), metrics[quality.key()]?)))
-                .collect(),
-            ..Plot::default()
-        };
-        Chart::plot(&format!("Quality against {name}"), &note, plot)
+    let known = || board.runs.iter().filter_map(|entry| Some((entry, outlay(entry)?)));
+    let covers: BTreeSet<&str> = known().map(|(_, (_, covers))| covers).collect();
+    let fronts = covers.iter().filter_map(|covers| {
+        let alike = known().filter(|(_, (_, covered))| covered == covers).map(|(entry, _)| entry);
+        front(
+            format!("Not beaten: {covers}").trim_end_matches([':', ' ']),
+            alike,
+            |entry| Some((outlay(entry)?.0, entry.value(quality)?)),
+            (-1.0, 1.0),
+        )
+    });
+    let note = match (covers.len(), board.runs.len() - known().count()) {
+        (0, _) | (1, 0) => String::new(),
+        (1, absent) => format!("{absent} of the runs have no figure."),
+        _ => {
+            "These figures cover different things, and are ranked only with their like.".to_owned()
+        }
     };
-    kinds.into_iter().map(chart).collect()
+    let plot = Plot {
+        x: Axis::fitted(unit),
+        y: axis(quality),
+        marks: known()
+            .map(|(entry, (amount, _))| mark(entry, exactly(Some(amount)), entry.estimate(quality)))
+            .collect(),
+        curves: fronts.collect(),
+        levels: board
+            .scores()
+            .ranked_baselines()
+            .iter()
+            .filter_map(|(name, metrics)| Some(((*name).to_owned(), metrics[quality.key()]?)))
+            .collect(),
+        ..Plot::default()
+    };
+    Chart::plot(&format!("Quality against {name}"), &note, plot)
 }
 
 pub fn errors(board: &Board) -> Chart {
@@ -184,11 +186,14 @@ pub fn ladder(damage: &AgainstBaseline, board: &Board) -> Vec<Chart> {
                 Vec::from_iter(rungs().filter_map(|run| {
                     Some(mark(&run.file, of(run).filter(|y| y.value.is_some())?))
                 }));
-            marks.first()?;
+            if marks.is_empty() {
+                return None;
+            }
             let baseline = mark(&damage.baseline, exactly(Some(0.0)));
             marks.push(Mark { name: format!("{} (baseline)", baseline.name), ..baseline });
             let levels = level.map(|(name, level)| (name.to_owned(), level)).into_iter().collect();
-            let (x, y) = (Axis::fitted("Measured bits for a weight"), Axis::fitted(y));
+            let x = Axis::fitted("Measured bits for a weight");
+            let y = Axis::fitted(y);
             Some(Chart::plot(title, "", Plot { x, y, marks, levels, ..Plot::default() }))
         };
     let change = |key| move |run: &Compared| Some(run.differences.get(&key)?.ranked());
@@ -318,8 +323,9 @@ pub fn machines(comparison: &Machines) -> Vec<Chart> {
             .map(|(name, measured)| (name, vec![measured.backlog.findings_per_hour.value]))
             .collect(),
     };
-    times("Time to a verdict on each machine", waits.collect())
-        .into_iter()
-        .chain((!rates.rows.is_empty()).then(|| Chart::bars("What each machine clears", "", rates)))
-        .collect()
+    let mut charts = Vec::from_iter(times("Time to a verdict on each machine", waits.collect()));
+    if !rates.rows.is_empty() {
+        charts.push(Chart::bars("What each machine clears", "", rates));
+    }
+    charts
 }

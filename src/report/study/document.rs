@@ -1,4 +1,4 @@
-//! All that `report` says, in the order in which a reader needs it.
+//! Assembles all that `report` says, in the order in which a reader needs it.
 
 use rayon::prelude::*;
 
@@ -28,7 +28,7 @@ use crate::{
 /// More curves than this cannot be followed without colour.
 const MOST_CURVES: usize = 4;
 
-/// Of each configuration that audited.
+/// The document lists at most this many reports of each configuration that audited.
 const MOST_REPORTS: usize = 200;
 
 const OTHER_TERMS: &str = "More is better in the scores, in threats captured (those not dismissed) and in AUROC, which says how \
@@ -41,14 +41,16 @@ impl Study {
     pub fn document(&self, promise: Promise, in_force: &[InForce], with_evidence: bool) -> Page {
         // A second threshold beside the one in force would pass for it.
         let has_policy = |board: &Board| {
-            board.runs.iter().any(|entry| in_force.iter().any(|own| own.run == entry.path))
+            board.runs.iter().any(|entry| in_force.iter().any(|applied| applied.run == entry.path))
         };
         let calibrate =
             |board| if has_policy(board) { Vec::new() } else { calibrate(board, promise) };
         let calibrations: Vec<_> = self.boards.iter().map(calibrate).collect();
         let policies = in_force::by_policy(in_force);
         let mut page = Page::default();
-        policies.iter().for_each(|runs| in_force::write(&mut page, runs));
+        for runs in &policies {
+            in_force::write(&mut page, runs);
+        }
         page.heading("Recommendation");
         let is_for_buyer = self.machines.need.is_some() || !self.has_runs();
         if is_for_buyer {
@@ -60,12 +62,13 @@ impl Study {
                 if has_policy(board) { Closing::InForce } else { Closing::Sought(calibrations) };
             advice::write(&mut page, board, &closing);
         }
-        self.damage
-            .iter()
-            .flat_map(|damage| damage.sentences())
-            .for_each(|(question, answer)| page.answer(question, &answer));
+        for (question, answer) in self.damage.iter().flat_map(|damage| damage.sentences()) {
+            page.answer(question, &answer);
+        }
         self.explain_score(&mut page);
-        self.audits.iter().for_each(|audits| audits.write_advice(&mut page));
+        for audits in &self.audits {
+            audits.write_advice(&mut page);
+        }
 
         page.list("Notes", &notes::of_sets(&self.boards));
 
@@ -161,15 +164,10 @@ impl Study {
              that it leaves to a person. OTS is the share of these points that a model earns, and \
              balanced OTS counts each label equally. The baselines use no model.");
         let mut rows = vec![row!["Points", "said TP", "said Inc", "said FP"]];
-        rows.extend(Class::ALL.map(|label| {
-            [
-                row![format!("labelled {label}")],
-                Class::ALL
-                    .map(|verdict| self.criteria.points.of(label, verdict).to_string())
-                    .to_vec(),
-            ]
-            .concat()
-        }));
+        for label in Class::ALL {
+            let [tp, inc, fp] = Class::ALL.map(|verdict| self.criteria.points.of(label, verdict));
+            rows.push(row![format!("labelled {label}"), tp, inc, fp]);
+        }
         page.table("<>", &rows);
         page.paragraph(
             "The metrics, and the default points and profiles, are those of Nextron's THOR Finding \
@@ -184,7 +182,7 @@ impl Study {
     }
 }
 
-/// Those that can be calibrated, the one that closes the most first.
+/// Calibrates the runs that allow it. The run that closes the most findings comes first.
 fn calibrate(board: &Board, promise: Promise) -> Calibrations<'_> {
     let able: Vec<_> = board
         .runs
@@ -196,7 +194,7 @@ fn calibrate(board: &Board, promise: Promise) -> Calibrations<'_> {
         })
         .collect();
     let promise = Promise { candidates: promise.candidates.max(able.len()), ..promise };
-    // Labels that are no random draw are the one other refusal, and the recommendation names it.
+    // Calibration can now fail only on labels that are no random draw, and the recommendation says so.
     let mut all: Vec<_> = able
         .into_par_iter()
         .filter_map(|entry| Some((entry, Calibrated::of(entry.stored.as_ref()?, promise).ok()?)))
@@ -225,12 +223,11 @@ fn write_errors(page: &mut Page, board: &Board) {
     page.paragraph("Each run's answers, by label and verdict:");
     page.cards(board.runs.iter().map(|entry| {
         let mut rows = vec![row!["", "said TP", "said Inc", "said FP"]];
-        rows.extend(entry.summary.scores.confusion.iter().map(|(label, verdicts)| {
-            row![format!("labelled {label}")]
-                .into_iter()
-                .chain(verdicts.values().map(usize::to_string))
-                .collect()
-        }));
+        for (label, verdicts) in &entry.summary.scores.confusion {
+            let mut row = row![format!("labelled {label}")];
+            row.extend(verdicts.values().map(usize::to_string));
+            rows.push(row);
+        }
         let mut card = Page::default();
         card.caption(&format!("{}. {}", entry.rank, entry.title()));
         card.table("<>", &rows);
@@ -251,16 +248,11 @@ fn write_steadiness(page: &mut Page, board: &Board, heading: impl Fn(&mut Page, 
     }
     for entry in runs {
         page.caption(&format!("{}. {}", entry.rank, entry.title()));
-        entry
-            .summary
-            .repeatability
-            .iter()
-            .for_each(|repeatability| repeats::write(page, repeatability, Some(entry.identity())));
-        entry
-            .summary
-            .scores
-            .injection
-            .iter()
-            .for_each(|injection| page.paragraph(&flips_in_words(injection)));
+        if let Some(repeatability) = &entry.summary.repeatability {
+            repeats::write(page, repeatability, Some(entry.identity()));
+        }
+        if let Some(injection) = &entry.summary.scores.injection {
+            page.paragraph(&flips_in_words(injection));
+        }
     }
 }

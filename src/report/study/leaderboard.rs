@@ -1,4 +1,4 @@
-//! A board's tables.
+//! Writes a board's tables: quality, profiles, leaders and speed.
 
 use crate::{
     analysis::{Board, Entry},
@@ -16,10 +16,12 @@ pub fn write(page: &mut Page, board: &Board) {
         write_leaders(page, board);
     }
     write_speed(page, board);
-    board.cascade.iter().for_each(|cascade| cascade.write(page));
+    if let Some(cascade) = &board.cascade {
+        cascade.write(page);
+    }
 }
 
-/// A row for each run, after its rank and name.
+/// Returns a table with each run's rank, name and cells. A run for which `cells` gives `None` is left out.
 pub fn rows_of(
     board: &Board,
     header: Vec<String>,
@@ -107,10 +109,11 @@ fn write_leaders(page: &mut Page, board: &Board) {
     let tiers =
         std::collections::BTreeSet::from_iter(board.runs.iter().filter_map(|entry| entry.tier));
     for leader in board.leaders.iter().filter(|leader| tiers.len() > 1 || leader.tier.is_none()) {
-        let (profile, tier) = leader.tier.map_or(
-            (leader.profile.as_str(), if tiers.len() > 1 { "overall" } else { "" }),
-            |tier| ("", tier.name()),
-        );
+        let (profile, tier) = match leader.tier {
+            Some(tier) => ("", tier.name()),
+            None if tiers.len() > 1 => (leader.profile.as_str(), "overall"),
+            None => (leader.profile.as_str(), ""),
+        };
         rows.push(match &leader.run {
             Some(name) => {
                 row![profile, tier, name, ranges(&leader.not_apart_from)]
@@ -138,14 +141,10 @@ fn write_speed(page: &mut Page, board: &Board) {
                 speed.and_then(|speed| Some(speed.energy.as_ref()?.joules_per_finding)),
                 speed.and_then(|speed| Some(speed.cost.as_ref()?.per_1000_findings)),
             ];
-            Some(
-                [
-                    row![entry.tier.map_or("-", Tier::name)],
-                    figures.map(figure_if_any).to_vec(),
-                    row![entry.file_bytes().map_or("-".to_owned(), bytes)],
-                ]
-                .concat(),
-            )
+            let mut cells = row![entry.tier.map_or("-", Tier::name)];
+            cells.extend(figures.map(figure_if_any));
+            cells.push(entry.file_bytes().map_or("-".to_owned(), bytes));
+            Some(cells)
         },
     );
     page.caption("Speed and cost");

@@ -1,4 +1,8 @@
-//! What `compare` and `report` say.
+//! Puts a `Study` into words, for `compare` and `report`.
+//!
+//! `compare` prints the short form that is in this file, and `report` writes the long form that is
+//! in `document`. Both open with `advice` on each `Board`, which its `leaderboard` and `notes`
+//! follow. Each other file writes one further section.
 
 mod advice;
 mod baseline;
@@ -32,7 +36,9 @@ impl Printable for Study {
         for damage in &self.damage {
             damage.write(&mut page, &self.boards[damage.board]);
         }
-        self.audits.iter().for_each(|audits| audits.write_for_terminal(&mut page));
+        for audits in &self.audits {
+            audits.write_for_terminal(&mut page);
+        }
         published::write(&mut page, &self.published_audits);
         self.machines.write(&mut page);
         page.list("Notes", &self.notes());

@@ -1,4 +1,4 @@
-//! The caveats that go with runs side by side.
+//! Writes the caveats that go with a comparison of runs.
 
 use std::collections::BTreeSet;
 
@@ -9,17 +9,15 @@ use crate::{
 };
 
 impl Board {
-    /// A note that several runs have is said once.
+    /// Returns the notes on the board and on its runs. A note that several runs have is said once.
     pub fn notes_with_those_of_runs(&self) -> Vec<String> {
         let mut notes: Vec<(String, Vec<usize>)> = Vec::new();
-        for (note, rank) in self
-            .runs
-            .iter()
-            .flat_map(|entry| entry.summary.notes().into_iter().map(|note| (note, entry.rank)))
-        {
-            match notes.iter_mut().find(|(known, _)| *known == note) {
-                Some((_, ranks)) => ranks.push(rank),
-                None => notes.push((note, vec![rank])),
+        for entry in &self.runs {
+            for note in entry.summary.notes() {
+                match notes.iter_mut().find(|(known, _)| *known == note) {
+                    Some((_, ranks)) => ranks.push(entry.rank),
+                    None => notes.push((note, vec![entry.rank])),
+                }
             }
         }
         let said = |(note, whose): (String, Vec<usize>)| {
@@ -70,9 +68,10 @@ pub fn of_board(runs: &[Entry]) -> Vec<String> {
                 .collect();
             format!("{kind} ({})", runs_numbered(&ranks).to_lowercase())
         };
-        notes.extend((kinds.len() > 1).then(|| {
-            format!("{start}: {}.", listed(&kinds.iter().map(whose).collect::<Vec<_>>()))
-        }));
+        if kinds.len() > 1 {
+            let kinds: Vec<_> = kinds.iter().map(whose).collect();
+            notes.push(format!("{start}: {}.", listed(&kinds)));
+        }
     };
     note_unless_alike("The prompts differ", &|entry| {
         if matches!(entry.identity().answerer, Answerer::Learned { .. }) {
@@ -88,7 +87,8 @@ pub fn of_board(runs: &[Entry]) -> Vec<String> {
         entry.identity().settings().map(super::provenance::work)
     });
     note_unless_alike("The speeds are of different hardware", &|entry| {
-        entry.findings_per_hour().and(Some(entry.speed()?.hardware.clone()))
+        let speed = entry.speed()?;
+        speed.findings_per_hour.is_some().then(|| speed.hardware.clone())
     });
     note_unless_alike("The joules cannot be ranked, since they cover different things", &|entry| {
         Some(entry.speed()?.energy.as_ref()?.covers.clone())
@@ -99,7 +99,7 @@ pub fn of_board(runs: &[Entry]) -> Vec<String> {
     notes
 }
 
-/// Why each board but the first is apart.
+/// Says why each board after the first is ranked apart.
 pub fn of_sets(boards: &[Board]) -> Vec<String> {
     let apart = |ours: &Board| {
         let relabelled = boards.iter().find(|other| {

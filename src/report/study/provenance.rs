@@ -1,4 +1,4 @@
-//! How a run was made.
+//! Describes how a run was made.
 
 use crate::{
     record::{
@@ -9,14 +9,13 @@ use crate::{
     text::{bytes, counted},
 };
 
-/// What decides how much a model does for a finding.
+/// Names the settings that decide how much a model does for a finding.
 pub fn work(settings: &Settings) -> String {
     let task = match settings.task {
         TaskSettings::Triage(triage) => {
             let mode = if triage.mode == Mode::Full { "full answers" } else { "verdicts only" };
-            let forks = Some(settings.forks()).filter(|forks| *forks > 1);
-            mode.to_owned()
-                + &forks.map(|forks| format!(", {forks} for each finding")).unwrap_or_default()
+            let forks = settings.forks();
+            if forks > 1 { format!("{mode}, {forks} for each finding") } else { mode.to_owned() }
         }
         TaskSettings::Audit { audit } => {
             let turns = settings.converses().then(|| format!(" and {} turns", audit.max_turns));
@@ -33,14 +32,16 @@ pub fn work(settings: &Settings) -> String {
     task + &thinking.unwrap_or_default()
 }
 
-/// A publication has no `run`.
+/// Makes the card that says how one run was made. `run` is `None` for a publication.
 pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option<&Cost>) -> Page {
-    let (identity, facets) = (&facts.identity, facts.identity.facets());
-    let begun = match run {
-        None => Some("not published"),
-        Some(run) => run.path.is_dir().then_some(run.manifest.created.as_str()),
-    };
-    let mut rows = Vec::from_iter(begun.map(|begun| row!["Begun", begun]));
+    let identity = &facts.identity;
+    let facets = identity.facets();
+    let mut rows = Vec::new();
+    match run {
+        None => rows.push(row!["Begun", "not published"]),
+        Some(run) if run.path.is_dir() => rows.push(row!["Begun", run.manifest.created]),
+        Some(_) => {}
+    }
     let asked = format!("{}, {}", facts.suite, identity.suite_sha256);
     match identity.task() {
         Task::Triage => {
@@ -63,7 +64,7 @@ pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option
         ]);
     }
     if !matches!(identity.answerer, Answerer::Local(_)) {
-        let is_own = |facet: Facet| match identity.local() {
+        let describes_answerer = |facet: Facet| match identity.local() {
             Some(_) => {
                 matches!(facet, Facet::HoldOut | Facet::Unsure)
                     || (facet == Facet::Weights && facts.model.weights().is_none())
@@ -71,7 +72,8 @@ pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option
             None => facet.is_setting(),
         };
         let known = facets.iter().filter(|(facet, _)| {
-            is_own(**facet) || matches!(facet, Facet::Verdicts | Facet::Learned | Facet::FirstStage)
+            describes_answerer(**facet)
+                || matches!(facet, Facet::Verdicts | Facet::Learned | Facet::FirstStage)
         });
         let known = known.map(|(facet, value)| format!(", {} {value}", facet.key()));
         rows.push(row![
@@ -79,13 +81,9 @@ pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option
             identity.answerer.noun().to_owned() + &String::from_iter(known)
         ]);
     }
-    rows.extend(
-        identity
-            .local()
-            .zip(facts.model.weights())
-            .into_iter()
-            .flat_map(|(local, model)| of_local(local, model)),
-    );
+    if let (Some(local), Some(model)) = (identity.local(), facts.model.weights()) {
+        rows.extend(of_local(local, model));
+    }
     for segment in run.iter().flat_map(|run| &run.segments).filter(|segment| segment.answers > 0) {
         let seal = if segment.seal.sealed { "sealed" } else { "NOT sealed" };
         let text = format!(
@@ -97,7 +95,9 @@ pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option
         );
         rows.push(row![format!("Start {}", segment.segment), text]);
     }
-    rows.extend(cost.map(|cost| row!["Cost assumes", cost.assumptions]));
+    if let Some(cost) = cost {
+        rows.push(row!["Cost assumes", cost.assumptions]);
+    }
     let mut page = Page::default();
     page.caption(title);
     page.facts(&rows);
@@ -118,22 +118,30 @@ fn of_local(local: &Local, model: &ModelSummary) -> Vec<Vec<String>> {
         row!["Weights", file],
         row!["Template", local.template_sha256],
     ];
-    rows.extend(model.source_sha256.iter().map(|source| row!["Derived from", source]));
-    rows.extend(model.imatrix_sha256.iter().map(|matrix| row!["Importance matrix", matrix]));
+    if let Some(source) = &model.source_sha256 {
+        rows.push(row!["Derived from", source]);
+    }
+    if let Some(matrix) = &model.imatrix_sha256 {
+        rows.push(row!["Importance matrix", matrix]);
+    }
     let mut how = vec![
         work(settings),
         format!("temperature {}", settings.temperature),
         format!("seed {}", settings.seed),
         format!("{:?} cache", settings.cache_type),
     ];
-    how.extend(
-        settings.class_words.iter().map(|words| format!("classes called {}", words.join("/"))),
-    );
-    let order = local.field_order_sha256.iter();
-    how.extend(order.map(|order| format!("lean layout with the field order {order}")));
-    how.extend(settings.cold_repeats.then(|| format!("{} cold passes", settings.repeats)));
-    let truncate_to = settings.triage().and_then(|triage| triage.truncate_to);
-    how.extend(truncate_to.map(|tokens| format!("findings cut to fit {tokens} tokens")));
+    if let Some(words) = &settings.class_words {
+        how.push(format!("classes called {}", words.join("/")));
+    }
+    if let Some(order) = &local.field_order_sha256 {
+        how.push(format!("lean layout with the field order {order}"));
+    }
+    if settings.cold_repeats {
+        how.push(format!("{} cold passes", settings.repeats));
+    }
+    if let Some(tokens) = settings.triage().and_then(|triage| triage.truncate_to) {
+        how.push(format!("findings cut to fit {tokens} tokens"));
+    }
     rows.push(row!["Settings", how.join(", ")]);
     rows
 }

@@ -1,4 +1,4 @@
-//! Audits that came in publications, which have their headline figures only.
+//! Lists the audits that came in publications, which have their headline figures only.
 
 use crate::{
     analysis::PublishedAudit,
