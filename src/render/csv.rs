@@ -1,15 +1,18 @@
-//! A study as CSV.
+//! Writes studies and a policy's decisions as CSV.
+//!
+//! Each table has a struct for its rows, whose fields are its columns in their order. The cells are
+//! text, since the `csv` crate would write the float 1 as `1.0`. Text that comes from outside goes
+//! through `as_text` or `as_name`, so that a spreadsheet does not run it as a formula.
 
 use std::io::Write;
 
 use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
 
-use super::{
-    kept, row,
-    sheet::{self, as_name, as_text},
-};
+use super::sheet::{self, as_name, as_text, header_of};
 use crate::{
-    analysis::{Study, machines::Machine},
+    analysis::{Entry, Study, audit::Config, baseline::AgainstBaseline, machines::Machine},
     policy::Decision,
     project::Report,
     read::scalar_text,
@@ -17,7 +20,8 @@ use crate::{
     score::Key,
 };
 
-/// A spreadsheet that saves one takes its quotes away.
+/// Whether a CSV file is one of ours that was not edited since. A spreadsheet that saves the file
+/// takes away the quotes in its header.
 pub fn starts_ours(text: &str) -> bool {
     let starts = [
         r#""run","id","judged_as""#,
@@ -33,116 +37,161 @@ fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
-pub fn write_machines(study: &Study, out: &mut dyn Write) -> Result<()> {
-    let mut sheet = sheet::writer(out)?;
-    for (place, Machine { file, benchmark, need, .. }) in study.machines.machines.iter().enumerate()
-    {
-        let (measured, cost) = (&benchmark.measured, benchmark.cost.as_ref());
-        let (backlog, settings) = (&measured.backlog, benchmark.identity.settings());
+/// Returns a value as JSON spells it, or an empty cell where it is not a scalar.
+fn json_cell(value: impl Serialize) -> String {
+    as_text(&scalar_text(&json!(value)).unwrap_or_default())
+}
+
+#[derive(Default, Serialize)]
+struct MachineRow {
+    benchmark: String,
+    hardware: String,
+    tier: String,
+    model: String,
+    suite: String,
+    mode: String,
+    tokens_per_finding: String,
+    failed: String,
+    parallel: String,
+    findings_per_hour: String,
+    findings_per_hour_low: String,
+    findings_per_hour_high: String,
+    prefill_tokens_per_s: String,
+    decode_tokens_per_s: String,
+    live_findings_per_hour: String,
+    live_limit_s: String,
+    single_verdict_p50_s: String,
+    single_verdict_p95_s: String,
+    peak_memory_bytes: String,
+    gpu_memory_bytes: String,
+    joules_per_finding: String,
+    cost_per_1000: String,
+    cost_covers: String,
+    machines_needed: String,
+    cost_per_1000_at_need: String,
+}
+
+impl MachineRow {
+    fn new(Machine { file, benchmark, need, .. }: &Machine) -> Self {
+        let measured = &benchmark.measured;
+        let backlog = &measured.backlog;
+        let cost = benchmark.cost.as_ref();
+        let triage = benchmark.identity.settings().and_then(Settings::triage);
         let value = |figure: Option<Figure>| cell(figure.map(|figure| figure.value));
-        let columns = [
-            ("benchmark", as_name(file)),
-            ("hardware", as_text(&benchmark.kind_of_hardware())),
-            ("tier", benchmark.tier.name().to_owned()),
-            ("model", as_name(&benchmark.model.name)),
-            ("suite", as_name(&benchmark.suite)),
-            (
-                "mode",
-                cell(
-                    settings
-                        .and_then(Settings::triage)
-                        .and_then(|own| scalar_text(&serde_json::json!(own.mode))),
-                ),
+        Self {
+            benchmark: as_name(file),
+            hardware: as_text(&benchmark.kind_of_hardware()),
+            tier: benchmark.tier.name().to_owned(),
+            model: as_name(&benchmark.model.name),
+            suite: as_name(&benchmark.suite),
+            mode: json_cell(triage.map(|triage| triage.mode)),
+            tokens_per_finding: measured.tokens_per_finding.to_string(),
+            failed: measured.failed.to_string(),
+            parallel: backlog.parallel.to_string(),
+            findings_per_hour: backlog.findings_per_hour.value.to_string(),
+            findings_per_hour_low: cell(backlog.findings_per_hour.low),
+            findings_per_hour_high: cell(backlog.findings_per_hour.high),
+            prefill_tokens_per_s: value(backlog.prefill_tokens_per_s),
+            decode_tokens_per_s: value(backlog.decode_tokens_per_s),
+            live_findings_per_hour: value(
+                measured.live.as_ref().map(|live| live.findings_per_hour),
             ),
-            ("tokens_per_finding", measured.tokens_per_finding.to_string()),
-            ("failed", measured.failed.to_string()),
-            ("parallel", backlog.parallel.to_string()),
-            ("findings_per_hour", backlog.findings_per_hour.value.to_string()),
-            ("findings_per_hour_low", cell(backlog.findings_per_hour.low)),
-            ("findings_per_hour_high", cell(backlog.findings_per_hour.high)),
-            ("prefill_tokens_per_s", value(backlog.prefill_tokens_per_s)),
-            ("decode_tokens_per_s", value(backlog.decode_tokens_per_s)),
-            (
-                "live_findings_per_hour",
-                value(measured.live.as_ref().map(|live| live.findings_per_hour)),
+            live_limit_s: measured.p95_limit_s.to_string(),
+            single_verdict_p50_s: value(measured.single.time_to_verdict_s.p50),
+            single_verdict_p95_s: value(measured.single.time_to_verdict_s.p95),
+            peak_memory_bytes: cell(backlog.peak_memory_bytes),
+            gpu_memory_bytes: cell(backlog.gpu_memory_bytes),
+            joules_per_finding: cell(
+                benchmark.energy.as_ref().map(|energy| energy.joules_per_finding),
             ),
-            ("live_limit_s", measured.p95_limit_s.to_string()),
-            ("single_verdict_p50_s", value(measured.single.time_to_verdict_s.p50)),
-            ("single_verdict_p95_s", value(measured.single.time_to_verdict_s.p95)),
-            ("peak_memory_bytes", cell(backlog.peak_memory_bytes)),
-            ("gpu_memory_bytes", cell(backlog.gpu_memory_bytes)),
-            (
-                "joules_per_finding",
-                cell(benchmark.energy.as_ref().map(|energy| energy.joules_per_finding)),
+            cost_per_1000: cell(cost.map(|cost| cost.per_1000_findings)),
+            cost_covers: cell(cost.map(|cost| as_text(&cost.covers))),
+            machines_needed: cell(need.as_ref().map(|sizing| sizing.machines)),
+            cost_per_1000_at_need: cell(
+                need.as_ref().and_then(|sizing| sizing.cost_per_1000_findings),
             ),
-            ("cost_per_1000", cell(cost.map(|cost| cost.per_1000_findings))),
-            ("cost_covers", cell(cost.map(|cost| as_text(&cost.covers)))),
-            ("machines_needed", cell(need.as_ref().map(|sizing| sizing.machines))),
-            (
-                "cost_per_1000_at_need",
-                cell(need.as_ref().and_then(|sizing| sizing.cost_per_1000_findings)),
-            ),
-        ];
-        if place == 0 {
-            sheet.write_record(columns.iter().map(|(name, _)| name))?;
         }
-        sheet.write_record(columns.iter().map(|(_, value)| value))?;
+    }
+}
+
+/// Writes a row for each benchmark. A study with no benchmark gets no header either.
+pub fn write_machines(study: &Study, out: &mut dyn Write) -> Result<()> {
+    let machines = &study.machines.machines;
+    let mut sheet = sheet::writer(out)?;
+    if !machines.is_empty() {
+        sheet.write_record(&header_of(MachineRow::default())?)?;
+    }
+    for machine in machines {
+        sheet.serialize(MachineRow::new(machine))?;
     }
     Ok(sheet.flush()?)
 }
 
+/// A sheet without evidence has no columns `reason` and `evidence`.
+#[derive(Default, Serialize)]
+struct FindingRow<'a> {
+    run: &'a str,
+    id: &'a str,
+    judged_as: &'a str,
+    rule: &'a str,
+    label: &'a str,
+    repeat: String,
+    verdict: String,
+    confidence: String,
+    priority: String,
+    p_fp: String,
+    error_kind: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    evidence: Option<&'a str>,
+    p_tp: String,
+    p_inc: String,
+    outside_mass: String,
+}
+
+/// Writes a row for each repeat of each of the scanner's findings, in each run.
 pub fn write_findings(study: &Study, with_evidence: bool, out: &mut dyn Write) -> Result<()> {
     let mut sheet = sheet::writer(out)?;
-    let header = [
-        "run",
-        "id",
-        "judged_as",
-        "rule",
-        "label",
-        "repeat",
-        "verdict",
-        "confidence",
-        "priority",
-        "p_fp",
-        "error_kind",
-        "reason",
-        "evidence",
-        "p_tp",
-        "p_inc",
-        "outside_mass",
-    ];
-    let is_kept = header.map(|name| with_evidence || !["reason", "evidence"].contains(&name));
-    sheet.write_record(kept(header, &is_kept))?;
+    sheet.write_record(&header_of(FindingRow {
+        reason: with_evidence.then(String::new),
+        evidence: with_evidence.then_some(""),
+        ..FindingRow::default()
+    })?)?;
     for entry in study.entries() {
+        let run = as_name(&entry.name);
         entry.for_each_original(|id, _, finding, records| {
-            let about = [
-                as_name(&entry.name),
-                as_name(id),
-                as_name(&finding.label.id),
-                as_name(&cell(finding.rule())),
-                cell(finding.label.class),
-            ];
-            let evidence = as_text(&finding.evidence.to_string());
+            let id = as_name(id);
+            let judged_as = as_name(&finding.label.id);
+            let rule = as_name(&cell(finding.rule()));
+            let label = cell(finding.label.class);
+            let evidence = with_evidence.then(|| as_text(&finding.evidence.to_string()));
             for (record, repeat) in records.iter().zip(1u32..) {
                 let verdict = record.and_then(Record::verdict);
-                let error = match record {
-                    None => Some("missing".into()),
-                    Some(record) => record.failure().map(|failure| serde_json::json!(failure.kind)),
+                let probabilities = record.and_then(Record::probabilities);
+                let reason = record.map_or(Some("not answered yet"), Record::words);
+                let error_kind = match record {
+                    None => "missing".to_owned(),
+                    Some(record) => cell(record.failure().map(|failure| json_cell(failure.kind))),
                 };
-                let answer = row![
-                    repeat,
-                    cell(verdict.map(|verdict| verdict.class)),
-                    cell(verdict.and_then(|verdict| verdict.confidence)),
-                    cell(verdict.and_then(|verdict| verdict.priority)),
-                    cell(record.and_then(Record::probabilities).map(|odds| odds.fp)),
-                    cell(error.as_ref().and_then(serde_json::Value::as_str)),
-                    as_text(&cell(record.map_or(Some("not answered yet"), Record::words))),
-                    evidence,
-                    cell(record.and_then(Record::probabilities).map(|odds| odds.tp)),
-                    cell(record.and_then(Record::probabilities).map(|odds| odds.inc)),
-                    cell(verdict.and_then(|verdict| verdict.outside_mass)),
-                ];
-                sheet.write_record(kept(about.iter().chain(&answer), &is_kept))?;
+                sheet.serialize(FindingRow {
+                    run: &run,
+                    id: &id,
+                    judged_as: &judged_as,
+                    rule: &rule,
+                    label: &label,
+                    repeat: repeat.to_string(),
+                    verdict: cell(verdict.map(|verdict| verdict.class)),
+                    confidence: cell(verdict.and_then(|verdict| verdict.confidence)),
+                    priority: cell(verdict.and_then(|verdict| verdict.priority)),
+                    p_fp: cell(probabilities.map(|odds| odds.fp)),
+                    error_kind,
+                    reason: with_evidence.then(|| as_text(reason.unwrap_or_default())),
+                    evidence: evidence.as_deref(),
+                    p_tp: cell(probabilities.map(|odds| odds.tp)),
+                    p_inc: cell(probabilities.map(|odds| odds.inc)),
+                    outside_mass: cell(verdict.and_then(|verdict| verdict.outside_mass)),
+                })?;
             }
             Ok(())
         })?;
@@ -150,204 +199,263 @@ pub fn write_findings(study: &Study, with_evidence: bool, out: &mut dyn Write) -
     Ok(sheet.flush()?)
 }
 
+/// The first columns of a run's row. The columns of the metrics and of the profiles follow.
+#[derive(Default, Serialize)]
+struct RunColumns {
+    leaderboard: String,
+    suite: String,
+    rank: String,
+    run: String,
+    path: String,
+    tier: String,
+    complete: String,
+    findings_per_hour: String,
+    joules_per_finding: String,
+    energy_covers: String,
+    cost_per_1000: String,
+    cost_covers: String,
+    file_bytes: String,
+}
+
+impl RunColumns {
+    fn new(leaderboard: usize, suite: &str, entry: &Entry) -> Self {
+        let energy = entry.speed().and_then(|speed| speed.energy.as_ref());
+        let cost = entry.speed().and_then(|speed| speed.cost.as_ref());
+        Self {
+            leaderboard: leaderboard.to_string(),
+            suite: as_name(suite),
+            rank: entry.rank.to_string(),
+            run: as_name(&entry.name),
+            path: as_name(&entry.path),
+            tier: cell(entry.tier.map(|tier| tier.name())),
+            complete: entry.summary.complete.to_string(),
+            findings_per_hour: cell(entry.findings_per_hour()),
+            joules_per_finding: cell(energy.map(|energy| energy.joules_per_finding)),
+            energy_covers: cell(energy.map(|energy| as_text(&energy.covers))),
+            cost_per_1000: cell(cost.map(|cost| cost.per_1000_findings)),
+            cost_covers: cell(cost.map(|cost| as_text(&cost.covers))),
+            file_bytes: cell(entry.file_bytes()),
+        }
+    }
+}
+
+/// The last columns of a run's row: its weights, and how far its answers moved from a baseline run's.
+#[derive(Default, Serialize)]
+struct LadderColumns {
+    quantization: String,
+    bits_per_weight: String,
+    imatrix_sha256: String,
+    baseline: String,
+    flips: String,
+    flip_rate: String,
+    kl_mean: String,
+    kl_p99: String,
+}
+
+impl LadderColumns {
+    fn new(entry: &Entry, board: usize, damage: &[AgainstBaseline]) -> Self {
+        let weights = entry.model().weights();
+        let compared = damage.iter().filter(|damage| damage.board == board).find_map(|damage| {
+            let run = damage.runs.iter().find(|run| run.file.rank == entry.rank)?;
+            Some((&damage.baseline, &run.drift))
+        });
+        let (baseline, drift) = compared.unzip();
+        Self {
+            quantization: cell(weights.map(|weights| as_text(&weights.quantization))),
+            bits_per_weight: cell(weights.map(|weights| weights.bits_per_weight)),
+            imatrix_sha256: cell(
+                weights.and_then(|weights| weights.imatrix_sha256.as_deref().map(as_text)),
+            ),
+            baseline: cell(baseline.map(|baseline| as_name(&baseline.name))),
+            flips: cell(drift.map(|drift| drift.flipped)),
+            flip_rate: cell(drift.and_then(|drift| drift.flip_rate.value)),
+            kl_mean: cell(drift.and_then(|drift| drift.kl?.mean)),
+            kl_p99: cell(drift.and_then(|drift| drift.kl?.p99)),
+        }
+    }
+}
+
+/// Writes a row for each triage run. Each metric has four columns, and each profile has one.
 pub fn write_runs(study: &Study, out: &mut dyn Write) -> Result<()> {
     let mut sheet = sheet::writer(out)?;
-    let about = row![
-        "leaderboard",
-        "suite",
-        "rank",
-        "run",
-        "path",
-        "tier",
-        "complete",
-        "findings_per_hour",
-        "joules_per_finding",
-        "energy_covers",
-        "cost_per_1000",
-        "cost_covers",
-        "file_bytes"
-    ];
-    let metrics = Key::ALL.into_iter().flat_map(|key| {
-        ["", "_low", "_high", "_weighted"].map(|end| format!("{}{end}", key.key()))
-    });
-    let profiles = study
-        .entries()
-        .take(1)
-        .flat_map(|entry| &entry.profiles)
-        .map(|profile| as_text(&profile.profile));
-    sheet.write_record(about.into_iter().chain(metrics).chain(profiles).chain(row![
-        "quantization",
-        "bits_per_weight",
-        "imatrix_sha256",
-        "baseline",
-        "flips",
-        "flip_rate",
-        "kl_mean",
-        "kl_p99"
-    ]))?;
-    for (board, number) in study.boards.iter().zip(1u32..) {
+    let mut header = header_of(RunColumns::default())?;
+    for key in Key::ALL {
+        header.extend(["", "_low", "_high", "_weighted"].map(|end| format!("{}{end}", key.key())));
+    }
+    if let Some(first) = study.entries().next() {
+        header.extend(first.profiles.iter().map(|profile| as_text(&profile.profile)));
+    }
+    header.extend(&header_of(LadderColumns::default())?);
+    sheet.write_record(&header)?;
+
+    for (index, board) in study.boards.iter().enumerate() {
         for entry in &board.runs {
-            let (energy, cost) = (
-                entry.speed().and_then(|speed| speed.energy.as_ref()),
-                entry.speed().and_then(|speed| speed.cost.as_ref()),
-            );
-            let about = row![
-                number,
-                as_name(&board.suite),
-                entry.rank,
-                as_name(&entry.name),
-                as_name(&entry.path),
-                cell(entry.tier.map(|tier| tier.name())),
-                entry.summary.complete,
-                cell(entry.findings_per_hour()),
-                cell(energy.map(|energy| energy.joules_per_finding)),
-                cell(energy.map(|energy| as_text(&energy.covers))),
-                cell(cost.map(|cost| cost.per_1000_findings)),
-                cell(cost.map(|cost| as_text(&cost.covers))),
-                cell(entry.file_bytes()),
-            ];
-            let weights = entry.model().weights();
-            let compared =
-                study.damage.iter().filter(|damage| damage.board + 1 == number as usize).find_map(
-                    |damage| {
-                        Some((
-                            &damage.baseline,
-                            &damage.runs.iter().find(|run| run.file.rank == entry.rank)?.drift,
-                        ))
-                    },
-                );
-            let drift = compared.map(|(_, drift)| drift);
-            let ladder = [
-                cell(weights.map(|weights| as_text(&weights.quantization))),
-                cell(weights.map(|weights| weights.bits_per_weight)),
-                cell(weights.and_then(|weights| weights.imatrix_sha256.as_deref().map(as_text))),
-                cell(compared.map(|(baseline, _)| as_name(&baseline.name))),
-                cell(drift.map(|drift| drift.flipped)),
-                cell(drift.and_then(|drift| drift.flip_rate.value)),
-                cell(drift.and_then(|drift| drift.kl?.mean)),
-                cell(drift.and_then(|drift| drift.kl?.p99)),
-            ];
-            let metrics = Key::ALL
-                .into_iter()
-                .map(|key| entry.summary.scores.metric(key))
-                .flat_map(|metric| {
-                    [
-                        metric.value,
-                        metric.low,
-                        metric.high,
-                        metric.weighted.and_then(|weighted| weighted.value),
-                    ]
-                    .map(cell)
-                });
-            sheet.write_record(
-                about
-                    .into_iter()
-                    .chain(metrics)
-                    .chain(entry.profiles.iter().map(|profile| profile.standing.name().to_owned()))
-                    .chain(ladder),
-            )?;
+            let run = RunColumns::new(index + 1, &board.suite, entry);
+            let mut metrics = Vec::new();
+            for key in Key::ALL {
+                let metric = entry.summary.scores.metric(key);
+                let weighted = metric.weighted.and_then(|weighted| weighted.value);
+                metrics.extend([metric.value, metric.low, metric.high, weighted].map(cell));
+            }
+            let profiles =
+                Vec::from_iter(entry.profiles.iter().map(|profile| profile.standing.name()));
+            let ladder = LadderColumns::new(entry, index, &study.damage);
+            sheet.serialize((run, metrics, profiles, ladder))?;
         }
     }
     Ok(sheet.flush()?)
 }
 
+/// A sheet without evidence has no column `description`.
+#[derive(Default, Serialize)]
+struct ReportRow {
+    config: String,
+    task: String,
+    #[serde(rename = "type")]
+    kind: String,
+    file: String,
+    line: String,
+    severity: String,
+    recurrence: String,
+    repetitions: String,
+    standing: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    baseline: String,
+    fingerprint: String,
+}
+
+/// Writes a row for each distinct report of each configuration that audited.
 pub fn write_reports(study: &Study, with_evidence: bool, out: &mut dyn Write) -> Result<()> {
     let mut sheet = sheet::writer(out)?;
-    let header = [
-        "config",
-        "task",
-        "type",
-        "file",
-        "line",
-        "severity",
-        "recurrence",
-        "repetitions",
-        "standing",
-        "description",
-        "baseline",
-        "fingerprint",
-    ];
-    let is_kept = header.map(|name| with_evidence || name != "description");
-    sheet.write_record(kept(header, &is_kept))?;
+    let blank = ReportRow { description: with_evidence.then(String::new), ..ReportRow::default() };
+    sheet.write_record(&header_of(blank)?)?;
     for config in study.audits.iter().flat_map(|audits| &audits.configs) {
         for each in &config.reports {
             let Report { kind, place, severity, description, .. } = &each.report;
-            let row = row![
-                as_name(&config.name),
-                as_name(&each.task),
-                as_text(kind),
-                as_name(&place.file),
-                cell(place.line),
-                as_text(severity),
-                each.recurrence,
-                config.effort.repetitions,
-                as_text(&each.standing()),
-                as_text(description),
-                each.novelty(),
-                each.fingerprint.as_deref().unwrap_or_default()
-            ];
-            sheet.write_record(kept(row, &is_kept))?;
+            sheet.serialize(ReportRow {
+                config: as_name(&config.name),
+                task: as_name(&each.task),
+                kind: as_text(kind),
+                file: as_name(&place.file),
+                line: cell(place.line),
+                severity: as_text(severity),
+                recurrence: each.recurrence.to_string(),
+                repetitions: config.effort.repetitions.to_string(),
+                standing: as_text(&each.standing()),
+                description: with_evidence.then(|| as_text(description)),
+                baseline: each.novelty().to_owned(),
+                fingerprint: cell(each.fingerprint.as_ref()),
+            })?;
         }
     }
     Ok(sheet.flush()?)
 }
 
+#[derive(Default, Serialize)]
+struct ConfigRow {
+    suite: String,
+    rank: String,
+    config: String,
+    audits: String,
+    failed: String,
+    cut_off: String,
+    tokens: String,
+    seconds: String,
+    cost: String,
+    f1: String,
+    f1_stdev: String,
+    precision: String,
+    recall: String,
+    f1_by_location: String,
+    f1_stdev_by_location: String,
+    precision_by_location: String,
+    recall_by_location: String,
+}
+
+impl ConfigRow {
+    fn new(suite: &str, config: &Config) -> Self {
+        let effort = &config.effort;
+        let by_type = config.scores.as_ref().map(|scores| scores.figures.by_type.headline);
+        let by_location = config.scores.as_ref().map(|scores| scores.figures.by_location.headline);
+        Self {
+            suite: as_name(suite),
+            rank: config.rank.to_string(),
+            config: as_name(&config.name),
+            audits: effort.audits.to_string(),
+            failed: effort.failed.to_string(),
+            cut_off: effort.cut_off.to_string(),
+            tokens: cell(effort.usage.tokens),
+            seconds: cell(effort.usage.seconds),
+            cost: cell(effort.usage.cost),
+            f1: cell(by_type.map(|headline| headline.f1)),
+            f1_stdev: cell(by_type.map(|headline| headline.f1_stdev)),
+            precision: cell(by_type.and_then(|headline| headline.precision)),
+            recall: cell(by_type.and_then(|headline| headline.recall)),
+            f1_by_location: cell(by_location.map(|headline| headline.f1)),
+            f1_stdev_by_location: cell(by_location.map(|headline| headline.f1_stdev)),
+            precision_by_location: cell(by_location.and_then(|headline| headline.precision)),
+            recall_by_location: cell(by_location.and_then(|headline| headline.recall)),
+        }
+    }
+}
+
+/// Writes a row for each configuration that audited.
 pub fn write_configs(study: &Study, out: &mut dyn Write) -> Result<()> {
     let mut sheet = sheet::writer(out)?;
-    let scores = ["", "_by_location"].into_iter().flat_map(|mode| {
-        ["f1", "f1_stdev", "precision", "recall"].map(|key| format!("{key}{mode}"))
-    });
-    sheet.write_record(
-        row!["suite", "rank", "config", "audits", "failed", "cut_off", "tokens", "seconds", "cost"]
-            .into_iter()
-            .chain(scores),
-    )?;
-    for (audits, config) in study
-        .audits
-        .iter()
-        .flat_map(|audits| audits.configs.iter().map(move |config| (audits, config)))
-    {
-        let (effort, figures) =
-            (&config.effort, config.scores.as_ref().map(|scores| &scores.figures));
-        let about = row![
-            as_name(&audits.suite),
-            config.rank,
-            as_name(&config.name),
-            effort.audits,
-            effort.failed,
-            effort.cut_off,
-            cell(effort.usage.tokens),
-            cell(effort.usage.seconds),
-            cell(effort.usage.cost)
-        ];
-        let headlines = [
-            figures.map(|both| both.by_type.headline),
-            figures.map(|both| both.by_location.headline),
-        ];
-        let scores = headlines.into_iter().flat_map(|each| {
-            each.map_or([None; 4], |each| {
-                [Some(each.f1), Some(each.f1_stdev), each.precision, each.recall]
-            })
-            .map(cell)
-        });
-        sheet.write_record(about.into_iter().chain(scores))?;
+    sheet.write_record(&header_of(ConfigRow::default())?)?;
+    for audits in &study.audits {
+        for config in &audits.configs {
+            sheet.serialize(ConfigRow::new(&audits.suite, config))?;
+        }
     }
     Ok(sheet.flush()?)
 }
 
-/// Another program joins on these ids, so they are guarded against formulas and nothing else.
+#[derive(Default, Serialize)]
+struct DecisionRow {
+    id: String,
+    alert_id: String,
+    time: String,
+    host: String,
+    rule: String,
+    action: String,
+    why: String,
+    verdict: String,
+    p_tp: String,
+    p_inc: String,
+    p_fp: String,
+    reason: String,
+    policy_sha256: String,
+}
+
+impl DecisionRow {
+    /// Another program joins on the ids, so they are guarded against formulas and nothing else.
+    fn new(decision: &Decision) -> Self {
+        Self {
+            id: as_text(&decision.id),
+            alert_id: as_text(&decision.alert_id),
+            time: json_cell(&decision.time),
+            host: json_cell(&decision.host),
+            rule: json_cell(&decision.rule),
+            action: json_cell(decision.action),
+            why: json_cell(decision.why),
+            verdict: json_cell(decision.verdict),
+            p_tp: json_cell(decision.probabilities.map(|odds| odds.tp)),
+            p_inc: json_cell(decision.probabilities.map(|odds| odds.inc)),
+            p_fp: json_cell(decision.probabilities.map(|odds| odds.fp)),
+            reason: json_cell(&decision.reason),
+            policy_sha256: as_text(&decision.policy_sha256),
+        }
+    }
+}
+
+/// Writes a row for each of a policy's decisions.
 pub fn write_decisions(decisions: &[Decision], out: &mut dyn Write) -> std::io::Result<()> {
-    let columns = "id alert_id time host rule action why verdict probabilities.TP probabilities.Inc probabilities.FP reason policy_sha256";
     let mut sheet = sheet::writer(out)?;
-    sheet.write_record(
-        columns.split(' ').map(|name| name.replace("probabilities.", "p_").to_lowercase()),
-    )?;
-    for decision in decisions.iter().map(|decision| serde_json::json!(decision)) {
-        let value =
-            |name: &str| scalar_text(name.split('.').fold(&decision, |value, key| &value[key]));
-        sheet.write_record(
-            columns.split(' ').map(|name| as_text(&value(name).unwrap_or_default())),
-        )?;
+    sheet.write_record(&header_of(DecisionRow::default())?)?;
+    for decision in decisions {
+        sheet.serialize(DecisionRow::new(decision))?;
     }
     sheet.flush()
 }
