@@ -31,20 +31,30 @@ fn stored(name: &str) -> String {
     format!("{}/fixtures/runs/{name}", env!("CARGO_MANIFEST_DIR"))
 }
 
-#[test]
-fn stored_labels_apply_to_a_run_and_a_first_format_policy_closes_nothing() {
-    let (run, labels, policy) =
-        (stored("format-1"), stored("labels-format-1.jsonl"), stored("policy-format-1.json"));
+/// Scores the run of format 1 with the labels and the policy of that format.
+/// Returns the summary and the exit status.
+fn score_with_first_format_files() -> (serde_json::Value, Option<i32>) {
+    let run = stored("format-1");
+    let labels = stored("labels-format-1.jsonl");
+    let policy = stored("policy-format-1.json");
     let arguments =
         ["score", &run, "--labels", &labels, "--no-save", "--policy", &policy, "--json"];
     let output = Command::new(env!("CARGO_BIN_EXE_airgauge")).args(arguments).output().unwrap();
-    let summary: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(
-        (&summary["run"]["labels_changed"], &summary["policy"]["actions"]["close"]),
-        (&1.into(), &0.into())
-    );
+    (serde_json::from_slice(&output.stdout).unwrap(), output.status.code())
+}
+
+#[test]
+fn stored_labels_apply_to_a_run() {
+    let (summary, _) = score_with_first_format_files();
+    assert_eq!(summary["run"]["labels_changed"], 1);
+}
+
+#[test]
+fn a_first_format_policy_closes_nothing() {
+    let (summary, code) = score_with_first_format_files();
+    assert_eq!(summary["policy"]["actions"]["close"], 0);
     assert!(summary["policy"]["void"].as_str().unwrap().contains("airgauge calibrate"));
-    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(code, Some(1));
 }
 
 #[test]
@@ -62,11 +72,17 @@ fn a_stored_policy_decides_a_stored_run() {
 }
 
 #[test]
-fn a_stored_audit_is_verified_and_a_stored_publication_is_compared() {
-    let (key, publication) = (stored("format-1.pub"), stored("publication-format-1.json"));
+fn stored_signatures_are_verified() {
+    let key = stored("format-1.pub");
+    let publication = stored("publication-format-1.json");
     for signed in [&publication, &stored("audit-format-1")] {
         assert_eq!(airgauge(&["verify", signed, "--key", &key, "--json"])["signature"], "valid");
     }
+}
+
+#[test]
+fn a_stored_publication_is_compared() {
+    let publication = stored("publication-format-1.json");
     let result = airgauge(&["compare", &publication, &stored("format-1"), "--json"]);
     let runs = &result["boards"][0]["runs"];
     assert_eq!(runs[0]["metrics"]["ots"]["value"], runs[1]["metrics"]["ots"]["value"]);
@@ -127,7 +143,8 @@ fn each_kind_of_run_opens_in_the_library_and_scores_as_the_command_does() {
 
 #[test]
 fn stored_words_answer_with_no_engine() {
-    let (folder, words) = (tempfile::tempdir().unwrap(), stored("words-format-2"));
+    let folder = tempfile::tempdir().unwrap();
+    let words = stored("words-format-2");
     let (suite, out) = (folder.path().join("new.jsonl"), folder.path().join("out"));
     std::fs::write(
         &suite,
@@ -160,6 +177,7 @@ fn files_of_both_formats_are_compared_as_one() {
         let mut runs = study["boards"][0]["runs"].as_array().unwrap().iter();
         runs.find(|run| run["path"] == paths[place]).unwrap()["run"]["identity"].clone()
     };
-    assert_eq!((identity(0), identity(2)), (identity(1), identity(3)));
+    assert_eq!(identity(0), identity(1));
+    assert_eq!(identity(2), identity(3));
     assert_eq!(study["machines"].as_array().unwrap().len(), 2);
 }

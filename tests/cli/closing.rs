@@ -2,9 +2,12 @@
 
 use serde_json::{Value, json};
 
-use crate::{made::said, support::Desk};
+use crate::{
+    made::said,
+    support::{Desk, Finished, assert_contains},
+};
 
-fn without_labels(desk: &Desk) {
+pub fn remove_labels(desk: &Desk) {
     desk.write_lines(
         "suite.jsonl",
         desk.lines("suite.jsonl")
@@ -13,58 +16,110 @@ fn without_labels(desk: &Desk) {
     );
 }
 
-#[test]
-fn too_few_threats_or_too_many_candidates_certify_nothing() {
+/// A desk with the run q8, which is right about 58 threats: one too few for a bound of 5%.
+fn with_58_threats() -> Desk {
     let desk = Desk::with_labels([58, 5, 20]);
     desk.make_rung(8, 0);
+    desk
+}
+
+#[test]
+fn too_few_threats_certify_nothing() {
+    let desk = with_58_threats();
     let page =
         desk.call("calibrate q8 --max-miss 5 --confidence 95 --out policy.json").exits(1).page();
-    assert!(
-        page.contains("takes 59 separate threats with none closed, and the labels give 58"),
-        "{page}"
-    );
+    assert_contains(&page, "takes 59 separate threats with none closed, and the labels give 58");
     assert!(!desk.path("policy.json").exists());
+}
+
+#[test]
+fn too_many_candidates_certify_nothing() {
+    let desk = with_58_threats();
     desk.make_rung(4, 0);
     desk.call("calibrate q8 --max-miss 6").exits(0);
     assert_eq!(desk.call("calibrate q8 q4 --max-miss 6 --json").exits(1).json()["candidates"], 2);
     desk.call("calibrate q8 --max-miss 6 --candidates 20").exits(1);
-    desk.call("calibrate q8 --confidence 0.95").refuses(&["percentage"]);
-    desk.call("calibrate q8 --max-miss 6 --out suite.jsonl").refuses(&["is no policy"]);
+}
+
+#[test]
+fn a_confidence_that_is_given_as_a_fraction_is_refused() {
+    with_58_threats().call("calibrate q8 --confidence 0.95").refuses(&["percentage"]);
+}
+
+#[test]
+fn a_policy_replaces_no_other_kind_of_file() {
+    with_58_threats()
+        .call("calibrate q8 --max-miss 6 --out suite.jsonl")
+        .refuses(&["is no policy"]);
+}
+
+/// Certifies the run q8 into `policy.json`. Returns the desk and what `calibrate` printed.
+fn certify() -> (Desk, Value) {
+    let desk = Desk::with_labels([59, 5, 20]);
+    desk.make_rung(8, 0);
+    let result = desk.call("calibrate q8 --check-share 0 --out policy.json --json").exits(0).json();
+    (desk, result)
+}
+
+/// Adds the run `later`, by other weights than q8's. All but five of its findings are of a new
+/// rule.
+fn make_later_run(desk: &Desk) {
+    let finding = |id: usize| {
+        let rule = if id < 5 { "r" } else { "new" };
+        let duplicates = match id {
+            0 => json!([{"id": "copy", "same_text": true}, {"id": "alike"}]),
+            _ => json!([]),
+        };
+        json!({"id": format!("n{id}"), "evidence": {"rule": rule, "n": id}, "duplicates": duplicates})
+    };
+    desk.write_lines("suite.jsonl", (0..20).map(finding));
+    desk.make_run("later", |place, _| {
+        let mut answer = match place {
+            0 => said("FP", 0.887),
+            1 => said("FP", 0.886),
+            2 => said("TP", 0.1),
+            3 => json!({"error": "x"}),
+            _ => said("FP", 1.0),
+        };
+        answer["truncated"] = match place {
+            4 => json!({"kept_characters": 1, "of_characters": 2}),
+            _ => Value::Null,
+        };
+        answer
+    });
+}
+
+/// Applies q8's policy to the run `later`, as if q8's weights had made it on a newer build and a
+/// GPU.
+fn decide_later_run() -> Finished {
+    let (desk, _) = certify();
+    make_later_run(&desk);
+    desk.edit("later/run.json", |run| {
+        run["identity"]["weights_sha256"] = json!("q8");
+        run["identity"]["engine_build"] = json!("newer");
+    });
+    desk.edit("later/segments.jsonl", |segment| segment["placement"]["gpu"] = json!("a card"));
+    desk.call("score later --policy policy.json --per-finding").exits(1)
+}
+
+#[test]
+fn a_perfect_run_is_certified_to_close_every_harmless_finding() {
+    let (_, result) = certify();
+    assert_eq!(result["certified"]["threshold"], 0.887);
+    assert_eq!(result["certified"]["closed"], 20);
+    assert_eq!(result["auroc"], json!(1.0));
+}
+
+#[test]
+fn a_policy_refuses_a_run_of_other_weights() {
+    let (desk, _) = certify();
+    make_later_run(&desk);
+    desk.call("score later --policy policy.json").refuses(&["the weights"]);
 }
 
 #[test]
 fn a_policy_closes_no_error_truncated_finding_or_unseen_rule() {
-    let desk = Desk::with_labels([59, 5, 20]);
-    desk.make_rung(8, 0);
-    let result = desk.call("calibrate q8 --check-share 0 --out policy.json --json").exits(0).json();
-    assert_eq!(
-        (&result["certified"]["threshold"], &result["certified"]["closed"], &result["auroc"]),
-        (&json!(0.887), &json!(20), &json!(1.0))
-    );
-
-    let finding = |id: usize| json!({"id": format!("n{id}"), "evidence": {"rule": if id < 5 { "r" } else { "new" }, "n": id}, "duplicates": if id == 0 { json!([{"id": "copy", "same_text": true}, {"id": "alike"}]) } else { json!([]) }});
-    desk.write_lines("suite.jsonl", (0..20).map(finding));
-    desk.make_run("later", |place, _| {
-        let mut answer =
-            [said("FP", 0.887), said("FP", 0.886), said("TP", 0.1), json!({"error": "x"})]
-                .get(place)
-                .cloned()
-                .unwrap_or(said("FP", 1.0));
-        answer["truncated"] = if place == 4 {
-            json!({"kept_characters": 1, "of_characters": 2})
-        } else {
-            Value::Null
-        };
-        answer
-    });
-    desk.call("score later --policy policy.json").refuses(&["the weights"]);
-    desk.edit("later/run.json", |run| {
-        (run["identity"]["weights_sha256"], run["identity"]["engine_build"]) =
-            (json!("q8"), json!("newer"))
-    });
-    desk.edit("later/segments.jsonl", |segment| segment["placement"]["gpu"] = json!("a card"));
-    let decided = desk.call("score later --policy policy.json --per-finding").exits(1);
-    let lines: Vec<_> = decided
+    let lines: Vec<_> = decide_later_run()
         .json_lines()
         .iter()
         .map(|line| format!("{} {} {}", line["id"], line["action"], line["why"]).replace('"', ""))
@@ -80,16 +135,28 @@ fn a_policy_closes_no_error_truncated_finding_or_unseen_rule() {
         "n5 review unseen_rule",
     ];
     assert_eq!(lines[..8], expected);
-    assert!(decided.stderr.contains("mix of findings"), "{}", decided.stderr);
-    assert_eq!(
-        desk.call("score q8 --policy policy.json --json").exits(0).json()["policy"]["warnings"],
-        json!([])
-    );
+}
 
+#[test]
+fn a_policy_warns_of_another_mix_of_findings() {
+    assert_contains(&decide_later_run().stderr, "mix of findings");
+}
+
+#[test]
+fn a_policy_has_no_warning_for_the_run_that_certified_it() {
+    let (desk, _) = certify();
+    let summary = desk.call("score q8 --policy policy.json --json").exits(0).json();
+    assert_eq!(summary["policy"]["warnings"], json!([]));
+}
+
+#[test]
+fn a_policy_whose_threshold_was_lowered_is_refused() {
+    let (desk, _) = certify();
     desk.edit("policy.json", |policy| policy["threshold"] = json!(0.5));
     desk.call("score q8 --policy policy.json").refuses(&["policy.json", "lowered"]);
 }
 
+/// These steps share one test because the policy takes a run of the real model to make.
 #[test]
 fn a_real_run_exports_its_decisions_and_refuses_another_setting_before_it_starts() {
     let desk = Desk::with_labels([0, 0, 3]);
@@ -105,7 +172,7 @@ fn a_real_run_exports_its_decisions_and_refuses_another_setting_before_it_starts
     std::fs::remove_dir_all(desk.path("out")).unwrap();
     desk.run("--mode full --policy policy.json").refuses(&["the setting mode"]);
     assert!(!desk.path("out").exists());
-    assert!(desk.run("--policy policy.json").exits(0).page().contains("2 close"));
+    assert_contains(&desk.run("--policy policy.json").exits(0).page(), "2 close");
     assert_eq!(
         desk.lines("out/decisions.jsonl").iter().filter(|line| line["action"] == "close").count(),
         2
@@ -113,34 +180,50 @@ fn a_real_run_exports_its_decisions_and_refuses_another_setting_before_it_starts
     assert_eq!(desk.call("label --spot-check out --json").json()["closed_cases"], 2);
 }
 
-#[test]
-fn a_spot_check_draws_only_closed_findings_and_counts_skipped_ones_as_threats() {
+const SPOT_CHECK: &str = "label --spot-check night --policy policy.json --json";
+
+/// Draws a spot check from a run whose first 300 of 400 findings are closed.
+/// Returns the desk and the places of the drawn findings.
+fn draw_spot_check() -> (Desk, Vec<usize>) {
     let desk = Desk::with_labels([0, 0, 400]);
-    without_labels(&desk);
+    remove_labels(&desk);
     desk.make_run("night", |place, _| said("FP", if place < 300 { 0.95 } else { 0.6 }));
     desk.call("calibrate night --threshold 0.9 --out policy.json").exits(0);
-    let check = "label --spot-check night --policy policy.json --json";
-    desk.call(&format!("{check} --export sheet.csv")).exits(0);
-    let sheet = std::fs::read_to_string(desk.path("sheet.csv")).unwrap();
-    let ids: Vec<usize> = sheet
-        .lines()
-        .skip(1)
-        .map(|line| line.split('"').nth(1).unwrap()[1..].parse().unwrap())
-        .collect();
-    assert!(ids.len() == 59 && ids.iter().all(|id| *id < 300) && ids.iter().any(|id| *id > 250));
+    desk.call(&format!("{SPOT_CHECK} --export sheet.csv")).exits(0);
+    let sheet = desk.read("sheet.csv");
+    let place_in = |row: &str| row.split('"').nth(1).unwrap()[1..].parse().unwrap();
+    let places = sheet.lines().skip(1).map(place_in).collect();
+    (desk, places)
+}
 
-    let import = |ids: &[usize], label| {
-        desk.write(
-            "done.csv",
-            ids.iter().fold("id,label\n".to_owned(), |text, id| format!("{text}f{id},{label}\n")),
-        );
-        desk.call(&format!("{check} --import done.csv"))
-    };
-    let bound = |result: Value| format!("{:.2}", result["bound"].as_f64().unwrap());
-    assert_eq!(bound(import(&ids[1..], "FP").exits(1).json()), "7.79");
-    assert_eq!(bound(import(&ids[..1], "Inc").exits(1).json()), "7.79");
-    assert_eq!(bound(import(&ids[..1], "FP").exits(0).json()), "4.95");
-    // They are a draw from the closed findings only.
+fn label_spot_check(desk: &Desk, places: &[usize], label: &str) -> Finished {
+    let rows: String = places.iter().map(|place| format!("f{place},{label}\n")).collect();
+    desk.write("done.csv", format!("id,label\n{rows}"));
+    desk.call(&format!("{SPOT_CHECK} --import done.csv"))
+}
+
+#[test]
+fn a_spot_check_draws_from_all_closed_findings_and_no_others() {
+    let (_, places) = draw_spot_check();
+    assert_eq!(places.len(), 59);
+    assert!(places.iter().all(|place| *place < 300), "{places:?}");
+    assert!(places.iter().any(|place| *place > 250), "{places:?}");
+}
+
+#[test]
+fn a_spot_check_counts_a_skipped_or_inconclusive_finding_as_a_threat() {
+    let (desk, places) = draw_spot_check();
+    let (first, others) = places.split_at(1);
+    let bound = |finished: Finished| format!("{:.2}", finished.json()["bound"].as_f64().unwrap());
+    assert_eq!(bound(label_spot_check(&desk, others, "FP").exits(1)), "7.79");
+    assert_eq!(bound(label_spot_check(&desk, first, "Inc").exits(1)), "7.79");
+    assert_eq!(bound(label_spot_check(&desk, first, "FP").exits(0)), "4.95");
+}
+
+#[test]
+fn the_labels_of_a_spot_check_are_no_random_sample_of_the_run() {
+    let (desk, places) = draw_spot_check();
+    label_spot_check(&desk, &places, "FP").exits(0);
     desk.call("score night --labels night/spot-check.labels.jsonl --require ots>0")
         .refuses(&["random"]);
 }

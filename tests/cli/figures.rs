@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     made::said,
     outside::right,
-    support::{Desk, shared_data},
+    support::{Desk, assert_contains, assert_lacks, shared_data},
 };
 
 #[test]
@@ -17,6 +17,10 @@ fn a_gate_judges_the_bound_unless_the_estimate_is_asked_for() {
         desk.call(&format!("score out {gates}")).exits(code);
         desk.call(&format!("score out {gates} --on-estimate")).exits(0);
     }
+}
+
+#[test]
+fn a_limit_on_the_drop_judges_the_bound_unless_the_estimate_is_asked_for() {
     let desk = Desk::with_labels([10, 0, 10]);
     desk.make_rung(8, 0);
     desk.make_rung(4, 0);
@@ -37,10 +41,8 @@ fn runs_are_ranked_and_recommended_on_what_the_analysts_would_get() {
         right(place, if (100..160).contains(&place) { "FP" } else { label })
     });
     let page = desk.call("compare common rare --baseline common").exits(0).page();
-    assert!(
-        page.contains("the best choice is rare") && page.contains("rare is better than common"),
-        "{page}"
-    );
+    assert_contains(&page, "the best choice is rare");
+    assert_contains(&page, "rare is better than common");
 }
 
 #[test]
@@ -61,7 +63,8 @@ fn a_smoke_test_or_an_incomplete_run_is_never_the_best() {
         ("smoke cut poor", "leaving out incomplete runs and smoke tests, is that of poor"),
     ] {
         let page = desk.call(&format!("compare {runs}")).exits(0).page();
-        assert!(page.contains(words) && !page.contains("best choice"), "{page}");
+        assert_contains(&page, words);
+        assert_lacks(&page, "best choice");
     }
 }
 
@@ -79,14 +82,9 @@ fn labels_for_the_top_of_the_queue_give_a_range_that_holds_the_truth() {
     let score = "score --labels top.jsonl --verdicts verdicts.jsonl --json";
     let scores = desk.call(score).exits(0).json();
     let misses = &scores["metrics"]["critical_miss_rate"];
-    assert_eq!(
-        json!([
-            misses["value"],
-            misses["with_unlabelled"]["least"],
-            scores["against_baseline"]["standing"]
-        ]),
-        json!([null, 0.0, "undecided"])
-    );
+    assert_eq!(scores["against_baseline"]["standing"], "undecided");
+    assert_eq!(misses["value"], Value::Null);
+    assert_eq!(misses["with_unlabelled"]["least"], json!(0.0));
     assert!(misses["with_unlabelled"]["most"].as_f64().unwrap() > 5.5);
     assert_eq!(
         desk.call(&format!("{score} --drawn-at-random")).json()["metrics"]["critical_miss_rate"]["value"],
@@ -94,30 +92,35 @@ fn labels_for_the_top_of_the_queue_give_a_range_that_holds_the_truth() {
     );
 }
 
-#[test]
-fn confidences_from_zero_to_one_score_as_percentages_do_and_unclear_ones_not_at_all() {
+/// Returns the metric `cw` of verdicts that have these two confidences in turn.
+fn confidence_weighted_score(confidences: [f64; 2]) -> Value {
     let desk = Desk::with_labels([3, 0, 3]);
-    let score = |confidences: [f64; 2]| {
-        desk.write_verdicts(
-            "v.jsonl",
-            |place, _| json!({"verdict": "TP", "confidence": confidences[place % 2]}),
-        );
-        desk.call("score --labels suite.jsonl --verdicts v.jsonl --json").exits(0).json()["metrics"]
-            ["cw"]["value"]
-            .take()
-    };
-    assert_eq!(score([0.75, 1.0]), score([75.0, 100.0]));
-    assert!(score([75.0, 1.0]).is_number() && score([0.0, 1.0]).is_null());
+    desk.write_verdicts(
+        "v.jsonl",
+        |place, _| json!({"verdict": "TP", "confidence": confidences[place % 2]}),
+    );
+    let mut scores =
+        desk.call("score --labels suite.jsonl --verdicts v.jsonl --json").exits(0).json();
+    scores["metrics"]["cw"]["value"].take()
+}
+
+#[test]
+fn confidences_from_zero_to_one_score_as_percentages_do() {
+    assert_eq!(confidence_weighted_score([0.75, 1.0]), confidence_weighted_score([75.0, 100.0]));
+}
+
+#[test]
+fn confidences_are_scored_only_if_their_scale_is_clear() {
+    assert!(confidence_weighted_score([75.0, 1.0]).is_number());
+    assert!(confidence_weighted_score([0.0, 1.0]).is_null());
 }
 
 #[test]
 fn repeats_that_agree_by_construction_are_not_called_stable() {
     let desk = Desk::with_suite(2);
     let summary = desk.run("--mode verdict --repeats 3 --json").exits(0).json();
-    assert!(
-        summary["repeatability"].is_null()
-            && summary["notes"].to_string().contains("--cold-repeats")
-    );
+    assert_eq!(summary["repeatability"], Value::Null);
+    assert_contains(&summary["notes"].to_string(), "--cold-repeats");
 }
 
 #[test]
@@ -130,10 +133,9 @@ fn a_file_that_was_asked_otherwise_is_no_rung() {
             || desk.call("compare q4 --baseline q8 --json").exits(0).json()["damage"][0].take();
         assert_eq!(ladder()["smallest_no_worse"], "q4");
         desk.edit("q4/run.json", |run| run["identity"][key] = json!("other"));
-        assert_eq!(
-            json!([ladder()["smallest_no_worse"], ladder()["runs"][0]["standing"]]),
-            json!([null, "asked_otherwise"])
-        );
+        let damage = ladder();
+        assert_eq!(damage["smallest_no_worse"], Value::Null);
+        assert_eq!(damage["runs"][0]["standing"], "asked_otherwise");
     }
 }
 
@@ -145,9 +147,10 @@ fn a_machine_that_failed_findings_is_not_said_to_keep_up() {
         desk.path("m.json"),
     )
     .unwrap();
-    assert!(desk.call("compare m.json --need 1/day").exits(0).page().contains("keeps up"));
+    assert_contains(&desk.call("compare m.json --need 1/day").exits(0).page(), "keeps up");
     desk.edit("m.json", |benchmark| benchmark["failed"] = json!(6));
     let study = desk.call("compare m.json --need 1/day --json").exits(0).json();
-    assert_eq!(json!([study["machines"][0]["need"], study["choices"]]), json!([null, []]));
-    assert!(study["notes"].to_string().contains("6 findings got no answer"));
+    assert_eq!(study["machines"][0]["need"], Value::Null);
+    assert_eq!(study["choices"], json!([]));
+    assert_contains(&study["notes"].to_string(), "6 findings got no answer");
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     made::said,
     outside::{all_harmless, perfect},
-    support::{Desk, MODEL},
+    support::{Desk, MODEL, assert_contains},
 };
 
 const FIX: &str = "calibrate out --threshold 0.9 --check-share 0 --out policy.json";
@@ -24,11 +24,15 @@ fn certified() -> Desk {
     desk
 }
 
+/// Returns how many of the night's findings are closed. `code` is the exit status to expect.
 fn closed(desk: &Desk, code: i32) -> usize {
     desk.decisions("night", code).iter().filter(|line| line.contains(" close ")).count()
 }
 
-fn sarif(desk: &Desk) {
+/// A desk with `scan.sarif` and its `code`. The model can see all the code of the first of its
+/// seven results, and not all of any other.
+fn with_scan() -> Desk {
+    let desk = Desk::new();
     let at = |file: &str, first: u32, last: u32| json!({"physicalLocation": {"artifactLocation": {"uri": file}, "region": {"startLine": first, "endLine": last}}});
     let flow = |steps: Vec<Value>| json!({"threadFlows": [{"locations": Vec::from_iter(steps.into_iter().map(|step| json!({"location": step})))}]});
     let result = |place: Value, flows: Vec<Value>| json!({"ruleId": "r", "message": {"text": "m"}, "locations": [place], "codeFlows": flows});
@@ -47,19 +51,23 @@ fn sarif(desk: &Desk) {
     desk.write_lines("scan.sarif", [json!({"version": "2.1.0", "runs": [{"tool": {"driver": {"name": "t"}}, "results": results}]})]);
     desk.write("code/a.js", "run();\n".repeat(100));
     desk.write("code/wide.js", "a".repeat(300) + "; evil()");
+    desk
 }
 
 #[test]
-fn evidence_that_the_model_never_saw_closes_nothing() {
-    let desk = Desk::new();
-    sarif(&desk);
+fn a_finding_with_code_that_the_model_never_saw_is_not_closed() {
+    let desk = with_scan();
     desk.answer("scan.sarif --source code", "out", all_harmless);
     desk.call(FIX).exits(0);
     assert_eq!(
         causes(&desk.decisions("out", 0)),
         [vec!["at_threshold"], vec!["unseen_evidence"; 6]].concat()
     );
+}
 
+#[test]
+fn a_finding_with_events_that_the_model_never_saw_is_not_closed() {
+    let desk = Desk::new();
     let aggregate = |events: usize| json!({"kind": "aggregate", "name": "r", "documents": vec![json!({"data": {"n": events}}); events]});
     desk.write_lines("chainsaw.json", [aggregate(5), aggregate(6)]);
     desk.answer("chainsaw.json", "out", all_harmless);
@@ -87,12 +95,23 @@ fn a_forced_answer_or_a_finding_with_no_rule_closes_nothing() {
     assert_eq!(causes(&desk.decisions("out", 0)), ["at_threshold", "outside_classes", "no_rule"]);
 }
 
-#[test]
-fn a_policy_refuses_findings_that_were_read_otherwise_and_a_suite_remembers_how() {
-    let desk = Desk::new();
-    sarif(&desk);
+/// A desk with a policy for findings that were read with `--source code --drop-field tool`.
+fn with_policy_for_scan() -> Desk {
+    let desk = with_scan();
     desk.answer("scan.sarif --source code --drop-field tool", "out", all_harmless);
     desk.call(FIX).exits(0);
+    desk
+}
+
+/// Makes the run `night` in two steps: `--source` goes to `import`, and `--drop-field` to the run.
+fn answer_night_through_a_suite(desk: &Desk) {
+    desk.call("import scan.sarif --source code --out suite.jsonl").exits(0);
+    desk.answer("suite.jsonl --drop-field tool", "night", all_harmless);
+}
+
+#[test]
+fn a_policy_refuses_findings_that_were_read_otherwise() {
+    let desk = with_policy_for_scan();
     for (flags, cause) in [
         ("--drop-field tool", "with --source"),
         ("--source code", "with --drop-field tool"),
@@ -102,15 +121,24 @@ fn a_policy_refuses_findings_that_were_read_otherwise_and_a_suite_remembers_how(
         desk.answer("suite.jsonl", "night", all_harmless);
         desk.call("score night --policy policy.json").refuses(&[cause]);
     }
-    desk.call("import scan.sarif --source code --out suite.jsonl").exits(0);
-    desk.answer("suite.jsonl --drop-field tool", "night", all_harmless);
-    assert_eq!(causes(&desk.decisions("night", 0))[0], "at_threshold");
+}
 
-    // As an earlier release stored it.
+#[test]
+fn a_suite_remembers_how_it_was_read() {
+    let desk = with_policy_for_scan();
+    answer_night_through_a_suite(&desk);
+    assert_eq!(causes(&desk.decisions("night", 0))[0], "at_threshold");
+}
+
+#[test]
+fn a_policy_from_a_run_without_recipes_closes_only_findings_that_were_read_alike() {
+    let desk = with_policy_for_scan();
+    // Earlier releases stored no recipe.
     desk.edit_lines("out/suite.jsonl", |finding| {
-        drop(finding.as_object_mut().unwrap().remove("recipe"))
+        finding.as_object_mut().unwrap().remove("recipe");
     });
     desk.call(FIX).exits(0);
+    answer_night_through_a_suite(&desk);
     assert_eq!(causes(&desk.decisions("night", 0))[0], "at_threshold");
     for flags in ["--source code", "--drop-field tool"] {
         desk.answer(&format!("scan.sarif {flags}"), "night", all_harmless);
@@ -118,6 +146,7 @@ fn a_policy_refuses_findings_that_were_read_otherwise_and_a_suite_remembers_how(
     }
 }
 
+/// These steps share one test because the policy takes a run of the real model to make.
 #[test]
 fn a_real_run_needs_nothing_but_the_policy_and_answers_its_test_findings() {
     let desk = Desk::new();
@@ -142,7 +171,7 @@ fn a_real_run_needs_nothing_but_the_policy_and_answers_its_test_findings() {
         )
         .exits(code)
     };
-    assert!(tonight(0).page().contains("3 close"));
+    assert_contains(&tonight(0).page(), "3 close");
     assert_eq!(desk.lines("night/verdicts.jsonl").len(), 2);
     assert_eq!(
         desk.lines("night/suite.jsonl")[0]["evidence"],
@@ -150,14 +179,14 @@ fn a_real_run_needs_nothing_but_the_policy_and_answers_its_test_findings() {
     );
 
     desk.edit("policy.json", |policy| policy["places"] = json!(["another card"]));
-    assert!(tonight(0).page().contains("3 close"));
+    assert_contains(&tonight(0).page(), "3 close");
     desk.edit("policy.json", |policy| {
         policy["probes"][2]["FP"] = json!(policy["probes"][2]["FP"].as_f64().unwrap() + 0.03)
     });
-    assert!(tonight(1).page().contains("moved by 0.03"));
+    assert_contains(&tonight(1).page(), "moved by 0.03");
     assert!(desk.lines("night/decisions.jsonl").iter().all(|line| line["why"] == "policy_void"));
     desk.edit("policy.json", |policy| policy["probes"] = json!([]));
-    assert!(tonight(1).page().contains("no answers to test findings"));
+    assert_contains(&tonight(1).page(), "no answers to test findings");
 }
 
 #[test]
@@ -169,22 +198,28 @@ fn a_run_whose_first_answers_all_fall_outside_the_classes_stops_unless_told_to_g
         ))
     };
     let stopped = run("--threads 1").exits(1);
-    assert!(
-        stopped.stderr.contains("--keep-going") && desk.verdicts().len() < 30,
-        "{}",
-        stopped.stderr
-    );
+    assert_contains(&stopped.stderr, "--keep-going");
+    assert!(desk.verdicts().len() < 30, "{}", stopped.stderr);
     run("--threads 1 --keep-going").exits(0);
 }
 
 #[test]
-fn a_policy_holds_back_a_seeded_share_and_expires() {
+fn a_policy_holds_back_a_seeded_share() {
     let desk = certified();
     assert!((368..=392).contains(&closed(&desk, 0)));
     assert_eq!(desk.decisions("night", 0), desk.decisions("night", 0));
+}
+
+#[test]
+fn a_policy_refuses_the_verdicts_of_another_model() {
+    let desk = certified();
     desk.call("replies night.jsonl --verdicts answers.jsonl --model other --out other").exits(0);
     desk.call("score other --policy policy.json").refuses(&["the model (was m, now other)"]);
+}
 
+#[test]
+fn a_policy_expires_after_90_days() {
+    let desk = certified();
     desk.edit("policy.json", |policy| {
         let [created, expires] = ["created", "expires"]
             .map(|key| policy[key].as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
@@ -194,38 +229,39 @@ fn a_policy_holds_back_a_seeded_share_and_expires() {
     assert_eq!(closed(&desk, 1), 0);
 }
 
+/// Labels these findings of a run as threats, which must fail the policy. Returns the page.
+fn relabel_as_threats(desk: &Desk, run: &str, ids: &[&str]) -> String {
+    desk.write_lines("later.jsonl", ids.iter().map(|id| json!({"id": id, "label": "TP"})));
+    desk.call(&format!("score {run} --labels later.jsonl --policy policy.json")).exits(1).page()
+}
+
 #[test]
-fn later_labels_corrected_labels_and_a_spot_check_withdraw_a_policy_for_good() {
-    let relabel = |desk: &Desk, run: &str, ids: &[&str]| {
-        desk.write_lines("later.jsonl", ids.iter().map(|id| json!({"id": id, "label": "TP"})));
-        desk.call(&format!("score {run} --labels later.jsonl --policy policy.json")).exits(1).page()
-    };
-    type Disproof<'a> = &'a dyn Fn(&Desk) -> String;
-    let disproofs: [(Disproof, &str); 3] = [
-        (
-            &|desk| {
-                desk.answer("night.jsonl", "checked", all_harmless);
-                relabel(desk, "checked", &["n1", "n2"])
-            },
-            "disprove it",
-        ),
-        (&|desk| relabel(desk, "out", &["f70"]), "no longer certify it"),
-        (
-            &|desk| {
-                desk.write_lines("done.jsonl", (0..400).map(|id| json!({"id": format!("n{id}"), "label": if id % 4 == 0 { "TP" } else { "FP" }})));
-                desk.call("label --spot-check night --policy policy.json --import done.jsonl")
-                    .exits(1)
-                    .page()
-            },
-            "A spot check of night disproves it",
-        ),
-    ];
-    for (disprove, words) in disproofs {
-        let desk = certified();
-        let page = disprove(&desk);
-        assert!(page.contains(words), "{page}");
-        assert_eq!(closed(&desk, 1), 0);
-    }
+fn later_labels_withdraw_a_policy_for_good() {
+    let desk = certified();
+    desk.answer("night.jsonl", "checked", all_harmless);
+    assert_contains(&relabel_as_threats(&desk, "checked", &["n1", "n2"]), "disprove it");
+    assert_eq!(closed(&desk, 1), 0);
+}
+
+#[test]
+fn corrected_labels_withdraw_a_policy_for_good() {
+    let desk = certified();
+    assert_contains(&relabel_as_threats(&desk, "out", &["f70"]), "no longer certify it");
+    assert_eq!(closed(&desk, 1), 0);
+}
+
+#[test]
+fn a_spot_check_withdraws_a_policy_for_good() {
+    let desk = certified();
+    let label = |id: usize| ["TP", "FP", "FP", "FP"][id % 4];
+    desk.write_lines(
+        "done.jsonl",
+        (0..400).map(|id| json!({"id": format!("n{id}"), "label": label(id)})),
+    );
+    let checked =
+        desk.call("label --spot-check night --policy policy.json --import done.jsonl").exits(1);
+    assert_contains(&checked.page(), "A spot check of night disproves it");
+    assert_eq!(closed(&desk, 1), 0);
 }
 
 #[test]
@@ -247,17 +283,25 @@ fn misses_within_the_promise_leave_a_policy_standing_and_a_known_threat_open() {
     assert_eq!(desk.decisions("night", 0)[0], "0 review labelled");
 }
 
+/// Returns how many results are suppressed in the night's SARIF report.
+fn suppressed(desk: &Desk, flags: &str) -> usize {
+    let log = desk.call(&format!("report night --format sarif {flags}")).exits(0).json();
+    let results = log["runs"][0]["results"].as_array().unwrap();
+    results.iter().filter(|result| result["suppressions"] != json!([])).count()
+}
+
 #[test]
 fn only_what_a_policy_closes_is_suppressed_in_sarif() {
     let desk = certified();
-    let suppressed = |flags: &str| {
-        let log = desk.call(&format!("report night --format sarif {flags}")).exits(0).json();
-        let results = log["runs"][0]["results"].as_array().unwrap();
-        results.iter().filter(|result| result["suppressions"] != json!([])).count()
-    };
-    assert_eq!([suppressed(""), suppressed("--policy policy.json")], [0, closed(&desk, 0)]);
+    assert_eq!(suppressed(&desk, ""), 0);
+    assert_eq!(suppressed(&desk, "--policy policy.json"), closed(&desk, 0));
+}
+
+#[test]
+fn a_policy_in_the_runs_folder_suppresses_results_until_it_is_withdrawn() {
+    let desk = certified();
     std::fs::copy(desk.path("policy.json"), desk.path("night/policy.json")).unwrap();
-    assert_eq!(suppressed(""), closed(&desk, 0));
+    assert_eq!(suppressed(&desk, ""), closed(&desk, 0));
     desk.edit("night/policy.json", |policy| policy["withdrawn"] = json!("Disproved"));
-    assert_eq!(suppressed(""), 0);
+    assert_eq!(suppressed(&desk, ""), 0);
 }
