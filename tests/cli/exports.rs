@@ -4,15 +4,16 @@ use std::{fs, io::Write, path::Path};
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Finished, airgauge, shared_data};
+use crate::support::{Desk, Finished, airgauge, assert_contains, assert_lacks, shared_data};
 
 fn labels(findings: &[Value]) -> Value {
     let count = |class| findings.iter().filter(|finding| finding["label"] == class).count();
     json!({"TP": count("TP"), "Inc": count("Inc"), "FP": count("FP")})
 }
 
-fn each(findings: &[Value], key: &str) -> Value {
-    findings.iter().map(|finding| finding.pointer(key).cloned().unwrap_or_default()).collect()
+/// Returns what each finding has at a JSON pointer, or null where it has nothing.
+fn each(findings: &[Value], pointer: &str) -> Value {
+    findings.iter().map(|finding| finding.pointer(pointer).cloned().unwrap_or_default()).collect()
 }
 
 fn alert(number: usize) -> Value {
@@ -28,6 +29,11 @@ impl Desk {
         self.write("export", text);
         self.call(&format!("import export {flags}"))
     }
+
+    #[track_caller]
+    fn first_imported(&self, text: impl AsRef<[u8]>, flags: &str) -> Value {
+        self.import(text, flags).exits(0).json_lines().remove(0)
+    }
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -36,6 +42,8 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
     packed.finish().unwrap()
 }
 
+/// Returns the same export as other programs would save it: packed, in UTF-16, with other line
+/// ends, and for a table with semicolons and a title.
 fn saved_otherwise(text: &str, is_table: bool) -> Vec<Vec<u8>> {
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
@@ -58,7 +66,8 @@ fn saved_otherwise(text: &str, is_table: bool) -> Vec<Vec<u8>> {
 #[test]
 fn each_export_from_the_field_is_read_rightly_however_it_was_saved() {
     let Some(folder) = shared_data("field") else { return };
-    let (desk, mut count) = (Desk::new(), 0);
+    let desk = Desk::new();
+    let mut count = 0;
     for case in fs::read_dir(folder)
         .unwrap()
         .map(|entry| entry.unwrap().path())
@@ -72,13 +81,11 @@ fn each_export_from_the_field_is_read_rightly_however_it_was_saved() {
             call.current_dir(&case).arg(command).arg(file).args(&words[2..]);
             Finished::from(call.output().unwrap()).exits(0).json_lines()
         };
-        let (file, name) = (case.join(&words[1]), case.display());
+        let file = case.join(&words[1]);
+        let name = case.display();
         let findings = call("import", &file);
-        assert_eq!(
-            json!([findings.len(), labels(&findings)]),
-            json!([expected["findings"], expected["labels"]]),
-            "{name}"
-        );
+        assert_eq!(findings.len(), expected["findings"], "{name}");
+        assert_eq!(labels(&findings), expected["labels"], "{name}");
 
         let prompts = each(&call("prompts", &file), "/messages/1/content");
         let shown = String::from_iter(
@@ -103,7 +110,7 @@ fn each_export_from_the_field_is_read_rightly_however_it_was_saved() {
 }
 
 #[test]
-fn the_public_labelled_sets_need_no_flag_and_show_no_label() {
+fn the_public_labelled_sets_need_no_flag_to_keep_their_labels_from_the_model() {
     let Some(folder) = shared_data("labelled") else { return };
     let sets = [
         ("wazuh178/alerts.jsonl", 104, 74),
@@ -118,15 +125,19 @@ fn the_public_labelled_sets_need_no_flag_and_show_no_label() {
         assert_eq!(labels(&findings), json!({"TP": threats, "Inc": 0, "FP": harmless}));
         for finding in findings {
             let shown = finding["evidence"].to_string();
-            assert!(
-                ["\"misuse", "\"label", "\"_version"].iter().all(|key| !shown.contains(key)),
-                "{shown}"
-            );
-            assert!(finding["rule"].is_string() && finding["id"] == finding["source"]["id"]);
+            assert_lacks(&shown, "\"misuse");
+            assert_lacks(&shown, "\"label");
+            assert_lacks(&shown, "\"_version");
+            assert!(finding["rule"].is_string());
+            assert_eq!(finding["id"], finding["source"]["id"]);
         }
     }
-    let alerts = folder.join(sets[0].0);
-    let whole = desk.call(&format!(
+}
+
+#[test]
+fn the_leak_in_a_public_set_is_found_when_it_is_read_as_generic_records() {
+    let Some(alerts) = shared_data("labelled/wazuh178/alerts.jsonl") else { return };
+    let whole = Desk::new().call(&format!(
         "import {} --generic --label-field label --json --out suite",
         alerts.display()
     ));
@@ -137,8 +148,9 @@ fn the_public_labelled_sets_need_no_flag_and_show_no_label() {
 }
 
 #[test]
-fn records_are_found_in_an_envelope_or_its_lists_are_named() {
-    let (desk, two) = (Desk::new(), [alert(1), alert(2)]);
+fn records_are_found_in_an_envelope() {
+    let desk = Desk::new();
+    let two = [alert(1), alert(2)];
     let envelopes = [
         json!({"name": "scan", "findings": two, "rules": [{"id": 1}]}),
         json!({"site": [{"alerts": [two[0]]}, {"alerts": [two[1]]}]}),
@@ -151,7 +163,12 @@ fn records_are_found_in_an_envelope_or_its_lists_are_named() {
         let findings = desk.import(envelope.to_string(), "--generic").exits(0).json_lines();
         assert_eq!(each(&findings, "/rule"), json!(["t1", "t2"]), "{envelope}");
     }
-    let unclear = json!({"checks": {"passed": [two[0]], "failed": [two[1]]}}).to_string();
+}
+
+#[test]
+fn an_envelope_with_two_lists_needs_one_of_them_named() {
+    let desk = Desk::new();
+    let unclear = json!({"checks": {"passed": [alert(1)], "failed": [alert(2)]}}).to_string();
     desk.import(&unclear, "--generic")
         .refuses(&["\"checks.passed\" and \"checks.failed\"", "--records"]);
     assert_eq!(
@@ -159,16 +176,27 @@ fn records_are_found_in_an_envelope_or_its_lists_are_named() {
         json!(["t2"])
     );
     desk.import(&unclear, "--records checks.other").refuses(&["no list \"checks.other\""]);
-    desk.import(r#"{"resources": ["id1", "id2"]}"#, "--generic")
-        .refuses(&["expected a JSON object"]);
-
-    let page =
-        json!({"hits": {"total": {"value": 9}, "hits": [{"_id": "a", "_source": wazuh(1)}]}});
-    assert!(desk.import(page.to_string(), "").exits(0).stderr.contains("1 of the 9 records"));
 }
 
 #[test]
-fn a_quiet_export_is_told_from_a_failed_one_and_from_another_products() {
+fn a_list_of_ids_is_no_list_of_records() {
+    Desk::new()
+        .import(r#"{"resources": ["id1", "id2"]}"#, "--generic")
+        .refuses(&["expected a JSON object"]);
+}
+
+#[test]
+fn one_page_of_a_longer_result_is_said_to_be_one() {
+    let page =
+        json!({"hits": {"total": {"value": 9}, "hits": [{"_id": "a", "_source": wazuh(1)}]}});
+    assert_contains(
+        &Desk::new().import(page.to_string(), "").exits(0).stderr,
+        "1 of the 9 records",
+    );
+}
+
+#[test]
+fn a_quiet_export_is_told_from_a_failed_one() {
     let desk = Desk::new();
     let exports = [
         (r#"{"value": []}"#, 0),
@@ -187,6 +215,11 @@ fn a_quiet_export_is_told_from_a_failed_one_and_from_another_products() {
             assert_eq!(desk.import(text, flags).exits(code).stdout, "", "{text}");
         }
     }
+}
+
+#[test]
+fn another_products_records_are_not_taken_for_a_known_scanners() {
+    let desk = Desk::new();
     desk.import(r#"{"level": "INFO", "module": "a", "message": "m"}"#, "")
         .refuses(&["no known scanner"]);
     let mixed = "{\"timestamp\":1,\"event_type\":\"flow\"}\n{\"event_type\":\"Threat\"}\n";
@@ -196,38 +229,45 @@ fn a_quiet_export_is_told_from_a_failed_one_and_from_another_products() {
 #[test]
 fn a_wrapped_alert_is_its_scanners_with_the_id_and_label_from_outside() {
     let desk = Desk::new();
-    let bare = desk.import(wazuh(1).to_string(), "").json_lines().remove(0);
+    let bare = desk.first_imported(wazuh(1).to_string(), "");
     let in_cell =
         format!("id,label,raw\n7,TruePositive,\"{}\"\n", wazuh(1).to_string().replace('"', "\"\""));
     let nested = json!({"id": 7, "label": "TP", "note": "bad", "alert": {"_source": wazuh(1)}});
     for text in [in_cell, nested.to_string()] {
-        let finding = desk.import(text, "").exits(0).json_lines().remove(0);
-        assert_eq!(
-            json!([finding["id"], finding["label"], finding["evidence"]]),
-            json!(["7", "TP", bare["evidence"]])
-        );
+        let finding = desk.first_imported(text, "");
+        assert_eq!(finding["id"], "7");
+        assert_eq!(finding["label"], "TP");
+        assert_eq!(finding["evidence"], bare["evidence"]);
     }
+}
 
-    let hit = json!({"_id": "Qx", "_source": wazuh(1)}).to_string();
-    for (sheet, flags) in [("_id,label\nQx,FP", "--join-on _id"), ("id,label\nQx,FP", "")] {
-        desk.write("labels.csv", sheet);
-        let finding = desk
-            .import(&hit, &format!("--labels labels.csv {flags}"))
-            .exits(0)
-            .json_lines()
-            .remove(0);
-        assert_eq!(
-            json!([finding["id"], finding["label"], finding["source"]["id"]]),
-            json!([bare["id"], "FP", "Qx"])
-        );
-    }
-    desk.write("labels.csv", "id,label\nother,FP");
-    desk.import(&hit, "--labels labels.csv").refuses(&["none of its labels matches"]);
+fn search_hit() -> String {
+    json!({"_id": "Qx", "_source": wazuh(1)}).to_string()
 }
 
 #[test]
-fn an_archive_is_read_like_a_folder_and_a_damaged_one_is_refused() {
-    let (desk, mut archive) = (Desk::new(), zip::ZipWriter::new(std::io::Cursor::new(Vec::new())));
+fn labels_are_joined_on_the_id_of_a_search_hit() {
+    let desk = Desk::new();
+    let bare = desk.first_imported(wazuh(1).to_string(), "");
+    for (sheet, flags) in [("_id,label\nQx,FP", "--join-on _id"), ("id,label\nQx,FP", "")] {
+        desk.write("labels.csv", sheet);
+        let finding = desk.first_imported(search_hit(), &format!("--labels labels.csv {flags}"));
+        assert_eq!(finding["id"], bare["id"]);
+        assert_eq!(finding["label"], "FP");
+        assert_eq!(finding["source"]["id"], "Qx");
+    }
+}
+
+#[test]
+fn labels_that_match_no_finding_are_refused() {
+    let desk = Desk::new();
+    desk.write("labels.csv", "id,label\nother,FP");
+    desk.import(search_hit(), "--labels labels.csv").refuses(&["none of its labels matches"]);
+}
+
+/// Returns a ZIP archive with two alerts and two files that are no reports.
+fn zip_of_two_alerts() -> Vec<u8> {
+    let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
     for (name, bytes) in [
         ("b.json.gz", gzip(wazuh(2).to_string().as_bytes())),
         ("../a.json", wazuh(1).to_string().into()),
@@ -237,55 +277,84 @@ fn an_archive_is_read_like_a_folder_and_a_damaged_one_is_refused() {
         archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
         archive.write_all(&bytes).unwrap();
     }
-    let archive = archive.finish().unwrap().into_inner();
-    assert_eq!(
-        each(&desk.import(&archive, "").exits(0).json_lines(), "/evidence/full_log"),
-        json!(["l1", "l2"])
-    );
+    archive.finish().unwrap().into_inner()
+}
+
+#[test]
+fn an_archive_is_read_like_a_folder() {
+    let findings = Desk::new().import(zip_of_two_alerts(), "").exits(0).json_lines();
+    assert_eq!(each(&findings, "/evidence/full_log"), json!(["l1", "l2"]));
+}
+
+#[test]
+fn an_archive_that_was_cut_short_is_refused() {
+    let desk = Desk::new();
+    let archive = zip_of_two_alerts();
     desk.import(&archive[..archive.len() - 30], "").refuses(&["cannot unpack"]);
     let packed = gzip(wazuh(1).to_string().as_bytes());
     desk.import(&packed[..packed.len() - 9], "").refuses(&["cannot unpack"]);
 }
 
 #[test]
-fn a_decision_is_withheld_by_name_and_by_value_and_no_attack_hides_behind_one() {
+fn a_decision_is_withheld_by_name_and_by_value_without_hiding_the_text_around_it() {
     let record = json!({
         "title": "t", "outcome": "nuisance", "Closure_Code": 3, "assignedTo": "a", "copy": ["prod", "Nuisance", "fp"],
         "deep": {"outcome": 1, "state": {"name": "Closed - Benign"}, "SOCAnalystRemarks": "fine", "text": "set to false positive"},
         "http": {"status": 200}, "command": "shutdown now false positive",
     });
     let finding = Desk::new()
-        .import(record.to_string(), "--label-field outcome --label-map nuisance=FP")
-        .exits(0)
-        .json_lines()
-        .remove(0);
+        .first_imported(record.to_string(), "--label-field outcome --label-map nuisance=FP");
     let shown = json!({"title": "t", "copy": ["prod"], "deep": {"text": "set to ..."}, "http": {"status": 200}, "command": "shutdown now ..."});
     assert_eq!(finding["evidence"], shown);
 }
 
+const SENTINEL_EXPORT: &str = "IncidentNumber,Title,Severity,Status,Classification,ClassificationComment\n7,t,High,Closed,BenignPositive,ours\n";
+
+/// Each of these flags leaves `SENTINEL_EXPORT` to Sentinel's importer.
+const SENTINEL_FLAGS: [&str; 3] = ["", "--generic", "--label-field Classification"];
+
 #[test]
-fn a_vendors_export_keeps_the_ids_of_format_1_and_says_what_it_assumed() {
+fn a_vendors_export_keeps_the_ids_of_format_1() {
     let desk = Desk::new();
-    let export = "IncidentNumber,Title,Severity,Status,Classification,ClassificationComment\n7,t,High,Closed,BenignPositive,ours\n";
-    for flags in ["", "--generic", "--label-field Classification"] {
-        let imported = desk.import(export, flags).exits(0);
-        assert_eq!(each(&imported.json_lines(), "/id"), json!(["record-89e81e38fe170870"]));
-        assert!(
-            imported.stderr.contains("\"BenignPositive\" was taken for FP")
-                && imported.stderr.contains("importer sentinel")
-        );
+    for flags in SENTINEL_FLAGS {
+        let findings = desk.import(SENTINEL_EXPORT, flags).exits(0).json_lines();
+        assert_eq!(each(&findings, "/id"), json!(["record-89e81e38fe170870"]));
     }
-    let own = desk.import(export, "--label-map benign_positive=Inc");
-    assert!(own.json_lines()[0]["label"] == "Inc" && !own.stderr.contains("taken for"));
 }
 
 #[test]
-fn the_latest_row_of_an_alert_counts_and_doubt_is_an_error() {
-    let (desk, flags) = (Desk::new(), "--id-field id --label-field label");
+fn import_says_what_it_assumed_of_a_vendors_export() {
+    let desk = Desk::new();
+    for flags in SENTINEL_FLAGS {
+        let imported = desk.import(SENTINEL_EXPORT, flags).exits(0);
+        assert_contains(&imported.stderr, "\"BenignPositive\" was taken for FP");
+        assert_contains(&imported.stderr, "importer sentinel");
+    }
+}
+
+#[test]
+fn a_label_map_replaces_what_import_would_assume() {
+    let imported = Desk::new().import(SENTINEL_EXPORT, "--label-map benign_positive=Inc");
+    assert_eq!(imported.json_lines()[0]["label"], "Inc");
+    assert_lacks(&imported.stderr, "taken for");
+}
+
+const ID_AND_LABEL: &str = "--id-field id --label-field label";
+
+#[test]
+fn the_latest_row_of_an_alert_counts() {
     let rows = "id,title,updated,label\n1,a,2026-01-02T00:00:00Z,FP\n1,a,2026-01-01T00:00:00Z,TP\n";
-    assert_eq!(each(&desk.import(rows, flags).exits(0).json_lines(), "/label"), json!(["FP"]));
-    desk.import("id,title,label\n1,a,FP\n1,a,TP\n", flags).refuses(&["line 3", "no time says"]);
-    desk.import("id,title,label\n1,a,FP\n1,b,FP\n", flags).refuses(&["line 3", "earlier finding"]);
+    let findings = Desk::new().import(rows, ID_AND_LABEL).exits(0).json_lines();
+    assert_eq!(each(&findings, "/label"), json!(["FP"]));
+}
+
+#[test]
+fn rows_of_one_id_that_differ_and_have_no_time_are_refused() {
+    let desk = Desk::new();
+    desk.import("id,title,label\n1,a,FP\n1,a,TP\n", ID_AND_LABEL)
+        .refuses(&["line 3", "no time says"]);
+    desk.import("id,title,label\n1,a,FP\n1,b,FP\n", ID_AND_LABEL)
+        .refuses(&["line 3", "earlier finding"]);
 }
 
 #[test]
@@ -327,91 +396,121 @@ fn odd_ids_and_priorities_come_back_from_a_sheet() {
     let ids = ["007", "'007", "=a", "a;-b", "a\tb", "Mar-1", "true", "'a", "a,\"b\"", "\u{202e}a"];
     desk.write_lines("suite.jsonl", ids.map(|id| json!({"id": id, "evidence": {"n": id}})));
     desk.call("label suite.jsonl --export sheet.csv").exits(0);
-    let sheet = fs::read_to_string(desk.path("sheet.csv")).unwrap();
+    let sheet = desk.read("sheet.csv");
     let mut filled = csv::Writer::from_path(desk.path("filled.csv")).unwrap();
     filled.write_record(["id", "label", "priority"]).unwrap();
     let mut rows = csv::Reader::from_reader(sheet.as_bytes());
     let column = rows.headers().unwrap().iter().position(|name| name.ends_with("id")).unwrap();
     for row in rows.records() {
         let id = &row.unwrap()[column];
-        filled
-            .write_record([
-                id,
-                if id == "'007" { "TP" } else { "FP" },
-                if id == "'007" { "72,5" } else { "Low" },
-            ])
-            .unwrap();
+        let cells = if id == "'007" { [id, "TP", "72,5"] } else { [id, "FP", "Low"] };
+        filled.write_record(cells).unwrap();
     }
     filled.flush().unwrap();
     desk.call("label suite.jsonl --import filled.csv").exits(0);
     let findings =
         desk.call("import suite.jsonl --labels suite.labels.jsonl").exits(0).json_lines();
-    assert_eq!(
-        json!([labels(&findings), findings[0]["priority"]]),
-        json!([{"TP": 1, "Inc": 0, "FP": 9}, 72.5])
-    );
+    assert_eq!(labels(&findings), json!({"TP": 1, "Inc": 0, "FP": 9}));
+    assert_eq!(findings[0]["priority"], 72.5);
 }
 
 #[test]
-fn a_planted_field_is_withheld_until_it_is_kept_and_the_report_says_which() {
+fn the_starter_suite_has_no_leak() {
+    let summary = Desk::new().call("import starter --json --out clean.jsonl").exits(0).json();
+    assert_eq!(summary["leaks"], json!([]));
+}
+
+/// Imports the starter suite into `suite.jsonl`, with a field `zq` added that gives the label.
+/// Returns the desk and what `import` printed.
+fn import_with_planted_field(flags: &str) -> (Desk, Value) {
     let desk = Desk::new();
-    assert_eq!(
-        desk.call("import starter --json --out clean.jsonl").exits(0).json()["leaks"],
-        json!([])
-    );
-    desk.edit_lines("clean.jsonl", |finding| {
+    desk.call("import starter --out planted.jsonl").exits(0);
+    desk.edit_lines("planted.jsonl", |finding| {
         finding["evidence"]["zq"] = json!(finding["label"] == "FP")
     });
-    for (flags, is_kept, words) in
-        [("", false, "is withheld"), ("--keep-field zq", true, "may flatter")]
-    {
-        let summary = desk
-            .call(&format!("import clean.jsonl {flags} --json --out suite.jsonl"))
-            .exits(0)
-            .json();
+    let summary = desk
+        .call(&format!("import planted.jsonl {flags} --json --out suite.jsonl"))
+        .exits(0)
+        .json();
+    (desk, summary)
+}
+
+#[test]
+fn a_planted_field_is_withheld_unless_it_is_kept() {
+    for (flags, is_kept, recipe) in [
+        ("", false, json!({"leaks": ["zq"]})),
+        ("--keep-field zq", true, json!({"keep_fields": ["zq"]})),
+    ] {
+        let (desk, summary) = import_with_planted_field(flags);
         assert_eq!(
             summary["leaks"],
             json!([{"field": "zq", "balanced_accuracy": 100.0, "by_presence": false, "kept": is_kept}])
         );
         let finding = &desk.lines("suite.jsonl")[0];
         assert_eq!(finding["evidence"].get("zq").is_some(), is_kept);
-        assert_eq!(
-            finding["recipe"],
-            json!({if is_kept { "keep_fields" } else { "leaks" }: ["zq"]})
-        );
-
-        desk.answer("suite.jsonl", "out", crate::outside::all_harmless);
-        let report = desk.call("report out --format md").exits(0).stdout;
-        assert!(report.contains("zq") && report.contains(words), "{report}");
+        assert_eq!(finding["recipe"], recipe);
     }
 }
 
 #[test]
+fn a_report_says_whether_a_planted_field_was_withheld() {
+    for (flags, words) in [("", "is withheld"), ("--keep-field zq", "may flatter")] {
+        let (desk, _) = import_with_planted_field(flags);
+        desk.answer("suite.jsonl", "out", crate::outside::all_harmless);
+        let report = desk.call("report out --format md").exits(0).stdout;
+        assert_contains(&report, "zq");
+        assert_contains(&report, words);
+    }
+}
+
+/// Returns the first block of code in this language on the page about importers.
+fn documented_block(language: &str) -> &'static str {
+    let page = include_str!("../../docs/importers.md");
+    page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap()
+}
+
+#[test]
 fn the_importer_in_the_docs_reads_its_example() {
-    let block = |language| {
-        let page = include_str!("../../docs/importers.md");
-        page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap()
-    };
     let desk = Desk::new();
-    desk.write("qradar.toml", block("toml"));
-    let finding =
-        desk.import(block("json"), "--importer qradar.toml").exits(0).json_lines().remove(0);
-    assert_eq!(
-        json!([finding["id"], finding["label"], finding["severity"], finding["host"]]),
-        json!(["41", "FP", "medium", "10.0.0.8"])
-    );
+    desk.write("qradar.toml", documented_block("toml"));
+    let finding = desk.first_imported(documented_block("json"), "--importer qradar.toml");
+    assert_eq!(finding["id"], "41");
+    assert_eq!(finding["label"], "FP");
+    assert_eq!(finding["severity"], "medium");
+    assert_eq!(finding["host"], "10.0.0.8");
     let shown = Vec::from_iter(finding["evidence"].as_object().unwrap().keys());
     assert_eq!(shown, ["description", "magnitude", "offense_source", "event_count", "start_time"]);
-    desk.import("[{\"a\": 1}]", "--importer qradar.toml").refuses(&["importer for QRadar"]);
+}
 
+#[test]
+fn a_users_importer_refuses_records_of_another_shape() {
+    let desk = Desk::new();
+    desk.write("qradar.toml", documented_block("toml"));
+    desk.import("[{\"a\": 1}]", "--importer qradar.toml").refuses(&["importer for QRadar"]);
+}
+
+const EXPORT_WITH_SHIFT: &str =
+    "IncidentNumber,Title,Status,Shift,Classification\n7,t,Closed,late,BenignPositive\n";
+
+#[test]
+fn a_users_importer_extends_a_built_in_one() {
+    let desk = Desk::new();
     desk.write(
         "ours.toml",
         "extends = \"sentinel\"\nanalysts = \"Shift\"\n[words]\nBenignPositive = \"TP\"\n",
     );
-    let export =
-        "IncidentNumber,Title,Status,Shift,Classification\n7,t,Closed,late,BenignPositive\n";
-    let finding = desk.import(export, "--importer ours.toml").exits(0).json_lines().remove(0);
-    assert_eq!(json!([finding["label"], finding["evidence"]]), json!(["TP", {"Title": "t"}]));
+    let finding = desk.first_imported(EXPORT_WITH_SHIFT, "--importer ours.toml");
+    assert_eq!(finding["label"], "TP");
+    assert_eq!(finding["evidence"], json!({"Title": "t"}));
+}
+
+#[test]
+fn a_mistyped_key_in_an_importer_is_refused_with_its_line() {
+    let desk = Desk::new();
     desk.write("ours.toml", "name = \"a\"\nlable = \"b\"\n");
-    desk.import(export, "--importer ours.toml").refuses(&["ours.toml", "line 2", "lable"]);
+    desk.import(EXPORT_WITH_SHIFT, "--importer ours.toml").refuses(&[
+        "ours.toml",
+        "line 2",
+        "lable",
+    ]);
 }

@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 use crate::{
     browser::Browser,
     made::said,
-    support::{Desk, skip, wait_until},
+    support::{Desk, assert_contains, skip, wait_until},
 };
 
 const COMMAND: &str = r#""C:\Program Files\x.exe" /run "a b""#;
 const LONG_NAME: &str =
     "an-organisation/A-Model-With-A-Very-Long-Name-Instruct-2507-Abliterated:Q4_K_M";
 
-/// Its run dismisses the first threat, which has two duplicates.
+/// Opens the report of a run that dismisses the first threat, which has two duplicates.
 fn page() -> Option<(Desk, Browser)> {
     let desk = Desk::with_labels([70, 10, 40]);
     let mut findings = desk.lines("suite.jsonl");
@@ -25,10 +25,13 @@ fn page() -> Option<(Desk, Browser)> {
     desk.edit("run/run.json", |run| run["model"]["name"] = json!(LONG_NAME));
     desk.call("report run -o report.html").exits(0);
     let browser = Browser::open(&desk.path("report.html"));
-    browser.is_none().then(|| skip("Chromium is not installed"));
+    if browser.is_none() {
+        skip("Chromium is not installed");
+    }
     Some((desk, browser?))
 }
 
+/// Sets one filter of the findings, and returns the status line that results.
 fn choose(browser: &mut Browser, name: &str, value: &str) -> String {
     let status = browser.evaluate(&format!(
         "{{ const control = document.querySelector('[name={name}]'); control.value = {};
@@ -39,49 +42,59 @@ fn choose(browser: &mut Browser, name: &str, value: &str) -> String {
     status.as_str().unwrap().to_owned()
 }
 
+fn text_of(browser: &mut Browser, selector: &str) -> String {
+    let text = browser.evaluate(&format!("document.querySelector('{selector}').textContent"));
+    text.as_str().unwrap().to_owned()
+}
+
+/// Runs a script that leaves the page, and waits for a page with this URL scheme.
+fn navigate(browser: &mut Browser, script: &str, scheme: &str) {
+    browser.evaluate(script);
+    wait_until(|| {
+        browser.try_evaluate("location.protocol + document.readyState")
+            == Some(format!("{scheme}:complete").into())
+    });
+}
+
+/// These checks share one test because Chromium is slow to start.
 #[test]
 fn findings_are_all_there_and_keep_their_place() {
     let Some((_desk, mut browser)) = page() else { return };
-    let text = |browser: &mut Browser, selector: &str| {
-        browser
-            .evaluate(&format!("document.querySelector('{selector}').textContent"))
-            .as_str()
-            .unwrap()
-            .to_owned()
-    };
-    assert!(text(&mut browser, ".answer").contains("about 3 of 72 threats"));
-    assert_eq!(text(&mut browser, ".findings th.run"), format!("1. {LONG_NAME}"));
-    assert!(choose(&mut browser, "only", "missed").starts_with("3 of 122"));
-    choose(&mut browser, "only", "");
+    assert_eq!(text_of(&mut browser, ".findings th.run"), format!("1. {LONG_NAME}"));
+    assert_duplicates_are_counted(&mut browser);
+    assert_search_sees_the_evidence_up_to_its_cut(&mut browser);
+    assert_paging_keeps_the_readers_place(&mut browser);
+}
 
-    assert!(choose(&mut browser, "search", COMMAND).starts_with("1 of"));
+fn assert_duplicates_are_counted(browser: &mut Browser) {
+    assert_contains(&text_of(browser, ".answer"), "about 3 of 72 threats");
+    assert!(choose(browser, "only", "missed").starts_with("3 of 122"));
+    choose(browser, "only", "");
+}
+
+fn assert_search_sees_the_evidence_up_to_its_cut(browser: &mut Browser) {
+    assert!(choose(browser, "search", COMMAND).starts_with("1 of"));
     browser.evaluate("document.querySelector('.findings td button').click()");
-    assert!(text(&mut browser, ".details").contains(&format!("process.command: {COMMAND}\n")));
-    let status = choose(&mut browser, "search", "needle");
-    assert!(status.starts_with("0 of") && status.contains("cannot see past the cut"), "{status}");
-    choose(&mut browser, "search", "");
+    assert_contains(&text_of(browser, ".details"), &format!("process.command: {COMMAND}\n"));
+    let status = choose(browser, "search", "needle");
+    assert!(status.starts_with("0 of"), "{status}");
+    assert_contains(&status, "cannot see past the cut");
+    choose(browser, "search", "");
+}
 
-    choose(&mut browser, "label", "TP");
+fn assert_paging_keeps_the_readers_place(browser: &mut Browser) {
+    choose(browser, "label", "TP");
     let paged = browser.evaluate(
         "const next = document.querySelector('[name=next]'); next.focus(); scrollBy(0, 1e6); next.click(); next.click();
         const place = document.querySelector('.findings tbody tr').getBoundingClientRect().top;
         [document.activeElement === next, place > 0 && place < innerHeight]");
-    assert_eq!(
-        (paged, text(&mut browser, ".pager span")),
-        (json!([true, true]), "51 to 72 of 72".to_owned())
-    );
+    assert_eq!(paged, json!([true, true]));
+    assert_eq!(text_of(browser, ".pager span"), "51 to 72 of 72");
 
-    let go = |browser: &mut Browser, script: &str, to: &str| {
-        browser.evaluate(script);
-        wait_until(|| {
-            browser.try_evaluate("location.protocol + document.readyState")
-                == Some(format!("{to}:complete").into())
-        });
-    };
-    go(&mut browser, "onunload = () => {}; location = 'about:blank'", "about");
-    go(&mut browser, "history.back()", "file");
+    navigate(browser, "onunload = () => {}; location = 'about:blank'", "about");
+    navigate(browser, "history.back()", "file");
     assert_eq!(browser.evaluate("document.querySelector('[name=label]').value"), "TP");
-    assert_eq!(text(&mut browser, ".pager span"), "51 to 72 of 72");
+    assert_eq!(text_of(browser, ".pager span"), "51 to 72 of 72");
 }
 
 #[test]
