@@ -1,6 +1,8 @@
+//! A model, a suite, a prompt or a setting that cannot work is refused by its cause.
+
 use std::fs;
 
-use crate::support::{Desk, derived_model};
+use crate::support::{Desk, Finished, derived_model};
 
 #[test]
 fn a_missing_model_is_named_and_never_downloaded() {
@@ -11,7 +13,8 @@ fn a_missing_model_is_named_and_never_downloaded() {
     run("smolm2").refuses(&["smolm2", "models list"]);
     run("prompt.txt").refuses(&["prompt.txt, byte 0", "not a GGUF file"]);
     run(".").refuses(&["config.json"]);
-    assert!(!desk.path("out").exists() && !desk.path("home").exists());
+    assert!(!desk.path("out").exists());
+    assert!(!desk.path("home").exists());
 }
 
 #[test]
@@ -38,26 +41,44 @@ fn a_cut_or_corrupt_model_is_refused_with_file_place_and_cause() {
     desk.run("--model bad.gguf --mode verdict").exits(0);
 }
 
+/// Calls `run`, and checks that it made no run directory.
+#[track_caller]
+fn run_without_output(desk: &Desk, arguments: &str) -> Finished {
+    let finished = desk.call(&format!("run --model smollm2-135m --out out {arguments}"));
+    assert!(!desk.path("out").exists());
+    finished
+}
+
 #[test]
-fn a_malformed_suite_or_prompt_is_refused_before_any_work() {
+fn a_malformed_empty_or_absent_suite_is_refused_before_any_work() {
     let desk = Desk::new();
-    let run = |rest: &str| desk.call(&format!("run --model smollm2-135m --out out {rest}"));
     desk.write("suite.jsonl", "{\"id\": 1, \"evidence\": \"x\"}\n{\"id\": 2, \"evidence\": \"x\", \"label\": \"\u{9b}2J\"}");
-    run("suite.jsonl --limit 1").refuses(&[
+    run_without_output(&desk, "suite.jsonl --limit 1").refuses(&[
         "suite.jsonl, line 2",
         "\"label\" must be",
         "\\u{9b}2J",
     ]);
     desk.write("empty", "\n");
-    run("empty").refuses(&["empty: is empty"]);
-    run("absent.jsonl").refuses(&["absent.jsonl", "No such file"]);
-    run("demo --prompt empty").refuses(&["prompt empty", "it is empty"]);
+    run_without_output(&desk, "empty").refuses(&["empty: is empty"]);
+    run_without_output(&desk, "absent.jsonl").refuses(&["absent.jsonl", "No such file"]);
+}
+
+#[test]
+fn an_empty_prompt_is_refused_before_any_work() {
+    let desk = Desk::new();
+    desk.write("empty", "\n");
+    run_without_output(&desk, "demo --prompt empty").refuses(&["prompt empty", "it is empty"]);
+}
+
+#[test]
+fn a_flag_out_of_its_range_is_refused_before_any_work() {
+    let desk = Desk::new();
     for flag in
         ["--repeats 0", "--temperature nan", "--temperature -1", "--parallel 255", "--device tpu"]
     {
-        run(&format!("demo {flag}")).refuses(&[flag.split(' ').next().unwrap()]);
+        let name = flag.split(' ').next().unwrap();
+        run_without_output(&desk, &format!("demo {flag}")).refuses(&[name]);
     }
-    assert!(!desk.path("out").exists());
 }
 
 #[test]

@@ -12,10 +12,11 @@ use serde_json::json;
 
 use crate::{
     losses::with_run,
-    support::{Desk, Finished, STORE},
+    support::{Desk, Finished, SHELF, STORE},
 };
 
-/// With 512 MiB of data at most, and without root's right to read and write everything.
+/// Calls airgauge with 512 MiB of data at most, and without root's right to read and write
+/// everything.
 fn confined(desk: &Desk, arguments: &str) -> Finished {
     const OVERRIDES: [libc::c_ulong; 2] = [1, 2];
     let confine = || {
@@ -23,7 +24,9 @@ fn confined(desk: &Desk, arguments: &str) -> Finished {
         // SAFETY: these calls may be made between fork and exec.
         unsafe {
             libc::setrlimit(libc::RLIMIT_DATA, &limit);
-            OVERRIDES.iter().for_each(|right| _ = libc::prctl(libc::PR_CAPBSET_DROP, *right));
+            for right in OVERRIDES {
+                libc::prctl(libc::PR_CAPBSET_DROP, right);
+            }
         }
         Ok(())
     };
@@ -33,16 +36,24 @@ fn confined(desk: &Desk, arguments: &str) -> Finished {
     unsafe { command.pre_exec(confine) }.output().unwrap().into()
 }
 
-#[test]
-fn what_would_multiply_memory_is_refused_under_a_cap() {
-    let desk = with_run();
-    let tiny_values = format!(
+/// Returns JSON of so many tiny values that parsing it would take far more memory than its text.
+fn tiny_values() -> String {
+    format!(
         r#"{{"kind": "publication", "format": 2, "a": [{}0]}}"#,
         "{\"a\":[]},".repeat(1_500_000)
-    );
-    desk.write("public.json", &tiny_values);
-    confined(&desk, "compare public.json").refuses(&["public.json", "values"]);
+    )
+}
 
+#[test]
+fn a_publication_of_too_many_values_is_refused() {
+    let desk = Desk::new();
+    desk.write("public.json", tiny_values());
+    confined(&desk, "compare public.json").refuses(&["public.json", "values"]);
+}
+
+#[test]
+fn a_plan_whose_jobs_would_fill_the_memory_is_refused() {
+    let desk = Desk::new();
     let list = |count: usize| json!(Vec::from_iter((0..count).map(|number| format!("n{number}"))));
     desk.write(
         "plan.toml",
@@ -51,20 +62,33 @@ fn what_would_multiply_memory_is_refused_under_a_cap() {
     confined(&desk, "sweep plan.toml --dry-run").refuses(&["more than 10000 jobs"]);
     desk.write("plan.toml", format!("suite = {}\nmodels = {}", list(80_000), list(10_000)));
     confined(&desk, "sweep plan.toml --dry-run").refuses(&["too many or too long suites"]);
+}
 
+#[test]
+fn a_gguf_file_that_claims_too_many_tensors_is_refused() {
+    let desk = Desk::new();
     desk.write(
         "many.gguf",
         [&b"GGUF\x03\0\0\0"[..], &(1u64 << 22).to_le_bytes(), &[0; 1 << 12]].concat(),
     );
     confined(&desk, "run demo --model many.gguf --out out").refuses(&["4194304 tensors"]);
-    let own = Desk::with_checkpoint("config.json", |_| ());
-    fs::remove_file(own.path("own/model.safetensors")).unwrap();
-    own.write(
-        "own/model.safetensors",
-        [&(tiny_values.len() as u64).to_le_bytes(), tiny_values.as_bytes()].concat(),
-    );
-    confined(&own, "models convert own --out a.gguf").refuses(&["model.safetensors", "values"]);
+}
 
+#[test]
+fn a_safetensors_header_of_too_many_values_is_refused() {
+    let desk = Desk::with_checkpoint("config.json", |_| ());
+    let header = tiny_values();
+    fs::remove_file(desk.path("own/model.safetensors")).unwrap();
+    desk.write(
+        "own/model.safetensors",
+        [&(header.len() as u64).to_le_bytes(), header.as_bytes()].concat(),
+    );
+    confined(&desk, "models convert own --out a.gguf").refuses(&["model.safetensors", "values"]);
+}
+
+#[test]
+fn a_message_that_many_sarif_results_share_is_limited_in_size() {
+    let desk = Desk::new();
     let sarif = |bytes: usize, results: usize| {
         let rule = json!({"id": "r", "messageStrings": {"m": {"text": "x".repeat(bytes)}}});
         let results = vec![json!({"ruleId": "r", "message": {"id": "m"}}); results];
@@ -74,7 +98,11 @@ fn what_would_multiply_memory_is_refused_under_a_cap() {
     confined(&desk, "import shared.sarif --out shared.jsonl").refuses(&["over 64 KiB"]);
     desk.write_lines("shared.sarif", [sarif(60_000, 300)]);
     confined(&desk, "import shared.sarif --out shared.jsonl").exits(0);
+}
 
+#[test]
+fn an_endless_input_is_refused() {
+    let desk = with_run();
     for command in [
         "import /dev/zero",
         "prompts demo --prompt /dev/zero",
@@ -85,33 +113,53 @@ fn what_would_multiply_memory_is_refused_under_a_cap() {
     ] {
         confined(&desk, command).refuses(&["/dev/zero"]);
     }
-    for name in ["run.json", "suite.jsonl", "segments.jsonl", "verdicts.jsonl"]
-        .map(|name| format!("run/{name}"))
-    {
-        let (path, code) = (desk.path(&name), if name.contains("verdicts") { 1 } else { 2 });
-        fs::rename(&path, desk.path("kept")).unwrap();
-        symlink("/dev/zero", &path).unwrap();
+}
+
+const RUN_FILES: [&str; 4] =
+    ["run/run.json", "run/suite.jsonl", "run/segments.jsonl", "run/verdicts.jsonl"];
+
+#[test]
+fn a_runs_file_that_is_a_device_is_refused() {
+    for name in RUN_FILES {
+        let desk = with_run();
+        fs::remove_file(desk.path(name)).unwrap();
+        symlink("/dev/zero", desk.path(name)).unwrap();
         confined(&desk, "score run").refuses(&["not a regular file"]);
-        fs::remove_file(&path).unwrap();
-        desk.write(&name, "{\"a\": \"");
-        fs::File::options().write(true).open(&path).unwrap().set_len(700 << 20).unwrap();
-        let finished = confined(&desk, "score run").exits(code);
-        assert!((finished.stderr + &finished.stdout).contains("MiB"), "{name}");
-        fs::rename(desk.path("kept"), &path).unwrap();
     }
 }
 
 #[test]
-fn a_permission_error_is_called_one() {
+fn a_runs_file_that_is_one_huge_line_is_not_read_whole() {
+    for name in RUN_FILES {
+        let desk = with_run();
+        desk.write(name, "{\"a\": \"");
+        fs::File::options().write(true).open(desk.path(name)).unwrap().set_len(700 << 20).unwrap();
+        let code = if name.contains("verdicts") { 1 } else { 2 };
+        let finished = confined(&desk, "score run").exits(code);
+        assert!((finished.stderr + &finished.stdout).contains("MiB"), "{name}");
+    }
+}
+
+/// Calls airgauge while a run, the store and a folder of weights have this mode.
+fn with_folders_in_mode(mode: u32, arguments: &str) -> Finished {
     let desk = with_run();
-    let set_mode = |name: &str, mode| {
-        fs::set_permissions(desk.path(name), fs::Permissions::from_mode(mode)).unwrap()
-    };
-    desk.write("home/models/huggingfacetb--smollm2-135m-instruct/manifest.json", "");
+    desk.write(&format!("home/{SHELF}/manifest.json"), "");
     desk.write("weights/a.gguf", "");
-    let closed = ["run", "home/models", "weights"];
-    closed.iter().for_each(|name| set_mode(name, 0));
-    let commands = [
+    let set_modes = |mode| {
+        for name in ["run", "home/models", "weights"] {
+            fs::set_permissions(desk.path(name), fs::Permissions::from_mode(mode)).unwrap();
+        }
+    };
+    set_modes(mode);
+    let finished = confined(&desk, arguments);
+    // The desk cannot be removed while its folders are closed.
+    set_modes(0o700);
+    finished
+}
+
+#[test]
+fn a_permission_error_is_called_one() {
+    for command in [
         "score run",
         "compare run",
         "verify run",
@@ -121,14 +169,15 @@ fn a_permission_error_is_called_one() {
         "run demo --model smollm2-135m --out out",
         "run demo --model weights/a.gguf --out out",
         "import demo --out weights/b",
-    ];
-    let refusals = commands.map(|command| confined(&desk, command));
-    closed.iter().for_each(|name| set_mode(name, 0o500));
-    let source = STORE.join(crate::support::SHELF);
-    let read_only = confined(&desk, &format!("models quantize {} --to Q8_0", source.display()));
-    closed.iter().for_each(|name| set_mode(name, 0o700));
-    refusals.into_iter().for_each(|refusal| refusal.refuses(&["Permission denied"]));
-    read_only.refuses(&["read-only", "AIRGAUGE_HOME"]);
+    ] {
+        with_folders_in_mode(0, command).refuses(&["Permission denied"]);
+    }
+}
+
+#[test]
+fn a_read_only_store_is_called_one() {
+    let command = format!("models quantize {} --to Q8_0", STORE.join(SHELF).display());
+    with_folders_in_mode(0o500, &command).refuses(&["read-only", "AIRGAUGE_HOME"]);
 }
 
 #[test]
@@ -151,11 +200,10 @@ fn a_message_is_short_plain_text_whatever_it_quotes() {
             "score --labels demo --verdicts odd",
             "import demo --labels odd",
         ] {
-            let said = desk.call(command).stderr;
-            assert!(
-                said.starts_with("error: ") && !said.contains('\u{202e}') && said.len() < 700,
-                "{said}"
-            );
+            let message = desk.call(command).stderr;
+            assert!(message.starts_with("error: "), "{message}");
+            assert!(!message.contains('\u{202e}'), "{message}");
+            assert!(message.len() < 700, "{message}");
         }
     }
 }
