@@ -6,19 +6,27 @@ use crate::support::Desk;
 
 const TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs/format-2");
 
+/// Reads the first JSON value in a file of the stored run that serves as a template.
+fn template(file: &str) -> Value {
+    let bytes = std::fs::read(format!("{TEMPLATE}/{file}")).unwrap();
+    serde_json::Deserializer::from_slice(&bytes).into_iter().next().unwrap().unwrap()
+}
+
+/// Makes a vendor's successful reply to one request of a batch.
 pub fn reply(request: &Value, content: &str) -> Value {
     let usage = json!({"prompt_tokens": 400, "completion_tokens": 50, "prompt_tokens_details": {"cached_tokens": 300}});
     let body = json!({"model": "large-1", "choices": [{"message": {"content": content, "refusal": null}, "finish_reason": "stop"}], "usage": usage});
     json!({"custom_id": request["custom_id"], "response": {"status_code": 200, "body": body}, "error": null})
 }
 
-/// A verdict whose P(FP) is this.
+/// Makes a verdict that gives the class FP the probability `fp`.
 pub fn said(verdict: &str, fp: f64) -> Value {
     json!({"verdict": verdict, "confidence": 80.0, "probabilities": {"TP": 1.0 - fp, "Inc": 0.0, "FP": fp}})
 }
 
 impl Desk {
-    /// So many findings labelled TP, Inc and FP, in that order, each its own case.
+    /// Makes a suite with `counts` findings labelled TP, Inc and FP, in that order. Each finding is
+    /// a separate case.
     pub fn with_labels(counts: [usize; 3]) -> Self {
         let labels = ["TP", "Inc", "FP"]
             .into_iter()
@@ -36,7 +44,7 @@ impl Desk {
     }
 
     pub fn edit(&self, file: &str, change: impl FnOnce(&mut Value)) {
-        let mut value = serde_json::from_slice(&std::fs::read(self.path(file)).unwrap()).unwrap();
+        let mut value = self.read_json(file);
         change(&mut value);
         self.write_lines(file, [value]);
     }
@@ -47,7 +55,7 @@ impl Desk {
         self.write_lines(file, lines);
     }
 
-    /// A local run of the desk's suite. `answer` gets each finding's place and label.
+    /// Writes a local run of the desk's suite. `answer` gets each finding's place and label.
     pub fn make_run(&self, name: &str, answer: impl Fn(usize, &str) -> Value) {
         // One verdict makes the folder, with the digests that only airgauge can compute.
         self.write_lines(
@@ -56,36 +64,32 @@ impl Desk {
         );
         self.call(&format!("replies suite.jsonl --verdicts one.jsonl --model any --out {name}"))
             .exits(1);
-        let template = |file| {
-            serde_json::Deserializer::from_slice(
-                &std::fs::read(format!("{TEMPLATE}/{file}")).unwrap(),
-            )
-            .into_iter::<Value>()
-            .next()
-            .unwrap()
-            .unwrap()
-        };
-        let (local, timing) = (template("run.json"), template("verdicts.jsonl")["timing"].take());
+        let local = template("run.json");
+        let timing = template("verdicts.jsonl")["timing"].take();
         self.edit(&format!("{name}/run.json"), |run| {
             let suite = run["identity"]["suite_sha256"].take();
-            ["identity", "model", "prompt"]
-                .into_iter()
-                .for_each(|key| run[key] = local[key].clone());
-            (run["identity"]["suite_sha256"], run["identity"]["weights_sha256"]) =
-                (suite, json!(name));
-            (run["model"]["name"], run["model"]["smoke_test"]) = (json!(name), json!(false));
+            for key in ["identity", "model", "prompt"] {
+                run[key] = local[key].clone();
+            }
+            run["identity"]["suite_sha256"] = suite;
+            run["identity"]["weights_sha256"] = json!(name);
+            run["model"]["name"] = json!(name);
+            run["model"]["smoke_test"] = json!(false);
         });
         self.write_lines(&format!("{name}/segments.jsonl"), [template("segments.jsonl")]);
         let records = self.lines("suite.jsonl").into_iter().enumerate().map(|(place, finding)| {
             let mut record = answer(place, finding["label"].as_str().unwrap_or(""));
-            (record["id"], record["timing"]) = (finding["id"].clone(), timing.clone());
-            (record["repeat"], record["segment"]) = (json!(1), json!(1));
+            record["id"] = finding["id"].clone();
+            record["timing"] = timing.clone();
+            record["repeat"] = json!(1);
+            record["segment"] = json!(1);
             record
         });
         self.write_lines(&format!("{name}/verdicts.jsonl"), records);
     }
 
-    /// The same for a file with so many bits a weight, which is right but for the first threats.
+    /// Writes the run `q{bits}` of a model with `bits` bits a weight. It calls the first `missed`
+    /// findings harmless, and is right about the rest.
     pub fn make_rung(&self, bits: u64, missed: usize) {
         self.make_run(&format!("q{bits}"), |place, label| match label {
             _ if place < missed => said("FP", 0.8),
@@ -93,8 +97,8 @@ impl Desk {
             _ => said(label, 0.1),
         });
         self.edit(&format!("q{bits}/run.json"), |run| {
-            (run["model"]["file_bytes"], run["model"]["bits_per_weight"]) =
-                (json!(bits << 27), json!(bits))
+            run["model"]["file_bytes"] = json!(bits << 27);
+            run["model"]["bits_per_weight"] = json!(bits);
         });
     }
 }

@@ -1,10 +1,10 @@
 //! Audits and scans of Git repositories, across commits.
 
-use std::fs;
+use std::{fs, sync::LazyLock};
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, MODEL, shared_data};
+use crate::support::{Desk, Finished, MODEL, Snapshot, assert_contains, assert_lacks, shared_data};
 
 const SAFE: &str = "function list(req) {\n  const page = Number(req.query.page);\n  return db.all('SELECT * FROM books LIMIT ?', [page]);\n}\n";
 const FLAWED: &str = "\nfunction find(req) {\n  const title = req.query.title;\n  audit(title);\n  return db.all('SELECT * FROM books WHERE title = ' + title);\n}\n";
@@ -20,15 +20,17 @@ fn commit(desk: &Desk) {
     desk.shell("cd repo; git add -A; git commit -qm next").exits(0);
 }
 
-/// The smoke model finds nothing, so its answer is replaced by a report of each joined query.
+/// Audits the repository. The smoke model finds nothing, so it gets one token, which cuts off any
+/// answer, and `answer` then replaces what it said.
 fn audit(desk: &Desk, out: &str, flags: &str) {
     let run = format!(
-        "run repo --strategy pack --model {MODEL} --prompt prompt.txt --max-answer-tokens 8 --threads 1 --out {out} {flags}"
+        "run repo --strategy pack --model {MODEL} --prompt prompt.txt --max-answer-tokens 1 --threads 1 --out {out} {flags}"
     );
-    desk.call_with_store(&run).audited();
+    assert_lacks(&desk.call_with_store(&run).exits(1).stderr, "error: ");
     answer(desk, out);
 }
 
+/// Replaces each answer of an audit by a complete one, which reports every joined query.
 fn answer(desk: &Desk, out: &str) {
     let mut findings = Vec::new();
     for part in desk.lines(&format!("{out}/suite.jsonl")) {
@@ -39,13 +41,13 @@ fn answer(desk: &Desk, out: &str) {
             findings.extend(joined.map(|(line, _)| json!({"type": "sql-injection", "file": file["path"], "line": line, "severity": "high"})));
         }
     }
-    let mut records = desk.lines(&format!("{out}/reports.jsonl"));
-    for record in &mut records {
-        (record["findings"], record["cut_off"]) = (json!(findings), Value::Null);
-    }
-    desk.write_lines(&format!("{out}/reports.jsonl"), records);
+    desk.edit_lines(&format!("{out}/reports.jsonl"), |record| {
+        record["findings"] = json!(findings);
+        record["cut_off"] = Value::Null;
+    });
 }
 
+/// Makes a scanner's log. Each result is given as its file, its line and its fingerprint.
 fn sarif(results: impl IntoIterator<Item = (&'static str, u32, &'static str)>) -> Value {
     let result = |(file, line, fingerprint)| {
         let place = json!({"physicalLocation": {"artifactLocation": {"uri": file}, "region": {"startLine": line}}});
@@ -83,8 +85,18 @@ fn each_shared_case_gives_what_it_expects() {
     }
 }
 
-#[test]
-fn over_five_commits_a_flaw_is_new_once_known_once_and_fixed_once() {
+/// Exports the reports of an audit for labelling, and judges the first one false.
+fn judge_false(desk: &Desk, run: &str) {
+    desk.call(&format!("label {run} --export sheet.csv")).exits(0);
+    let sheet = desk.read("sheet.csv");
+    let id = sheet.lines().nth(1).unwrap().split(',').next().unwrap();
+    desk.write("done.csv", format!("id,label\n{id},false\n"));
+    desk.call(&format!("label {run} --import done.csv")).exits(0);
+}
+
+/// Five commits, audited into `run1` to `run5`. A flaw comes with the second commit, moves to
+/// another file in the third, and is fixed in the fourth.
+static FIVE_COMMITS: LazyLock<Snapshot> = LazyLock::new(|| {
     let desk = repository();
     let fixed = FLAWED.replace("' + title)", "?', [title])");
     let commits = [
@@ -94,64 +106,75 @@ fn over_five_commits_a_flaw_is_new_once_known_once_and_fixed_once() {
         [format!("// Books\n{SAFE}"), format!("exports.a = 1;\n{fixed}")],
     ];
     audit(&desk, "run1", "");
-    let mut seen = Vec::new();
     for (number, [app, search]) in (2..).zip(commits) {
         desk.write("repo/app.js", app);
         desk.write("repo/lib/search.js", search);
         commit(&desk);
         audit(&desk, &format!("run{number}"), "");
-        let score = format!(
-            "score run{number} --baseline run{} --require new_reports<=0 --json",
-            number - 1
-        );
-        let config = desk.call(&score).exits(i32::from(number == 2)).json()["configs"]
-            [format!("{MODEL} pack")]
-        .take();
-        let since = &config["since"];
-        seen.push(json!([since["new"], since["known"], since["fixed"].as_array().unwrap().len()]));
-        if number == 2 {
-            desk.call("label run2 --export sheet.csv").exits(0);
-            let sheet = fs::read_to_string(desk.path("sheet.csv")).unwrap();
-            desk.write(
-                "done.csv",
-                format!(
-                    "id,label\n{},false\n",
-                    sheet.lines().nth(1).unwrap().split(',').next().unwrap()
-                ),
-            );
-            desk.call("label run2 --import done.csv").exits(0);
-        }
     }
-    assert_eq!(json!(seen), json!([[1, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]));
+    desk.snapshot()
+});
 
-    // The judgement went with the flaw into its new file, and stays there with no baseline.
-    desk.call("score run3 --require new_reports<=0").exits(0);
-    let run =
-        desk.call("report run3 --baseline run2 --format sarif").exits(0).json()["runs"][0].take();
-    let (result, rule) = (&run["results"][0], &run["tool"]["driver"]["rules"][0]["properties"]);
-    assert_eq!(
-        [&result["baselineState"], &result["suppressions"][0]["justification"]],
-        ["unchanged", "Judged false."]
-    );
-    assert_eq!([&rule["tags"][1], &rule["security-severity"]], ["external/cwe/cwe-089", "8.0"]);
+/// Scores an audit against the one before it, with a gate on new reports that must give the exit
+/// status `code`. Returns how many reports are new, known and fixed.
+#[track_caller]
+fn changes_in(desk: &Desk, run: u32, code: i32) -> Value {
+    let score = format!("score run{run} --baseline run{} --require new_reports<=0 --json", run - 1);
+    let scores = desk.call(&score).exits(code).json();
+    let since = &scores["configs"][format!("{MODEL} pack")]["since"];
+    json!([since["new"], since["known"], since["fixed"].as_array().unwrap().len()])
+}
+
+#[test]
+fn over_five_commits_a_flaw_is_new_then_known_then_fixed() {
+    let desk = FIVE_COMMITS.desk();
+    assert_eq!(changes_in(&desk, 2, 1), json!([1, 0, 0]));
+    judge_false(&desk, "run2");
+    assert_eq!(changes_in(&desk, 3, 0), json!([0, 1, 0]));
+    assert_eq!(changes_in(&desk, 4, 0), json!([0, 0, 1]));
+    assert_eq!(changes_in(&desk, 5, 0), json!([0, 0, 0]));
+}
+
+/// Makes the five audits, with the flaw judged false in `run2` and `run3` scored against that.
+fn with_judged_flaw() -> Desk {
+    let desk = FIVE_COMMITS.desk();
+    judge_false(&desk, "run2");
+    changes_in(&desk, 3, 0);
+    desk
+}
+
+#[test]
+fn a_judgement_follows_its_flaw_into_a_new_file() {
+    // The judgement now belongs to `run3`, so no baseline is needed.
+    with_judged_flaw().call("score run3 --require new_reports<=0").exits(0);
+}
+
+#[test]
+fn sarif_describes_a_known_flaw_for_code_scanning() {
+    let log = with_judged_flaw().call("report run3 --baseline run2 --format sarif").exits(0).json();
+    let result = &log["runs"][0]["results"][0];
+    assert_eq!(result["baselineState"], "unchanged");
+    assert_eq!(result["suppressions"][0]["justification"], "Judged false.");
     assert!(result["partialFingerprints"]["airgaugeFlaw/v1"].is_string());
-    assert!(
-        desk.call("compare run4 --baseline run3")
-            .exits(0)
-            .page()
-            .contains("Fixed: sql-injection at lib/search.js:6.")
-    );
+    let rule = &log["runs"][0]["tool"]["driver"]["rules"][0]["properties"];
+    assert_eq!(rule["tags"][1], "external/cwe/cwe-089");
+    assert_eq!(rule["security-severity"], "8.0");
+}
 
-    // What a change does not touch is not fixed by being left out.
+#[test]
+fn a_comparison_names_the_fixed_flaw() {
+    let page = with_judged_flaw().call("compare run4 --baseline run3").exits(0).page();
+    assert_contains(&page, "Fixed: sql-injection at lib/search.js:6.");
+}
+
+#[test]
+fn a_flaw_that_a_change_does_not_touch_is_not_fixed_by_being_left_out() {
+    let desk = with_judged_flaw();
     desk.write("repo/other.js", "exports.b = 2;\n");
     desk.shell("cd repo; git checkout -q HEAD~2").exits(0);
     audit(&desk, "change", "--diff HEAD");
-    assert!(
-        desk.call("score change --baseline run3")
-            .exits(0)
-            .page()
-            .contains("0 new, 0 known and 0 fixed")
-    );
+    let page = desk.call("score change --baseline run3").exits(0).page();
+    assert_contains(&page, "0 new, 0 known and 0 fixed");
 }
 
 #[test]
@@ -167,25 +190,26 @@ fn a_change_is_shown_inside_its_functions() {
     desk.write("repo/app.js", SAFE.to_owned() + &FLAWED.replace("  audit(title);\n", ""));
     desk.write("repo/crlf.py", "b = 'as it was'\r\n");
     desk.write("repo/c.go", "// Code generated by me. DO NOT EDIT.\npackage c\n");
-    let prompts =
-        |base: &str| desk.call_with_store(&format!("prompts repo --diff {base} --model {MODEL}"));
-    let text = prompts("main").exits(0).json()["text"].as_str().unwrap().to_owned();
+    let prompts = desk.call_with_store(&format!("prompts repo --diff main --model {MODEL}"));
+    let text = prompts.exits(0).json()["text"].as_str().unwrap().to_owned();
     let hunk = "=== app.js (lines 6-9 of 9) ===\n6|function find(req) {\n7|  const title = req.query.title;\n-|  audit(title);\n8|  return";
-    assert!(
-        text.contains(hunk)
-            && text.contains("1+|// Code generated")
-            && text.contains("the change brings"),
-        "{text}"
-    );
-    assert!(
-        !["function list", "onlyOnMain", "as it was"].iter().any(|other| text.contains(other)),
-        "{text}"
-    );
-    prompts("none").refuses(&["no commit \"none\"", "--unshallow"]);
+    for part in [hunk, "1+|// Code generated", "the change brings"] {
+        assert_contains(&text, part);
+    }
+    for part in ["function list", "onlyOnMain", "as it was"] {
+        assert_lacks(&text, part);
+    }
 }
 
 #[test]
-fn code_that_cannot_be_read_is_named_and_makes_the_audit_incomplete() {
+fn a_change_against_an_unknown_commit_is_refused() {
+    repository()
+        .call_with_store(&format!("prompts repo --diff none --model {MODEL}"))
+        .refuses(&["no commit \"none\"", "--unshallow"]);
+}
+
+#[test]
+fn code_that_cannot_be_read_makes_the_audit_incomplete() {
     let desk = repository();
     desk.write("outside/stolen.js", "outside");
     desk.write("repo/lib/stolen.js", "a");
@@ -196,88 +220,114 @@ fn code_that_cannot_be_read_is_named_and_makes_the_audit_incomplete() {
     audit(&desk, "out", "");
     let page = desk.call("score out").exits(1).page();
     let named = "Not audited: big.js (over 16 MiB), guard (a submodule that is not checked out) and sparse.js (not checked out).";
-    assert!(page.contains("INCOMPLETE") && page.contains(named), "{page}");
+    assert_contains(&page, "INCOMPLETE");
+    assert_contains(&page, named);
     assert_eq!(desk.lines("out/suite.jsonl")[0]["evidence"]["files"].as_array().unwrap().len(), 1);
+}
+
+/// Runs the CI job of `docs/pull-requests.md`, with one token for each answer.
+fn run_documented_job(desk: &Desk) -> Finished {
+    let page = include_str!("../../docs/pull-requests.md");
+    let after_run = page.split("run: |\n").nth(1).unwrap();
+    let lines = after_run.lines().take_while(|line| line.starts_with("          "));
+    let script = Vec::from_iter(lines.map(str::trim)).join("\n");
+    let short = r#"airgauge() { command airgauge "$@" $([ $1 != run ] || echo --max-answer-tokens 1 --threads 1); }"#;
+    desk.shell(&format!(
+        "{short}; BASE=main RUNNER_TEMP=$PWD/temp; mkdir -p temp; cd repo\n{script}"
+    ))
+}
+
+fn with_branch() -> Desk {
+    let desk = repository();
+    desk.shell("cd repo; git checkout -qb work").exits(0);
+    desk
+}
+
+#[test]
+fn the_job_in_the_docs_passes_a_pull_request_that_touches_no_code() {
+    assert_contains(&run_documented_job(&with_branch()).exits(0).page(), "touches no code");
 }
 
 #[test]
 fn the_job_in_the_docs_fails_a_pull_request_that_brings_a_flaw() {
-    let page = include_str!("../../docs/pull-requests.md");
-    let script = page
-        .split("run: |\n")
-        .nth(1)
-        .unwrap()
-        .lines()
-        .take_while(|line| line.starts_with("          "));
-    let script = Vec::from_iter(script.map(str::trim)).join("\n");
-    let desk = repository();
-    // The first pass makes the run. The second finds it finished, with the answers put in.
-    let job = |out: &str| {
-        let short = r#"airgauge() { command airgauge "$@" $([ $1 != run ] || echo --max-answer-tokens 8 --threads 1); }"#;
-        desk.shell(&format!(
-            "{short}; BASE=main RUNNER_TEMP=$PWD/{out}; mkdir -p {out}; cd repo\n{script}"
-        ))
-    };
-    desk.shell("cd repo; git checkout -qb work").exits(0);
-    assert!(job("empty").exits(0).page().contains("touches no code"));
+    let desk = with_branch();
     desk.write("repo/app.js", SAFE.to_owned() + FLAWED);
     commit(&desk);
-    job("flawed");
-    answer(&desk, "flawed/audit");
-    assert!(job("flawed").exits(1).page().contains("FAILED"));
-    let log: Value =
-        serde_json::from_slice(&fs::read(desk.path("flawed/audit.sarif")).unwrap()).unwrap();
+    // The first pass makes the run, cut off. The second finds it finished, with the answers put in.
+    run_documented_job(&desk).exits(1);
+    answer(&desk, "temp/audit");
+    assert_contains(&run_documented_job(&desk).exits(1).page(), "FAILED");
+    let log = desk.read_json("temp/audit.sarif");
     assert_eq!(
         log["runs"][0]["results"][0]["locations"][0]["physicalLocation"]["region"]["startLine"],
         9
     );
 }
 
-#[test]
-fn a_label_follows_its_flaw_and_a_placeholder_carries_none() {
+const DISTINCT_FINGERPRINTS: [&str; 2] = ["5d1e0c7a", "91b6f3a0"];
+const PLACEHOLDER_FINGERPRINTS: [&str; 2] = ["0123abcd"; 2];
+
+fn write_scan(desk: &Desk, lines: [u32; 2], fingerprints: [&'static str; 2]) {
+    let results = [0, 1].map(|place| ("app.js", lines[place], fingerprints[place]));
+    desk.write_lines("scan.sarif", [sarif(results)]);
+}
+
+/// Makes a scan with a result labelled FP at line 3, and one labelled TP at line 9.
+fn with_labelled_scan(fingerprints: [&'static str; 2], flags: &str) -> Desk {
     let desk = Desk::new();
-    let labels_after = |before: Value, after: Value, shift: &str, flags: &str| {
-        desk.write("repo/app.js", SAFE.to_owned() + FLAWED);
-        desk.write_lines("scan.sarif", [before]);
-        let found = desk.call(&format!("import scan.sarif {flags}")).exits(0).json_lines();
-        desk.write(
-            "done.csv",
-            format!(
-                "id,label\n{},FP\n{},TP\n",
-                found[0]["id"].as_str().unwrap(),
-                found[1]["id"].as_str().unwrap()
-            ),
-        );
-        fs::remove_file(desk.path("scan.labels.jsonl")).ok();
-        desk.call(&format!("label scan.sarif --import done.csv {flags}")).exits(0);
-        desk.write("repo/app.js", [shift, SAFE, FLAWED].concat());
-        desk.write_lines("scan.sarif", [after]);
-        let again = desk.call(&format!("import scan.sarif --labels scan.labels.jsonl {flags}"));
-        Value::from_iter(again.json_lines().into_iter().map(|finding| finding["label"].clone()))
-    };
-    let scan = |lines: [u32; 2], [one, other]: [&'static str; 2]| {
-        sarif([("app.js", lines[0], one), ("app.js", lines[1], other)])
-    };
-    // The harmless one moves to where the threat was.
-    let (own, same, shift) = (["5d1e0c7a", "91b6f3a0"], ["0123abcd"; 2], "\n".repeat(6));
-    assert_eq!(
-        labels_after(scan([3, 9], own), scan([9, 15], own), &shift, ""),
-        json!(["FP", "TP"])
-    );
-    assert_eq!(
-        labels_after(scan([3, 9], same), scan([9, 15], same), &shift, "--source repo"),
-        json!(["FP", "TP"])
-    );
-    assert_eq!(labels_after(scan([3, 9], same), scan([3, 15], same), "", ""), json!(["FP", null]));
+    desk.write("repo/app.js", SAFE.to_owned() + FLAWED);
+    write_scan(&desk, [3, 9], fingerprints);
+    let findings = desk.call(&format!("import scan.sarif {flags}")).exits(0).json_lines();
+    let [harmless, threat] = [0, 1].map(|place| findings[place]["id"].as_str().unwrap());
+    desk.write("done.csv", format!("id,label\n{harmless},FP\n{threat},TP\n"));
+    desk.call(&format!("label scan.sarif --import done.csv {flags}")).exits(0);
+    desk
+}
+
+/// Moves the code down six lines and scans again, so the harmless result is where the threat was.
+fn move_code_down(desk: &Desk, fingerprints: [&'static str; 2]) {
+    desk.write("repo/app.js", "\n".repeat(6) + SAFE + FLAWED);
+    write_scan(desk, [9, 15], fingerprints);
+}
+
+fn imported_labels(desk: &Desk, flags: &str) -> Value {
+    let imported = desk.call(&format!("import scan.sarif --labels scan.labels.jsonl {flags}"));
+    Value::from_iter(imported.json_lines().into_iter().map(|finding| finding["label"].clone()))
 }
 
 #[test]
-fn any_tool_is_scored_from_its_sarif_and_verdicts_go_back_into_it() {
+fn a_label_follows_its_flaw_by_the_fingerprint() {
+    let desk = with_labelled_scan(DISTINCT_FINGERPRINTS, "");
+    move_code_down(&desk, DISTINCT_FINGERPRINTS);
+    assert_eq!(imported_labels(&desk, ""), json!(["FP", "TP"]));
+}
+
+#[test]
+fn a_label_follows_its_flaw_by_the_source_code() {
+    let desk = with_labelled_scan(PLACEHOLDER_FINGERPRINTS, "--source repo");
+    move_code_down(&desk, PLACEHOLDER_FINGERPRINTS);
+    assert_eq!(imported_labels(&desk, "--source repo"), json!(["FP", "TP"]));
+}
+
+#[test]
+fn a_placeholder_fingerprint_carries_no_label() {
+    let desk = with_labelled_scan(PLACEHOLDER_FINGERPRINTS, "");
+    write_scan(&desk, [3, 15], PLACEHOLDER_FINGERPRINTS);
+    assert_eq!(imported_labels(&desk, ""), json!(["FP", null]));
+}
+
+fn with_scans_of_two_tools() -> Desk {
     let desk = Desk::new();
     let mut other = sarif([("/src/lib/b.js", 20, "")]);
     other["runs"][0]["tool"]["driver"]["name"] = "Other".into();
     desk.write_lines("one.sarif", [sarif([("a.js", 3, "")])]);
     desk.write_lines("other.sarif", [other]);
+    desk
+}
+
+#[test]
+fn any_tool_is_scored_from_its_sarif() {
+    let desk = with_scans_of_two_tools();
     desk.write("known.csv", "type,file,line\nCWE-89,a.js,3\nsqli,lib/b.js,20\n");
     let scores = desk
         .call("score --reference known.csv --reports one.sarif --sast other.sarif --json")
@@ -285,21 +335,38 @@ fn any_tool_is_scored_from_its_sarif_and_verdicts_go_back_into_it() {
         .json();
     let recall = |name: &str| scores["configs"][name]["by_location"]["recall"].clone();
     assert_eq!(["Scanner", "Other", "Scanner with Other"].map(recall), [50.0, 50.0, 100.0]);
+}
 
-    desk.call_with_store(&format!(
-        "run one.sarif --model {MODEL} --mode verdict --prompt prompt.txt --threads 1 --out out"
-    ))
-    .exits(0);
+/// The two scans, and a run in `out` that triaged `one.sarif`.
+static TRIAGED_SCAN: LazyLock<Snapshot> = LazyLock::new(|| {
+    let desk = with_scans_of_two_tools();
+    let flags = "--mode verdict --prompt prompt.txt --threads 1 --out out";
+    desk.call_with_store(&format!("run one.sarif --model {MODEL} {flags}")).exits(0);
+    desk.snapshot()
+});
+
+#[test]
+fn verdicts_go_back_into_the_sarif_that_they_came_from() {
+    let desk = TRIAGED_SCAN.desk();
     let mut log = desk.call("report out --into one.sarif").exits(0).json();
-    let added = log["runs"][0]["results"][0]["properties"]
-        .as_object_mut()
-        .unwrap()
-        .shift_remove("airgauge")
-        .unwrap();
-    assert_eq!(
-        (&added["verdict"], log),
-        (&desk.verdicts()[0]["verdict"], sarif([("a.js", 3, "")]))
-    );
-    desk.call("report out --into other.sarif").refuses(&["none of the run's findings"]);
-    desk.call("report out --into one.sarif --out one.sarif").refuses(&["one of the inputs"]);
+    let properties = log["runs"][0]["results"][0]["properties"].as_object_mut().unwrap();
+    let added = properties.shift_remove("airgauge").unwrap();
+    assert_eq!(added["verdict"], desk.verdicts()[0]["verdict"]);
+    assert_eq!(log, sarif([("a.js", 3, "")]));
+}
+
+#[test]
+fn verdicts_do_not_go_into_the_sarif_of_another_scan() {
+    TRIAGED_SCAN
+        .desk()
+        .call("report out --into other.sarif")
+        .refuses(&["none of the run's findings"]);
+}
+
+#[test]
+fn verdicts_do_not_overwrite_their_sarif() {
+    TRIAGED_SCAN
+        .desk()
+        .call("report out --into one.sarif --out one.sarif")
+        .refuses(&["one of the inputs"]);
 }

@@ -1,3 +1,6 @@
+//! What all tests share. A `Desk` is a throwaway folder in which a test calls `airgauge`, and
+//! `Finished` is the result of a call. A `Snapshot` lets tests share a slow setup.
+
 use std::{
     fs,
     io::Write,
@@ -10,9 +13,10 @@ use std::{
 
 use serde_json::{Value, json};
 
+/// The smoke model, which is small enough for tests to run.
 pub const MODEL: &str = "smollm2-135m:Q4_0";
 
-/// A store with the smoke model, kept beside the build. What is derived from it is derived anew.
+/// A store with the smoke model, kept beside the build. Each test run derives its Q4_0 file anew.
 pub static STORE: LazyLock<PathBuf> = LazyLock::new(|| {
     let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("store");
     let models = |action| airgauge(&home).args(["models", action, MODEL]).output().unwrap();
@@ -21,6 +25,7 @@ pub static STORE: LazyLock<PathBuf> = LazyLock::new(|| {
     home
 });
 
+/// The smoke model's folder within a store.
 pub const SHELF: &str = "models/huggingfacetb--smollm2-135m-instruct";
 
 pub fn airgauge(home: &Path) -> Command {
@@ -41,7 +46,7 @@ impl Desk {
         desk
     }
 
-    /// A prompt of the user's own, by which the smoke model answers in the format.
+    /// Writes a custom prompt that is long enough to make the smoke model answer in the format.
     pub fn write_long_prompt(&self) {
         self.write(
             "prompt.txt",
@@ -57,9 +62,10 @@ impl Desk {
         desk
     }
 
-    /// The smoke model as a user's own folder, with one of its JSON files changed.
+    /// Makes a desk whose folder `own` holds the smoke model, with one of its JSON files changed.
     pub fn with_checkpoint(file: &str, change: impl FnOnce(&mut Value)) -> Self {
-        let (desk, shelf) = (Self::with_suite(1), STORE.join(SHELF));
+        let desk = Self::with_suite(1);
+        let shelf = STORE.join(SHELF);
         fs::create_dir(desk.path("own")).unwrap();
         for name in ["model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json"]
             .into_iter()
@@ -73,7 +79,7 @@ impl Desk {
         desk
     }
 
-    /// `run` on this desk's suite and prompt, with its own store.
+    /// Calls `run` on this desk's suite and prompt, with the desk's store.
     pub fn run_own(&self, flags: &str) -> Finished {
         self.call(&format!("run suite.jsonl --prompt prompt.txt --threads 1 --json {flags}"))
     }
@@ -91,7 +97,17 @@ impl Desk {
         self.write(name, values.into_iter().map(|value| format!("{value}\n")).collect::<String>());
     }
 
-    /// The whole lines of a file that may be absent or still growing.
+    #[track_caller]
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn read_json(&self, name: &str) -> Value {
+        serde_json::from_str(&self.read(name)).unwrap()
+    }
+
+    /// Reads the whole lines of a file that may be absent or still growing.
     pub fn lines(&self, name: &str) -> Vec<Value> {
         let text = fs::read_to_string(self.path(name)).unwrap_or_default();
         let whole = text.split_inclusive('\n').filter(|line| line.ends_with('\n'));
@@ -102,7 +118,7 @@ impl Desk {
         self.lines("out/verdicts.jsonl")
     }
 
-    /// With a store of its own, which starts empty.
+    /// Prepares a command that uses the desk's store, which starts empty.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = airgauge(&self.path("home"));
         command.current_dir(self.0.path()).args(arguments.split_whitespace());
@@ -113,7 +129,7 @@ impl Desk {
         self.command(arguments).output().unwrap().into()
     }
 
-    /// A script, with `airgauge` on the path and the store that has the smoke model.
+    /// Runs a script, with `airgauge` on the path and the store that has the smoke model.
     pub fn shell(&self, script: &str) -> Finished {
         let program = Path::new(env!("CARGO_BIN_EXE_airgauge")).parent().unwrap();
         let mut bash = Command::new("bash");
@@ -125,13 +141,13 @@ impl Desk {
         bash.env("GIT_CONFIG_GLOBAL", "/dev/null").env("MODEL", MODEL).output().unwrap().into()
     }
 
-    /// With the store that has the smoke model.
+    /// Calls `airgauge` with the store that has the smoke model.
     pub fn call_with_store(&self, arguments: &str) -> Finished {
         self.command(arguments).env("AIRGAUGE_HOME", &*STORE).output().unwrap().into()
     }
 
-    /// `run` on this desk's suite and prompt, with real weights. So short a prompt does not teach
-    /// them the format, so the run is told to go on.
+    /// Prepares `run` on this desk's suite and prompt, with real weights. The short prompt does not
+    /// teach the model the format, so the run is told to go on.
     pub fn run_command(&self, flags: &str) -> Command {
         let model =
             if flags.contains("--model") { String::new() } else { format!("--model {MODEL}") };
@@ -153,9 +169,39 @@ impl Desk {
         wait_until(|| self.verdicts().len() > before || child.try_wait().unwrap().is_some());
         child
     }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let mut archive = tar::Builder::new(Vec::new());
+        archive.follow_symlinks(false);
+        archive.append_dir_all(".", self.0.path()).unwrap();
+        Snapshot(archive.into_inner().unwrap())
+    }
 }
 
-/// Straight to the stream: the test harness hides what a passing test prints.
+/// The files of a desk, held in memory. A desk in a static would never be removed from the disk.
+pub struct Snapshot(Vec<u8>);
+
+impl Snapshot {
+    /// Copies the files into a new desk. An absolute path in a file still names the old desk.
+    pub fn desk(&self) -> Desk {
+        let desk = Desk::new();
+        tar::Archive::new(&self.0[..]).unpack(desk.0.path()).unwrap();
+        desk
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in: {text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "{part:?} is in: {text}");
+}
+
+/// Reports a skipped test. It writes straight to the stream, because the test harness hides what a
+/// passing test prints.
 pub fn skip(cause: &str) {
     let line = format!("SKIPPED {}: {cause}\n", std::thread::current().name().unwrap_or_default());
     std::io::stderr().write_all(line.as_bytes()).unwrap();
@@ -192,31 +238,21 @@ impl Finished {
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "{}{}", self.stdout, self.stderr);
-        assert!(
-            !self.stderr.contains("panicked") && !self.stderr.contains("acktrace"),
-            "{}",
-            self.stderr
-        );
+        assert_lacks(&self.stderr, "panicked");
+        assert_lacks(&self.stderr, "acktrace");
         self
-    }
-
-    /// Of an audit by the smoke model, whose answers may be cut off.
-    #[track_caller]
-    pub fn audited(self) -> Self {
-        let is_incomplete = self.stdout.contains("INCOMPLETE")
-            || self.stdout.replace(' ', "").contains(r#""complete":false"#);
-        assert!(!self.stderr.contains("error: "), "{}", self.stderr);
-        self.exits(i32::from(is_incomplete))
     }
 
     #[track_caller]
     pub fn refuses(self, parts: &[&str]) {
         let finished = self.exits(2);
-        assert!(parts.iter().all(|part| finished.stderr.contains(part)), "{}", finished.stderr);
+        for part in parts {
+            assert_contains(&finished.stderr, part);
+        }
         assert_eq!(finished.stdout, "");
     }
 
-    /// Standard output, which must fit 100 columns, as one line.
+    /// Returns standard output, which must fit 100 columns, as one line.
     #[track_caller]
     pub fn page(&self) -> String {
         assert!(self.stdout.lines().all(|line| line.chars().count() <= 100), "{}", self.stdout);
@@ -235,7 +271,7 @@ impl Finished {
     }
 }
 
-/// The path of `MODEL`'s file.
+/// Derives `MODEL`'s file if the store lacks it, and returns its path.
 pub fn derived_model() -> PathBuf {
     let quantize = airgauge(&STORE).args(["models", "quantize", MODEL, "--json"]).output();
     Finished::from(quantize.unwrap()).exits(0).json()["file"].as_str().unwrap().into()
@@ -245,7 +281,7 @@ pub fn sha256(path: &Path) -> String {
     hex::encode(<sha2::Sha256 as sha2::Digest>::digest(fs::read(path).unwrap()))
 }
 
-/// A file of third-party data, beside the checkout.
+/// Finds third-party data beside the checkout, and reports the test as skipped if it is absent.
 pub fn shared_data(name: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data").join(name);
     path.canonicalize().inspect_err(|_| skip(&format!("../shared/data/{name} is absent"))).ok()
