@@ -1,60 +1,108 @@
 //! A researcher's job: a matrix from findings, a ladder in one command, and its figures.
 
-use std::fs;
+use std::{fs, sync::LazyLock};
 
 use serde_json::Value;
 
 use crate::{
     documented::assert_documented_in,
-    support::{Desk, skip},
+    support::{Desk, Finished, Snapshot, assert_contains, assert_lacks, skip},
 };
+
+const JSON_PAGE: &str = include_str!("../../docs/json.md");
+const FLAGS: &str = "--prompt prompt.txt --threads 1";
+
+/// A suite of six findings with the matrix `m.gguf` of two of them, and the summary of making it.
+static MATRIX: LazyLock<(Snapshot, Value)> = LazyLock::new(|| {
+    let desk = Desk::with_suite(6);
+    let make = format!(
+        "models imatrix smollm2-135m:F16 suite.jsonl --limit 2 --out m.gguf {FLAGS} --json"
+    );
+    let summary = desk.call_with_store(&make).exits(0).json();
+    (desk.snapshot(), summary)
+});
+
+fn sweep(desk: &Desk, flags: &str) -> Finished {
+    let ladder = "sweep suite.jsonl --model smollm2-135m --quantizations F16,Q4_0 --out ladder";
+    desk.call_with_store(&format!("{ladder} --mode verdict --keep-going {FLAGS} {flags}"))
+}
+
+/// A desk after a ladder that used the matrix, and the ladder's comparison.
+static LADDER: LazyLock<(Snapshot, Value)> = LazyLock::new(|| {
+    let (files, _) = &*MATRIX;
+    let desk = files.desk();
+    let comparison = sweep(&desk, "--imatrix m.gguf --json").exits(0).json()["comparison"].take();
+    (desk.snapshot(), comparison)
+});
+
+#[test]
+fn a_matrix_is_made_of_no_more_findings_than_the_limit() {
+    let (_, summary) = &*MATRIX;
+    assert_eq!(summary["findings"], 2);
+}
+
+#[test]
+fn a_ladder_refuses_an_absent_matrix() {
+    sweep(&Desk::with_suite(6), "--imatrix absent.gguf --dry-run").refuses(&["absent.gguf"]);
+}
+
+#[test]
+fn a_ladder_refuses_a_flag_that_a_run_would_refuse() {
+    sweep(&Desk::with_suite(6), "--cold-repeats 1").refuses(&["--cold-repeats"]);
+}
 
 #[test]
 fn a_ladder_leaves_out_the_findings_that_made_its_matrix() {
-    let desk = Desk::with_suite(6);
-    let own = "--prompt prompt.txt --threads 1";
-    let made = desk.call_with_store(&format!(
-        "models imatrix smollm2-135m:F16 suite.jsonl --limit 2 --out m.gguf {own} --json"
-    ));
-    assert_eq!(made.exits(0).json()["findings"], 2);
-    let sweep = |flags: &str| {
-        desk.call_with_store(&format!("sweep suite.jsonl --model smollm2-135m --quantizations F16,Q4_0 --out ladder --mode verdict --keep-going {own} {flags}"))
-    };
-    sweep("--imatrix absent.gguf --dry-run").refuses(&["absent.gguf"]);
-    sweep("--cold-repeats 1").refuses(&["--cold-repeats"]);
-    let swept = sweep("--imatrix m.gguf --json").exits(0).json()["comparison"].take();
-    let compared = desk.call("compare ladder --json").exits(0);
-    assert_eq!((&compared.json()["damage"], compared.stderr.as_str()), (&swept["damage"], ""));
-    let rung = &swept["damage"][0]["runs"][0];
-    assert!(
-        rung["pairs"] == 4
-            && rung["imatrix_sha256"].is_string()
-            && rung["kl"]["mean"].as_f64() > Some(0.0),
-        "{rung}"
-    );
+    let (_, comparison) = &*LADDER;
+    let rung = &comparison["damage"][0]["runs"][0];
+    assert_eq!(rung["pairs"], 4);
+    assert!(rung["imatrix_sha256"].is_string(), "{rung}");
+    assert!(rung["kl"]["mean"].as_f64() > Some(0.0), "{rung}");
+}
 
-    // The weights know their findings outside the store too.
+#[test]
+fn comparing_the_folder_of_a_ladder_gives_the_same_damage() {
+    let (files, comparison) = &*LADDER;
+    let compared = files.desk().call("compare ladder --json").exits(0);
+    assert_eq!(compared.json()["damage"], comparison["damage"]);
+    assert_eq!(compared.stderr, "");
+}
+
+#[test]
+fn weights_outside_the_store_leave_out_the_findings_of_their_matrix() {
+    let (files, _) = &*MATRIX;
+    let desk = files.desk();
     desk.call_with_store("models quantize smollm2-135m:Q4_0 --imatrix m.gguf --out own.gguf")
         .exits(0);
-    let by_path =
-        format!("run suite.jsonl -m own.gguf -o own --mode verdict --keep-going {own} --json");
-    assert_eq!(desk.call(&by_path).exits(0).json()["counts"]["findings"], 4);
+    let run =
+        format!("run suite.jsonl -m own.gguf -o own --mode verdict --keep-going {FLAGS} --json");
+    assert_eq!(desk.call(&run).exits(0).json()["counts"]["findings"], 4);
+}
 
-    let page = include_str!("../../docs/json.md");
-    assert_documented_in(page, &swept);
+#[test]
+fn the_json_page_has_every_key_of_a_ladder() {
+    let (_, comparison) = &*LADDER;
+    assert_documented_in(JSON_PAGE, comparison);
+}
+
+/// Returns the first block of code in a language on the JSON page.
+fn example(language: &str) -> &'static str {
+    JSON_PAGE.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap()
+}
+
+#[test]
+fn the_pandas_example_reads_a_ladder() {
+    let (files, _) = &*LADDER;
+    let desk = files.desk();
     let python = ["python3", "/usr/bin/python3"].into_iter().find(|python| {
         desk.shell(&format!("{python} -c 'import pandas' && echo yes")).stdout.contains("yes")
     });
     let Some(python) = python else { return skip("pandas is not installed") };
-    let block = |language: &str| {
-        page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap()
-    };
-    desk.write("example.py", block("python"));
-    let printed = desk.shell(&format!("{}\n{python} example.py", block("sh"))).exits(0).stdout;
-    assert!(
-        printed.contains("Q4_0") && printed.contains("kl_mean") && !printed.contains("Empty"),
-        "{printed}"
-    );
+    desk.write("example.py", example("python"));
+    let printed = desk.shell(&format!("{}\n{python} example.py", example("sh"))).exits(0).stdout;
+    assert_contains(&printed, "Q4_0");
+    assert_contains(&printed, "kl_mean");
+    assert_lacks(&printed, "Empty");
 }
 
 /// The figures are those of `llama-imatrix` on this prompt, by `scripts/reference/make_imatrix.py`.

@@ -1,12 +1,19 @@
 //! `run tonight --policy`, night after night, and what goes back to the SIEM and to the auditor.
 
-use std::{collections::BTreeMap, fs, process::Stdio};
+use std::{
+    collections::BTreeMap,
+    fs,
+    ops::Range,
+    process::{Child, Stdio},
+    sync::LazyLock,
+};
 
 use serde_json::{Value, json};
 
 use crate::{
     outside::{all_harmless, perfect},
-    support::{Desk, STORE, sha256, wait_until},
+    stalls::signal,
+    support::{Desk, STORE, Snapshot, assert_contains, assert_lacks, sha256, wait_until},
 };
 
 const NIGHT: &str =
@@ -18,22 +25,52 @@ fn hit(number: usize, log: &str) -> Value {
     json!({"_id": format!("a{number}"), "_source": alert})
 }
 
-impl Desk {
-    /// With a policy of real weights that closes all that it may.
-    fn with_policy() -> Self {
-        let desk = Self::new();
-        desk.write_long_prompt();
-        desk.write_lines("suite.jsonl", [hit(100, "login")]);
-        desk.run("--mode verdict").exits(0);
-        desk.call("calibrate out --threshold 0.000001 --check-share 0 --out policy.json").exits(0);
-        desk
-    }
+fn logins(numbers: Range<usize>) -> impl Iterator<Item = Value> {
+    numbers.map(|number| hit(number, "login"))
+}
 
+/// A desk with a policy for real weights, which closes all that it may.
+static POLICY: LazyLock<Snapshot> = LazyLock::new(|| {
+    let desk = Desk::new();
+    desk.write_long_prompt();
+    desk.write_lines("suite.jsonl", [hit(100, "login")]);
+    desk.run("--mode verdict").exits(0);
+    desk.call("calibrate out --threshold 0.000001 --check-share 0 --out policy.json").exits(0);
+    desk.snapshot()
+});
+
+/// A desk on which the policy has decided two alerts, in the folder `night`.
+static ONE_NIGHT: LazyLock<Snapshot> = LazyLock::new(|| {
+    let desk = POLICY.desk();
+    desk.export(logins(0..2));
+    desk.call_with_store(&format!("{NIGHT} --out night")).exits(0);
+    desk.snapshot()
+});
+
+impl Desk {
     fn export(&self, hits: impl IntoIterator<Item = Value>) {
         self.write_lines("tonight/export.json", [json!({"hits": {"hits": Vec::from_iter(hits)}})]);
     }
 
-    /// Of every run that has the file.
+    /// Runs a night of these alerts, and returns its summary.
+    #[track_caller]
+    fn night(&self, hits: impl IntoIterator<Item = Value>) -> Value {
+        self.export(hits);
+        self.call_with_store(NIGHT).exits(0).json()
+    }
+
+    /// Starts a night of these alerts, and stops its process once it has written a verdict.
+    fn stopped_night(&self, hits: impl IntoIterator<Item = Value>) -> Child {
+        self.export(hits);
+        let before = self.of_all_nights("verdicts.jsonl").len();
+        let mut command = self.command(&format!("{NIGHT} --parallel 1"));
+        let night = command.env("AIRGAUGE_HOME", &*STORE).stderr(Stdio::null()).spawn().unwrap();
+        wait_until(|| self.of_all_nights("verdicts.jsonl").len() > before);
+        signal(night.id() as i32, libc::SIGSTOP);
+        night
+    }
+
+    /// Reads the lines of one file from every run that has the file, oldest run first.
     fn of_all_nights(&self, file: &str) -> Vec<Value> {
         let mut runs = Vec::from_iter(
             fs::read_dir(self.path("runs")).into_iter().flatten().map(|run| run.unwrap().path()),
@@ -52,193 +89,226 @@ impl Desk {
 }
 
 #[test]
-fn over_an_empty_and_a_killed_night_every_alert_gets_one_decision_under_its_own_id() {
-    let desk = Desk::with_policy();
-    let logins = |numbers: std::ops::Range<usize>| numbers.map(|number| hit(number, "login"));
-    desk.export(logins(0..2));
-    let first = desk.call_with_store(NIGHT).exits(0).json();
-    desk.export([]);
-    let quiet = desk.call_with_store(NIGHT).exits(0).json();
+fn every_alert_gets_one_decision_despite_an_empty_night_and_a_killed_one() {
+    let desk = POLICY.desk();
+    let first = desk.night(logins(0..2));
+    let quiet = desk.night([]);
     assert_ne!(first["out"], quiet["out"]);
 
-    desk.export(logins(1..9));
-    let mut killed = desk.command(NIGHT);
-    let mut killed = killed
-        .args(["--parallel", "1"])
-        .env("AIRGAUGE_HOME", &*STORE)
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    wait_until(|| desk.of_all_nights("verdicts.jsonl").len() > 2);
-    crate::stalls::signal(killed.id() as i32, libc::SIGSTOP);
-    desk.call_with_store(NIGHT).refuses(&["locked by another run"]);
+    let mut killed = desk.stopped_night(logins(1..9));
     killed.kill().unwrap();
     killed.wait().unwrap();
     assert_eq!(desk.decisions_by_alert().len(), 2);
 
     // The next export has replaced the killed night's, and overlaps it.
-    desk.export(logins(8..10));
-    desk.call_with_store(NIGHT).exits(0);
+    desk.night(logins(8..10));
     assert_eq!(
         desk.decisions_by_alert(),
         BTreeMap::from_iter((0..10).map(|number| (format!("a{number}"), 1)))
     );
     assert_eq!(desk.of_all_nights("verdicts.jsonl").len(), 10);
     let mut annotated = desk.of_all_nights("annotated.jsonl");
-    let decision = annotated
-        .iter_mut()
-        .map(|record| record.as_object_mut().unwrap().remove("airgauge").unwrap())
-        .last()
-        .unwrap();
+    for record in &mut annotated {
+        let decision = record.as_object_mut().unwrap().remove("airgauge").unwrap();
+        assert_eq!(decision["alert_id"], record["_id"]);
+    }
     assert_eq!(annotated, Vec::from_iter(logins(0..10)));
-    let known = ["alert_id", "time", "host", "rule", "policy_sha256"].map(|key| &decision[key]);
-    assert_eq!(
-        json!(known),
-        json!(["a9", "2026-03-02T09:11:00Z", "h", "Odd login", sha256(&desk.path("policy.json"))])
-    );
-    assert!(decision["verdict"].is_string() && decision["probabilities"]["FP"] == decision["p_fp"]);
-    let sheet = fs::read_to_string(desk.path(first["out"].as_str().unwrap()).join("decisions.csv"))
-        .unwrap();
-    assert!(
-        sheet.lines().count() == 3
-            && sheet.contains(r#""a1","2026-03-02T09:11:00Z","h","Odd login","close""#),
-        "{sheet}"
-    );
+}
 
-    // One alert has changed, and another was decided too long ago to be known.
-    desk.edit_lines("seen.jsonl", |night| {
-        if night["run"].as_str().is_some_and(|run| run.ends_with(first["out"].as_str().unwrap())) {
-            night["at"] = json!("2020-01-01T00:00:00Z");
-        }
-    });
-    desk.export([hit(0, "login"), hit(8, "login"), hit(9, "login, then sudo")]);
-    desk.call_with_store(NIGHT).exits(0);
+#[test]
+fn a_night_is_refused_while_another_one_runs() {
+    let desk = POLICY.desk();
+    let mut first = desk.stopped_night(logins(0..8));
+    let second = desk.call_with_store(NIGHT);
+    first.kill().unwrap();
+    first.wait().unwrap();
+    second.refuses(&["locked by another run"]);
+}
+
+#[test]
+fn an_annotated_alert_carries_its_decision() {
+    let desk = ONE_NIGHT.desk();
+    let decision = &desk.lines("night/annotated.jsonl")[1]["airgauge"];
+    assert_eq!(decision["alert_id"], "a1");
+    assert_eq!(decision["time"], "2026-03-02T09:11:00Z");
+    assert_eq!(decision["host"], "h");
+    assert_eq!(decision["rule"], "Odd login");
+    assert_eq!(decision["policy_sha256"], sha256(&desk.path("policy.json")));
+    assert!(decision["verdict"].is_string(), "{decision}");
+    assert_eq!(decision["probabilities"]["FP"], decision["p_fp"]);
+}
+
+#[test]
+fn the_sheet_of_decisions_has_a_row_for_each_alert() {
+    let sheet = ONE_NIGHT.desk().read("night/decisions.csv");
+    assert_eq!(sheet.lines().count(), 3, "{sheet}");
+    assert_contains(&sheet, r#""a1","2026-03-02T09:11:00Z","h","Odd login","close""#);
+}
+
+#[test]
+fn an_alert_is_decided_again_only_if_it_changed_or_was_decided_long_ago() {
+    let desk = POLICY.desk();
+    desk.night(logins(0..1));
+    desk.edit_lines("seen.jsonl", |night| night["at"] = json!("2020-01-01T00:00:00Z"));
+    desk.night(logins(1..3));
+    desk.night([hit(0, "login"), hit(1, "login"), hit(2, "login, then sudo")]);
     let counts = desk.decisions_by_alert();
-    assert_eq!([counts["a0"], counts["a8"], counts["a9"]], [2, 1, 2]);
+    assert_eq!(counts["a0"], 2, "it was decided long ago");
+    assert_eq!(counts["a1"], 1, "it is recent and unchanged");
+    assert_eq!(counts["a2"], 2, "it has changed");
+}
 
+#[test]
+fn an_export_that_holds_only_an_error_fails_the_night() {
+    let desk = POLICY.desk();
     desk.write("tonight/export.json", r#"{"error": {"reason": "denied"}, "status": 401}"#);
     desk.call_with_store(NIGHT).exits(1);
 }
 
 #[test]
-fn with_no_out_a_run_resumes_its_own_folder_and_a_failed_answer_is_tried_again() {
-    let desk = Desk::with_policy();
+fn a_failed_answer_is_tried_again_until_a_night_has_room_for_it() {
+    let desk = POLICY.desk();
     desk.export([hit(0, "login"), hit(1, &"long ".repeat(300))]);
     let short = "run tonight --policy policy.json --threads 1 --keep-going --json --context 700";
-    let folder = desk.call_with_store(short).exits(1).json()["out"].take();
-    assert_eq!(
-        desk.call_with_store(&format!("{short} --seen seen.jsonl")).exits(1).json()["out"],
-        folder
-    );
+    let first = desk.call_with_store(short).exits(1).json();
+    let again = desk.call_with_store(&format!("{short} --seen seen.jsonl")).exits(1).json();
+    assert_eq!(again["out"], first["out"], "a run with no --out resumes in its folder");
     assert_eq!(desk.call_with_store(NIGHT).exits(0).json()["counts"]["findings"], 1);
+}
 
+#[test]
+fn another_file_is_not_taken_for_a_seen_file() {
+    let desk = POLICY.desk();
+    desk.export(logins(0..2));
     desk.write("notes.txt", "ours");
     desk.call_with_store(&NIGHT.replace("seen.jsonl", "notes.txt")).refuses(&["left as it is"]);
 }
 
 #[test]
 fn a_seen_file_of_format_2_opens() {
-    let desk = Desk::with_policy();
+    let desk = POLICY.desk();
     desk.write("seen.jsonl", include_str!("../../fixtures/runs/seen-format-2.jsonl"));
     desk.edit_lines("seen.jsonl", |line| line["at"] = json!(jiff::Timestamp::now().to_string()));
-    desk.export([hit(0, "login"), hit(1, "login")]);
-    desk.call_with_store(NIGHT).exits(0);
+    desk.night(logins(0..2));
     assert_eq!(Vec::from_iter(desk.decisions_by_alert().into_keys()), ["a1"]);
 }
 
-#[test]
-fn an_alert_that_airgauge_closed_comes_back_with_no_label_and_no_decision_in_it() {
+/// Imports two incidents that a SIEM holds as false positives, after `change` has edited each.
+fn import_incidents(change: impl FnMut(&mut Value)) -> Vec<Value> {
     let desk = Desk::new();
     let incident = |number: u32| json!({"incidentNumber": number, "title": "t", "severity": "Low", "classification": "FalsePositive"});
-    desk.write_lines("plain.jsonl", [incident(1), incident(2)]);
-    desk.write_lines("back.jsonl", [incident(1), incident(2)]);
-    desk.edit_lines("back.jsonl", |record| {
-        record["airgauge"] = json!({"action": if record["incidentNumber"] == 1 { "close" } else { "review" }, "reason": "routine"})
-    });
-    let [plain, back] = ["plain", "back"]
-        .map(|name| desk.call(&format!("import {name}.jsonl")).exits(0).json_lines());
-    assert_eq!(json!([back[0].get("label"), back[1]["label"]]), json!([null, "FP"]));
-    assert!(
-        plain
-            .iter()
-            .zip(&back)
-            .all(|(one, other)| one["id"] == other["id"] && one["evidence"] == other["evidence"])
-    );
+    desk.write_lines("incidents.jsonl", [incident(1), incident(2)]);
+    desk.edit_lines("incidents.jsonl", change);
+    desk.call("import incidents.jsonl").exits(0).json_lines()
+}
+
+/// Adds airgauge's decision to an incident: the first was closed, and the second left for review.
+fn annotate(incident: &mut Value) {
+    let action = if incident["incidentNumber"] == 1 { "close" } else { "review" };
+    incident["airgauge"] = json!({"action": action, "reason": "routine"});
 }
 
 #[test]
-fn a_policy_keeps_open_what_it_names_and_a_night_that_it_would_close_too_much_of() {
+fn an_alert_that_airgauge_closed_comes_back_with_no_label() {
+    let findings = import_incidents(annotate);
+    assert_eq!(findings[0]["label"], Value::Null);
+    assert_eq!(findings[1]["label"], "FP");
+}
+
+#[test]
+fn an_annotated_alert_comes_back_with_no_decision_in_it() {
+    for (plain, annotated) in import_incidents(|_| ()).iter().zip(import_incidents(annotate)) {
+        assert_eq!(plain["id"], annotated["id"]);
+        assert_eq!(plain["evidence"], annotated["evidence"]);
+    }
+}
+
+/// Makes a run in `out` that is right about enough findings to certify a policy.
+fn with_perfect_run() -> Desk {
     let desk = Desk::with_labels([59, 0, 20]);
     desk.answer("suite.jsonl", "out", perfect);
-    let finding = |(id, (host, severity)): (usize, (Value, &str))| json!({"id": id.to_string(), "host": host, "severity": severity, "evidence": {"rule": "r", "file": id.to_string()}});
-    let kinds = [
-        (json!("pc"), "low"),
-        (json!("DC-1.corp.example"), "low"),
-        (json!(null), "low"),
-        (json!("pc"), "critical"),
-    ];
-    desk.write_lines("night.jsonl", kinds.into_iter().enumerate().map(finding));
-    desk.answer("night.jsonl", "night", all_harmless);
-    let causes = |flags: &str, code| {
-        desk.call(&format!("calibrate out --check-share 0 --out policy.json {flags}")).exits(0);
-        Vec::from_iter(
-            desk.decisions("night", code)
-                .iter()
-                .map(|line| line.rsplit(' ').next().unwrap().to_owned()),
-        )
-    };
-    let never = "--max-close 100 --never-close host=dc-* --never-close level=high";
-    assert_eq!(causes(never, 0), ["at_threshold", "never_close", "never_close", "never_close"]);
-    assert_eq!(causes("--never-close rule=R", 0), ["never_close"; 4]);
-    assert_eq!(causes("", 0), ["at_threshold"; 4]);
+    desk
+}
 
-    desk.write_lines("night.jsonl", (0..40).map(|id| finding((id, (json!("pc"), "low")))));
+/// Adds to the perfect run a run in `night` that calls each alert harmless. An alert is given as
+/// its host and its severity.
+fn with_harmless_night(alerts: &[(Option<&str>, &str)]) -> Desk {
+    let desk = with_perfect_run();
+    let findings = alerts.iter().enumerate().map(|(id, (host, severity))| {
+        json!({"id": id.to_string(), "host": host, "severity": severity, "evidence": {"rule": "r", "file": id.to_string()}})
+    });
+    desk.write_lines("night.jsonl", findings);
     desk.answer("night.jsonl", "night", all_harmless);
-    assert_eq!(causes("", 1), ["surge"; 40]);
-    assert_eq!(causes("--max-close 100", 0), ["at_threshold"; 40]);
+    desk
+}
+
+/// Makes a policy with these flags, and returns the cause of each of its decisions on `night`.
+fn causes(desk: &Desk, flags: &str, code: i32) -> Vec<String> {
+    desk.call(&format!("calibrate out --check-share 0 --out policy.json {flags}")).exits(0);
+    let decisions = desk.decisions("night", code);
+    decisions.iter().map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect()
 }
 
 #[test]
-fn the_report_states_the_policy_as_it_was_applied_and_can_be_signed() {
-    let desk = Desk::with_policy();
-    desk.export([hit(0, "login"), hit(1, "login")]);
-    desk.call_with_store(&format!("{NIGHT} --out night")).exits(0);
+fn a_policy_keeps_open_what_it_names() {
+    let desk = with_harmless_night(&[
+        (Some("pc"), "low"),
+        (Some("DC-1.corp.example"), "low"),
+        (None, "low"),
+        (Some("pc"), "critical"),
+    ]);
+    let never = "--max-close 100 --never-close host=dc-* --never-close level=high";
+    assert_eq!(
+        causes(&desk, never, 0),
+        ["at_threshold", "never_close", "never_close", "never_close"]
+    );
+    assert_eq!(causes(&desk, "--never-close rule=R", 0), ["never_close"; 4]);
+    assert_eq!(causes(&desk, "", 0), ["at_threshold"; 4]);
+}
+
+#[test]
+fn a_policy_keeps_open_a_night_that_it_would_close_too_much_of() {
+    let desk = with_harmless_night(&[(Some("pc"), "low"); 40]);
+    assert_eq!(causes(&desk, "", 1), ["surge"; 40]);
+    assert_eq!(causes(&desk, "--max-close 100", 0), ["at_threshold"; 40]);
+}
+
+#[test]
+fn the_report_states_the_policy_as_it_was_applied() {
+    let desk = ONE_NIGHT.desk();
     desk.edit("night/policy.json", |policy| policy["expires"] = json!("2020-01-01T00:00:00Z"));
     desk.call("report night --out report.md").exits(0);
-    let report = fs::read_to_string(desk.path("report.md")).unwrap();
-    for words in [
-        "closed 2 of 2 findings",
-        "no certificate",
-        "Odd login",
-        "expired",
-        &sha256(&desk.path("policy.json")),
-    ] {
-        assert!(report.contains(words), "{words}: {report}");
+    let report = desk.read("report.md");
+    let digest = sha256(&desk.path("policy.json"));
+    for part in ["closed 2 of 2 findings", "no certificate", "Odd login", "expired", &digest] {
+        assert_contains(&report, part);
     }
-    let sarif = desk.call("report night --format sarif --no-evidence").exits(0).json();
+}
+
+#[test]
+fn sarif_without_evidence_keeps_the_line_of_an_alert() {
+    let sarif = ONE_NIGHT.desk().call("report night --format sarif --no-evidence").exits(0).json();
     assert_eq!(
         sarif["runs"][0]["results"][1]["locations"][0]["physicalLocation"]["region"]["startLine"],
         1
     );
+}
 
-    let labelled = Desk::with_labels([59, 0, 20]);
-    labelled.answer("suite.jsonl", "out", perfect);
-    labelled.call("calibrate out --out policy.json").exits(0);
-    let calibrates = |flags| {
-        labelled
-            .call(&format!("report out --format md {flags}"))
-            .exits(0)
-            .stdout
-            .contains("A safe threshold assumes")
-    };
-    assert!(calibrates("") && !calibrates("--policy policy.json"));
+#[test]
+fn a_report_finds_a_threshold_only_if_it_is_given_no_policy() {
+    let desk = with_perfect_run();
+    desk.call("calibrate out --out policy.json").exits(0);
+    let report = |flags| desk.call(&format!("report out --format md {flags}")).exits(0).stdout;
+    assert_contains(&report(""), "A safe threshold assumes");
+    assert_lacks(&report("--policy policy.json"), "A safe threshold assumes");
+}
 
+#[test]
+fn a_report_a_policy_or_a_benchmark_verifies_only_as_it_was_signed() {
+    let desk = ONE_NIGHT.desk();
+    desk.call("report night --out report.md").exits(0);
+    desk.write("bench.json", include_str!("../../fixtures/runs/bench-format-2.json"));
     desk.call("sign --new-key site.key").exits(0);
-    fs::copy(
-        concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs/bench-format-2.json"),
-        desk.path("bench.json"),
-    )
-    .unwrap();
     for (file, kind) in
         [("report.md", "file"), ("policy.json", "policy"), ("bench.json", "benchmark")]
     {
@@ -247,7 +317,7 @@ fn the_report_states_the_policy_as_it_was_applied_and_can_be_signed() {
         verify(1);
         desk.call(&format!("sign {file} --key site.key")).exits(0);
         assert_eq!(verify(0)["kind"], kind);
-        desk.write(file, fs::read_to_string(desk.path(file)).unwrap() + " ");
+        desk.write(file, desk.read(file) + " ");
         verify(1);
     }
 }
