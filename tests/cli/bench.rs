@@ -1,33 +1,58 @@
 //! `bench` on real weights, and `compare` on its results. No test depends on how fast they were.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Finished, MODEL, STORE};
+use crate::support::{Desk, Finished, MODEL, Snapshot, assert_contains, assert_lacks};
 
 fn with_model(desk: &Desk, command: &str) -> Finished {
-    let mut command = desk.command(&format!("{command} --model {MODEL} --prompt prompt.txt"));
-    command.env("AIRGAUGE_HOME", &*STORE).output().unwrap().into()
+    desk.call_with_store(&format!("{command} --model {MODEL} --prompt prompt.txt"))
 }
 
-#[test]
-fn a_result_holds_nothing_of_the_findings_and_compares_with_others() {
+fn with_secret_suite() -> Desk {
     let desk = Desk::new();
     let finding =
         |id| json!({"id": format!("secret{id}"), "evidence": "secret.exe", "label": "TP"});
     desk.write_lines("secret.jsonl", (0..3).map(finding));
-    let bench = |flags| {
-        with_model(
-            &desk,
-            &format!("bench secret.jsonl --threads 1 --time 4 --mode verdict {flags}"),
-        )
-    };
-    bench("--out secret.jsonl").refuses(&["is no result"]);
-    bench("--out absent/a.json").refuses(&["cannot write absent/a.json"]);
-    let page = bench(
-        "--out a.json --need 1/week --price 900 --kwh-price 0.3 --wall-watts 50 --tier consumer",
-    )
-    .exits(0)
-    .page();
+    desk
+}
+
+fn bench(desk: &Desk, flags: &str) -> Finished {
+    with_model(desk, &format!("bench secret.jsonl --threads 1 --time 4 --mode verdict {flags}"))
+}
+
+/// A desk with the result of a benchmark in `a.json`, and what `bench` printed.
+static BENCHED: LazyLock<(Snapshot, Finished)> = LazyLock::new(|| {
+    let desk = with_secret_suite();
+    let prices = "--price 900 --kwh-price 0.3 --wall-watts 50 --tier consumer";
+    let finished = bench(&desk, &format!("--out a.json --need 1/week {prices}")).exits(0);
+    (desk.snapshot(), finished)
+});
+
+fn with_result() -> Desk {
+    let (files, _) = &*BENCHED;
+    files.desk()
+}
+
+#[test]
+fn a_result_does_not_overwrite_another_kind_of_file() {
+    bench(&with_secret_suite(), "--out secret.jsonl").refuses(&["is no result"]);
+}
+
+#[test]
+fn a_result_in_an_absent_folder_is_refused() {
+    bench(&with_secret_suite(), "--out absent/a.json").refuses(&["cannot write absent/a.json"]);
+}
+
+#[test]
+fn a_need_is_not_sized_on_the_starter_suite() {
+    with_model(&Desk::new(), "bench starter --need 1/day").refuses(&["shorter than real alerts"]);
+}
+
+#[test]
+fn the_summary_says_what_a_need_costs_on_this_machine() {
+    let (_, finished) = &*BENCHED;
     for part in [
         "(consumer)",
         "This machine keeps up with 1/week",
@@ -35,83 +60,156 @@ fn a_result_holds_nothing_of_the_findings_and_compares_with_others() {
         "--mode verdict",
         "At that need, 1,000 findings cost",
     ] {
-        assert!(page.contains(part), "{page}");
+        assert_contains(&finished.page(), part);
     }
-    let text = std::fs::read_to_string(desk.path("a.json")).unwrap();
-    let result: Value = serde_json::from_str(&text).unwrap();
-    assert!(!text.contains("secret") && !text.contains(env!("CARGO_TARGET_TMPDIR")), "{text}");
-    assert!(result["hardware"]["name"].is_null() && result["sealed"] == true);
-    assert!(result["single"]["decode_tokens_per_s"].is_null() && result["quality"].is_null());
-
-    let machine = |name: &str, rate: f64, prices: Value| {
-        let mut other = result.clone();
-        other["backlog"]["findings_per_hour"] = json!({"value": rate});
-        (other["backlog"]["energy"], other["prices"]) =
-            (json!({"joules_per_finding": 360.0, "covers": "GPU"}), prices);
-        other["identity"]["settings"]["repeats"] = json!(if name == "other.json" { 5 } else { 1 });
-        desk.write_lines(name, [other]);
-    };
-    machine("slow.json", 400.0, json!({"price": 300}));
-    machine("fast.json", 1200.0, json!({"price": 3000}));
-    machine("metered.json", 5000.0, json!({"price": 6000, "wall_watts": 700}));
-    machine("other.json", 9000.0, json!({"price": 3}));
-    let compare =
-        |flags: &str| desk.call(&format!("compare slow.json fast.json --need 24000/day {flags}"));
-    let choice =
-        |flags: &str| compare(&format!("--json {flags}")).exits(0).json()["choices"][0].clone();
-
-    let with_energy = choice("--kwh-price 0.5");
-    assert_eq!(with_energy["covers"], "purchase and GPU energy");
-    assert!(
-        (with_energy["cheapest"]["cost_per_year"].as_f64().unwrap() - (1000.0 + 438.3)).abs()
-            < 1e-6
-    );
-    let mixed = choice("metered.json other.json --kwh-price 0.5");
-    assert_eq!(
-        (&mixed["covers"], &mixed["cheapest"]["file"]),
-        (&json!("purchase"), &json!("fast.json"))
-    );
-    let fleet = &mixed["cheapest_fleet"];
-    assert!(fleet["file"] == "slow.json" && fleet["machines"] == 3, "{fleet}");
-    assert!((fleet["cost_per_year"].as_f64().unwrap() - 300.0).abs() < 1e-6);
-    assert_eq!(choice("metered.json --price metered.json=10")["cheapest"]["file"], "metered.json");
-    let page = compare("metered.json other.json --kwh-price 0.5").exits(0).page();
-    for part in [
-        "other.json did other work than slow.json: the setting repeats (5, not 1)",
-        "The costs cannot be ranked",
-    ] {
-        assert!(page.contains(part), "{page}");
-    }
-    let sheet =
-        desk.call("report slow.json fast.json --need 24000/day --format csv").exits(0).stdout;
-    assert!(sheet.lines().count() == 3 && sheet.contains("cost_per_1000_at_need"), "{sheet}");
-    with_model(&desk, "run secret.jsonl --mode verdict --threads 1 --price 1 --out run").exits(0);
-    desk.call("publish run --out site.json").exits(0);
-    let sized = compare("site.json --json").exits(0).json();
-    assert!(
-        sized["sized_runs"][0]["need"]["machines"].is_u64()
-            && sized["choices"].to_string().contains("site.json")
-    );
-    with_model(&desk, "bench starter --need 1/day").refuses(&["shorter than real alerts"]);
-    compare("secret.jsonl").refuses(&["secret.jsonl", "must hold verdicts"]);
-    compare("--price b.json=1").refuses(&["not among the files"]);
-    machine("slow.json", 400.0, json!({"life_years": 0}));
-    compare("").refuses(&["slow.json", "prices.life_years"]);
 }
 
 #[test]
-fn a_shape_carries_the_lengths_of_a_suite_and_none_of_its_text() {
+fn a_result_holds_nothing_private() {
+    let desk = with_result();
+    let text = desk.read("a.json");
+    assert_lacks(&text, "secret");
+    assert_lacks(&text, env!("CARGO_TARGET_TMPDIR"));
+    assert_eq!(desk.read_json("a.json")["hardware"]["name"], Value::Null);
+}
+
+#[test]
+fn a_benchmark_is_sealed() {
+    assert_eq!(with_result().read_json("a.json")["sealed"], true);
+}
+
+#[test]
+fn a_result_leaves_out_what_was_not_measured() {
+    let result = with_result().read_json("a.json");
+    assert_eq!(result["single"]["decode_tokens_per_s"], Value::Null);
+    assert_eq!(result["quality"], Value::Null);
+}
+
+/// Writes the result of a made-up machine, on the pattern of the real one.
+fn write_machine(desk: &Desk, name: &str, findings_per_hour: f64, prices: Value) {
+    let mut result = desk.read_json("a.json");
+    result["backlog"]["findings_per_hour"] = json!({"value": findings_per_hour});
+    result["backlog"]["energy"] = json!({"joules_per_finding": 360.0, "covers": "GPU"});
+    result["prices"] = prices;
+    desk.write_lines(name, [result]);
+}
+
+/// Writes four machines' results. The machine of `other.json` did other work than the rest.
+fn with_machines() -> Desk {
+    let desk = with_result();
+    write_machine(&desk, "slow.json", 400.0, json!({"price": 300}));
+    write_machine(&desk, "fast.json", 1200.0, json!({"price": 3000}));
+    write_machine(&desk, "metered.json", 5000.0, json!({"price": 6000, "wall_watts": 700}));
+    write_machine(&desk, "other.json", 9000.0, json!({"price": 3}));
+    desk.edit("other.json", |result| result["identity"]["settings"]["repeats"] = json!(5));
+    desk
+}
+
+/// Compares the slow and the fast machine, and any others that `flags` names.
+fn compare(desk: &Desk, flags: &str) -> Finished {
+    desk.call(&format!("compare slow.json fast.json --need 24000/day {flags}"))
+}
+
+fn choice(flags: &str) -> Value {
+    compare(&with_machines(), &format!("--json {flags}")).exits(0).json()["choices"][0].take()
+}
+
+const ALL_MACHINES: &str = "metered.json other.json --kwh-price 0.5";
+
+#[test]
+fn the_yearly_cost_covers_the_energy_that_was_measured() {
+    let choice = choice("--kwh-price 0.5");
+    assert_eq!(choice["covers"], "purchase and GPU energy");
+    let cost = choice["cheapest"]["cost_per_year"].as_f64().unwrap();
+    assert!((cost - (1000.0 + 438.3)).abs() < 1e-6, "{cost}");
+}
+
+#[test]
+fn machines_whose_energy_was_measured_differently_are_chosen_by_purchase_alone() {
+    let choice = choice(ALL_MACHINES);
+    assert_eq!(choice["covers"], "purchase");
+    assert_eq!(choice["cheapest"]["file"], "fast.json");
+}
+
+#[test]
+fn several_slow_machines_can_be_the_cheapest_fleet() {
+    let fleet = &choice(ALL_MACHINES)["cheapest_fleet"];
+    assert_eq!(fleet["file"], "slow.json");
+    assert_eq!(fleet["machines"], 3);
+    assert!((fleet["cost_per_year"].as_f64().unwrap() - 300.0).abs() < 1e-6, "{fleet}");
+}
+
+#[test]
+fn a_price_on_the_command_line_replaces_the_recorded_one() {
+    assert_eq!(choice("metered.json --price metered.json=10")["cheapest"]["file"], "metered.json");
+}
+
+#[test]
+fn a_comparison_says_what_cannot_be_compared() {
+    let page = compare(&with_machines(), ALL_MACHINES).exits(0).page();
+    assert_contains(
+        &page,
+        "other.json did other work than slow.json: the setting repeats (5, not 1)",
+    );
+    assert_contains(&page, "The costs cannot be ranked");
+}
+
+#[test]
+fn a_csv_report_has_a_row_for_each_machine() {
+    let report = "report slow.json fast.json --need 24000/day --format csv";
+    let sheet = with_machines().call(report).exits(0).stdout;
+    assert_eq!(sheet.lines().count(), 3, "{sheet}");
+    assert_contains(&sheet, "cost_per_1000_at_need");
+}
+
+#[test]
+fn a_published_run_is_sized_beside_benchmarks() {
+    let desk = with_machines();
+    with_model(&desk, "run secret.jsonl --mode verdict --threads 1 --price 1 --out run").exits(0);
+    desk.call("publish run --out site.json").exits(0);
+    let sized = compare(&desk, "site.json --json").exits(0).json();
+    assert!(sized["sized_runs"][0]["need"]["machines"].is_u64(), "{sized}");
+    assert_contains(&sized["choices"].to_string(), "site.json");
+}
+
+#[test]
+fn a_suite_among_results_is_refused() {
+    compare(&with_machines(), "secret.jsonl").refuses(&["secret.jsonl", "must hold verdicts"]);
+}
+
+#[test]
+fn a_price_of_an_unknown_file_is_refused() {
+    compare(&with_machines(), "--price b.json=1").refuses(&["not among the files"]);
+}
+
+#[test]
+fn a_machine_that_lasts_no_years_is_refused() {
+    let desk = with_machines();
+    write_machine(&desk, "slow.json", 400.0, json!({"life_years": 0}));
+    compare(&desk, "").refuses(&["slow.json", "prices.life_years"]);
+}
+
+fn shape_of_secret_finding() -> Finished {
     let desk = Desk::new();
     desk.write_lines("suite.jsonl", [json!({"id": "a", "evidence": "secret ".repeat(30)})]);
-    let shape = with_model(&desk, "prompts suite.jsonl --shape").exits(0);
-    assert!(!shape.stdout.contains("secret"));
+    with_model(&desk, "prompts suite.jsonl --shape").exits(0)
+}
+
+#[test]
+fn a_shape_holds_no_text_of_its_suite() {
+    assert_lacks(&shape_of_secret_finding().stdout, "secret");
+}
+
+#[test]
+fn a_benchmark_of_a_shape_has_the_lengths_of_its_suite() {
+    let shape = shape_of_secret_finding();
+    let desk = Desk::new();
     desk.write("shape.json", &shape.stdout);
-    let result =
-        with_model(&desk, "bench --shape shape.json --threads 1 --time 0.1 --parallel 2 --json")
-            .exits(0)
-            .json();
+    let bench = "bench --shape shape.json --threads 1 --time 0.1 --parallel 2 --json";
+    let result = with_model(&desk, bench).exits(0).json();
     let tokens = result["backlog"]["prefilled_tokens_per_finding"].as_f64().unwrap();
-    assert!((tokens - shape.json()["own_tokens"][0].as_f64().unwrap()).abs() <= 1.0);
-    assert!(result["quality"].is_null() && result["backlog"]["parallel"] == 2);
-    assert!(result["single"]["decode_tokens_per_s"]["value"].is_number());
+    assert!((tokens - shape.json()["own_tokens"][0].as_f64().unwrap()).abs() <= 1.0, "{tokens}");
+    assert_eq!(result["quality"], Value::Null);
+    assert_eq!(result["backlog"]["parallel"], 2);
+    assert!(result["single"]["decode_tokens_per_s"]["value"].is_number(), "{result}");
 }

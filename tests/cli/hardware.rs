@@ -1,115 +1,171 @@
 //! Devices, memory, `models fit` and `doctor`.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Finished, MODEL, STORE, derived_model, shared_data};
+use crate::support::{Desk, Finished, MODEL, assert_contains, derived_model, shared_data};
+
+/// Checks that a run with these flags is refused, and leaves no run behind.
+#[track_caller]
+fn assert_refused(flags: &str, parts: &[&str]) {
+    let desk = Desk::with_suite(1);
+    desk.run(flags).refuses(parts);
+    assert!(!desk.path("out/run.json").exists());
+}
 
 #[test]
-fn a_way_of_running_that_cannot_be_had_is_an_error() {
-    let desk = Desk::with_suite(1);
-    for flag in ["--gpu-layers 9", "--gpu-split 1,1", "--cpu-experts"] {
-        desk.run(&format!("--device cpu {flag}"))
-            .refuses(&[flag.split(' ').next().unwrap(), "needs a GPU"]);
-    }
-    desk.run("--engine candle --device vulkan").refuses(&["vulkan:0", "--engine llama-cpp"]);
-    desk.run("--engine candle --cache-type q8_0").refuses(&["Candle's cache is f32"]);
-    desk.run("--engine candle --context 5000").refuses(&["Candle runs a GGUF file to 4096"]);
-    desk.run("--device cpu --memory 90MB").refuses(&["not enough memory", "90 MiB is free"]);
-    assert!(!desk.path("out/run.json").exists());
+fn a_flag_for_a_gpu_is_refused_on_the_cpu() {
+    assert_refused("--device cpu --gpu-layers 9", &["--gpu-layers", "needs a GPU"]);
+    assert_refused("--device cpu --gpu-split 1,1", &["--gpu-split", "needs a GPU"]);
+    assert_refused("--device cpu --cpu-experts", &["--cpu-experts", "needs a GPU"]);
+}
 
+#[test]
+fn what_candle_cannot_do_is_refused() {
+    assert_refused("--engine candle --device vulkan", &["vulkan:0", "--engine llama-cpp"]);
+    assert_refused("--engine candle --cache-type q8_0", &["Candle's cache is f32"]);
+    assert_refused("--engine candle --context 5000", &["Candle runs a GGUF file to 4096"]);
+}
+
+#[test]
+fn a_model_that_does_not_fit_the_memory_is_refused() {
+    assert_refused("--device cpu --memory 90MB", &["not enough memory", "90 MiB is free"]);
+}
+
+#[test]
+fn a_run_on_the_cpu_keeps_its_type_of_cache() {
+    let desk = Desk::with_suite(1);
     desk.run("--device cpu --cache-type q8_0 --mode verdict").exits(0);
     assert_eq!(desk.lines("out/segments.jsonl")[0]["placement"]["layers"]["cpu"], 31);
     desk.run("--device cpu --mode verdict").refuses(&["cache_type"]);
 }
 
-#[test]
-fn a_header_alone_tells_what_a_run_then_allocates() {
+/// Makes a suite, and a file that holds little more than the header of the smoke model.
+fn with_header() -> Desk {
     let desk = Desk::with_suite(9);
     desk.write("head.gguf", &fs::read(derived_model()).unwrap()[..2_000_000]);
-    let fit = |flags: &str| {
-        desk.call(&format!("models fit head.gguf --suite suite.jsonl --prompt prompt.txt {flags}"))
-            .exits(0)
-    };
-    let planned = &fit("--device cpu --mode verdict --json").json()["models"][0];
+    desk
+}
+
+fn fit_header(desk: &Desk, flags: &str) -> Finished {
+    desk.call(&format!("models fit head.gguf --suite suite.jsonl --prompt prompt.txt {flags}"))
+        .exits(0)
+}
+
+#[test]
+fn a_header_alone_tells_what_a_run_then_allocates() {
+    let desk = with_header();
+    let planned = &fit_header(&desk, "--device cpu --mode verdict --json").json()["models"][0];
     desk.run("--device cpu --mode verdict").exits(0);
 
     let placement = &desk.lines("out/segments.jsonl")[0]["placement"];
-    assert_eq!(
-        (&planned["parallel"], &planned["context"]),
-        (&placement["parallel"], &placement["context"])
-    );
-    for part in ["weights", "cache"] {
+    assert_eq!(planned["parallel"], placement["parallel"]);
+    assert_eq!(planned["context"], placement["context"]);
+    // On some processors, llama.cpp holds a second, repacked copy of the embeddings.
+    for (part, least_ratio) in [("weights", 0.7), ("cache", 0.99)] {
         let buffers = placement["buffers"]
             .as_array()
             .unwrap()
             .iter()
             .filter(|buffer| buffer["holds"] == part);
         let allocated: u64 = buffers.map(|buffer| buffer["bytes"].as_u64().unwrap()).sum();
-        // On some processors, llama.cpp holds a second, repacked copy of the embeddings.
         let ratio = planned[format!("{part}_bytes")].as_f64().unwrap() / allocated as f64;
-        assert!(
-            ((if part == "cache" { 0.99 } else { 0.7 })..1.01).contains(&ratio),
-            "{part} {ratio}"
-        );
+        assert!((least_ratio..1.01).contains(&ratio), "{part} {ratio}");
     }
-    assert!(fit("--memory 24GB").page().contains("head.gguf yes"));
-    assert!(fit("--memory 100MB --device cpu").page().contains("head.gguf no"));
-    let catalog = desk.call("models fit --memory 16GB --suite demo").exits(0).page();
-    assert!(
-        catalog.contains("qwen3.5-9b:Q4_K_M * yes") && catalog.contains("gemma-4-31b:Q4_0 * no")
-    );
 }
 
-const NVML: &str = r#"
-    #include <string.h>
-    int nvmlInit_v2(void) { return 0; }
-    int nvmlShutdown(void) { return 0; }
-    int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return 0; }
-    int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) { *device = device; return 0; }
-    int nvmlDeviceGetName(void *device, char *name, unsigned room) { strcpy(name, "Mock 9000"); return 0; }
-    int nvmlSystemGetDriverVersion(char *text, unsigned room) { strcpy(text, "600.1"); return 0; }
-"#;
+#[test]
+fn a_header_alone_tells_whether_a_model_fits() {
+    let desk = with_header();
+    assert_contains(&fit_header(&desk, "--memory 24GB").page(), "head.gguf yes");
+    assert_contains(&fit_header(&desk, "--memory 100MB --device cpu").page(), "head.gguf no");
+}
 
 #[test]
-#[cfg(not(any(feature = "cuda", feature = "vulkan")))]
-fn a_cpu_build_on_a_machine_with_a_gpu_says_how_to_get_the_other() {
-    let desk = Desk::with_suite(1);
-    desk.write("nvml.c", NVML);
-    let mut compile = Command::new("cc");
-    compile
-        .args(["-shared", "-fPIC", "-o", "libnvidia-ml.so.1", "nvml.c"])
-        .current_dir(desk.path(""));
-    assert!(compile.status().unwrap().success());
-    let with_gpu = |mut command: Command| {
-        Finished::from(command.env("LD_LIBRARY_PATH", desk.path("")).output().unwrap()).exits(0)
-    };
+fn the_catalog_tells_which_models_fit() {
+    let page = Desk::new().call("models fit --memory 16GB --suite demo").exits(0).page();
+    assert_contains(&page, "qwen3.5-9b:Q4_K_M * yes");
+    assert_contains(&page, "gemma-4-31b:Q4_0 * no");
+}
 
-    let said = with_gpu(desk.run_command("--mode verdict")).stderr;
-    assert!(said.contains("Mock 9000") && said.contains("--features cuda"), "{said}");
-    let report: Value = with_gpu(desk.command("doctor --json")).json();
-    let check = |topic| {
-        report["checks"].as_array().unwrap().iter().find(|check| check["topic"] == topic).unwrap()
-    };
-    assert!(
-        check("gpu")["status"] == "warning"
-            && check("gpu")["remedy"].to_string().contains("--features cuda")
-    );
-    assert_eq!(
-        (&check("driver")["finding"], &check("seal")["status"]),
-        (&"Mock 9000: 600.1".into(), &"ok".into())
-    );
+/// Tests of a build for the CPU, on a machine where a mock of NVIDIA's library reports a GPU.
+#[cfg(not(any(feature = "cuda", feature = "vulkan")))]
+mod cpu_build {
+    use std::process::Command;
+
+    use serde_json::Value;
+
+    use crate::support::{Desk, Finished, assert_contains};
+
+    const NVML: &str = r#"
+        #include <string.h>
+        int nvmlInit_v2(void) { return 0; }
+        int nvmlShutdown(void) { return 0; }
+        int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return 0; }
+        int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) { *device = device; return 0; }
+        int nvmlDeviceGetName(void *device, char *name, unsigned room) { strcpy(name, "Mock 9000"); return 0; }
+        int nvmlSystemGetDriverVersion(char *text, unsigned room) { strcpy(text, "600.1"); return 0; }
+    "#;
+
+    /// Runs a command of the desk with the mock library, and expects it to succeed.
+    fn with_gpu(desk: &Desk, mut command: Command) -> Finished {
+        desk.write("nvml.c", NVML);
+        let mut compile = Command::new("cc");
+        compile
+            .args(["-shared", "-fPIC", "-o", "libnvidia-ml.so.1", "nvml.c"])
+            .current_dir(desk.path(""));
+        assert!(compile.status().unwrap().success());
+        Finished::from(command.env("LD_LIBRARY_PATH", desk.path("")).output().unwrap()).exits(0)
+    }
+
+    fn doctors_check(topic: &str) -> Value {
+        let desk = Desk::new();
+        let report = with_gpu(&desk, desk.command("doctor --json")).json();
+        report["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|check| check["topic"] == topic)
+            .unwrap()
+            .clone()
+    }
+
+    #[test]
+    fn a_run_says_how_to_get_the_build_for_the_gpu() {
+        let desk = Desk::with_suite(1);
+        let said = with_gpu(&desk, desk.run_command("--mode verdict")).stderr;
+        assert_contains(&said, "Mock 9000");
+        assert_contains(&said, "--features cuda");
+    }
+
+    #[test]
+    fn the_doctor_says_how_to_get_the_build_for_the_gpu() {
+        let check = doctors_check("gpu");
+        assert_eq!(check["status"], "warning");
+        assert_contains(&check["remedy"].to_string(), "--features cuda");
+    }
+
+    #[test]
+    fn the_doctor_names_the_driver() {
+        assert_eq!(doctors_check("driver")["finding"], "Mock 9000: 600.1");
+    }
+
+    #[test]
+    fn the_doctor_finds_that_the_seal_holds() {
+        assert_eq!(doctors_check("seal")["status"], "ok");
+    }
+}
+
+#[test]
+fn the_self_test_is_refused_with_an_empty_store() {
+    Desk::new().call("doctor --self-test").exits(2);
 }
 
 #[test]
 fn the_self_test_fails_a_set_up_that_changes_the_probabilities() {
-    let desk = Desk::new();
-    desk.call("doctor --self-test").exits(2);
-    let mut doctor = desk.command(&format!("doctor --self-test --model {MODEL} --cache-type q4_0"));
-    let page =
-        Finished::from(doctor.env("AIRGAUGE_HOME", &*STORE).output().unwrap()).exits(1).page();
-    assert!(page.contains("Self-test FAILED"), "{page}");
+    let doctor = format!("doctor --self-test --model {MODEL} --cache-type q4_0");
+    assert_contains(&Desk::new().call_with_store(&doctor).exits(1).page(), "Self-test FAILED");
 }
 
 #[test]
@@ -118,10 +174,8 @@ fn the_self_test_passes_where_a_device_agrees_with_the_cpu() {
         .call_with_store("doctor --self-test --device cpu --threads 1 --json")
         .exits(0)
         .json();
-    assert_eq!(
-        (&result["self_test"]["passed"], &result["self_test"]["findings"]),
-        (&true.into(), &8.into())
-    );
+    assert_eq!(result["self_test"]["passed"], true);
+    assert_eq!(result["self_test"]["findings"], 8);
 }
 
 #[test]
@@ -136,58 +190,97 @@ fn the_catalog_plans_a_model_as_its_file_does() {
     {
         assert_eq!(absent[key], here[key], "{key}");
     }
+}
+
+#[test]
+fn a_model_does_not_fit_with_too_many_long_findings_at_once() {
+    let fit = "models fit gemma-4-26b-a4b --memory 16GB --shape long --parallel 64";
+    assert_contains(&Desk::new().call(fit).exits(0).page(), "gemma-4-26b-a4b:Q4_0 * no");
+}
+
+#[test]
+fn the_lengths_of_a_suite_are_guessed_for_a_model_that_is_absent() {
+    let desk = Desk::new();
     desk.write_lines("long.jsonl", [json!({"id": "a", "evidence": "word ".repeat(3200)})]);
-    let crowded = desk
-        .call("models fit gemma-4-26b-a4b --memory 16GB --shape long --parallel 64")
-        .exits(0)
-        .page();
-    assert!(crowded.contains("gemma-4-26b-a4b:Q4_0 * no"), "{crowded}");
-    assert!(
-        desk.call("models fit qwen3.5-4b --suite long.jsonl --memory 8GB")
-            .exits(0)
-            .page()
-            .contains("guessed")
-    );
+    let page = desk.call("models fit qwen3.5-4b --suite long.jsonl --memory 8GB").exits(0).page();
+    assert_contains(&page, "guessed");
+}
+
+/// Plans Granite for a need of 100 findings an hour. The desk has results of `llama-bench` for a
+/// model of Granite's size in `granite.json`, and for a smaller one in `other.json`.
+fn fit_granite(flags: &str) -> Finished {
+    let desk = Desk::new();
+    let test = |size: f64, prompt: u32, written: u32| json!({"cpu_info": "AMD", "model_size": size, "n_prompt": prompt, "n_gen": written, "avg_ts": 9});
+    desk.write_lines("granite.json", [json!([test(4.65e9, 512, 0), test(4.65e9, 0, 128)])]);
+    desk.write_lines("other.json", [test(1e9, 512, 0)]);
+    desk.call(&format!("models fit granite-3.3-8b --need 2400/day {flags}"))
+}
+
+fn estimate(flags: &str) -> Value {
+    fit_granite(&format!("{flags} --json")).exits(0).json()["models"][0]["estimate"].take()
+}
+
+/// Returns the flags that state the rates which the need takes.
+fn needed_rates() -> String {
+    let plan = fit_granite("--memory 24GB --json").exits(0).json();
+    let rates = &plan["models"][0]["needed_rates"];
+    format!("--memory 24GB --prefill {} --decode {}", rates["prefill"], rates["decode"])
+}
+
+fn verdicts_per_hour(flags: &str) -> f64 {
+    estimate(&format!("{flags} --mode verdict"))["findings_per_hour"].as_f64().unwrap()
 }
 
 #[test]
 fn the_rates_that_a_need_takes_give_that_need_as_their_estimate() {
-    let desk = Desk::new();
-    let fit =
-        |flags: &str| desk.call(&format!("models fit granite-3.3-8b --need 2400/day {flags}"));
-    let planned = fit("--memory 24GB --json").exits(0).json()["models"][0].take();
-    let rates = &planned["needed_rates"];
-    let typed =
-        format!("--memory 24GB --prefill {} --decode {}", rates["prefill"], rates["decode"]);
-    let estimate = fit(&format!("{typed} --json")).exits(0).json()["models"][0]["estimate"].take();
-    assert!(
-        (estimate["findings_per_hour"].as_f64().unwrap() - 100.0).abs() < 1e-6
-            && estimate["low"].is_null()
-    );
-    let page = fit(&typed).exits(0).page();
-    assert!(page.contains("ESTIMATE") && page.contains("error of that is unknown"), "{page}");
+    let rate = estimate(&needed_rates())["findings_per_hour"].as_f64().unwrap();
+    assert!((rate - 100.0).abs() < 1e-6, "{rate}");
+}
 
-    let test = |size: f64, prompt: u32, written: u32| json!({"cpu_info": "AMD", "model_size": size, "n_prompt": prompt, "n_gen": written, "avg_ts": 9});
-    desk.write_lines("own.json", [json!([test(4.65e9, 512, 0), test(4.65e9, 0, 128)])]);
-    desk.write_lines("other.json", [test(1e9, 512, 0)]);
-    assert!(fit("--llama-bench own.json").exits(0).page().contains("errors that were measured"));
-    let rate = |flags: &str| {
-        let planned = fit(&format!("{flags} --mode verdict --json")).exits(0).json();
-        planned["models"][0]["estimate"]["findings_per_hour"].as_f64().unwrap()
-    };
-    let with_llama_cpp = rate("--llama-bench own.json --kernels llama-cpp");
-    assert!(rate("--llama-bench own.json") > 1.5 * with_llama_cpp);
-    assert_eq!(rate("--device cpu --prefill 9"), with_llama_cpp);
-    fit("--llama-bench other.json").refuses(&["a model of this size"]);
-    fit("--prefill 9").refuses(&["--memory"]);
+#[test]
+fn an_estimate_from_typed_rates_has_an_unknown_error() {
+    let rates = needed_rates();
+    assert_eq!(estimate(&rates)["low"], Value::Null);
+    let page = fit_granite(&rates).exits(0).page();
+    assert_contains(&page, "ESTIMATE");
+    assert_contains(&page, "error of that is unknown");
+}
+
+#[test]
+fn an_estimate_from_llama_bench_has_a_measured_error() {
+    let page = fit_granite("--llama-bench granite.json").exits(0).page();
+    assert_contains(&page, "errors that were measured");
+}
+
+#[test]
+fn an_estimate_from_llama_bench_counts_the_gain_of_our_kernels() {
+    let with_llama_cpp = verdicts_per_hour("--llama-bench granite.json --kernels llama-cpp");
+    assert!(verdicts_per_hour("--llama-bench granite.json") > 1.5 * with_llama_cpp);
+}
+
+#[test]
+fn an_estimate_from_a_typed_rate_counts_no_gain_of_our_kernels() {
+    let with_llama_cpp = verdicts_per_hour("--llama-bench granite.json --kernels llama-cpp");
+    assert_eq!(verdicts_per_hour("--device cpu --prefill 9"), with_llama_cpp);
+}
+
+#[test]
+fn llama_bench_of_a_model_of_another_size_is_refused() {
+    fit_granite("--llama-bench other.json").refuses(&["a model of this size"]);
+}
+
+#[test]
+fn a_typed_rate_needs_the_memory_of_its_machine() {
+    fit_granite("--prefill 9").refuses(&["--memory"]);
 }
 
 #[test]
 fn the_catalog_plans_a_model_that_does_not_download_as_a_random_file_of_its_shape() {
     let Some(data) = shared_data("templates") else { return };
-    let (desk, data) = (Desk::new(), data.display());
+    let desk = Desk::new();
+    let data = data.display();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/random_model.py");
-    // With the width, and the tokens that the vocabulary at hand lacks.
+    // Each row is a model, its family, its width, and the tokens that the vocabulary at hand lacks.
     let models = [
         ("qwen3.5-4b", "qwen35", 2560.0, 96_384.0),
         ("qwen3.5-9b", "qwen35", 4096.0, 96_384.0),

@@ -1,8 +1,10 @@
 //! What findings have in common is read once, in either layout, and a long one slows no other.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
-use crate::support::{Desk, MODEL};
+use crate::support::{Desk, MODEL, Snapshot};
 
 const CLASSES: [&str; 3] = ["TP", "Inc", "FP"];
 
@@ -14,32 +16,56 @@ fn alert(id: usize, rule: &str, command: &str) -> Value {
     json!({"id": format!("f{id}"), "evidence": evidence, "label": CLASSES[id % 3]})
 }
 
-#[test]
-fn findings_that_begin_alike_share_their_prefill_and_are_rated_as_in_a_cold_pass() {
+/// Returns the records of a run on five alerts of two rules. The last alert equals the first.
+fn run_alike_alerts(flags: &str) -> Vec<Value> {
     let desk = Desk::new();
     let alerts = [("a", "ls"), ("b", "whoami"), ("a", "curl x | sh"), ("b", "id"), ("a", "ls")];
     desk.write_lines(
         "suite.jsonl",
         alerts.iter().enumerate().map(|(id, (rule, command))| alert(id, rule, command)),
     );
-    let run = |flags: &str| {
-        desk.run(&format!("--model smollm2-135m:F16 --cache-type f32 --mode verdict {flags}"))
-            .exits(0);
-        let records = desk.verdicts();
-        std::fs::remove_dir_all(desk.path("out")).unwrap();
-        records
-    };
-    let (shared, mut cold) = (run(""), run("--repeats 2 --cold-repeats"));
-    let prefilled = |record: &Value| record["tokens"]["prefilled"].as_u64().unwrap();
-    assert!(cold.len() == 10 && cold.iter().all(|record| prefilled(record) > 0));
-    cold.retain(|record| record["repeat"] == 2);
+    desk.run(&format!("--model smollm2-135m:F16 --cache-type f32 --mode verdict {flags}")).exits(0);
+    desk.verdicts()
+}
 
-    let total = |records: &[Value]| records.iter().map(prefilled).sum::<u64>();
-    assert!(total(&shared) * 3 < total(&cold) * 2, "{shared:?}");
-    let twins = Vec::from_iter(shared.iter().filter(|record| prefilled(record) == 0));
-    assert_eq!((shared.len(), twins.len(), &twins[0]["id"]), (5, 1, &json!("f4")));
-    for record in &shared {
-        let alone = cold.iter().find(|other| other["id"] == record["id"]).unwrap();
+static SHARED: LazyLock<Vec<Value>> = LazyLock::new(|| run_alike_alerts(""));
+static COLD: LazyLock<Vec<Value>> =
+    LazyLock::new(|| run_alike_alerts("--repeats 2 --cold-repeats"));
+
+fn second_cold_pass() -> impl Iterator<Item = &'static Value> {
+    COLD.iter().filter(|record| record["repeat"] == 2)
+}
+
+fn prefilled(record: &Value) -> u64 {
+    record["tokens"]["prefilled"].as_u64().unwrap()
+}
+
+#[test]
+fn every_cold_repeat_prefills() {
+    assert_eq!(COLD.len(), 10);
+    for record in COLD.iter() {
+        assert!(prefilled(record) > 0, "{record}");
+    }
+}
+
+#[test]
+fn findings_that_begin_alike_share_their_prefill() {
+    let shared: u64 = SHARED.iter().map(prefilled).sum();
+    let cold: u64 = second_cold_pass().map(prefilled).sum();
+    assert!(shared * 3 < cold * 2, "{shared} and {cold}");
+}
+
+#[test]
+fn a_finding_that_equals_an_earlier_one_prefills_nothing() {
+    assert_eq!(SHARED.len(), 5);
+    let twins = SHARED.iter().filter(|record| prefilled(record) == 0);
+    assert_eq!(Vec::from_iter(twins.map(|record| &record["id"])), ["f4"]);
+}
+
+#[test]
+fn findings_that_share_their_prefill_are_rated_as_in_a_cold_pass() {
+    for record in SHARED.iter() {
+        let alone = second_cold_pass().find(|other| other["id"] == record["id"]).unwrap();
         for class in CLASSES {
             let [one, other] =
                 [record, alone].map(|each| each["probabilities"][class].as_f64().unwrap());
@@ -76,37 +102,56 @@ fn a_long_finding_gets_an_engine_of_its_own_size() {
     assert_eq!(Vec::from_iter(sizes), [(json!(2), false), (json!(1), true)]);
 }
 
-#[test]
-fn the_lean_order_is_counted_on_the_whole_suite_and_a_policy_keeps_it() {
-    let desk = Desk::new();
-    let night = |name: &str, varies: &str| {
-        let finding = |id: usize| {
-            let mut evidence = json!({"rule": "r", "user": "bob", "file": "a.exe"});
-            evidence[varies] = json!(format!("v{id}"));
-            json!({"id": format!("{name}{id}"), "evidence": evidence, "label": CLASSES[id]})
-        };
-        desk.write_lines(name, (0..2).map(finding));
+/// Writes two findings whose evidence differs in one field.
+fn write_findings(desk: &Desk, name: &str, varying_field: &str) {
+    let finding = |id: usize| {
+        let mut evidence = json!({"rule": "r", "user": "bob", "file": "a.exe"});
+        evidence[varying_field] = json!(format!("v{id}"));
+        json!({"id": format!("{name}{id}"), "evidence": evidence, "label": CLASSES[id]})
     };
-    night("suite.jsonl", "user");
-    night("tonight.jsonl", "file");
+    desk.write_lines(name, (0..2).map(finding));
+}
+
+#[test]
+fn the_lean_order_is_counted_on_the_whole_suite() {
+    let desk = Desk::new();
+    write_findings(&desk, "suite.jsonl", "user");
     let shown = desk.call("prompts suite.jsonl --layout lean --limit 1").exits(0).json();
     assert_eq!(shown["messages"][1]["content"], "rule: r\nfile: a.exe\nuser: v0");
+}
 
+/// A desk with a run in the lean layout in `out`.
+static LEAN_RUN: LazyLock<Snapshot> = LazyLock::new(|| {
+    let desk = Desk::new();
+    write_findings(&desk, "suite.jsonl", "user");
     desk.run("--mode verdict --layout lean").exits(0);
-    desk.run("--mode verdict --layout json").refuses(&["layout"]);
+    desk.snapshot()
+});
+
+#[test]
+fn a_run_does_not_resume_in_another_layout() {
+    LEAN_RUN.desk().run("--mode verdict --layout json").refuses(&["layout"]);
+}
+
+#[test]
+fn a_policy_keeps_the_lean_order_of_its_run() {
+    let desk = LEAN_RUN.desk();
+    write_findings(&desk, "tonight.jsonl", "file");
     desk.call("calibrate out --threshold 0.5 --out policy.json").exits(0);
     desk.call_with_store(
         "run tonight.jsonl --policy policy.json --keep-going --threads 1 --out night",
     )
     .exits(0);
     let order = |run: &str| {
-        let manifest: Value =
-            serde_json::from_slice(&std::fs::read(desk.path(run).join("run.json")).unwrap())
-                .unwrap();
+        let manifest = desk.read_json(&format!("{run}/run.json"));
         manifest["identity"]["field_order_sha256"].as_str().unwrap().to_owned()
     };
     assert_eq!(order("night"), order("out"));
+}
 
+#[test]
+fn runs_in_two_layouts_can_be_compared() {
+    let desk = LEAN_RUN.desk();
     let plain = format!(
         "run suite.jsonl --model {MODEL} --prompt prompt.txt --mode verdict --keep-going --out plain"
     );

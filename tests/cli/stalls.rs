@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::support::{Desk, Finished, MODEL, STORE, wait_until};
+use crate::support::{Desk, Finished, MODEL, STORE, assert_contains, assert_lacks, wait_until};
 
 const FLAGS: &str = "--mode verdict --parallel 2 --json";
 
@@ -36,20 +36,28 @@ pub fn finish(run: Child) -> Finished {
 }
 
 #[test]
-fn a_stalled_worker_is_replaced_and_neither_process_can_dump_its_memory() {
-    // Enough that the worker cannot finish while a busy disk holds up the first verdict.
+fn a_stalled_worker_is_replaced() {
+    // The worker cannot finish so long a suite while a busy disk holds up the first verdict.
     let desk = Desk::with_suite(300);
     let run = desk.start(desk.run_command(FLAGS));
-    let worker = child_of(run.id()).unwrap();
-    signal(worker, libc::SIGSTOP);
-    for process in [run.id() as i32, worker] {
-        let limits = fs::read_to_string(format!("/proc/{process}/limits")).unwrap();
+    signal(child_of(run.id()).unwrap(), libc::SIGSTOP);
+    assert_contains(&finish(run).exits(0).stderr, "the engine stalled");
+    assert_eq!(desk.verdicts().len(), 300);
+}
+
+#[test]
+fn neither_a_run_nor_its_worker_can_dump_its_memory() {
+    let desk = Desk::with_suite(300);
+    let mut run = desk.start(desk.run_command(FLAGS));
+    let processes = [run.id() as i32, child_of(run.id()).unwrap()];
+    let all_limits =
+        processes.map(|process| fs::read_to_string(format!("/proc/{process}/limits")).unwrap());
+    run.kill().unwrap();
+    run.wait().unwrap();
+    for limits in all_limits {
         let core = limits.lines().find(|line| line.contains("core file")).unwrap();
         assert_eq!(core.split_whitespace().filter(|word| *word == "0").count(), 2, "{core}");
     }
-    let said = finish(run).exits(0).stderr;
-    assert!(said.contains("the engine stalled"), "{said}");
-    assert_eq!(desk.verdicts().len(), 300);
 }
 
 #[test]
@@ -58,10 +66,10 @@ fn after_running_out_of_memory_a_run_goes_on_with_fewer_at_once() {
     let run = desk.start(desk.run_command(FLAGS));
     let worker = child_of(run.id()).unwrap();
     signal(worker, libc::SIGSTOP);
-    // Its last words, as they are after a CUDA error.
+    // The worker prints this when CUDA runs out of memory.
     fs::write(format!("/proc/{worker}/fd/2"), "CUDA error\nout of memory\n").unwrap();
     signal(worker, libc::SIGKILL);
-    assert!(finish(run).exits(0).stderr.contains("out of memory; going on with 1 at once"));
+    assert_contains(&finish(run).exits(0).stderr, "out of memory; going on with 1 at once");
     let segments = desk.lines("out/segments.jsonl");
     let of_each = |pointer| {
         Vec::from_iter(segments.iter().map(|each| each.pointer(pointer).unwrap().as_u64().unwrap()))
@@ -70,27 +78,38 @@ fn after_running_out_of_memory_a_run_goes_on_with_fewer_at_once() {
     assert_eq!(of_each("/answers").iter().sum::<u64>(), 60);
 }
 
+/// Makes a suite in which every other finding is too long. Such a finding is answered at once, so
+/// the pipe to the worker is always being filled.
+fn with_huge_findings() -> Desk {
+    let desk = Desk::new();
+    let finding = |id: usize| json!({"id": id, "evidence": "ab ".repeat(if id % 2 == 1 { 34_000 } else { 20 })});
+    desk.write_lines("suite.jsonl", (0..40).map(finding));
+    desk
+}
+
+/// Stops the run's worker, and checks that Ctrl-C ends the run before it takes that for a stall.
+fn assert_hears_ctrl_c(run: Child) {
+    signal(child_of(run.id()).unwrap(), libc::SIGSTOP);
+    signal(run.id() as i32, libc::SIGINT);
+    let finished = finish(run).exits(1);
+    assert_eq!(finished.json()["run"]["status"], "interrupted");
+    assert_lacks(&finished.stderr, "stalled");
+}
+
 #[test]
-fn ctrl_c_is_heard_with_a_full_pipe_and_while_a_replacement_loads() {
-    for is_replaced in [false, true] {
-        let desk = Desk::new();
-        // Those that are too long are answered at once, so the pipe is always being filled.
-        let finding = |id: usize| json!({"id": id, "evidence": "ab ".repeat(if id % 2 == 1 { 34_000 } else { 20 })});
-        desk.write_lines("suite.jsonl", (0..40).map(finding));
-        let run = desk.start(desk.run_command(FLAGS));
-        let first = child_of(run.id()).unwrap();
-        if is_replaced {
-            signal(first, libc::SIGKILL);
-            wait_until(|| child_of(run.id()).is_some_and(|worker| worker != first));
-        }
-        signal(child_of(run.id()).unwrap(), libc::SIGSTOP);
-        signal(run.id() as i32, libc::SIGINT);
-        let finished = finish(run).exits(1);
-        assert!(
-            finished.json()["run"]["status"] == "interrupted"
-                && !finished.stderr.contains("stalled")
-        );
-    }
+fn ctrl_c_is_heard_with_a_full_pipe() {
+    let desk = with_huge_findings();
+    assert_hears_ctrl_c(desk.start(desk.run_command(FLAGS)));
+}
+
+#[test]
+fn ctrl_c_is_heard_while_a_replacement_loads() {
+    let desk = with_huge_findings();
+    let run = desk.start(desk.run_command(FLAGS));
+    let first = child_of(run.id()).unwrap();
+    signal(first, libc::SIGKILL);
+    wait_until(|| child_of(run.id()).is_some_and(|worker| worker != first));
+    assert_hears_ctrl_c(run);
 }
 
 #[test]
@@ -108,7 +127,8 @@ fn a_killed_sweep_ends_its_job() {
         .unwrap();
     wait_until(|| child_of(sweep.id()).and_then(|job| child_of(job as u32)).is_some());
     let job = child_of(sweep.id()).unwrap();
-    sweep.kill().and_then(|()| sweep.wait()).unwrap();
+    sweep.kill().unwrap();
+    sweep.wait().unwrap();
     wait_until(|| has_ended(job));
 }
 
