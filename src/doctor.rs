@@ -66,10 +66,10 @@ pub fn examine(
     checks.extend(survey.iter().map(|survey| vector_instructions(&survey.kernels)));
     checks.extend(kernels.map(own_kernels));
     checks.push(memory(host));
-    checks.extend([Kind::LlamaCpp, Kind::Candle].map(engine));
+    checks.extend(Kind::ALL.map(engine));
     match survey {
         Ok(survey) => checks.extend(gpus(installed, survey)),
-        Err(_) if Kind::LlamaCpp.build().is_err() => {}
+        Err(_) if Kind::default().build().is_err() => {}
         Err(error) => checks.push(Check::problem(
             "devices",
             error,
@@ -198,7 +198,7 @@ fn gpus(installed: &[InstalledGpu], survey: &Survey) -> Vec<Check> {
                 "gpu",
                 format!("{} is there, and this build uses only the CPU", gpu.name),
             )
-            .warn_if(true, format!("To use it, {}.", Kind::LlamaCpp.way_to(gpu.backend))),
+            .warn_if(true, format!("To use it, {}.", Kind::default().way_to(gpu.backend))),
             (None, None) => Check::new("gpu", "none; runs use the CPU"),
         });
     }

@@ -39,6 +39,7 @@ pub use record::Run;
 mod digest;
 mod import;
 mod machine;
+mod migrate;
 mod project;
 mod read;
 mod record;
@@ -46,6 +47,8 @@ mod text;
 
 #[cfg(feature = "cli")]
 mod analysis;
+#[cfg(feature = "cli")]
+mod answer;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]
@@ -58,6 +61,8 @@ mod engine;
 mod exchange;
 #[cfg(test)]
 mod fuzzing;
+#[cfg(feature = "cli")]
+mod job;
 #[cfg(feature = "llama-cpp")]
 mod kernels;
 #[cfg(feature = "cli")]
@@ -66,6 +71,8 @@ mod label;
 mod learn;
 #[cfg(feature = "cli")]
 mod model;
+#[cfg(feature = "cli")]
+mod obtain;
 #[cfg(feature = "cli")]
 mod policy;
 #[cfg(feature = "cli")]
@@ -77,9 +84,17 @@ mod report;
 #[cfg(feature = "cli")]
 mod run;
 #[cfg(feature = "cli")]
+mod sweep;
+#[cfg(feature = "cli")]
 mod task;
 #[cfg(test)]
 mod testing;
+#[cfg(feature = "cli")]
+mod train;
+#[cfg(feature = "cli")]
+mod trial;
+#[cfg(feature = "cli")]
+mod worker;
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

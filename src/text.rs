@@ -159,9 +159,20 @@ pub fn figure_if_any(number: Option<f64>) -> String {
 
 /// Joins items as in `a, b and c`.
 pub fn listed(items: &[impl AsRef<str>]) -> String {
+    joined_by("and", items)
+}
+
+/// Joins items as in `a, b or c`.
+pub fn alternatives(items: &[impl AsRef<str>]) -> String {
+    joined_by("or", items)
+}
+
+fn joined_by(last_word: &str, items: &[impl AsRef<str>]) -> String {
     let items: Vec<&str> = items.iter().map(AsRef::as_ref).collect();
     match items.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        Some((last, others)) if !others.is_empty() => {
+            format!("{} {last_word} {last}", others.join(", "))
+        }
         _ => items.concat(),
     }
 }

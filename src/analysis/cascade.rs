@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::Entry;
 use crate::{
-    record::{Answerer, Exposure, Record, Unsure},
+    record::{AnswererId, Exposure, Record, Unsure},
     score::{Estimate, Key, Options, Scored},
     suite::{Answer, Label},
 };
@@ -39,12 +39,13 @@ pub struct Step {
 
 /// The best that was learned, before the best of the rest; or of two models, a far faster one first.
 fn stages(runs: &[Entry]) -> Option<(&Entry, &Entry)> {
-    let is_cascade = |entry: &Entry| matches!(entry.identity().answerer, Answerer::Cascade { .. });
+    let is_cascade =
+        |entry: &Entry| matches!(entry.identity().answerer, AnswererId::Cascade { .. });
     let whole = runs
         .iter()
         .filter(|entry| entry.summary.complete && entry.stored.is_some() && !is_cascade(entry));
     let (learned, others): (Vec<_>, Vec<_>) =
-        whole.partition(|entry| matches!(entry.identity().answerer, Answerer::Learned { .. }));
+        whole.partition(|entry| matches!(entry.identity().answerer, AnswererId::Learned { .. }));
     let is_faster = |(one, other): &(&Entry, &Entry)| {
         one.findings_per_hour()
             .zip(other.findings_per_hour())

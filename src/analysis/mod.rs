@@ -8,6 +8,7 @@
 pub mod audit;
 pub mod audit_baseline;
 pub mod audit_series;
+pub mod audit_truth;
 pub mod baseline;
 mod board;
 pub mod cascade;

@@ -16,7 +16,7 @@ use crate::{
         Prices, StoredRun,
         benchmark::Benchmark,
         publication::{Audited, Publication},
-        share_cases, without_matrix_findings,
+        share_cases, without_taught_findings,
     },
     score::{Criteria, Options, Points},
 };
@@ -50,7 +50,7 @@ impl Study {
         criteria: Criteria,
         seed: u64,
     ) -> Result<Self> {
-        without_matrix_findings(runs.iter_mut().map(|(run, _)| run))?;
+        without_taught_findings(runs.iter_mut().map(|(run, _)| run));
         share_cases(runs.iter_mut().map(|(run, _)| run));
         let options = Options { seed, points: criteria.points, ..Options::default() };
         // One at a time, which halves the memory. Each one's bootstrap uses every core.

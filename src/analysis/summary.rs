@@ -157,6 +157,7 @@ impl Summary {
             unsealed: Vec::from_iter((!sealed).then(|| "so its publication says".to_owned())),
             input_warnings: Vec::from_iter((input_warnings > 0).then_some(warned)),
             unread: Vec::from_iter(has_unread_input.then(|| "so its publication says".to_owned())),
+            leaks: Vec::new(),
             damaged: Vec::new(),
             learning: None,
             shard,

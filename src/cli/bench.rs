@@ -1,3 +1,5 @@
+//! `bench`.
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -5,17 +7,31 @@ use anyhow::{Result, ensure};
 use super::{
     Outcome,
     destination::{Force, Kind},
+    flags::{
+        findings::Findings,
+        model::ModelFlags,
+        prices::MachineFlags,
+        resolve::Choices,
+        sealing::Sealing,
+        table::{self, Given},
+    },
     output::Output,
-    run::Sealing,
-    work::Work,
 };
 use crate::{
     analysis::Need,
+    import::Selection,
     machine::Seal,
     record::{Defaults, SuiteShape, benchmark::Benchmark, cost::positive},
     report::benchmark::{Report, TOO_SHORT},
-    run::{Terms, bench},
+    trial::{
+        ModelOnFindings,
+        bench::{self, BenchRequest},
+    },
+    worker::bench::Terms,
 };
+
+/// A shape's prompts are cut from the text of this bundled suite.
+const TEXT_FOR_SHAPES: &str = "starter";
 
 #[derive(clap::Args)]
 #[command(mut_arg("paths", |suite| suite.required(false).help("Your findings [default: the shape typical]")))]
@@ -30,7 +46,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N/TIME")]
     need: Option<Need>,
     /// Instead of a suite, use the lengths of short, typical or long real alerts, or those that `prompts --shape` wrote down
-    #[arg(long, value_name = "NAME|FILE", conflicts_with_all = ["paths", "limit", "truncate", "draw", "labels"])]
+    #[arg(long, value_name = "NAME|FILE", conflicts_with = "paths")]
     shape: Option<PathBuf>,
     /// Save the result, which holds nothing of the findings, for `compare`
     #[arg(long, value_name = "FILE")]
@@ -42,7 +58,11 @@ pub struct Arguments {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    work: Work,
+    model: ModelFlags,
+    #[command(flatten)]
+    machine: MachineFlags,
+    #[command(flatten)]
+    findings: Findings,
 }
 
 fn seconds(text: &str) -> Result<f64, &'static str> {
@@ -59,32 +79,57 @@ fn seconds(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a time of up to a day, such as 90, 0.5s or 10m")
 }
 
-pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
-    let Arguments { time, p95, need, shape, out, sealing, output, mut work, force } = arguments;
+#[derive(Debug)]
+pub struct Resolved {
+    request: BenchRequest,
+    need: Option<Need>,
+    out: Option<PathBuf>,
+    force: Force,
+    sealing: Sealing,
+    output: Output,
+}
+
+impl Arguments {
+    pub fn resolve(self, given: &Given) -> Result<Resolved> {
+        let Self { need, out, force, sealing, output, .. } = self;
+        let mut defaults = Defaults::default();
+        let choices = Choices::of(self.model, &mut defaults)?;
+        let mut shape = None;
+        let findings = if self.findings.paths.is_empty() {
+            given.check(&table::BENCH_SHAPE)?;
+            shape = Some(SuiteShape::read(&self.shape.unwrap_or(SuiteShape::DEFAULT.into()))?);
+            Selection::of(TEXT_FOR_SHAPES.as_ref())
+        } else {
+            given.check(&table::BENCH_FINDINGS)?;
+            let is_too_short = |path: &PathBuf| Need::is_too_short(&path.to_string_lossy());
+            ensure!(
+                need.is_none() || !self.findings.paths.iter().all(is_too_short),
+                "{TOO_SHORT}. Name no suite, or give your own findings"
+            );
+            self.findings.into_selection(choices.seed, choices.prompting.limit)?
+        };
+        let request = BenchRequest {
+            work: ModelOnFindings { model: choices.into_spec(&mut defaults)?, findings },
+            shape,
+            terms: Terms { time_s: self.time, p95_s: self.p95 },
+            tier: self.machine.tier,
+            prices: self.machine.prices.into(),
+        };
+        Ok(Resolved { request, need, out, force, sealing, output })
+    }
+}
+
+pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outcome> {
+    let Resolved { request, need, out, force, sealing, output } = arguments.resolve(given)?;
     sealing.check(seal)?;
-    let paths = &mut work.findings.paths;
-    ensure!(
-        need.is_none()
-            || paths.is_empty()
-            || !paths.iter().all(|path| Need::is_too_short(&path.to_string_lossy())),
-        "{TOO_SHORT}. Name no suite, or give your own findings"
-    );
-    let shape = shape.or(paths.is_empty().then(|| SuiteShape::DEFAULT.into()));
-    // A shape's prompts are cut from this text.
-    paths.extend(shape.is_some().then(|| "starter".into()));
-    let shape = shape.as_deref().map(SuiteShape::read).transpose()?;
     let kind = Kind("result of `bench`", |path| Benchmark::read(path).is_ok());
     let out = out.map(|out| force.claim(&out, kind, [])).transpose()?;
-    let benchmark = bench::run(
-        &work.into_request(Defaults::default())?,
-        Terms { time_s: time, p95_s: p95 },
-        shape.as_ref(),
-        seal,
-    )?;
-    let saved = out.map(|out| out.write_json(&benchmark));
+    let benchmark = bench::run(&request, seal)?;
+    // The figures are printed even if they cannot be saved.
+    let saved = out.map_or(Ok(()), |out| out.write_json(&benchmark));
     let need = need.and_then(|need| need.sizing_for(&benchmark));
     let report = Report { benchmark, need };
     output.print(&report, || report.to_text())?;
-    saved.transpose()?;
+    saved?;
     Ok(Outcome::success_if(report.benchmark.measured.failed == 0))
 }

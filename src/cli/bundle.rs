@@ -10,16 +10,15 @@ use super::{
     proof::signature_in_words,
 };
 use crate::{
-    engine::Kind,
     exchange::{
         bundle::Bundle,
         install::{install, is_ours},
         signing::{PublicKey, SecretKey},
     },
-    model::{Spec, Store},
+    model::{Spec, Store, WeightsFormat},
+    obtain::locate,
     project,
     render::{Page, row},
-    run::locate,
     suite,
     text::bytes,
 };
@@ -145,7 +144,7 @@ fn write(create: Create) -> Result<BTreeMap<String, u64>> {
     }
     prompt.iter().try_for_each(|path| bundle.add_under("prompts", path))?;
     for name in model {
-        bundle.add_model(&locate(&Spec::parse(&name)?, Kind::LlamaCpp)?, with_source)?;
+        bundle.add_model(&locate(&Spec::parse(&name)?, WeightsFormat::Gguf)?, with_source)?;
     }
     let sizes = bundle.write(&file.unfinished, key.as_ref())?;
     file.finish().map(|()| sizes)

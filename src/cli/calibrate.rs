@@ -4,11 +4,13 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     Outcome,
-    criteria::{Risk, percent, threshold},
     destination::{Force, Kind},
+    flags::{
+        criteria::{Risk, percent, threshold},
+        values::up_to,
+    },
     inputs::distinct,
     output::Output,
-    work::up_to,
 };
 use crate::{
     policy::{Calibrated, NeverClose, Policy, Upkeep, Why},

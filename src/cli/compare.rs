@@ -1,6 +1,14 @@
 use anyhow::Result;
 
-use super::{Outcome, criteria::Judging, inputs::Inputs, output::Output};
+use super::{
+    Outcome,
+    flags::{
+        criteria::Judging,
+        table::{self, Given},
+    },
+    inputs::Inputs,
+    output::Output,
+};
 use crate::analysis::baseline::{DropLimit, Margins};
 
 #[derive(clap::Args)]
@@ -22,7 +30,8 @@ pub struct Arguments {
     output: Output,
 }
 
-pub fn execute(arguments: Arguments) -> Result<Outcome> {
+pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
+    given.check(&table::COMPARE)?;
     let Arguments { inputs, max_drop, judging, output } = arguments;
     let on_bound = judging.is_on_bound();
     let study = inputs.study(&Margins { max_drop, on_bound, ..inputs.margins() })?;

@@ -1,3 +1,5 @@
+//! `demo`: runs a small model on the bundled findings, beside what labels alone can teach.
+
 use std::{
     path::{Path, PathBuf},
     process::Command,
@@ -5,24 +7,26 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{Outcome, output::Output, work::up_to};
+use super::{
+    Outcome,
+    flags::{model::PromptFlags, resolve::Choices, values::up_to},
+    output::Output,
+};
 use crate::{
-    analysis::Study,
-    analysis::Summary,
+    analysis::{Study, Summary},
+    answer::AnswererSpec,
     engine::Kind,
     import::Selection,
+    job::{Request, Task, Triage},
     machine::Seal,
     model::{Places, Spec, Store, catalog},
-    record::{Mode, Prices, Segment, Settings, StoredRun},
+    record::{Defaults, Prices, Segment, StoredRun},
     render::{Page, row},
     report::{Printable, export::Export},
-    run::{
-        Job, Request,
-        teach::{Teaching, teach},
-    },
+    run::RunOptions,
     score::{Criteria, HoldOut, Key, Options},
-    task,
     text::{bytes, decimal},
+    train::{Encoder, Training, train},
 };
 
 const SMOKE_MODEL: &str = "smollm2-135m";
@@ -40,18 +44,14 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    Kind::LlamaCpp.build()?;
-    let (store, model) = (Store::from_environment()?, Spec::parse(SMOKE_MODEL)?);
-    pull_if_absent(&model)?;
+    Kind::default().build()?;
+    let store = Store::from_environment()?;
+    pull_if_absent(&Spec::parse(SMOKE_MODEL)?)?;
     let seal = Seal::apply();
 
     let now = jiff::Timestamp::now().strftime("demo-%Y%m%d-%H%M%S").to_string();
     let out = arguments.out.unwrap_or_else(|| store.home.join("runs").join(now));
-    let settings = Settings { limit: arguments.limit, ..task::settings(Mode::Full) };
-    let request = Request::new(Selection::of("demo".as_ref()), Some(model), settings);
-    let run = Job { request: &request, out: Some(&out), seen: None, annotates: false, seal: &seal }
-        .carry_out()?
-        .run;
+    let run = ask_the_model(&out, arguments.limit, &seal)?;
     let summary = Summary::of_run(&run, Options::default(), Prices::default())?;
     let words = learn_words(&out.join("words"), &seal)?;
     let advice =
@@ -74,16 +74,43 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     Ok(Outcome::success_if(summary.complete))
 }
 
+fn ask_the_model(out: &Path, limit: Option<usize>, seal: &Seal) -> Result<StoredRun> {
+    let mut defaults = Defaults::in_folder(out)?;
+    let choices = Choices {
+        model: Some(SMOKE_MODEL.to_owned()),
+        prompting: PromptFlags { limit, ..PromptFlags::default() },
+        ..Choices::default()
+    };
+    let triage = Triage {
+        findings: Selection { limit, ..Selection::of("demo".as_ref()) },
+        answerer: AnswererSpec::Model(choices.into_spec(&mut defaults)?),
+        seen: None,
+        annotates: false,
+    };
+    let request = Request {
+        task: Task::Triage(Box::new(triage)),
+        options: RunOptions { defaults, ..RunOptions::default() },
+        out: Some(out.to_owned()),
+    };
+    Ok(request.carry_out(seal)?.run)
+}
+
 fn learn_words(out: &Path, seal: &Seal) -> Result<StoredRun> {
-    let request =
-        Request::new(Selection::of("starter".as_ref()), None, task::settings(Mode::Verdict));
-    teach(&request, &Teaching { hold_out: HoldOut::Case, reserve: 0.0, layer: None }, out, seal)?;
-    StoredRun::read(out)
+    let training = Training {
+        findings: Selection::of("starter".as_ref()),
+        encoder: Encoder::Words,
+        hold_out: HoldOut::Case,
+        reserve: 0.0,
+        seed: 0,
+    };
+    Ok(train(&training, out, seal)?.run)
 }
 
 fn what_labels_teach(words: &StoredRun) -> Result<String> {
-    let (scores, mut page) = (words.scored(Options::default())?.scores, Page::default());
-    let of_baseline = |name| scores.baselines.get(name).and_then(|own| own[Key::BalancedOts.key()]);
+    let scores = words.scored(Options::default())?.scores;
+    let mut page = Page::default();
+    let of_baseline =
+        |name| scores.baselines.get(name).and_then(|metrics| metrics[Key::BalancedOts.key()]);
     page.paragraph(&format!(
         "That model was asked cold. Labels can teach more, with no model at all. On the {} findings of `starter`, which \
          are synthetic and model-labelled, and not those above, balanced OTS is:",
@@ -98,7 +125,7 @@ fn what_labels_teach(words: &StoredRun) -> Result<String> {
     Ok(page.into_text() + "\n")
 }
 
-/// In a child process, so that the one which reads findings never opens a connection.
+/// Pulls in a child process, so that the process which reads findings never opens a connection.
 fn pull_if_absent(model: &Spec) -> Result<()> {
     if Places::of(model)?.can_give(model.quantization_or_default().unwrap_or_default()) {
         return Ok(());

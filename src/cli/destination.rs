@@ -18,7 +18,7 @@ use crate::{
     suite::for_each_row,
 };
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Force {
     /// Replace the output file whatever it holds
     #[arg(long)]

@@ -7,18 +7,20 @@ use serde_json::json;
 
 use super::{
     destination::{Force, Kind},
-    findings::Findings,
-    hardware::HardwareFlags,
+    flags::{
+        findings::Findings,
+        hardware::HardwareFlags,
+        model::{EngineFlags, PromptFlags},
+        resolve::Choices,
+        sealing::Sealing,
+    },
     output::Output,
-    run::Sealing,
-    work::Asking,
 };
 use crate::{
     machine::Seal,
-    model::Spec,
     record::Defaults,
-    run::{Request, imatrix},
     text::counted,
+    trial::{ModelOnFindings, imatrix},
 };
 
 #[derive(clap::Args)]
@@ -36,26 +38,42 @@ pub struct Arguments {
     #[command(flatten)]
     sealing: Sealing,
     #[command(flatten)]
-    asking: Asking,
+    prompting: PromptFlags,
     #[command(flatten)]
     findings: Findings,
     #[command(flatten)]
     hardware: HardwareFlags,
 }
 
+#[derive(Debug)]
+pub struct Resolved {
+    work: ModelOnFindings,
+    out: PathBuf,
+    force: Force,
+    sealing: Sealing,
+}
+
+impl Arguments {
+    pub fn resolve(self) -> Result<Resolved> {
+        let Self { model, out, seed, force, sealing, prompting, findings, hardware } = self;
+        let findings = findings.into_selection(seed, prompting.limit)?;
+        let engine = EngineFlags { hardware, ..EngineFlags::default() };
+        let choices = Choices { model: Some(model), prompting, engine, seed, ..Choices::default() };
+        let model = choices.into_spec(&mut Defaults::default())?;
+        Ok(Resolved { work: ModelOnFindings { model, findings }, out, force, sealing })
+    }
+}
+
 pub fn execute(arguments: Arguments, seal: &Seal, output: Output) -> Result<()> {
-    let Arguments { model, out, seed, force, sealing, asking, findings, hardware } = arguments;
+    let Resolved { work, out, force, sealing } = arguments.resolve()?;
     sealing.check(seal)?;
-    let file = force.claim(&out, Kind::NEW_FILE, &findings.paths)?;
-    let request = asking.into_request(
-        findings.into_selection(seed),
-        Some(Spec::parse(&model)?),
-        Defaults::default(),
-    )?;
+    let file = force.claim(&out, Kind::NEW_FILE, &work.findings.paths)?;
     let scratch = file.unfinished.scratch("gguf");
-    let made = imatrix::make(&Request { hardware: hardware.into(), ..request }, scratch.path())?;
+    let made = imatrix::make(&work, scratch.path())?;
     file.unfinished.finish_with(scratch)?;
-    output.print(&json!({"file": out.to_string_lossy(), "findings": made.findings, "tokens": made.tokens}), || {
+    let result =
+        json!({"file": out.to_string_lossy(), "findings": made.findings, "tokens": made.tokens});
+    output.print(&result, || {
         format!(
             "{} is made of {} and {} tokens. Give it to --imatrix. Those findings are then left out of the scores.\n",
             out.display(),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{
     Outcome,
     destination::{Force, Kind, OutFile, is_suite},
-    findings::Findings,
+    flags::findings::Findings,
     output::{Lines, Output},
 };
 use crate::{
@@ -48,7 +48,7 @@ struct Summary<'a> {
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let selection = arguments.findings.into_selection(arguments.seed);
+    let selection = arguments.findings.into_selection(arguments.seed, None)?;
     let mut grounds = Grounds::default();
     let mut note = |finding: &Finding| {
         if finding.label.class.is_some() {

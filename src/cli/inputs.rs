@@ -7,7 +7,12 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{audit::Truth, criteria::Scoring, findings::Labels, score::relabel};
+use super::{
+    flags::{
+        audit::TruthFlags, criteria::Scoring, findings::Labels, values::ensure_one_value_each,
+    },
+    score::relabel,
+};
 use crate::{
     analysis::{Need, Study, baseline::Margins},
     record::{
@@ -57,7 +62,7 @@ pub struct Inputs {
     #[command(flatten)]
     labels: Labels,
     #[command(flatten)]
-    truth: Truth,
+    truth: TruthFlags,
 }
 
 fn price(text: &str) -> Result<(PathBuf, f64), &'static str> {
@@ -126,7 +131,7 @@ impl Inputs {
     }
 
     fn prices(&self, path: &Path) -> Prices {
-        let price = self.price.iter().rfind(|(file, _)| file == path).map(|(_, price)| *price);
+        let price = self.price.iter().find(|(file, _)| file == path).map(|(_, price)| *price);
         Prices {
             price,
             life_years: self.life_years,
@@ -141,6 +146,10 @@ impl Inputs {
         let baseline = self.baseline.iter().filter(|path| path.is_file() || StoredRun::is_in(path));
         let paths = baseline.chain(&self.paths).map(|path| expanded(path));
         let paths = paths.collect::<Result<Vec<_>>>()?.concat();
+        let prices = Vec::from_iter(
+            self.price.iter().map(|(file, price)| (file.display().to_string(), *price)),
+        );
+        ensure_one_value_each("--price", &prices, |one, other| Path::new(one) == Path::new(other))?;
         for (file, _) in &self.price {
             ensure!(
                 paths.contains(file),
@@ -204,12 +213,13 @@ impl Inputs {
                 "--max-drop is for triage; gate an audit with `airgauge score RUN --baseline OLD --require 'new_reports<=0'`"
             );
         }
-        study.audits = self.truth.summarise(audits, earlier, seed)?;
+        let truth = self.truth.resolve()?;
+        study.audits = truth.summarise(audits, earlier, seed)?;
         study.audits.extend(
-            self.reports.as_ref().map(|file| self.truth.summarise_file(file, seed)).transpose()?,
+            self.reports.as_ref().map(|file| truth.summarise_file(file, seed)).transpose()?,
         );
         ensure!(
-            !self.truth.is_given() || !study.audits.is_empty(),
+            self.truth.files().next().is_none() || !study.audits.is_empty(),
             "--reference and --sast are for audits, and none is given"
         );
         if let Some(baseline) = self.baseline.as_ref().filter(|_| earlier.is_none()) {
@@ -223,7 +233,7 @@ impl Inputs {
     /// `--labels` holds for this study alone, and no run is changed.
     fn read_runs(&self, folders: &[&Path]) -> Result<Vec<StoredRun>> {
         let Some(file) = &self.labels.labels else { return StoredRun::read_all(folders) };
-        let join = self.labels.join(file.clone());
+        let join = self.labels.join(file.clone())?;
         let read = |folder: &&Path| {
             let run = relabel(folder, &join, false)
                 .with_context(|| format!("in {}", folder.display()))?;

@@ -1,17 +1,22 @@
+//! `label`: labels findings, what a policy closes, or an audit's reports, in the terminal or by a sheet.
+
 use std::{
     collections::BTreeMap,
     io::{self, IsTerminal},
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::{
     Outcome,
-    criteria::Risk,
-    destination::{Force, Kind},
-    findings::Findings,
+    destination::{Force, Kind, OutFile},
+    flags::{
+        criteria::Risk,
+        findings::Findings,
+        table::{self, Given},
+    },
     output::Output,
 };
 use crate::{
@@ -24,6 +29,7 @@ use crate::{
         audit::{AuditRun, JUDGEMENTS},
     },
     report::intake,
+    score::Promise,
     suite::{self, Class, Finding, Words},
     text::{counted, printable},
 };
@@ -39,10 +45,10 @@ pub struct Arguments {
     #[command(flatten)]
     risk: Risk,
     /// SUITE is a run: label a random draw of --sample cases from what a policy closes, and bound the share of TP and Inc there
-    #[arg(long, conflicts_with_all = ["dedupe", "min_level", "sample_seed"])]
+    #[arg(long)]
     spot_check: bool,
     /// The policy to check [default: the one that the run was made with, or else its FP verdicts]
-    #[arg(long, value_name = "FILE", requires = "spot_check")]
+    #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     /// Write the findings and their labels to a new CSV file, for a spreadsheet
     #[arg(long, value_name = "FILE")]
@@ -61,119 +67,159 @@ pub struct Arguments {
     findings: Findings,
 }
 
-pub fn execute(arguments: Arguments) -> Result<Outcome> {
+/// What is to be labelled.
+enum Subject {
+    Findings,
+    /// A random draw of what a policy closes in a run.
+    SpotCheck {
+        checked: Box<SpotChecked>,
+        draw: Draw,
+    },
+    /// The unmatched reports of the audit in this folder.
+    Audit(PathBuf),
+}
+
+pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
     let Arguments { mut findings, seed, risk, output, spot_check, .. } = arguments;
-    let audit = Some(&findings.paths[0])
-        .filter(|path| StoredRun::task_in(path) == Some(Task::Audit))
-        .cloned();
-    let words = if audit.is_some() { Words::AUDIT } else { Words::TRIAGE };
-    let default = match &audit {
-        Some(run) => {
-            ensure!(
-                findings.paths.len() == 1 && findings.labels.labels.is_none() && !spot_check,
-                "an audit is labelled alone, with no --labels or --spot-check"
-            );
-            Some(run.join(JUDGEMENTS))
-        }
-        None if spot_check => Some(findings.paths[0].join(SPOT_CHECK_LABELS)),
-        None => default_labels_file(&findings.paths),
+    let first_path = findings.paths[0].clone();
+    let is_audit = StoredRun::task_in(&first_path) == Some(Task::Audit);
+    let by_sheet = arguments.export.is_some() || arguments.import.is_some();
+    let (usage, words, default_file) = if is_audit {
+        (&table::LABEL_AUDIT, Words::AUDIT, Some(first_path.join(JUDGEMENTS)))
+    } else if spot_check {
+        (&table::SPOT_CHECK, Words::TRIAGE, Some(first_path.join(SPOT_CHECK_LABELS)))
+    } else {
+        let usage = if by_sheet { &table::LABEL_BY_SHEET } else { &table::LABEL_IN_TERMINAL };
+        (usage, Words::TRIAGE, default_labels_file(&findings.paths))
     };
-    let path = findings
-        .labels
-        .labels
-        .take()
-        .or(default)
-        .context("give --labels FILE, where the labels are to be saved")?;
-    let mut sheet = arguments.import.map(|file| findings.labels.join(file));
-    sheet.iter_mut().for_each(|sheet| sheet.label_map.0.extend(words.map().0));
-    let selection = findings.into_selection(seed);
-    let checked = spot_check
-        .then(|| SpotChecked::open(&selection.paths[0], arguments.policy.as_deref()))
-        .transpose()?;
-    let export = arguments
-        .export
-        .map(|file| arguments.force.claim(&file, Kind::NEW_FILE, []))
-        .transpose()?;
-    let (draw, deck) = match &selection.paths[..] {
-        [run] if audit.is_some() => {
-            let unmatched = label::reports::unmatched(&AuditRun::new(StoredRun::read(run)?)?);
-            ensure!(!unmatched.is_empty(), "{} has no unmatched report", run.display());
-            (None, Deck::of(unmatched, seed)?)
-        }
-        [run] if let Some(checked) = &checked => {
-            let (closed, closed_by) = (checked.closed_findings()?, checked.closed_by());
-            ensure!(!closed.is_empty(), "{closed_by} closes no finding of {}", run.display());
-            let closed_findings = closed.iter().map(|finding| finding.originals().count()).sum();
-            let (mut deck, promise) = (Deck::of(closed, seed)?, risk.among(1));
-            let draw =
-                Draw { closed_by, closed_findings, closed_cases: deck.cases.len(), seed, promise };
-            deck.cases
-                .truncate(selection.sample.map_or(promise.cases_needed(0), suite::Draw::size));
-            (Some(draw), deck)
-        }
-        _ if spot_check => bail!("--spot-check takes one run"),
-        _ => (None, read_all(&selection, seed)?),
+    given.check(usage)?;
+    ensure!(findings.paths.len() == 1 || !is_audit, "an audit is labelled alone");
+    ensure!(findings.paths.len() == 1 || !spot_check, "--spot-check takes one run");
+
+    // Here the labels are written, and so must not be joined to the findings as they are read.
+    let file = findings.labels.labels.take().or(default_file);
+    let file = file.context("give --labels FILE, where the labels are to be saved")?;
+    let mut sheet = arguments.import.map(|sheet| findings.labels.join(sheet)).transpose()?;
+    if let Some(sheet) = &mut sheet {
+        sheet.label_map.0.extend(words.map().0);
+    }
+    let selection = findings.into_selection(seed, None)?;
+    let export =
+        arguments.export.map(|out| arguments.force.claim(&out, Kind::NEW_FILE, [])).transpose()?;
+    let promise = risk.among(1);
+    let (subject, deck) = if is_audit {
+        let deck = unmatched_reports(&first_path, seed)?;
+        (Subject::Audit(first_path), deck)
+    } else if spot_check {
+        draw_closed(&selection, arguments.policy.as_deref(), promise, seed)?
+    } else {
+        (Subject::Findings, read_all(&selection, seed)?)
     };
     if let Some(out) = export {
-        let join =
-            JoinOptions { file: path.clone(), label_map: words.map(), ..JoinOptions::default() };
-        let mut saved = exists(&path)?.then(|| Joiner::open(&join)).transpose()?;
-        let correct =
-            |finding: &mut Finding| saved.iter_mut().for_each(|saved| _ = saved.apply(finding));
-        let (file, rows) = (out.path.clone(), deck.members().count());
-        out.write(|sheet| spreadsheet::export(&deck, words, correct, sheet))?;
-        let [tp, inc, fp] = words.names;
-        let text = || {
-            format!(
-                "{} in {}. Fill in {tp}, {inc} or {fp}, save as CSV, and bring it back with --import.\n",
-                counted(rows, "finding"),
-                file.display()
-            )
-        };
-        return output
-            .print(&json!({"file": file.to_string_lossy(), "rows": rows}), text)
-            .map(|()| Outcome::Success);
+        return export_sheet(&deck, &file, words, out, output);
     }
-    let mut book = Book::open(deck, &path, words)?;
-    book.stands_for_all = draw.is_none() && audit.is_none();
-    if let Some((draw, checked)) = draw.zip(checked) {
-        match sheet {
-            Some(sheet) => eprint!("{}", import(&mut book, &sheet)?),
-            None if book.deck.cases.iter().any(|case| case.is_open())
-                && io::stdout().is_terminal() =>
-            {
-                drop(label::interact(&mut book, |book| {
-                    Ok(draw.result(&book.worst_labels()).status())
-                })?)
-            }
-            None => {}
-        }
-        let mut result = draw.result(&book.worst_labels());
-        let labels =
-            book.deck.cases.iter().flat_map(|case| &case.findings).map(|finding| &finding.label);
-        result.disproof = checked.weigh(
-            &result,
-            labels.filter_map(|label| Some((&*label.id, label.class?))).collect(),
-        )?;
-        return output
-            .print(&result, || result.to_text())
-            .map(|()| Outcome::success_if(result.within_max_miss && result.disproof.is_none()));
+
+    let mut book = Book::open(deck, &file, words)?;
+    book.stands_for_all = matches!(subject, Subject::Findings);
+    if let Subject::SpotCheck { checked, draw } = subject {
+        return check_spots(&mut book, *checked, &draw, sheet.as_ref(), output);
     }
-    let summary = match sheet {
-        Some(sheet) => import(&mut book, &sheet)?,
-        None if audit.is_some() => label::interact(&mut book, |_| {
+    let summary = match &sheet {
+        Some(sheet) => import(&mut book, sheet)?,
+        None if is_audit => label::interact(&mut book, |_| {
             Ok("Is there a flaw of this type at this place?".to_owned())
         })?,
-        None => label::interact(&mut book, |book| label::threats_needed(book, risk.among(1)))?,
+        None => label::interact(&mut book, |book| label::threats_needed(book, promise))?,
     };
     let labelled = BTreeMap::from(Class::ALL.map(|class| (words.name(class), book.count(class))));
-    let result = json!({"file": path.to_string_lossy(), "cases": book.deck.cases.len(), "labelled": labelled});
-    let next = match audit {
-        _ if !path.exists() => String::new(),
-        Some(run) => format!("`airgauge score {}` now uses them.\n", run.display()),
-        None => format!("Give `--labels {}` to import, run or score.\n", path.display()),
+    let result = json!({"file": file.to_string_lossy(), "cases": book.deck.cases.len(), "labelled": labelled});
+    let next_step = match subject {
+        _ if !file.exists() => String::new(),
+        Subject::Audit(run) => format!("`airgauge score {}` now uses them.\n", run.display()),
+        _ => format!("Give `--labels {}` to import, run or score.\n", file.display()),
     };
-    output.print(&result, || summary + &next).map(|()| Outcome::Success)
+    output.print(&result, || summary + &next_step)?;
+    Ok(Outcome::Success)
+}
+
+fn unmatched_reports(run: &Path, seed: u64) -> Result<Deck> {
+    let unmatched = label::reports::unmatched(&AuditRun::new(StoredRun::read(run)?)?);
+    ensure!(!unmatched.is_empty(), "{} has no unmatched report", run.display());
+    Deck::of(unmatched, seed)
+}
+
+/// Draws as many closed cases as the user asks for, or else as the promise needs.
+fn draw_closed(
+    selection: &Selection,
+    policy: Option<&Path>,
+    promise: Promise,
+    seed: u64,
+) -> Result<(Subject, Deck)> {
+    let run = &selection.paths[0];
+    let checked = SpotChecked::open(run, policy)?;
+    let closed = checked.closed_findings()?;
+    let closed_by = checked.closed_by();
+    ensure!(!closed.is_empty(), "{closed_by} closes no finding of {}", run.display());
+    let closed_findings = closed.iter().map(|finding| finding.originals().count()).sum();
+    let mut deck = Deck::of(closed, seed)?;
+    let draw = Draw { closed_by, closed_findings, closed_cases: deck.cases.len(), seed, promise };
+    deck.cases.truncate(selection.sample.map_or(promise.cases_needed(0), suite::Draw::size));
+    Ok((Subject::SpotCheck { checked: Box::new(checked), draw }, deck))
+}
+
+/// The sheet shows the labels that are saved in `file` already.
+fn export_sheet(
+    deck: &Deck,
+    file: &Path,
+    words: Words,
+    out: OutFile,
+    output: Output,
+) -> Result<Outcome> {
+    let mut saved = None;
+    if exists(file)? {
+        let join =
+            JoinOptions { file: file.to_owned(), label_map: words.map(), ..JoinOptions::default() };
+        saved = Some(Joiner::open(&join)?);
+    }
+    let correct = |finding: &mut Finding| {
+        if let Some(saved) = &mut saved {
+            saved.apply(finding);
+        }
+    };
+    let sheet_path = out.path.clone();
+    let rows = deck.members().count();
+    out.write(|sheet| spreadsheet::export(deck, words, correct, sheet))?;
+    let [tp, inc, fp] = words.names;
+    output.print(&json!({"file": sheet_path.to_string_lossy(), "rows": rows}), || {
+        format!(
+            "{} in {}. Fill in {tp}, {inc} or {fp}, save as CSV, and bring it back with --import.\n",
+            counted(rows, "finding"),
+            sheet_path.display()
+        )
+    })?;
+    Ok(Outcome::Success)
+}
+
+/// Takes more labels from a sheet or the terminal, if there is either, and prints the bound that all give.
+fn check_spots(
+    book: &mut Book,
+    checked: SpotChecked,
+    draw: &Draw,
+    sheet: Option<&JoinOptions>,
+    output: Output,
+) -> Result<Outcome> {
+    if let Some(sheet) = sheet {
+        eprint!("{}", import(book, sheet)?);
+    } else if book.deck.cases.iter().any(|case| case.is_open()) && io::stdout().is_terminal() {
+        label::interact(book, |book| Ok(draw.result(&book.worst_labels()).status()))?;
+    }
+    let mut result = draw.result(&book.worst_labels());
+    let labels =
+        book.deck.cases.iter().flat_map(|case| &case.findings).map(|finding| &finding.label);
+    let classes = labels.filter_map(|label| Some((&*label.id, label.class?))).collect();
+    result.disproof = checked.weigh(&result, classes)?;
+    output.print(&result, || result.to_text())?;
+    Ok(Outcome::success_if(result.within_max_miss && result.disproof.is_none()))
 }
 
 fn read_all(selection: &Selection, seed: u64) -> Result<Deck> {

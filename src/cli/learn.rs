@@ -1,23 +1,28 @@
+//! `learn`.
+
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::{
-    Outcome, findings::Findings, hardware::HardwareFlags, output::Output, run::Sealing, work::up_to,
+    Outcome,
+    flags::{
+        findings::Findings,
+        model::{EngineFlags, PromptFlags},
+        resolve::Choices,
+        sealing::Sealing,
+        table::{self, Given},
+        values::up_to,
+    },
+    output::Output,
 };
 use crate::{
     analysis::Summary,
-    engine::{Hardware, Kind},
     machine::Seal,
-    model::Spec,
-    record::{Defaults, Layout, Mode, Prices, Settings, StoredRun, TaskSettings, TriageSettings},
-    report::learning::Lesson,
-    run::{
-        Request,
-        teach::{Teaching, teach},
-    },
+    record::{Defaults, Layout, Mode, Prices},
+    report::learning::TrainingReport,
     score::{HoldOut, Options},
-    task::{self, Prompt},
+    train::{Encoder, Training, TrainingRun, train},
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -52,20 +57,26 @@ pub struct Arguments {
     #[arg(long, required_if_eq("method", "head"), help_heading = "A head")]
     model: Option<String>,
     /// Read the state after N layers [default: the best of four]
-    #[arg(long, value_name = "N", value_parser = up_to(4096), requires = "model", help_heading = "A head")]
+    #[arg(long, value_name = "N", value_parser = up_to(4096), help_heading = "A head")]
     layer: Option<usize>,
     /// How a finding is shown [default: json]
-    #[arg(long, value_enum, requires = "model", help_heading = "A head")]
+    #[arg(long, value_enum, help_heading = "A head")]
     layout: Option<Layout>,
+    /// A Jinja chat template to use instead of the model's own
+    #[arg(long, value_name = "FILE", help_heading = "A head")]
+    template: Option<PathBuf>,
+    /// The most tokens in a prompt [default: what the model was trained for]
+    #[arg(long, value_name = "TOKENS", value_parser = up_to(1 << 24), help_heading = "A head")]
+    context: Option<usize>,
     /// Cut findings that do not fit the context, instead of giving them an error
-    #[arg(long, requires = "model", help_heading = "A head")]
+    #[arg(long, help_heading = "A head")]
     truncate: bool,
     #[command(flatten)]
     sealing: Sealing,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    hardware: HardwareFlags,
+    engine: EngineFlags,
     #[command(flatten)]
     findings: Findings,
 }
@@ -81,38 +92,68 @@ fn share(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a share below 1, such as 0.3 or 30%")
 }
 
-pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
-    let Arguments { method, out, hold_out, reserve, limit, seed, layer, truncate, output, .. } =
-        arguments;
-    arguments.sealing.check(seal)?;
-    ensure!(
-        method == Method::Head || arguments.model.is_none(),
-        "words need no --model; give --method head to use one"
-    );
-    let hardware = Hardware::from(arguments.hardware);
-    ensure!(hardware.engine == Kind::LlamaCpp, "a head needs --engine llama-cpp");
-    let layout = arguments.layout.unwrap_or_default();
-    let task =
-        TaskSettings::Triage(TriageSettings { mode: Mode::Verdict, layout, truncate_to: None });
-    let settings = Settings { task, limit, seed, ..task::settings(Mode::Verdict) };
-    let model = arguments.model.as_deref().map(Spec::parse).transpose()?;
-    let request = Request {
-        prompt: Prompt::chosen(None, layout, &mut Defaults::default())?,
-        truncate,
-        hardware,
-        ..Request::new(arguments.findings.into_selection(seed), model, settings)
-    };
-    let weighty = teach(
-        &request,
-        &Teaching { hold_out, reserve: reserve.unwrap_or(0.0), layer },
-        &out,
-        seal,
-    )?;
+#[derive(Debug)]
+pub struct Resolved {
+    training: Training,
+    out: PathBuf,
+    sealing: Sealing,
+    output: Output,
+}
+
+impl Arguments {
+    pub fn resolve(self, given: &Given) -> Result<Resolved> {
+        let Self { seed, limit, layer, layout, template, context, truncate, .. } = self;
+        let encoder = match self.method {
+            Method::Words => {
+                given.check(&table::LEARN_WORDS)?;
+                Encoder::Words
+            }
+            Method::Head => {
+                given.check(&table::LEARN_HEAD)?;
+                // A head reads the state in which the model would choose a class.
+                let mode = Some(Mode::Verdict);
+                let prompting = PromptFlags {
+                    mode,
+                    layout,
+                    template,
+                    limit,
+                    context,
+                    truncate,
+                    ..PromptFlags::default()
+                };
+                let choices = Choices {
+                    model: self.model,
+                    prompting,
+                    engine: self.engine,
+                    seed,
+                    ..Choices::default()
+                };
+                let model = choices.into_spec(&mut Defaults::default())?;
+                model.ensure_gives_states()?;
+                Encoder::States { model: Box::new(model), layer }
+            }
+        };
+        let training = Training {
+            findings: self.findings.into_selection(seed, limit)?,
+            encoder,
+            hold_out: self.hold_out,
+            reserve: self.reserve.unwrap_or(0.0),
+            seed,
+        };
+        Ok(Resolved { training, out: self.out, sealing: self.sealing, output: self.output })
+    }
+}
+
+pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outcome> {
+    let Resolved { training, out, sealing, output } = arguments.resolve(given)?;
+    sealing.check(seal)?;
+    let TrainingRun { run, top_features } = train(&training, &out, seal)?;
     eprintln!(
         "The run is in {0}; apply what it learned with `airgauge run FINDINGS --learned {0}`",
         out.display()
     );
-    let summary = Summary::of_run(&StoredRun::read(&out)?, Options::default(), Prices::default())?;
-    let complete = summary.complete;
-    output.show(&Lesson { summary, weighty }).map(|()| Outcome::success_if(complete))
+    let summary = Summary::of_run(&run, Options::default(), Prices::default())?;
+    let outcome = Outcome::success_if(summary.complete);
+    output.show(&TrainingReport { summary, top_features })?;
+    Ok(outcome)
 }

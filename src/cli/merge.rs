@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Outcome, output::Output, run::print_scores};
+use super::{Outcome, output::Output, score::print_scores};
 use crate::record::{self, Prices, StoredRun};
 
 #[derive(clap::Args)]

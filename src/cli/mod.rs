@@ -1,18 +1,17 @@
-//! From flags to settings: one file for each command.
+//! The command line: one file for each command, and `flags` for what they share.
+//!
+//! A command's `Arguments` are its flags as typed. It checks them against `flags::table`, resolves
+//! them into a request for the module that does the work, and prints the result through `Output`.
 
-mod audit;
 mod bench;
 mod bundle;
 mod calibrate;
-mod choices;
 mod compare;
-mod criteria;
 mod demo;
 mod destination;
 mod doctor;
-mod findings;
 mod fit;
-mod hardware;
+mod flags;
 mod help;
 mod imatrix;
 mod import;
@@ -23,7 +22,6 @@ mod manual;
 mod merge;
 mod models;
 mod output;
-mod prices;
 mod prompts;
 mod proof;
 mod publish;
@@ -34,17 +32,19 @@ mod runs;
 mod score;
 mod store;
 mod sweep;
-mod work;
-mod yardstick;
+#[cfg(test)]
+mod tests;
 
-use std::process::ExitCode;
+use std::{ffi::OsString, process::ExitCode};
 
 use anyhow::Result;
 use clap::{FromArgMatches, Parser, Subcommand};
 
+use self::flags::table::Given;
 use crate::{
     machine::{self, Seal},
-    run::{Stopped, worker},
+    run::Stopped,
+    worker,
 };
 
 /// Measures how well and how fast open-weights models triage security findings, with no network.
@@ -107,8 +107,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(hide = true)]
     Manual(manual::Arguments),
-    #[command(hide = true)]
-    Yardstick(yardstick::Arguments),
     #[command(hide = true, name = worker::COMMAND)]
     Worker,
 }
@@ -130,9 +128,9 @@ impl Outcome {
 /// Runs the `airgauge` command.
 pub fn main() -> ExitCode {
     machine::forbid_core_dumps();
-    let parsed =
-        help::command().try_get_matches().and_then(|matches| Arguments::from_arg_matches(&matches));
-    match dispatch(parsed.unwrap_or_else(|error| help::with_suggestion(error).exit()).command) {
+    let (command, given) =
+        parse(std::env::args_os()).unwrap_or_else(|error| help::with_suggestion(error).exit());
+    match dispatch(command, &given) {
         Ok(Outcome::Success) => ExitCode::SUCCESS,
         Ok(Outcome::Shortfall) => ExitCode::from(1),
         Err(error) => {
@@ -142,28 +140,37 @@ pub fn main() -> ExitCode {
     }
 }
 
+/// The first word is the program's name.
+fn parse(
+    words: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+) -> Result<(Command, Given), clap::Error> {
+    let mut definition = help::command();
+    let matches = definition.try_get_matches_from_mut(words)?;
+    Ok((Arguments::from_arg_matches(&matches)?.command, Given::of(&definition, &matches)))
+}
+
 /// Whatever reads findings seals itself first. `demo` and `models` may have to download,
 /// and Slurm's commands talk to its controller.
-fn dispatch(command: Command) -> Result<Outcome> {
+fn dispatch(command: Command, given: &Given) -> Result<Outcome> {
     if crate::engine::may_use_cuda() && !matches!(command, Command::Worker) {
         machine::make_device_files();
     }
     let command = match command {
         Command::Demo(arguments) => return demo::execute(arguments),
-        Command::Models(arguments) => return models::execute(arguments),
+        Command::Models(arguments) => return models::execute(arguments, given),
         Command::Sweep(arguments) if arguments.slurm => return sweep::submit(arguments),
         other => other,
     };
     let seal = Seal::apply();
     match command {
-        Command::Run(arguments) => run::execute(arguments, &seal),
-        Command::Learn(arguments) => learn::execute(arguments, &seal),
-        Command::Score(arguments) => score::execute(arguments),
-        Command::Bench(arguments) => bench::execute(arguments, &seal),
-        Command::Compare(arguments) => compare::execute(arguments),
+        Command::Run(arguments) => run::execute(arguments, given, &seal),
+        Command::Learn(arguments) => learn::execute(arguments, given, &seal),
+        Command::Score(arguments) => score::execute(arguments, given),
+        Command::Bench(arguments) => bench::execute(arguments, given, &seal),
+        Command::Compare(arguments) => compare::execute(arguments, given),
         Command::Calibrate(arguments) => calibrate::execute(arguments),
-        Command::Report(arguments) => report::execute(arguments),
-        Command::Replies(arguments) => replies::execute(arguments),
+        Command::Report(arguments) => report::execute(arguments, given),
+        Command::Replies(arguments) => replies::execute(arguments, &seal),
         Command::Sweep(arguments) => sweep::execute(arguments),
         Command::Merge(arguments) => merge::execute(arguments),
         Command::Bundle(arguments) => bundle::execute(arguments),
@@ -174,11 +181,13 @@ fn dispatch(command: Command) -> Result<Outcome> {
         Command::Completions { shell } => manual::complete(shell),
         Command::Runs(arguments) => runs::execute(arguments),
         Command::Import(arguments) => import::execute(arguments),
-        Command::Label(arguments) => label::execute(arguments),
-        Command::Prompts(arguments) => prompts::execute(arguments),
-        Command::Doctor(arguments) => doctor::execute(arguments, &seal),
-        Command::Yardstick(arguments) => yardstick::execute(arguments),
-        Command::Worker => worker::serve(seal).map(|()| Outcome::Success),
+        Command::Label(arguments) => label::execute(arguments, given),
+        Command::Prompts(arguments) => prompts::execute(arguments, given),
+        Command::Doctor(arguments) => doctor::execute(arguments, given, &seal),
+        Command::Worker => {
+            worker::serve(seal)?;
+            Ok(Outcome::Success)
+        }
         Command::Demo(_) | Command::Models(_) => unreachable!("they have returned"),
     }
 }

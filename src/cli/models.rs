@@ -6,28 +6,29 @@ use serde_json::json;
 use super::{
     Outcome,
     destination::{self, Force},
-    fit, imatrix,
+    fit,
+    flags::table::Given,
+    imatrix,
     output::Output,
     store,
 };
 use crate::{
-    engine::Kind,
     machine::Seal,
-    model::{Quantization, Spec, Weights},
-    run,
+    model::{Quantization, Spec, Weights, WeightsFormat},
+    obtain,
     text::bytes,
 };
 
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    pub(super) command: Command,
     #[command(flatten)]
-    output: Output,
+    pub(super) output: Output,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+pub(super) enum Command {
     /// Show the catalog, and what is in the store
     ///
     /// The store is AIRGAUGE_HOME, by default ~/.airgauge.
@@ -68,7 +69,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Derivation {
+pub(super) struct Derivation {
     /// A pulled model, a safetensors folder or a GGUF file, with or without :QUANT
     model: String,
     /// The type to write, such as F16, Q8_0 or Q4_K_M
@@ -84,7 +85,7 @@ struct Derivation {
     force: Force,
 }
 
-pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
+pub fn execute(Arguments { command, output }: Arguments, given: &Given) -> Result<Outcome> {
     let seal = (!matches!(command, Command::Pull { .. })).then(Seal::apply);
     match command {
         Command::List => store::list(output)?,
@@ -98,7 +99,7 @@ pub fn execute(Arguments { command, output }: Arguments) -> Result<Outcome> {
         Command::Imatrix(arguments) => {
             imatrix::execute(*arguments, &seal.expect("it is no pull"), output)?
         }
-        Command::Fit(arguments) => fit::execute(*arguments, output)?,
+        Command::Fit(arguments) => fit::execute(*arguments, given, output)?,
         Command::Verify { model } => return store::verify(model.as_deref(), output),
     }
     Ok(Outcome::Success)
@@ -129,11 +130,11 @@ fn derive(arguments: Derivation, default: Option<Quantization>, output: Output) 
     let weights = match arguments.out {
         Some(out) => {
             let file = arguments.force.claim(&out, destination::Kind::NEW_FILE, [])?;
-            run::derive(&spec, quantization, &file.path, file.unfinished)?
+            obtain::derive(&spec, quantization, &file.path, file.unfinished)?
         }
-        None => run::obtain(
+        None => obtain::obtain(
             &Spec { quantization: Some(quantization.name.to_owned()), ..spec },
-            Kind::LlamaCpp,
+            WeightsFormat::Gguf,
         )?,
     };
     let Weights { path, sha256, summary, .. } = weights;

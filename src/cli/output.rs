@@ -1,3 +1,5 @@
+//! What a command prints on standard output: a page, JSON, or JSON Lines.
+
 use std::io::{self, BufWriter, Write};
 
 use anyhow::{Context, Result};
@@ -5,7 +7,7 @@ use serde::Serialize;
 
 use crate::report::Printable;
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Output {
     /// Print the result as JSON
     #[arg(long, global = true)]

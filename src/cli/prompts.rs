@@ -1,21 +1,33 @@
-use anyhow::{Context, Result, ensure};
+//! `prompts`: prints what a model or a vendor would be given.
+
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
 use super::{
     Outcome,
-    audit::Auditing,
-    findings::Findings,
+    flags::{
+        audit::AuditFlags,
+        findings::Findings,
+        model::{EngineFlags, PromptFlags},
+        resolve::Choices,
+        table::{self, Given},
+    },
     output::{Lines, Output},
-    replies::Requests,
-    work::Asking,
+    replies::BatchFlags,
 };
 use crate::{
+    answer::{ModelAnswerer, ModelSpec},
     engine::Kind,
     import::Selection,
-    model::Spec,
-    record::{Defaults, Layout},
-    run::preview,
-    task::Prompt,
+    job::Audit,
+    record::{Defaults, Strategy},
+    run::{FieldOrdering, Spool},
+    task::{Prompt, vendor::VendorBatch},
+    trial::{
+        ModelOnFindings,
+        preview::{self, Shaped},
+    },
+    worker::Setup,
 };
 
 /// What OpenAI takes in one file.
@@ -30,7 +42,7 @@ enum Format {
 }
 
 #[derive(clap::Args)]
-#[command(mut_args(|flag| match flag.get_id().as_str() { "template" | "thinking" | "context" | "truncate" => flag.requires("model"), "paths" => flag.required(false).required_unless_present("instructions"), _ => flag }))]
+#[command(mut_arg("paths", |paths| paths.required(false).required_unless_present("instructions")))]
 pub struct Arguments {
     /// What each line is
     #[arg(long, value_enum, default_value_t = Format::Messages)]
@@ -39,97 +51,156 @@ pub struct Arguments {
     #[arg(long)]
     model: Option<String>,
     /// Print only the instructions, as a file to edit and give to --prompt
-    #[arg(long, conflicts_with_all = ["model", "format"])]
+    #[arg(long, conflicts_with = "paths")]
     instructions: bool,
     /// Add the token ids
-    #[arg(long, requires = "model")]
+    #[arg(long)]
     token_ids: bool,
     /// Print only the prompts' lengths and how much they share, with no text, for `bench --shape`
-    #[arg(long, requires = "model", conflicts_with = "token_ids")]
+    #[arg(long, requires = "model")]
     shape: bool,
-    /// Whose tokenizer to use
-    #[arg(long, value_enum, default_value_t, requires = "model")]
-    engine: Kind,
+    /// Whose tokenizer to use [default: llama-cpp]
+    #[arg(long, value_enum)]
+    engine: Option<Kind>,
     #[command(flatten)]
-    asking: Asking,
+    prompting: PromptFlags,
     #[command(flatten)]
-    requests: Requests,
+    batch: BatchFlags,
     /// Decides the sample
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// Changes nothing: the output is always JSON Lines
-    #[arg(long)]
-    json: bool,
     #[command(flatten)]
     findings: Findings,
     #[command(flatten)]
-    auditing: Auditing,
+    auditing: AuditFlags,
 }
 
-pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let (asking, suite) = (arguments.asking, arguments.findings.into_selection(arguments.seed));
-    if arguments.instructions {
-        let prompt =
-            asking.instructions(asking.layout.unwrap_or_default(), &mut Defaults::default())?;
-        return Output { json: false }.print(&(), || prompt.text + "\n").map(|()| Outcome::Success);
-    }
-    ensure!(
-        !arguments.auditing.is_meant(&suite.paths)
-            || (arguments.model.is_some()
-                && arguments.format == Format::Messages
-                && !arguments.shape),
-        "an audit is cut to fit a model on this machine: give --model, and no --format or --shape"
-    );
-    if arguments.format == Format::OpenaiBatch {
-        ensure!(
-            !(asking.needs_local_model() || arguments.token_ids || arguments.shape),
-            "a batch takes no --mode, --layout, --class-words, --template, --thinking, --context, --truncate, --token-ids or --shape"
-        );
-        ensure!(
-            !asking.has_site_facts(),
-            "a batch takes no --site-facts; save `airgauge prompts --instructions --site-facts FILE`, and give that to --prompt"
-        );
-        let model =
-            arguments.model.context("give --model, with the vendor's name for the model")?;
-        return print_batch(&model, &suite, &asking, &arguments.requests);
-    }
-    ensure!(
-        !arguments.requests.are_given(),
-        "--repeats and --temperature are for --format openai-batch"
-    );
-    let mut lines = Lines::new();
-    let Some(model) = arguments.model else {
-        let layout = asking.layout.unwrap_or_default();
-        let prompt = asking.instructions(layout, &mut Defaults::default())?;
-        let is_whole = preview::for_each_question(&suite, asking.limit, layout, |question| {
-            Ok(lines.print(
-                &json!({"id": question.id, "messages": prompt.messages(&question.evidence)}),
-            )?)
-        })?;
-        return lines.finish().map(|()| Outcome::success_if(is_whole));
-    };
+/// What is to be printed.
+#[derive(Debug)]
+pub enum Resolved {
+    Instructions(Prompt),
+    Messages { findings: Selection, prompt: Prompt, ordering: FieldOrdering },
+    Batch { findings: Selection, model: String, batch: VendorBatch },
+    Text { work: ModelOnFindings, with_token_ids: bool },
+    Shape(ModelOnFindings),
+    AuditText { audit: Audit, with_token_ids: bool },
+}
 
-    let mut request = arguments.auditing.apply_to(
-        asking.into_request(suite, Some(Spec::parse(&model)?), Defaults::default())?,
-        None,
-    )?;
-    request.hardware.engine = arguments.engine;
-    if arguments.shape {
-        let (shape, refused, is_whole) = preview::shape(&request)?;
-        ensure!(!shape.own_tokens.is_empty(), "no finding can be put to the model");
-        eprintln!("The shape is of all findings but {refused} refused");
-        lines.print(&shape)?;
-        return lines.finish().map(|()| Outcome::success_if(is_whole && refused == 0));
+impl Arguments {
+    pub fn resolve(self, given: &Given) -> Result<Resolved> {
+        let Self { format, model, seed, token_ids: with_token_ids, .. } = self;
+        let defaults = &mut Defaults::default();
+        let limit = self.prompting.limit;
+        let mut engine = EngineFlags::default();
+        engine.hardware.engine = self.engine;
+        let mut choices = Choices {
+            model: model.clone(),
+            prompting: self.prompting,
+            engine,
+            seed,
+            ..Choices::default()
+        };
+        if self.instructions {
+            given.check(&table::PRINT_INSTRUCTIONS)?;
+            return Ok(Resolved::Instructions(choices.into_options(defaults)?.prompt));
+        }
+        if self.auditing.is_meant(&self.findings.paths) {
+            if model.is_none() || format != Format::Messages {
+                bail!(
+                    "an audit is cut to fit a model on this machine: give --model, and no --format"
+                );
+            }
+            let task = self.auditing.task(choices.prompting.context, defaults)?;
+            given.check(match task.settings.strategy {
+                Strategy::Pack => &table::PRINT_AUDIT,
+                Strategy::Agent => &table::PRINT_AGENT,
+            })?;
+            choices.audit = Some(task);
+            let projects = self.auditing.into_projects(self.findings.paths, limit, None)?;
+            let audit = Audit { projects, model: choices.into_spec(defaults)? };
+            return Ok(Resolved::AuditText { audit, with_token_ids });
+        }
+
+        let findings = self.findings.into_selection(seed, limit)?;
+        if format == Format::OpenaiBatch {
+            given.check(&table::PRINT_BATCH)?;
+            let model = model.context("give --model, with the vendor's name for the model")?;
+            let batch = self.batch.with_prompt(choices.into_options(defaults)?.prompt);
+            Ok(Resolved::Batch { findings, model, batch })
+        } else if model.is_none() {
+            given.check(&table::PRINT_MESSAGES)?;
+            let options = choices.into_options(defaults)?;
+            Ok(Resolved::Messages {
+                findings,
+                prompt: options.prompt,
+                ordering: options.field_ordering,
+            })
+        } else if self.shape {
+            given.check(&table::PRINT_SHAPE)?;
+            Ok(Resolved::Shape(ModelOnFindings { model: choices.into_spec(defaults)?, findings }))
+        } else {
+            given.check(&table::PRINT_TEXT)?;
+            let work = ModelOnFindings { model: choices.into_spec(defaults)?, findings };
+            Ok(Resolved::Text { work, with_token_ids })
+        }
     }
-    let (mut own_tokens, mut refused) = (Vec::new(), 0);
-    let is_whole = preview::for_each_prompt(&request, |question, shown| {
+}
+
+pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
+    match arguments.resolve(given)? {
+        Resolved::Instructions(prompt) => {
+            Output { json: false }.print(&(), || prompt.text + "\n")?;
+            Ok(Outcome::Success)
+        }
+        Resolved::Messages { findings, prompt, ordering } => {
+            print_messages(&Spool::read(&findings, &ordering)?, &prompt)
+        }
+        Resolved::Batch { findings, model, batch } => {
+            print_batch(&Spool::read(&findings, &FieldOrdering::None)?, &model, &batch)
+        }
+        Resolved::Text { work: ModelOnFindings { model, findings }, with_token_ids } => {
+            let spool = Spool::read(&findings, &model.options.field_ordering)?;
+            print_text(&spool, &model.load()?.setup, with_token_ids)
+        }
+        Resolved::Shape(ModelOnFindings { model, findings }) => {
+            print_shape(&Spool::read(&findings, &model.options.field_ordering)?, &model)
+        }
+        Resolved::AuditText { audit, with_token_ids } => {
+            let suite = audit.projects.open()?;
+            let (answerer, spool) = ModelAnswerer::open_for_audit(&audit.model, &suite)?;
+            print_text(&spool, &answerer.model.setup, with_token_ids)
+        }
+    }
+}
+
+fn print_messages(spool: &Spool, prompt: &Prompt) -> Result<Outcome> {
+    let mut lines = Lines::new();
+    for question in spool.questions(1)? {
+        let question = question?;
+        lines
+            .print(&json!({"id": question.id, "messages": prompt.messages(&question.evidence)}))?;
+    }
+    lines.finish()?;
+    Ok(Outcome::success_if(spool.unread.is_empty()))
+}
+
+fn print_text(spool: &Spool, setup: &Setup, with_token_ids: bool) -> Result<Outcome> {
+    let mut lines = Lines::new();
+    let mut lengths = Vec::new();
+    let mut refused = 0;
+    preview::for_each_prompt(spool, setup, |question, shown| {
         let line = match shown {
             Ok(shown) => {
                 let tokens = shown.token_ids.len();
-                own_tokens.push(tokens - shown.shared_tokens);
-
-                let mut line = json!({"id": question.id, "tokens": tokens, "shared_tokens": shown.shared_tokens, "truncated": shown.truncated, "text": shown.text});
-                if arguments.token_ids {
+                lengths.push(tokens - shown.shared_tokens);
+                let mut line = json!({
+                    "id": question.id,
+                    "tokens": tokens,
+                    "shared_tokens": shown.shared_tokens,
+                    "truncated": shown.truncated,
+                    "text": shown.text,
+                });
+                if with_token_ids {
                     line["token_ids"] = shown.token_ids.into();
                 }
                 line
@@ -142,31 +213,34 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         Ok(lines.print(&line)?)
     })?;
     lines.finish()?;
-    let (total, longest) =
-        (own_tokens.iter().sum::<usize>(), own_tokens.iter().max().unwrap_or(&0));
+    let total: usize = lengths.iter().sum();
+    let longest = lengths.iter().max().unwrap_or(&0);
     eprintln!(
         "{total} tokens to prefill beyond the instructions, at most {longest} for one prompt; {refused} refused"
     );
-    Ok(Outcome::success_if(is_whole && refused == 0))
+    Ok(Outcome::success_if(spool.unread.is_empty() && refused == 0))
 }
 
-fn print_batch(
-    model: &str,
-    suite: &Selection,
-    asking: &Asking,
-    requests: &Requests,
-) -> Result<Outcome> {
-    let batch = requests.batch(Prompt::chosen(
-        asking.prompt.as_deref(),
-        Layout::Json,
-        &mut Defaults::default(),
-    )?);
-    let (mut lines, mut count) = (Lines::new(), 0);
-    let is_whole = preview::for_each_question(suite, asking.limit, Layout::Json, |question| {
-        count += batch.repeats as usize;
-        Ok((1..=batch.repeats)
-            .try_for_each(|repeat| lines.print(&batch.request(model, &question, repeat)))?)
-    })?;
+fn print_shape(spool: &Spool, model: &ModelSpec) -> Result<Outcome> {
+    let Shaped { shape, refused } = preview::shape(spool, &model.load()?.setup, &model.weights)?;
+    ensure!(!shape.own_tokens.is_empty(), "no finding can be put to the model");
+    eprintln!("The shape is of all findings but {refused} refused");
+    let mut lines = Lines::new();
+    lines.print(&shape)?;
+    lines.finish()?;
+    Ok(Outcome::success_if(spool.unread.is_empty() && refused == 0))
+}
+
+fn print_batch(spool: &Spool, model: &str, batch: &VendorBatch) -> Result<Outcome> {
+    let mut lines = Lines::new();
+    let mut count = 0;
+    for question in spool.questions(batch.repeats)? {
+        let question = question?;
+        for repeat in &question.repeats {
+            lines.print(&batch.request(model, &question, *repeat))?;
+            count += 1;
+        }
+    }
     lines.finish()?;
     eprintln!(
         "These {count} requests hold the evidence, and whoever gets them can read it. Bring the answers back with `airgauge replies`."
@@ -176,5 +250,5 @@ fn print_batch(
             "warning: OpenAI takes {MAX_REQUESTS} requests and 200 MB in a file; split this one by lines"
         );
     }
-    Ok(Outcome::success_if(is_whole))
+    Ok(Outcome::success_if(spool.unread.is_empty()))
 }

@@ -1,18 +1,23 @@
+//! `replies`: makes a run of answers from elsewhere.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::{
     Outcome,
-    findings::Findings,
+    flags::{
+        findings::Findings,
+        values::{temperature, up_to},
+    },
     output::Output,
-    work::{temperature, up_to},
+    score::print_scores,
 };
 use crate::{
-    analysis::Summary,
-    record::{Defaults, Layout, Prices, StoredRun, TokenPrices, cost::amount},
-    run::{Spool, replies::Replies},
-    score::Options,
+    answer::replies,
+    machine::Seal,
+    record::{Defaults, Layout, Prices, TokenPrices, cost::amount},
+    run::{self, FieldOrdering, Folder, RunOptions, Spool},
     task::{Prompt, vendor::VendorBatch},
 };
 
@@ -26,7 +31,7 @@ pub struct Arguments {
     from: Vec<PathBuf>,
     /// Instead, verdicts that were made in any way: JSON Lines with "id" and "verdict"
     #[arg(long, value_name = "FILE", requires = "model")]
-    #[arg(conflicts_with_all = ["from", "prompt", "Requests", "input_price"])]
+    #[arg(conflicts_with_all = ["from", "prompt", "BatchFlags", "input_price"])]
     verdicts: Option<PathBuf>,
     /// The run directory. Later replies can be added to it
     #[arg(long, value_name = "DIR")]
@@ -41,7 +46,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", value_parser = up_to(u32::MAX as usize))]
     limit: Option<usize>,
     #[command(flatten)]
-    requests: Requests,
+    batch: BatchFlags,
     /// Decides the sample
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -62,7 +67,7 @@ pub struct Arguments {
 
 /// The flags of a batch, which `prompts` has too.
 #[derive(clap::Args)]
-pub struct Requests {
+pub struct BatchFlags {
     /// Requests for each finding in a batch [default: 1]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
     repeats: Option<u32>,
@@ -71,33 +76,31 @@ pub struct Requests {
     temperature: Option<f64>,
 }
 
-impl Requests {
-    pub fn are_given(&self) -> bool {
-        self.repeats.is_some() || self.temperature.is_some()
-    }
-
-    pub fn batch(&self, prompt: Prompt) -> VendorBatch {
+impl BatchFlags {
+    pub fn with_prompt(&self, prompt: Prompt) -> VendorBatch {
         VendorBatch { prompt, repeats: self.repeats.unwrap_or(1), temperature: self.temperature }
     }
 }
 
-pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { from, out, model, limit, cached_price, output, .. } = arguments;
-    let prices = arguments.input_price.zip(arguments.output_price).map(|(input, output)| {
-        TokenPrices { input, cached: cached_price.unwrap_or(input), output }
-    });
-    let spool = Spool::new(&arguments.findings.into_selection(arguments.seed), limit)?.filled()?;
-    let replies = match (&arguments.verdicts, model) {
-        (Some(file), Some(model)) => Replies::of_verdicts(spool, file, &model)?,
+pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
+    let Arguments { from, out, model, limit, seed, cached_price, output, .. } = arguments;
+    let mut options = RunOptions::default();
+    if let Some((input, output)) = arguments.input_price.zip(arguments.output_price) {
+        let cached = cached_price.unwrap_or(input);
+        options.prices.tokens = Some(TokenPrices { input, cached, output });
+    }
+    let findings = arguments.findings.into_selection(seed, limit)?;
+    let spool = Spool::read(&findings, &FieldOrdering::None)?.ensure_filled()?;
+    let recorded = match (&arguments.verdicts, model) {
+        (Some(file), Some(model)) => replies::of_verdicts(&spool, file, &model)?,
         (_, model) => {
-            let mut defaults = Defaults::in_folder(&out)?;
-            let prompt = Prompt::chosen(arguments.prompt.as_deref(), Layout::Json, &mut defaults)?;
-            Replies::of_vendor(spool, &arguments.requests.batch(prompt), &from, model, defaults)?
+            options.defaults = Defaults::in_folder(&out)?;
+            let prompt =
+                Prompt::chosen(arguments.prompt.as_deref(), Layout::Json, &mut options.defaults)?;
+            replies::of_vendor(&spool, &arguments.batch.with_prompt(prompt), &from, model)?
         }
     };
-    replies.store(&out, prices)?;
+    let run = run::execute(spool, &recorded, &options, Folder::named(&out), seal)?;
     eprintln!("The run is in {}", out.display());
-    let summary = Summary::of_run(&StoredRun::read(&out)?, Options::default(), Prices::default())?;
-    output.show(&summary)?;
-    Ok(Outcome::success_if(summary.complete))
+    print_scores(run, Prices::default(), output)
 }

@@ -8,8 +8,11 @@ use clap::ValueEnum;
 
 use super::{
     Outcome,
-    criteria::Risk,
     destination::{Force, Kind},
+    flags::{
+        criteria::Risk,
+        table::{self, Given},
+    },
     inputs::Inputs,
     output::{Output, Stdout},
 };
@@ -51,18 +54,19 @@ pub struct Arguments {
     inputs: Inputs,
 }
 
-pub fn execute(arguments: Arguments) -> Result<Outcome> {
+pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
     let Arguments { out, format, rows, no_evidence, risk, output, inputs, policy, force, into } =
         arguments;
-    let format = format
-        .or(into.as_ref().map(|_| Format::Sarif))
-        .map_or_else(|| by_ending(out.as_deref()), Ok)?;
-    ensure!(into.is_none() || format == Format::Sarif, "--into is for --format sarif");
-    ensure!(rows.is_none() || format == Format::Csv, "--rows is for --format csv");
-    ensure!(
-        policy.is_none() || format != Format::Csv,
-        "--policy is not for CSV; see `score --policy --per-finding`"
-    );
+    let format = match format {
+        Some(format) => format,
+        None if into.is_some() => Format::Sarif,
+        None => by_ending(out.as_deref())?,
+    };
+    given.check(match format {
+        Format::Html | Format::Md => &table::REPORT_PAGE,
+        Format::Csv => &table::REPORT_CSV,
+        Format::Sarif => &table::REPORT_SARIF,
+    })?;
     let export = Export {
         policy: policy.as_deref().map(Policy::read).transpose()?,
         format,

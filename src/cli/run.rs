@@ -1,24 +1,36 @@
+//! `run`: from its flags to a request, and from the finished run to what is printed.
+
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use serde_json::json;
 
 use super::{
     Outcome,
-    audit::{Auditing, Truth},
+    flags::{
+        audit::AuditFlags,
+        findings::Findings,
+        model::ModelFlags,
+        prices::MachineFlags,
+        resolve::{Choices, Inherited},
+        sealing::Sealing,
+        table::{self, Given},
+    },
     output::Output,
-    work::Work,
+    score::print_scores,
 };
 use crate::{
     analysis::Summary,
+    answer::{After, AnswererSpec},
+    import::Selection,
+    job::{Audit, Done, Request, Task, Triage},
     machine::Seal,
     policy::Policy,
-    record::{Answerer, Defaults, Learned, Prices, Shard, Status, StoredRun, Task, Unsure},
-    run::{After, Done, Job, Request, Subject},
+    record::{AnswererId, Defaults, Inputs, Learned, Shard, Status, Strategy, Unsure},
+    run::RunOptions,
     score::Options,
+    suite::Dedupe,
 };
-
-const DEFAULT_COLD_REPEATS: u32 = 3;
 
 #[derive(clap::Args)]
 #[command(mut_arg("model", |model| model.required(false).required_unless_present_any(["policy", "learned"])))]
@@ -32,15 +44,8 @@ pub struct Arguments {
     /// Close, review or escalate each finding by a policy of `airgauge calibrate`, in DIR/decisions.jsonl. It brings its model, settings and way of reading
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// Answer with what `airgauge learn` left in this folder, instead of asking a model
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["after", "shard", "cold_repeats"])]
-    learned: Option<PathBuf>,
-    /// Keep the answers of this run of the same findings, and ask the model only where it is unsure
-    #[arg(long, value_name = "RUN", conflicts_with = "cold_repeats")]
-    after: Option<PathBuf>,
-    /// That is where its P(FP) lies between these, such as 0.1,0.9, or it never saw the rule
-    #[arg(long, value_name = "LOW,HIGH", requires = "after")]
-    unsure: Option<Unsure>,
+    #[command(flatten)]
+    answerer: AnswererFlags,
     /// Skip what earlier runs with this file decided, and finish what a killed one had read
     #[arg(long, value_name = "FILE", conflicts_with = "shard")]
     seen: Option<PathBuf>,
@@ -58,123 +63,187 @@ pub struct Arguments {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    work: Work,
+    model: ModelFlags,
     #[command(flatten)]
-    auditing: Auditing,
+    machine: MachineFlags,
+    #[command(flatten)]
+    findings: Findings,
+    #[command(flatten)]
+    auditing: AuditFlags,
 }
 
+/// The flags that choose another answerer than a model alone.
 #[derive(clap::Args)]
-pub struct Sealing {
-    /// Refuse to run where the network cannot be sealed [default on Linux]
-    #[arg(long)]
-    require_seal: bool,
-    /// Run although the network cannot be sealed. The run says so [default on other systems]
-    #[arg(long, conflicts_with = "require_seal")]
-    allow_unsealed: bool,
+struct AnswererFlags {
+    /// Answer with what `airgauge learn` left in this folder, instead of asking a model
+    #[arg(long, value_name = "DIR")]
+    learned: Option<PathBuf>,
+    /// Keep the answers of this run of the same findings, and ask the model only where it is unsure
+    #[arg(long, value_name = "RUN")]
+    after: Option<PathBuf>,
+    /// That is where its P(FP) lies between these, such as 0.1,0.9, or it never saw the rule
+    #[arg(long, value_name = "LOW,HIGH")]
+    unsure: Option<Unsure>,
 }
 
-impl Sealing {
-    pub fn check(&self, seal: &Seal) -> Result<()> {
-        let is_required = self.require_seal || (cfg!(target_os = "linux") && !self.allow_unsealed);
-        ensure!(
-            seal.sealed || !is_required,
-            "the network cannot be sealed: {}. To run without the seal, give --allow-unsealed",
-            seal.detail
-        );
-        Ok(())
-    }
+#[derive(Debug)]
+pub struct Resolved {
+    pub request: Request,
+    sealing: Sealing,
+    output: Output,
 }
 
 impl Arguments {
-    pub fn into_request(self) -> Result<Request> {
-        let policy = self.policy.as_deref().map(Policy::read).transpose()?;
-        let defaults =
-            self.out.as_deref().map(Defaults::in_folder).transpose()?.unwrap_or_default();
-        let pinned = policy.as_ref().and_then(|policy| policy.inputs.as_ref()?.learned.clone());
-        let request = match (self.learned.or(pinned), &policy) {
-            (Some(path), policy) => {
-                let has_others = self.after.is_some() || self.cold_repeats.is_some();
-                ensure!(
-                    !has_others,
-                    "the policy is for what was learned, and takes no --after or --cold-repeats"
-                );
-                self.work.into_request_for(Learned::read(&path)?, policy.as_ref(), defaults)?
-            }
-            (None, Some(policy)) => self.work.into_request_under(policy, defaults)?,
-            (None, None) => self.work.into_request(defaults)?,
+    pub fn resolve(self, given: &Given) -> Result<Resolved> {
+        let mut defaults = match &self.out {
+            Some(out) => Defaults::in_folder(out)?,
+            None => Defaults::default(),
         };
-        let calibrated = policy.as_ref().and_then(|policy| match policy.identity.answerer {
-            Answerer::Cascade { unsure, .. } => Some(unsure),
+        let mut choices = Choices::of(self.model, &mut defaults)?;
+        choices.cold_repeats = self.cold_repeats;
+        choices.keeps_going = self.keep_going;
+        let limit = choices.prompting.limit;
+
+        let mut policy = None;
+        let task = if self.auditing.is_meant(&self.findings.paths) {
+            let audit = self.auditing.task(choices.prompting.context, &mut defaults)?;
+            given.check(match audit.settings.strategy {
+                Strategy::Pack => &table::AUDIT,
+                Strategy::Agent => &table::AGENT,
+            })?;
+            choices.audit = Some(audit);
+            let model = choices.into_spec(&mut defaults)?;
+            let projects =
+                self.auditing.into_projects(self.findings.paths, limit, self.out.as_deref())?;
+            Task::Audit(Box::new(Audit { projects, model }))
+        } else {
+            policy = self.policy.as_deref().map(Policy::read).transpose()?;
+            let mut findings = self.findings.into_selection(choices.seed, limit)?;
+            let answerer = self.answerer.resolve(choices, policy.as_ref(), given, &mut defaults)?;
+            read_as_before(&mut findings, policy.as_ref(), &answerer)?;
+            let triage = Triage { findings, answerer, seen: self.seen, annotates: self.annotate };
+            Task::Triage(Box::new(triage))
+        };
+        let MachineFlags { tier, prices } = self.machine;
+        let options =
+            RunOptions { policy, shard: self.shard, prices: prices.into(), tier, defaults };
+        let request = Request { task, options, out: self.out };
+        Ok(Resolved { request, sealing: self.sealing, output: self.output })
+    }
+}
+
+impl AnswererFlags {
+    fn resolve(
+        self,
+        choices: Choices,
+        policy: Option<&Policy>,
+        given: &Given,
+        defaults: &mut Defaults,
+    ) -> Result<AnswererSpec> {
+        let learned_of_policy = || policy?.inputs.as_ref()?.learned.clone();
+        if let Some(path) = self.learned.or_else(learned_of_policy) {
+            return resolve_learned(Learned::read(&path)?, choices, given, defaults);
+        }
+        let inherited = policy.map(inherited_from).transpose()?;
+        let unsure_of_policy = match policy.map(|policy| &policy.identity.answerer) {
+            Some(AnswererId::Cascade { unsure, .. }) => Some(*unsure),
             _ => None,
-        });
-        ensure!(
-            calibrated.is_none() || self.after.is_some(),
-            "the policy is for a cascade; run its first stage on these findings, and give that run to --after"
-        );
-        let unsure =
-            self.unsure.or(calibrated).context("--after needs --unsure LOW,HIGH, such as 0.1,0.9");
-        let after = self.after.map(|run| unsure.map(|unsure| After { run, unsure })).transpose()?;
-        let mut request =
-            Request { policy, after, shard: self.shard, keeps_going: self.keep_going, ..request };
-        if let Some(passes) = self.cold_repeats {
-            let repeats = Some(request.settings.repeats).filter(|repeats| *repeats > 1);
-            ensure!(
-                passes.zip(repeats).is_none_or(|(passes, repeats)| passes == repeats),
-                "--cold-repeats and --repeats give different numbers; give one"
-            );
-            request.settings.repeats = request.defaults.choose(
-                "cold_repeats",
-                passes.or(repeats),
-                DEFAULT_COLD_REPEATS,
-            )?;
-            request.settings.cold_repeats = true;
-        }
-        self.auditing.apply_to(request, self.out.as_deref())
-    }
-}
-
-pub fn execute(arguments: Arguments, seal: &Seal) -> Result<Outcome> {
-    arguments.sealing.check(seal)?;
-    let (out, seen, annotates, output) =
-        (arguments.out.clone(), arguments.seen.clone(), arguments.annotate, arguments.output);
-    let request = &arguments.into_request()?;
-    let done =
-        Job { request, out: out.as_deref(), seen: seen.as_deref(), annotates, seal }.carry_out()?;
-    if let Some(shard) = request.shard {
-        let status = done.run.manifest.status;
-        let text = || {
-            format!(
-                "The shard {shard} is {}. `airgauge merge` joins the shards and scores them.\n",
-                if status == Status::Complete { "complete" } else { "INCOMPLETE" }
-            )
         };
-        return output
-            .print(&json!({"shard": shard, "status": status}), text)
-            .map(|()| Outcome::success_if(status == Status::Complete));
-    }
-    match request.subject {
-        Subject::Projects(_) => print_scores(done.run, request.prices, output),
-        Subject::Findings(_) => {
-            let Done { run, applied, earlier_are_sound } = done;
-            let summary = Summary::of_run(&run, Options::default(), request.prices)?;
-            let out = out.is_none().then(|| run.path.display().to_string());
-            let summary = Summary { policy: applied, out, ..summary };
-            output
-                .show(&summary)
-                .map(|()| Outcome::success_if(summary.is_success() && earlier_are_sound))
-        }
+        let choices = Choices { inherited, ..choices };
+        let Some(run) = self.after else {
+            if unsure_of_policy.is_some() {
+                bail!(
+                    "the policy is for a cascade; run its first stage on these findings, and give that run to --after"
+                );
+            }
+            given.check(&table::MODEL)?;
+            return Ok(AnswererSpec::Model(choices.into_spec(defaults)?));
+        };
+        given.check(&table::CASCADE)?;
+        let unsure = self.unsure.or(unsure_of_policy);
+        let unsure = unsure.context("--after needs --unsure LOW,HIGH, such as 0.1,0.9")?;
+        Ok(AnswererSpec::Cascade {
+            after: After { run, unsure },
+            then: choices.into_spec(defaults)?,
+        })
     }
 }
 
-pub fn print_scores(run: StoredRun, prices: Prices, output: Output) -> Result<Outcome> {
-    match run.manifest.task() {
-        Task::Triage => {
-            let summary = Summary::of_run(&run, Options::default(), prices)?;
-            output.show(&summary).map(|()| Outcome::success_if(summary.complete))
-        }
-        Task::Audit => super::score::print_audits(
-            &Truth::default().summarise(vec![(run, prices)], None, 0)?[0],
-            output,
-        ),
+fn resolve_learned(
+    learned: Learned,
+    choices: Choices,
+    given: &Given,
+    defaults: &mut Defaults,
+) -> Result<AnswererSpec> {
+    let Some(head) = &learned.classifier.head else {
+        given.check(&table::WORDS)?;
+        return Ok(AnswererSpec::Words(Box::new(learned)));
+    };
+    given.check(&table::HEAD)?;
+    let inherited =
+        Inherited { local: &head.reader, inputs: head.inputs.clone(), prompt: Some(&head.prompt) };
+    let model = Choices { inherited: Some(inherited), ..choices }.into_spec(defaults)?;
+    model.ensure_gives_states()?;
+    Ok(AnswererSpec::Head { learned: Box::new(learned), model })
+}
+
+fn inherited_from(policy: &Policy) -> Result<Inherited<'_>> {
+    let Some(local) = policy.identity.local() else {
+        bail!(
+            "the policy was made for {}; apply it with `airgauge score RUN --policy`",
+            policy.identity.answerer.noun()
+        );
+    };
+    let by_name = || Inputs { model: policy.model.clone(), ..Inputs::default() };
+    let inputs = policy.inputs.clone().unwrap_or_else(by_name);
+    Ok(Inherited { local, inputs, prompt: policy.prompt.as_ref() })
+}
+
+/// Has the findings read in the same way as those that the policy was made on, or that were learned from.
+fn read_as_before(
+    findings: &mut Selection,
+    policy: Option<&Policy>,
+    answerer: &AnswererSpec,
+) -> Result<()> {
+    // A policy closes nothing on an answer to another text.
+    if policy.is_some() && findings.dedupe.is_some() {
+        findings.dedupe = Some(Dedupe::SameText);
     }
+    let of_policy = policy.and_then(|policy| policy.evidence.recipe.as_ref());
+    let of_learned = answerer.learned().and_then(|learned| learned.classifier.recipe.as_ref());
+    if let Some(recipe) = of_policy.or(of_learned) {
+        findings.import.follow(recipe.clone())?;
+    }
+    Ok(())
+}
+
+pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outcome> {
+    let Resolved { request, sealing, output } = arguments.resolve(given)?;
+    sealing.check(seal)?;
+    let Done { run, applied, earlier_are_sound } = request.carry_out(seal)?;
+    let prices = request.options.prices;
+    if let Some(shard) = request.options.shard {
+        return print_shard(shard, run.manifest.status, output);
+    }
+    if let Task::Audit(_) = request.task {
+        return print_scores(run, prices, output);
+    }
+    let mut summary = Summary::of_run(&run, Options::default(), prices)?;
+    summary.policy = applied;
+    if request.out.is_none() {
+        summary.out = Some(run.path.display().to_string());
+    }
+    output.show(&summary)?;
+    Ok(Outcome::success_if(summary.is_success() && earlier_are_sound))
+}
+
+fn print_shard(shard: Shard, status: Status, output: Output) -> Result<Outcome> {
+    let is_complete = status == Status::Complete;
+    let state = if is_complete { "complete" } else { "INCOMPLETE" };
+    output.print(&json!({"shard": shard, "status": status}), || {
+        format!(
+            "The shard {shard} is {state}. `airgauge merge` joins the shards and scores them.\n"
+        )
+    })?;
+    Ok(Outcome::success_if(is_complete))
 }

@@ -1,3 +1,5 @@
+//! `score`: scores a run, or verdicts or audits that were made elsewhere.
+
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
@@ -8,19 +10,23 @@ use serde_json::json;
 
 use super::{
     Outcome,
-    audit::Truth,
-    criteria::{Gates, Scoring},
-    findings::Labels,
+    flags::{
+        audit::TruthFlags,
+        criteria::{Gates, Scoring},
+        findings::Labels,
+        prices::PriceFlags,
+        table::{self, Given},
+    },
     output::{Lines, Output},
-    prices::PriceFlags,
 };
 use crate::{
-    analysis::{Summary, audit::AuditSummary},
+    analysis::{Summary, audit::AuditSummary, audit_truth::Truth},
     import::{JoinOptions, Joiner},
     machine::files,
     policy::{Applied, Policy},
     record::{Destination, Prices, Record, StoredRun, Task, Verdict},
     report::intake,
+    score::Options,
     suite,
     text::printable,
 };
@@ -31,22 +37,22 @@ pub struct Arguments {
     #[arg(required_unless_present_any = ["verdicts", "reports"], conflicts_with_all = ["verdicts", "reports"])]
     run: Option<PathBuf>,
     /// Verdicts from elsewhere: JSON Lines with "id" and "verdict"
-    #[arg(long, value_name = "FILE", requires = "labels", conflicts_with_all = ["join_on", "label_column", "rule_cwe", "PriceFlags"])]
+    #[arg(long, value_name = "FILE", requires = "labels")]
     verdicts: Option<PathBuf>,
     /// Audits from elsewhere: a tool's SARIF, or JSON Lines with "config", "task", "repetition" and "findings"
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["verdicts", "labels", "criteria", "PriceFlags"])]
+    #[arg(long, value_name = "FILE")]
     reports: Option<PathBuf>,
     /// The audit of an earlier commit, to tell what is new, known and fixed. Its judgements are saved in the run
-    #[arg(long, value_name = "RUN", requires = "run", help_heading = "Audits")]
+    #[arg(long, value_name = "RUN", help_heading = "Audits")]
     baseline: Option<PathBuf>,
     /// Score the run with --labels or --baseline, and leave it as it is
-    #[arg(long, requires = "run")]
+    #[arg(long)]
     no_save: bool,
     /// Print, as JSON Lines, the answers for each original finding, merged duplicates included
-    #[arg(long, requires = "run", conflicts_with_all = ["labels", "require"])]
+    #[arg(long)]
     per_finding: bool,
     /// Say what a policy of `airgauge calibrate` does to the run; with --per-finding, to each finding
-    #[arg(long, value_name = "FILE", requires = "run")]
+    #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
     #[command(flatten)]
     scoring: Scoring,
@@ -59,91 +65,132 @@ pub struct Arguments {
     #[command(flatten)]
     gates: Gates,
     #[command(flatten)]
-    truth: Truth,
+    truth: TruthFlags,
 }
 
-pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments { run, verdicts, labels, scoring, output, gates, truth, .. } = arguments;
-    let prices = Prices::from(arguments.prices);
-    if let Some(reports) = &arguments.reports {
-        let (requirements, mut summary) =
-            (gates.requirements()?, truth.summarise_file(reports, scoring.seed)?);
-        summary.require(&requirements);
-        return print_audits(&summary, output);
+pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
+    match (&arguments.run, &arguments.reports, &arguments.verdicts) {
+        (Some(run), ..) if StoredRun::task_in(run) == Some(Task::Audit) => {
+            given.check(&table::SCORE_AUDIT)?;
+            arguments.score_audit(run)
+        }
+        (Some(run), ..) if arguments.per_finding => {
+            given.check(&table::SCORE_FINDINGS)?;
+            arguments.list_findings(run)
+        }
+        (Some(run), ..) => {
+            given.check(&table::SCORE_RUN)?;
+            arguments.score_run(run)
+        }
+        (None, Some(reports), _) => {
+            given.check(&table::SCORE_REPORTS)?;
+            arguments.score_reports(reports)
+        }
+        (None, None, verdicts) => {
+            given.check(&table::SCORE_VERDICTS)?;
+            let Some((verdicts, labels)) = verdicts.as_ref().zip(arguments.labels.labels.as_ref())
+            else {
+                bail!("give a run directory, or --labels and --verdicts");
+            };
+            arguments.score_verdicts(verdicts, labels)
+        }
     }
-    if let Some(folder) =
-        run.as_ref().filter(|folder| StoredRun::task_in(folder) == Some(Task::Audit))
-    {
-        let for_triage =
-            labels.labels.is_some() || arguments.per_finding || arguments.policy.is_some();
-        ensure!(
-            !for_triage,
-            "{} is an audit; --labels, --per-finding and --policy are for triage",
-            folder.display()
-        );
-        let (requirements, runs) =
-            (gates.requirements()?, vec![(StoredRun::read(folder)?, prices)]);
+}
+
+impl Arguments {
+    fn score_run(&self, folder: &Path) -> Result<Outcome> {
+        // Whatever may be refused is read before any label is saved.
+        let requirements = self.gates.requirements()?;
+        let options = self.scoring.options()?;
+        let policy = self.policy.as_deref().map(Policy::read).transpose()?;
+        let run = match &self.labels.labels {
+            Some(file) => relabel(folder, &self.labels.join(file.clone())?, !self.no_save)?,
+            None => StoredRun::read(folder)?,
+        };
+        let mut summary = Summary::of_run(&run, options, self.prices.into())?;
+        if let Some(policy) = policy {
+            summary.policy = Some(self.apply(policy, &run)?);
+        }
+        summary.require(&requirements, self.gates.judging.is_on_bound())?;
+        self.output.show(&summary)?;
+        Ok(Outcome::success_if(summary.is_success()))
+    }
+
+    fn score_verdicts(&self, verdicts: &Path, labels: &Path) -> Result<Outcome> {
+        let requirements = self.gates.requirements()?;
+        let options = self.scoring.options()?;
+        let labels = self.labels.read(labels)?;
+        let mut summary = Summary::of_answers(&labels, suite::read_verdicts(verdicts)?, options)?;
+        summary.require(&requirements, self.gates.judging.is_on_bound())?;
+        self.output.show(&summary)?;
+        Ok(Outcome::success_if(summary.is_success()))
+    }
+
+    fn score_audit(&self, folder: &Path) -> Result<Outcome> {
+        let requirements = self.gates.requirements()?;
+        let runs = vec![(StoredRun::read(folder)?, self.prices.into())];
+        let truth = self.truth.resolve()?;
         let mut summary =
-            truth.summarise(runs, arguments.baseline.as_deref(), scoring.seed)?.remove(0);
-        if !arguments.no_save {
+            truth.summarise(runs, self.baseline.as_deref(), self.scoring.seed)?.remove(0);
+        if !self.no_save {
             summary.runs[0].save_judgements()?;
         }
         summary.require(&requirements);
-        return print_audits(&summary, output);
+        print_audits(&summary, self.output)
     }
-    ensure!(!truth.is_given(), "--reference and --sast are for an audit's run, or for --reports");
-    ensure!(
-        arguments.baseline.is_none(),
-        "--baseline here is for audits; for triage, use `airgauge compare --baseline`"
-    );
-    let requirements = gates.requirements()?;
-    let options = scoring.options()?;
-    let mut policy = arguments.policy.as_deref().map(Policy::read).transpose()?;
-    let mut summary = match (run, labels.labels.clone(), verdicts) {
-        (Some(folder), ..) if arguments.per_finding && policy.is_none() => {
-            return print_per_finding(&folder);
+
+    fn score_reports(&self, reports: &Path) -> Result<Outcome> {
+        let requirements = self.gates.requirements()?;
+        let mut summary = self.truth.resolve()?.summarise_file(reports, self.scoring.seed)?;
+        summary.require(&requirements);
+        print_audits(&summary, self.output)
+    }
+
+    /// Prints each finding's answers or, under a policy, its decision.
+    fn list_findings(&self, folder: &Path) -> Result<Outcome> {
+        let Some(policy) = &self.policy else { return print_per_finding(folder) };
+        let policy = Policy::read(policy)?;
+        let run = StoredRun::read(folder)?;
+        let mut summary = Summary::of_run(&run, Options::default(), Prices::default())?;
+        print_decisions(summary.policy.insert(self.apply(policy, &run)?))?;
+        Ok(Outcome::success_if(summary.is_success()))
+    }
+
+    fn apply(&self, mut policy: Policy, run: &StoredRun) -> Result<Applied> {
+        if self.no_save { policy.apply(run) } else { policy.apply_and_record(run) }
+    }
+}
+
+/// Prints a run's scores as a plain `score` would.
+pub fn print_scores(run: StoredRun, prices: Prices, output: Output) -> Result<Outcome> {
+    match run.manifest.task() {
+        Task::Triage => {
+            let summary = Summary::of_run(&run, Options::default(), prices)?;
+            output.show(&summary)?;
+            Ok(Outcome::success_if(summary.complete))
         }
-        (Some(folder), file, _) => {
-            let run = match file {
-                Some(file) => relabel(&folder, &labels.join(file), !arguments.no_save)?,
-                None => StoredRun::read(&folder)?,
-            };
-            let mut summary = Summary::of_run(&run, options, prices)?;
-            if let Some(policy) = &mut policy {
-                summary.policy = Some(if arguments.no_save {
-                    policy.apply(&run)?
-                } else {
-                    policy.apply_and_record(&run)?
-                });
-            }
-            if let Some(applied) = summary.policy.as_ref().filter(|_| arguments.per_finding) {
-                return print_decisions(applied)
-                    .map(|()| Outcome::success_if(summary.is_success()));
-            }
-            summary
+        Task::Audit => {
+            print_audits(&Truth::default().summarise(vec![(run, prices)], None, 0)?[0], output)
         }
-        (None, Some(file), Some(verdicts)) => {
-            Summary::of_answers(&labels.read(&file)?, suite::read_verdicts(verdicts)?, options)?
-        }
-        _ => bail!("give a run directory, or --labels and --verdicts"),
-    };
-    summary.require(&requirements, gates.judging.is_on_bound())?;
-    output.show(&summary)?;
+    }
+}
+
+fn print_audits(summary: &AuditSummary, output: Output) -> Result<Outcome> {
+    output.show(summary)?;
     Ok(Outcome::success_if(summary.is_success()))
 }
 
-pub fn print_audits(summary: &AuditSummary, output: Output) -> Result<Outcome> {
-    output.show(summary).map(|()| Outcome::success_if(summary.is_success()))
-}
-
 fn print_decisions(applied: &Applied) -> Result<()> {
-    applied
-        .void
-        .iter()
-        .for_each(|cause| eprintln!("The policy closes nothing. {}.", printable(cause)));
-    applied.warnings.iter().for_each(|warning| eprintln!("warning: {}", printable(warning)));
+    if let Some(cause) = &applied.void {
+        eprintln!("The policy closes nothing. {}.", printable(cause));
+    }
+    for warning in &applied.warnings {
+        eprintln!("warning: {}", printable(warning));
+    }
     let mut lines = Lines::new();
-    applied.decisions.iter().try_for_each(|decision| lines.print(decision))?;
+    for decision in &applied.decisions {
+        lines.print(decision)?;
+    }
     lines.finish()
 }
 

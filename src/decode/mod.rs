@@ -1,13 +1,13 @@
 //! From prompts to answers, above any engine: batching, prefix sharing, grammar, sampling, timing.
 //!
-//! An answer is an optional thought, a choice among a few options, and then text under a grammar.
+//! A `Form` says what every answer looks like: an optional thought, a choice among a few options, and
+//! then text under a grammar. The `Scheduler` takes `Submission`s, and gives an `Output` for each repeat.
 
 mod account;
 mod batch;
 mod clock;
 mod generation;
 mod grammar;
-mod host_share;
 mod pending_feed;
 mod prefill;
 mod pulse;
@@ -23,9 +23,8 @@ mod tests;
 
 pub use clock::Clock;
 pub use grammar::{AtLimit, Grammar};
-pub use host_share::{HostShare, host_share};
 pub use pulse::on_progress;
-pub use sampling::{NOT_FINITE, Odds, argmax};
+pub use sampling::{NOT_FINITE, Odds};
 pub use scheduler::{Pace, Scheduler};
 pub use thought::Thought;
 
@@ -36,12 +35,12 @@ use crate::{
 
 /// What every answer looks like.
 pub struct Form {
-    /// With none, the choice is read from the prompt's last logits.
+    /// If there is no thought, the choice is read from the prompt's last logits.
     pub thought: Option<Thought>,
     /// Each option's tokens. They differ in the first, which is the one that the model chooses.
-    /// With none, the engine gives states in place of logits, and those are the answer.
+    /// If there are no options, the engine gives states in place of logits, and those are the answer.
     pub options: Vec<Vec<Token>>,
-    /// What follows the option. With none, the answer ends at the choice.
+    /// What follows the option. If there is no grammar, the answer ends at the choice.
     pub grammar: Option<Grammar>,
     pub temperature: f64,
 }
@@ -60,16 +59,16 @@ impl Form {
 pub struct Submission<Key> {
     pub key: Key,
     pub prompt: Vec<Token>,
-    /// At least one. All share one pass over the prompt.
+    /// There is at least one repeat, and all share one pass over the prompt.
     pub repeats: Vec<Repeat>,
     /// Seconds from the start of the work until it is submitted.
     pub arrives_s: f64,
-    /// For a turn of a conversation, which has one repeat: how much of the prompt the next turn is
-    /// expected to start with. A copy of the cache is kept there, since it cannot be rewound.
+    /// How much of a conversation's prompt its next turn is expected to start with. Such a turn has one
+    /// repeat. A copy of the cache is kept there, since it cannot be rewound.
     pub kept: Option<usize>,
     /// Rising lengths at which the jobs after this one leave its prompt.
     pub branches: Vec<usize>,
-    /// Whether it takes nothing from the jobs before it.
+    /// Whether this job takes nothing from the jobs before it.
     pub starts_afresh: bool,
     /// What the text under the grammar is made to start with.
     pub lead: Vec<Token>,
@@ -116,6 +115,6 @@ pub struct Completion {
     pub text: Vec<u8>,
     /// The text reached its limit and was closed there.
     pub closed_early: bool,
-    /// Where the form has no options.
+    /// The engine's state, where the form has no options.
     pub state: Vec<f32>,
 }

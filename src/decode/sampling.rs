@@ -55,10 +55,6 @@ pub fn sample(
     drawn.map(|token| token as Token).ok_or_else(|| NOT_FINITE.to_owned())
 }
 
-pub fn argmax(logits: &[f32]) -> Option<usize> {
-    Row::whole(logits).best()
-}
-
 #[cfg(test)]
 mod tests {
     use rand::SeedableRng;
@@ -79,7 +75,7 @@ mod tests {
     fn logits_that_are_not_numbers_give_no_verdict() {
         for broken in [f32::NAN, f32::INFINITY] {
             assert!(Odds::of([0, 1].into_iter(), &[0.0, 1.0, broken]).is_err());
-            assert_eq!(argmax(&[0.0, broken]), None);
+            assert_eq!(Row::whole(&[0.0, broken]).best(), None);
         }
     }
 

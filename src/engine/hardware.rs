@@ -10,14 +10,14 @@ use super::Kind;
 pub struct Hardware {
     pub engine: Kind,
     pub device: Device,
-    /// Only the last so many; the output layer is one.
+    /// Only the last so many layers go on the GPU. The output layer is one.
     pub gpu_layers: Option<usize>,
     pub gpu_split: Vec<f32>,
     pub cpu_experts: bool,
     pub kernels: KernelChoice,
     pub threads: Option<usize>,
     pub step_tokens: Option<usize>,
-    /// To plan for, instead of what is free.
+    /// The memory to plan for, instead of what is free.
     pub memory: Option<u64>,
 }
 
@@ -27,7 +27,7 @@ impl Hardware {
     }
 
     /// The first flag given that says how to divide a model among devices.
-    pub fn dividing_flag(&self) -> Option<&'static str> {
+    pub(super) fn dividing_flag(&self) -> Option<&'static str> {
         let flags = [
             ("--gpu-layers", self.gpu_layers.is_some()),
             ("--gpu-split", !self.gpu_split.is_empty()),
@@ -40,7 +40,7 @@ impl Hardware {
 /// Whose kernels do the products and the attention on a processor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum KernelChoice {
-    /// Ours, wherever they proved right and faster on this machine.
+    /// Our kernels run wherever they proved right and faster on this machine.
     #[default]
     Auto,
     LlamaCpp,
@@ -52,8 +52,15 @@ pub enum Device {
     #[default]
     Auto,
     Cpu,
-    /// Each named in full, as `cuda:0` or `metal`.
+    /// Each GPU is named in full, as `cuda:0` or `metal`.
     Gpus(Vec<String>),
+}
+
+impl Device {
+    /// How many GPUs are named.
+    pub fn gpus(&self) -> usize {
+        if let Self::Gpus(names) = self { names.len() } else { 0 }
+    }
 }
 
 impl FromStr for Device {
@@ -71,7 +78,8 @@ impl FromStr for Device {
             ("cuda" | "vulkan", _) => {}
             _ => return Err(CHOICES),
         }
-        let (prefix, mut names) = (format!("{kind}:"), Vec::new());
+        let prefix = format!("{kind}:");
+        let mut names = Vec::new();
         for index in indices.split(',').map(|index| index.trim().trim_start_matches(&prefix)) {
             let name = format!("{prefix}{}", index.parse::<u8>().or(Err(CHOICES))?);
             if names.contains(&name) {

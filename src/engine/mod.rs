@@ -1,4 +1,7 @@
 //! What an inference engine must do, and one module for each engine.
+//!
+//! A `Kind` names an engine and lists its abilities. Opening weights on some `Hardware` gives a `Model`,
+//! and starting that for a `Demand` gives an `Engine`, which is stepped with `Feed`s within its `Limits`.
 
 #[cfg(feature = "candle")]
 mod candle;
@@ -33,12 +36,12 @@ pub use llama_cpp::{check_kernels, quantize, survey};
 /// The most answers in progress at once. llama.cpp allows 256 sequences, and two are set aside.
 pub const MAX_PARALLEL: usize = 254;
 
-/// On a GPU, each has a cache of its own.
+/// On a GPU, each sequence that holds a shared start has a cache of its own, so there are few.
 const MAX_BRANCHES: usize = 8;
 
 const PLUGIN_VARIABLE: &str = "GGML_BACKEND_PATH";
 
-/// Such a build never falls back to the CPU.
+/// A build for a GPU never falls back to the CPU.
 pub fn is_built_for_gpu() -> bool {
     cfg!(any(feature = "cuda", feature = "metal", feature = "vulkan")) || plugin().is_some()
 }
@@ -52,6 +55,11 @@ fn plugin() -> Option<std::ffi::OsString> {
     std::env::var_os(PLUGIN_VARIABLE).filter(|path| !path.is_empty())
 }
 
+/// Marks an error whose cause is that the work does not fit the memory.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct OutOfMemory(pub String);
+
 pub type Token = u32;
 pub type Sequence = usize;
 
@@ -62,7 +70,7 @@ pub trait Tokenizer: Send + Sync {
 }
 
 pub struct Vocabulary {
-    /// By token.
+    /// Each token is the place of its piece.
     pub pieces: Vec<Piece>,
     pub bos: Option<Token>,
     pub eos: Option<Token>,
@@ -114,14 +122,14 @@ pub struct KernelCheck {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gpu {
-    /// As `--device` names it.
+    /// The name that `--device` takes.
     pub name: String,
     pub description: String,
     pub free_bytes: u64,
     pub total_bytes: u64,
-    /// Whether that memory is the main memory, as on a Mac.
+    /// Whether the GPU's memory is the main memory, as on a Mac.
     pub is_unified: bool,
-    /// Its PCI address, by which its energy counter is found.
+    /// The GPU's PCI address, by which its energy counter is found.
     pub address: Option<String>,
 }
 
@@ -158,8 +166,8 @@ pub struct Demand {
     pub sums_columns: bool,
 }
 
-/// With any, the engine stops after the last of them. In place of logits it gives the model's state
-/// after each, averaged over a sequence's tokens beyond the shared ones.
+/// If any layers are named, the engine stops after the last. In place of logits it gives the model's
+/// state after each, averaged over a sequence's tokens beyond the shared ones.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct StateLayers([usize; 4]);
 
@@ -168,12 +176,12 @@ impl StateLayers {
         Self([layer, 0, 0, 0])
     }
 
-    /// From three eighths to three quarters of the way, in a model of so many layers.
+    /// Four layers from three eighths to three quarters of the way up a model of so many.
     pub fn middle_of(layers: usize) -> Self {
         Self([3, 4, 5, 6].map(|eighths| layers * eighths / 8))
     }
 
-    /// Each is the number of layers that the state has passed.
+    /// A layer is named by the number of layers that its state has passed.
     pub fn all(&self) -> Vec<usize> {
         let mut layers = Vec::from_iter(self.0.into_iter().filter(|layer| *layer > 0));
         layers.dedup();
@@ -182,7 +190,7 @@ impl StateLayers {
 }
 
 impl Demand {
-    /// Before any finding is counted.
+    /// The demand before any finding is counted.
     pub fn of(settings: &Settings, hardware: &Hardware, shared_tokens: usize) -> Self {
         let decodes = settings.decodes();
         Self {
@@ -226,7 +234,7 @@ pub struct Limits {
     /// How many of the sequences are for the starts that prompts share.
     pub branches: usize,
     pub step_tokens: usize,
-    /// A step with so many prompt tokens takes no further prompt.
+    /// A step that has so many prompt tokens takes no further prompt.
     pub enough_tokens: usize,
     /// Whether answers must be fed equally many tokens, or else cost the engine a pass each.
     pub equal_feeds: bool,
@@ -235,7 +243,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For an engine that asks nothing more of its steps.
+    /// The limits of an engine that asks nothing more of its steps.
     pub const fn new(sequences: usize, parallel: usize, step_tokens: usize) -> Self {
         Self {
             sequences,
@@ -278,10 +286,10 @@ pub trait Engine {
     fn limits(&self) -> Limits;
     /// Returns when the device is done, with the last token's logits for each feed that wants them.
     fn step(&mut self, feeds: &[Feed]) -> Result<Vec<&[f32]>>;
-    /// `to` must be empty.
+    /// The sequence `to` must be empty.
     fn copy_sequence(&mut self, from: Sequence, to: Sequence);
     fn drop_sequence(&mut self, sequence: Sequence) -> Result<()>;
-    /// Of all steps so far, if the demand was for them and the engine can give them.
+    /// Returns the column sums of all steps so far, if the demand was for them.
     fn take_column_sums(&mut self) -> Option<ColumnSums> {
         None
     }

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     machine::files,
+    migrate,
     model::hash_file,
     read::{exists, read_bytes},
     record::{
@@ -226,11 +227,8 @@ fn verify_run(folder: &Path, key: Option<&PublicKey>) -> Result<Verified> {
         serde_json::from_slice(&read_bytes(&folder.join(SCORES), 1).context(SCORES)?)
             .context(SCORES)?;
     let [shown, recomputed] = figures(folder)?;
-    // Format 1 matched an audit's reports by looser rules, so only its digests can be checked.
-    let is_rescored =
-        serde_json::from_slice::<Value>(&read_bytes(&folder.join("run.json"), MAX_MIB)?)?["format"]
-            == 1
-            && StoredRun::task_in(folder) == Some(Task::Audit);
+    let manifest = serde_json::from_slice(&read_bytes(&folder.join("run.json"), MAX_MIB)?)?;
+    let is_rescored = migrate::is_scored_otherwise_now(&manifest);
     for (key, was) in signed.into_iter().filter(|(key, _)| !is_rescored || key == "failed") {
         let now = recomputed.get(&key).copied().flatten();
         if was.is_some() != now.is_some()

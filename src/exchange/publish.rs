@@ -80,7 +80,7 @@ fn provenance(run: &StoredRun, name: Option<&str>) -> Provenance {
         suite::bundled(facts.suite.as_ref()).is_some() || facts.suite == project::STARTER;
     Provenance {
         status: facts.status,
-        identity: manifest.identity.clone().renamed(model.name()),
+        identity: manifest.identity.clone().for_publication(model.name()),
         suite: match manifest.task() {
             _ if is_bundled => facts.suite,
             Task::Triage => "own findings".to_owned(),

@@ -4,6 +4,7 @@
 use serde_json::{Value, json};
 
 use super::{
+    code::Unseen,
     draft::{Context, Draft, Reading},
     evidence::{compact_windows_event, object, take_object, text},
     identity,
@@ -57,7 +58,8 @@ pub fn import(mut record: Object, _: &Context) -> Result<Reading, String> {
     {
         evidence.insert("rule_may_also_match".to_owned(), known);
     }
-    Draft { identity, ..Draft::of(evidence) }.into()
+    let unseen = (documents.len() > EVENTS_SHOWN).then_some(Unseen::OtherEvents);
+    Draft { identity, unseen, ..Draft::of(evidence) }.into()
 }
 
 fn event(data: Option<Value>) -> Object {

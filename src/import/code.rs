@@ -43,7 +43,7 @@ pub fn cwes_of_properties(properties: &Value) -> Vec<u32> {
     cwes_in(&json!([properties["tags"], spelled]))
 }
 
-/// What the model is not shown, where the evidence does not say so itself.
+/// What the model is not shown of a finding. A policy closes no such finding.
 #[derive(Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Unseen {
@@ -51,6 +51,10 @@ pub enum Unseen {
     MissingStep,
     LongRegion,
     CutRecord,
+    CutLine,
+    LeftOutSteps,
+    OtherTraces,
+    OtherEvents,
 }
 
 /// What a code scanner's finding is known by when its lines have shifted.

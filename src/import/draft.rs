@@ -133,6 +133,8 @@ impl Draft {
                 Some(quote) => {
                     if quote.is_cut {
                         self.unseen = Some(Unseen::LongRegion);
+                    } else if quote.has_cut_line {
+                        self.unseen = Some(Unseen::CutLine);
                     }
                     if self.fingerprint.is_none() {
                         self.fingerprint = quote.fingerprint.map(Fingerprint::Code);

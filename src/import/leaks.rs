@@ -11,6 +11,7 @@ use super::{
     sources::{self, GENERIC},
 };
 use crate::{
+    migrate,
     read::scalar_text,
     score::{Leak, LeakTest},
     suite::{Finding, RECIPE, Recipe, case::is_derived, time},
@@ -32,10 +33,10 @@ impl Screening {
         };
         let recipe = finding.recipe().unwrap_or_default();
         Recipe::add(&mut self.kept, &recipe.keep_fields);
-        // An earlier release's suite tells its source by its ids.
         let stated = finding.other.get("source").and_then(|source| source["importer"].as_str());
         let key = stated.or_else(|| {
-            sources::bundled(finding.label.id.split_once('-')?.0).map(|source| &*source.key)
+            let source = sources::bundled(migrate::importer_in_id(&finding.label.id)?)?;
+            Some(&*source.key)
         });
         let open = |key: &String| {
             let is_own = recipe.importer.as_ref().is_some_and(|(own, _)| own == key);

@@ -99,36 +99,6 @@ impl Selection {
         Self { paths: vec![path.to_owned()], ..Self::default() }
     }
 
-    /// Whether it asks for nothing but its paths.
-    pub fn is_plain(&self) -> bool {
-        let ImportOptions {
-            generic,
-            id_field,
-            label_field,
-            fields,
-            drop_fields,
-            keep_fields,
-            source,
-            skip_bad,
-            ..
-        } = &self.import;
-        let reads = *generic
-            || *skip_bad
-            || id_field.is_some()
-            || label_field.is_some()
-            || !fields.is_empty()
-            || source.is_some()
-            || self.import.importer.is_some()
-            || self.import.records.is_some()
-            || drop_fields.len() + keep_fields.len() > 0;
-        !(reads
-            || self.dedupe.is_some()
-            || !self.case_by.is_empty()
-            || self.sample.is_some()
-            || self.min_level.is_some()
-            || self.labels.is_some())
-    }
-
     pub fn for_each(
         &self,
         visit: impl FnMut(Finding) -> Result<(), Error>,

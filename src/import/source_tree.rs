@@ -70,6 +70,7 @@ pub struct Quote {
     /// The flagged line and its function's first line. It is `None` if another line of the file
     /// gives the same text.
     pub fingerprint: Option<String>,
+    pub has_cut_line: bool,
 }
 
 impl SourceTree {
@@ -140,7 +141,7 @@ impl SourceTree {
     }
 
     /// The first line of a place.
-    pub fn line(&self, place: &Place) -> Option<String> {
+    pub fn line(&self, place: &Place) -> Option<ShownLine> {
         let code = self.code(place)?;
         let line = without_silencing(code.lines.get(place.first_line?.checked_sub(1)?)?);
         Some(shown(&line, line.len() - line.trim_start().len(), place.column))
@@ -164,13 +165,18 @@ impl SourceTree {
         );
         let indent =
             lines.iter().map(|(_, line)| line.len() - line.trim_ascii_start().len()).min()?;
+        let mut has_cut_line = false;
         let numbered = |(number, line): &(usize, &str)| {
             let mark = if (first..=last).contains(number) { '>' } else { ':' };
             let column = if *number == first { place.column } else { None };
-            format!("{number}{mark} {}", shown(line, indent, column))
+            let line = shown(line, indent, column);
+            has_cut_line |= line.is_cut;
+            format!("{number}{mark} {}", line.text)
         };
+        let text = Vec::from_iter(lines.iter().map(numbered)).join("\n");
         Some(Quote {
-            text: Vec::from_iter(lines.iter().map(numbered)).join("\n"),
+            text,
+            has_cut_line,
             is_cut: last.min(code.lines.len()) >= end,
             fingerprint: code.fingerprint(first),
         })
@@ -189,8 +195,13 @@ impl Code {
     }
 }
 
+pub struct ShownLine {
+    pub text: String,
+    pub is_cut: bool,
+}
+
 /// Removes `indent` bytes from the start of a line, and cuts a long line around its flagged column.
-fn shown(line: &str, indent: usize, column: Option<usize>) -> String {
+fn shown(line: &str, indent: usize, column: Option<usize>) -> ShownLine {
     let text = line[indent..].trim_end();
     let length = text.chars().count();
     let flagged = column.unwrap_or(0).saturating_sub(indent);
@@ -200,5 +211,5 @@ fn shown(line: &str, indent: usize, column: Option<usize>) -> String {
     let kept = String::from_iter(text.chars().skip(skipped).take(MAX_LINE_CHARACTERS));
     let before = if skipped > 0 { "[line cut] " } else { "" };
     let after = if skipped + MAX_LINE_CHARACTERS < length { " [line cut]" } else { "" };
-    format!("{before}{kept}{after}")
+    ShownLine { text: format!("{before}{kept}{after}"), is_cut: length > MAX_LINE_CHARACTERS }
 }

@@ -37,7 +37,7 @@ pub(super) fn is_kept(key: &str, kept: &[String]) -> bool {
         .any(|field| field.rsplit('.').next().is_some_and(|name| name.eq_ignore_ascii_case(key)))
 }
 
-/// The fields that are `kept` stay whole. One with nothing left is left out.
+/// The fields that are `kept` stay whole. A field with nothing left is left out.
 pub fn masked(evidence: &Value, kept: &[String]) -> Value {
     without_numbers("", evidence, kept).unwrap_or_else(|| "".into())
 }
@@ -49,10 +49,13 @@ fn without_numbers(key: &str, value: &Value, kept: &[String]) -> Option<Value> {
         _ if is_kept(key, kept) => Some(value.clone()),
         _ if is_number => NAMES_A_KIND.is_match(key).then(|| value.clone()),
         Value::Object(object) => {
-            let field = |(own, value): (&String, _)| {
-                let name =
-                    if own == "id" && !is_kept(own, kept) { &format!("{key}.id") } else { own };
-                Some((own.clone(), without_numbers(name, value, kept)?))
+            let field = |(inner_key, value): (&String, _)| {
+                let name = if inner_key == "id" && !is_kept(inner_key, kept) {
+                    &format!("{key}.id")
+                } else {
+                    inner_key
+                };
+                Some((inner_key.clone(), without_numbers(name, value, kept)?))
             };
             Some(object.iter().filter_map(field).collect())
         }

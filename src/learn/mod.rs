@@ -1,6 +1,9 @@
-//! Learns verdicts from a site's labels: pure, with no engine. `docs/learning.md` gives the method.
+//! Learns verdicts from a site's labels, with no engine and no I/O. `docs/learning.md` gives the method.
+//!
+//! A finding becomes a `FeatureVector`, by a `Vocabulary` of words or as a model's `dense` state.
+//! `CrossValidation` fits a linear `Model` to those, and tests it on findings that had no say in it.
 
-mod course;
+mod cross_validation;
 mod evidence;
 mod model;
 mod regression;
@@ -9,7 +12,7 @@ mod words;
 #[cfg(test)]
 mod tests;
 
-pub use course::{Course, Tested};
+pub use cross_validation::{CrossValidation, Validated};
 pub use evidence::masked;
-pub use model::{Example, Features, Model};
-pub use words::{Influence, Weighty, Words};
+pub use model::{FeatureVector, Features, Model, dense};
+pub use words::{Influence, TopFeatures, Vocabulary};

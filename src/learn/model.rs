@@ -19,8 +19,13 @@ const MOST_NEIGHBOURS: usize = 2000;
 const WORDS_IN_A_REASON: usize = 5;
 const NEIGHBOURS_IN_A_REASON: usize = 3;
 
-/// Values by rising column.
-pub type Example = Vec<(u32, f32)>;
+/// A finding's features, as columns with their values, by rising column.
+pub type FeatureVector = Vec<(u32, f32)>;
+
+/// The vector that has a column for each number of a model's state.
+pub fn dense(state: &[f32]) -> FeatureVector {
+    (0..).zip(state.iter().copied()).collect()
+}
 
 /// What the columns stand for.
 #[derive(Clone, Copy)]
@@ -33,25 +38,25 @@ pub enum Features<'a> {
     },
 }
 
-/// What is chosen by trying it.
+/// The choices that are made by trying each.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Setting {
-    /// With none, the columns are words.
+pub struct Hyperparameters {
+    /// A head is fitted to the columns of one layer. Words have no such range.
     pub layer_columns: Option<Range<u32>>,
     /// How closely the weights may follow the labels.
     pub strength: f64,
 }
 
 impl Features<'_> {
-    pub(super) fn settings(self) -> Vec<Setting> {
+    pub(super) fn candidates(self) -> Vec<Hyperparameters> {
         match self {
             Self::Words(_) => [3.0, 10.0, 30.0, 100.0]
-                .map(|strength| Setting { layer_columns: None, strength })
+                .map(|strength| Hyperparameters { layer_columns: None, strength })
                 .into(),
             Self::States { layers, width } => {
                 let of_layer = |layer: usize| {
                     let columns = (layer * width) as u32..((layer + 1) * width) as u32;
-                    [3.0, 10.0].map(|strength| Setting {
+                    [3.0, 10.0].map(|strength| Hyperparameters {
                         layer_columns: Some(columns.clone()),
                         strength: strength / width as f64,
                     })
@@ -64,11 +69,11 @@ impl Features<'_> {
 
 #[derive(Serialize, Deserialize)]
 pub struct Model {
-    /// Rising.
+    /// The columns that the model uses, in rising order.
     columns: Vec<u32>,
     /// What is taken from each column's value, and what the rest is multiplied by.
     scales: Vec<(f32, f32)>,
-    /// One for each column, and one for the classes themselves.
+    /// Each column has a weight for each class, and the last row holds the classes' biases.
     weights: Vec<[f64; 3]>,
     is_present: [bool; 3],
     is_of_words: bool,
@@ -89,8 +94,8 @@ fn signs(row: &Row) -> Vec<u64> {
         .collect()
 }
 
-/// Rare words count for more.
-fn word_scales(examples: &[(&Example, &Label)]) -> Vec<(u32, (f32, f32))> {
+/// Chooses the words that count, and scales each so that rare ones count for more.
+fn word_scales(examples: &[(&FeatureVector, &Label)]) -> Vec<(u32, (f32, f32))> {
     let mut counts: Vec<usize> = Vec::new();
     for (column, _) in examples.iter().flat_map(|(example, _)| *example) {
         counts.resize(counts.len().max(*column as usize + 1), 0);
@@ -105,8 +110,11 @@ fn word_scales(examples: &[(&Example, &Label)]) -> Vec<(u32, (f32, f32))> {
     BTreeMap::from_iter(kept).into_iter().collect()
 }
 
-/// Each number of the state gets the same mean and spread.
-fn state_scales(examples: &[(&Example, &Label)], columns: Range<u32>) -> Vec<(u32, (f32, f32))> {
+/// Scales the numbers of the state, so that each gets the same mean and spread.
+fn state_scales(
+    examples: &[(&FeatureVector, &Label)],
+    columns: Range<u32>,
+) -> Vec<(u32, (f32, f32))> {
     let scale = |column: u32| {
         let values = examples.iter().map(|(example, _)| f64::from(example[column as usize].1));
         let mean = values.clone().sum::<f64>() / examples.len() as f64;
@@ -118,18 +126,21 @@ fn state_scales(examples: &[(&Example, &Label)], columns: Range<u32>) -> Vec<(u3
 }
 
 impl Model {
-    /// With one class there is nothing to tell apart, and no chance is favoured.
-    pub(super) fn fit(examples: &[(&Example, &Label)], setting: &Setting) -> Result<Self> {
+    /// If the examples have one class, there is nothing to tell apart, and no chance is favoured.
+    pub(super) fn fit(
+        examples: &[(&FeatureVector, &Label)],
+        hyperparameters: &Hyperparameters,
+    ) -> Result<Self> {
         let is_present =
             Class::ALL.map(|class| examples.iter().any(|(_, label)| label.class == Some(class)));
         let can_learn = is_present.iter().filter(|is| **is).count() > 1;
-        let scales = match setting.layer_columns.clone() {
+        let scales = match hyperparameters.layer_columns.clone() {
             _ if !can_learn => Vec::new(),
             None => word_scales(examples),
             Some(columns) => state_scales(examples, columns),
         };
         let (columns, scales) = scales.into_iter().unzip();
-        let is_of_words = setting.layer_columns.is_none();
+        let is_of_words = hyperparameters.layer_columns.is_none();
         let mut model = Self {
             columns,
             scales,
@@ -144,7 +155,7 @@ impl Model {
         let rows = Vec::from_iter(
             examples.iter().filter_map(|(example, label)| Some((model.row(example), label.class?))),
         );
-        model.weights = regression::fit(&rows, model.columns.len(), setting.strength)?;
+        model.weights = regression::fit(&rows, model.columns.len(), hyperparameters.strength)?;
         if !is_of_words {
             let some = rows.iter().zip(examples).step_by(rows.len().div_ceil(MOST_NEIGHBOURS));
             let neighbours = some.map(|((row, class), (_, label))| Neighbour {
@@ -163,7 +174,7 @@ impl Model {
         std::mem::replace(&mut self.columns, from_zero)
     }
 
-    /// For one that was read from a file.
+    /// Checks a model that was read from a file beside so many words.
     pub fn check(&self, words: usize) -> Result<()> {
         let width = self.columns.len();
         let is_whole = self.columns.iter().copied().eq(0..width as u32)
@@ -173,12 +184,13 @@ impl Model {
         Ok(())
     }
 
-    fn row(&self, example: &Example) -> Row {
+    fn row(&self, example: &FeatureVector) -> Row {
         let first = self.columns.first().copied().unwrap_or(0);
         let scaled = |(column, value): &(u32, f32)| {
-            let slot = match self.is_of_words {
-                true => self.columns.binary_search(column).ok()?,
-                false => column.checked_sub(first)? as usize,
+            let slot = if self.is_of_words {
+                self.columns.binary_search(column).ok()?
+            } else {
+                column.checked_sub(first)? as usize
             };
             let (shift, factor) = self.scales.get(slot)?;
             Some((slot as u32, (value - shift) * factor))
@@ -186,7 +198,9 @@ impl Model {
         let mut row = Vec::from_iter(example.iter().filter_map(scaled));
         if self.is_of_words {
             let length = row.iter().map(|(_, value)| value * value).sum::<f32>().sqrt();
-            row.iter_mut().for_each(|(_, value)| *value /= length);
+            for (_, value) in &mut row {
+                *value /= length;
+            }
         }
         row
     }
@@ -199,12 +213,17 @@ impl Model {
         }
     }
 
-    pub fn chances(&self, example: &Example) -> [f64; 3] {
+    pub fn chances(&self, example: &FeatureVector) -> [f64; 3] {
         self.chances_of(&self.row(example))
     }
 
-    /// For each of its columns, how far it moves the finding towards FP. The classes' weights add up to 0.
-    pub(super) fn pulls_to_fp(&self, example: &Example) -> Vec<(u32, f64)> {
+    pub fn probabilities(&self, example: &FeatureVector) -> Probabilities {
+        let [tp, inc, fp] = self.chances(example);
+        Probabilities { tp, inc, fp }
+    }
+
+    /// Returns how far each of the finding's columns moves it towards FP. The classes' weights add up to 0.
+    pub(super) fn pulls_to_fp(&self, example: &FeatureVector) -> Vec<(u32, f64)> {
         self.pulls_of(&self.row(example))
     }
 
@@ -219,7 +238,7 @@ impl Model {
     }
 
     /// `words` names the columns, where they are words.
-    pub fn answer(&self, id: &str, example: &Example, words: &[String]) -> Answer {
+    pub fn answer(&self, id: &str, example: &FeatureVector, words: &[String]) -> Answer {
         let row = self.row(example);
         let chances @ [tp, inc, fp] = self.chances_of(&row);
         let probabilities = Probabilities { tp, inc, fp };
@@ -228,10 +247,12 @@ impl Model {
             let reason = Some("what was learned gives no number for this finding".to_owned());
             return Answer { verdict: None, reason, ..Answer::new(id, verdict) };
         }
-        let reason = match self.is_of_words {
-            _ if row.is_empty() => "Nothing that was learned applies to this finding.".to_owned(),
-            true => self.deciding_words(&row, verdict, words),
-            false => self.nearest(&row),
+        let reason = if row.is_empty() {
+            "Nothing that was learned applies to this finding.".to_owned()
+        } else if self.is_of_words {
+            self.deciding_words(&row, verdict, words)
+        } else {
+            self.nearest(&row)
         };
         Answer {
             confidence: Some(100.0 * chances[verdict as usize]),
@@ -257,10 +278,14 @@ impl Model {
     }
 
     fn nearest(&self, row: &Row) -> String {
-        let own = signs(row);
+        let signs = signs(row);
         let mut neighbours = Vec::from_iter(&self.neighbours);
         neighbours.sort_by_cached_key(|other| {
-            own.iter().zip(&other.signs).map(|(one, other)| (one ^ other).count_ones()).sum::<u32>()
+            signs
+                .iter()
+                .zip(&other.signs)
+                .map(|(one, other)| (one ^ other).count_ones())
+                .sum::<u32>()
         });
         let named = neighbours
             .iter()

@@ -12,15 +12,17 @@ use crate::suite::Class;
 
 const MEMORY: usize = 10;
 const MOST_ITERATIONS: u64 = 300;
-/// On the length of the gradient of the mean loss.
+/// The fit ends when the gradient of the mean loss is shorter than this.
 const TOLERANCE: f64 = 1e-4;
 
 pub type Row = Vec<(u32, f32)>;
 
-/// Each column's weight for each class, and then the classes' own.
+/// Returns each column's weight for each class, and then the classes' biases.
 pub fn fit(rows: &[(Row, Class)], width: usize, strength: f64) -> Result<Vec<[f64; 3]>> {
     let mut counts = [0.0; 3];
-    rows.iter().for_each(|(_, class)| counts[*class as usize] += 1.0);
+    for (_, class) in rows {
+        counts[*class as usize] += 1.0;
+    }
     let loss = Loss {
         rows,
         counts,
@@ -40,14 +42,16 @@ pub fn fit(rows: &[(Row, Class)], width: usize, strength: f64) -> Result<Vec<[f6
 pub fn chances(row: &[(u32, f32)], weights: &[[f64; 3]], is_present: [bool; 3]) -> [f64; 3] {
     let mut sums = weights[weights.len() - 1];
     for (column, value) in row {
-        let own = &weights[*column as usize];
-        (0..3).for_each(|class| sums[class] += own[class] * f64::from(*value));
+        for (sum, weight) in sums.iter_mut().zip(&weights[*column as usize]) {
+            *sum += weight * f64::from(*value);
+        }
     }
     let sums =
         [0, 1, 2].map(|class| if is_present[class] { sums[class] } else { f64::NEG_INFINITY });
     let highest = sums.into_iter().fold(f64::NEG_INFINITY, f64::max);
     let odds = sums.map(|sum| (sum - highest).exp());
-    odds.map(|own| own / odds.iter().sum::<f64>())
+    let total: f64 = odds.iter().sum();
+    odds.map(|odds| odds / total)
 }
 
 struct Loss<'a> {
@@ -55,34 +59,48 @@ struct Loss<'a> {
     counts: [f64; 3],
     penalty: f64,
     /// The optimiser asks for the loss and its gradient apart, and one pass gives both.
-    last: RefCell<(Vec<f64>, f64, Vec<f64>)>,
+    last: RefCell<Evaluation>,
+}
+
+#[derive(Default)]
+struct Evaluation {
+    at: Vec<f64>,
+    loss: f64,
+    gradient: Vec<f64>,
 }
 
 impl Loss<'_> {
     fn evaluate(&self, at: &[f64]) {
-        if self.last.borrow().0 == at {
+        if self.last.borrow().at == at {
             return;
         }
-        let (weights, is_present) = (at.as_chunks::<3>().0, self.counts.map(|count| count > 0.0));
-        let (own, classes) =
-            (weights.len() - 1, is_present.iter().filter(|is| **is).count() as f64);
-        let mut loss =
-            self.penalty / 2.0 * at[..3 * own].iter().map(|weight| weight * weight).sum::<f64>();
+        let (weights, _) = at.as_chunks::<3>();
+        let is_present = self.counts.map(|count| count > 0.0);
+        let classes = is_present.iter().filter(|is| **is).count() as f64;
+        // The biases come last, and have no penalty.
+        let biases = weights.len() - 1;
+        let squares: f64 = at[..3 * biases].iter().map(|weight| weight * weight).sum();
+        let mut loss = self.penalty / 2.0 * squares;
         let mut gradient =
             Vec::from_iter(weights.iter().map(|each| each.map(|weight| self.penalty * weight)));
-        gradient[own] = [0.0; 3];
+        gradient[biases] = [0.0; 3];
         for (row, class) in self.rows {
-            let (mut errors, share) =
-                (chances(row, weights, is_present), 1.0 / (classes * self.counts[*class as usize]));
+            let share = 1.0 / (classes * self.counts[*class as usize]);
+            let mut errors = chances(row, weights, is_present);
             loss -= share * errors[*class as usize].max(f64::MIN_POSITIVE).ln();
             errors[*class as usize] -= 1.0;
             let errors = errors.map(|error| share * error);
-            for (column, value) in row.iter().chain(&[(own as u32, 1.0)]) {
-                let slopes = &mut gradient[*column as usize];
-                (0..3).for_each(|class| slopes[class] += errors[class] * f64::from(*value));
+            for (column, value) in row.iter().chain(&[(biases as u32, 1.0)]) {
+                for (slope, error) in gradient[*column as usize].iter_mut().zip(errors) {
+                    *slope += error * f64::from(*value);
+                }
             }
         }
-        self.last.replace((at.to_vec(), loss, gradient.into_flattened()));
+        self.last.replace(Evaluation {
+            at: at.to_vec(),
+            loss,
+            gradient: gradient.into_flattened(),
+        });
     }
 }
 
@@ -92,7 +110,7 @@ impl CostFunction for Loss<'_> {
 
     fn cost(&self, at: &Vec<f64>) -> Result<f64> {
         self.evaluate(at);
-        Ok(self.last.borrow().1)
+        Ok(self.last.borrow().loss)
     }
 }
 
@@ -102,6 +120,6 @@ impl Gradient for Loss<'_> {
 
     fn gradient(&self, at: &Vec<f64>) -> Result<Vec<f64>> {
         self.evaluate(at);
-        Ok(self.last.borrow().2.clone())
+        Ok(self.last.borrow().gradient.clone())
     }
 }

@@ -2,21 +2,21 @@ use rand::{Rng, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
-use super::{model::Setting, *};
+use super::{model::Hyperparameters, *};
 use crate::{
     score::{self, Calibration, Folds, FpChance, HoldOut, Promise, Standing},
     suite::{Class, Label},
 };
 
-fn course<'a>(
+fn validation<'a>(
     labels: &'a [Label],
-    examples: &'a [Option<Example>],
-    words: &'a Words,
-) -> Course<'a> {
-    Course {
+    examples: &'a [Option<FeatureVector>],
+    words: &'a Vocabulary,
+) -> CrossValidation<'a> {
+    CrossValidation {
         folds: Folds::new(labels, Vec::new(), 0),
-        examples,
-        features: Features::Words(&words.names),
+        vectors: examples,
+        features: Features::Words(&words.words),
     }
 }
 
@@ -26,8 +26,8 @@ fn the_fit_is_scikit_learns() {
     let reference: Value =
         serde_json::from_str(include_str!("../../fixtures/reference/learning.json")).unwrap();
     for (name, layer_columns) in [("words", None), ("points", Some(0..4))] {
-        let (list, mut words) =
-            (|key: &str| reference[name][key].as_array().unwrap(), Words::default());
+        let list = |key: &str| reference[name][key].as_array().unwrap();
+        let mut words = Vocabulary::default();
         let examples = Vec::from_iter(list("inputs").iter().map(|input| match input.as_array() {
             Some(point) => {
                 (0..).zip(point.iter().map(|value| value.as_f64().unwrap() as f32)).collect()
@@ -39,8 +39,10 @@ fn the_fit_is_scikit_learns() {
                 .iter()
                 .map(|class| Label::new("", serde_json::from_value(class.clone()).unwrap())),
         );
-        let setting =
-            Setting { layer_columns, strength: reference[name]["strength"].as_f64().unwrap() };
+        let setting = Hyperparameters {
+            layer_columns,
+            strength: reference[name]["strength"].as_f64().unwrap(),
+        };
         let model = Model::fit(&Vec::from_iter(examples.iter().zip(&labels)), &setting).unwrap();
         for (example, theirs) in examples[labels.len()..].iter().zip(list("chances")) {
             let gaps = [0, 1, 2].map(|class| {
@@ -60,13 +62,13 @@ fn times_ids_and_counters_are_no_words_unless_their_field_is_kept() {
             "guid": format!("{{{count:08x}-0000-4000-8000-00000000000a}}"),
         })
     };
-    let mut words = Words::default();
+    let mut words = Vocabulary::default();
     assert_eq!(words.add(&evidence(2, 7)), words.add(&evidence(21, 123_456)));
     assert_eq!(
-        words.names,
+        words.words,
         ["event", "id", "id=4625", "level", "level=5", "log", "sshd", "from", "192.0.2.7"]
     );
-    let mut words = Words::new(Vec::new(), vec!["firedtimes".to_owned()]);
+    let mut words = Vocabulary::new(Vec::new(), vec!["firedtimes".to_owned()]);
     assert_ne!(words.add(&evidence(2, 7)), words.add(&evidence(2, 8)));
 }
 
@@ -74,7 +76,7 @@ fn times_ids_and_counters_are_no_words_unless_their_field_is_kept() {
 fn with_shuffled_labels_nothing_beats_the_baselines() {
     let starter = include_str!("../../fixtures/suites/starter.jsonl").lines();
     let findings = Vec::from_iter(starter.map(|line| serde_json::from_str::<Value>(line).unwrap()));
-    let mut words = Words::default();
+    let mut words = Vocabulary::default();
     let examples =
         Vec::from_iter(findings.iter().map(|finding| Some(words.add(&finding["evidence"]))));
     let mut classes: Vec<Class> = findings
@@ -88,8 +90,8 @@ fn with_shuffled_labels_nothing_beats_the_baselines() {
                 .zip(0..)
                 .map(|(class, id): (_, usize)| Label::new(id.to_string(), *class)),
         );
-        let tested = course(&labels, &examples, &words)
-            .test(&Vec::from_iter(0..labels.len()), HoldOut::Case, false)
+        let tested = validation(&labels, &examples, &words)
+            .validate(&Vec::from_iter(0..labels.len()), HoldOut::Case)
             .unwrap();
         let answers = Vec::from_iter(tested.answers.into_iter().map(|(_, answer)| answer));
         score::triage(&labels, &answers, &Default::default()).unwrap().against_baseline.unwrap()
@@ -106,10 +108,10 @@ fn with_shuffled_labels_nothing_beats_the_baselines() {
 fn a_certificate_on_reserved_findings_keeps_its_bound() {
     const STUDIES: usize = 60;
     let mut random = ChaCha8Rng::seed_from_u64(1);
-    let words = Words::new((0..400).map(|word| word.to_string()).collect(), Vec::new());
+    let words = Vocabulary::new((0..400).map(|word| word.to_string()).collect(), Vec::new());
     let class = |place: usize| [Class::Tp, Class::Fp][place % 2];
     let labels = Vec::from_iter((0..600).map(|place| Label::new(place.to_string(), class(place))));
-    let mut draw = |class: Class| -> Example {
+    let mut draw = |class: Class| -> FeatureVector {
         let telling = if class == Class::Tp { 0..12 } else { 6..18 };
         let mut columns =
             Vec::from_iter((0..12).map(|count| {
@@ -122,8 +124,8 @@ fn a_certificate_on_reserved_findings_keeps_its_bound() {
     let (mut certified, mut broken) = (0, 0);
     for _ in 0..STUDIES {
         let examples = Vec::from_iter((0..600).map(|place| Some(draw(class(place)))));
-        let model = course(&labels, &examples, &words)
-            .learn(&Vec::from_iter(0..200), HoldOut::Case)
+        let model = validation(&labels, &examples, &words)
+            .train(&Vec::from_iter(0..200), HoldOut::Case)
             .unwrap();
         let later_threats = Vec::from_iter((0..2000).map(|_| model.chances(&draw(Class::Tp))[2]));
         let chances = examples[200..]

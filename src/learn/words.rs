@@ -9,7 +9,7 @@ use regex::Regex;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Example, Model, evidence::is_kept, masked};
+use super::{FeatureVector, Model, evidence::is_kept, masked};
 use crate::read::{pattern, scalar_text};
 
 const LONGEST_WORD: usize = 40;
@@ -18,32 +18,35 @@ const MOST_SHOWN: usize = 10;
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[0-9]+\.[0-9]+\.[0-9]+\.[0-9]+|[\p{L}\p{N}]+"));
 
-/// Each word has a column.
+/// Each word has a column, which is its place in `words`.
 #[derive(Default)]
-pub struct Words {
-    pub names: Vec<String>,
+pub struct Vocabulary {
+    pub words: Vec<String>,
     columns: HashMap<String, u32>,
     kept_fields: Vec<String>,
 }
 
-impl Words {
-    pub fn new(names: Vec<String>, kept_fields: Vec<String>) -> Self {
-        Self { columns: names.iter().cloned().zip(0..).collect(), names, kept_fields }
+impl Vocabulary {
+    pub fn new(words: Vec<String>, kept_fields: Vec<String>) -> Self {
+        Self { columns: words.iter().cloned().zip(0..).collect(), words, kept_fields }
     }
 
-    /// With a new column for each new word.
-    pub fn add(&mut self, evidence: &Value) -> Example {
-        let (Self { names, columns, kept_fields }, mut found) = (self, Vec::new());
+    /// Returns the evidence's vector, and gives each new word a new column.
+    pub fn add(&mut self, evidence: &Value) -> FeatureVector {
+        let Self { words, columns, kept_fields } = self;
+        let mut found = Vec::new();
         for_each_word(evidence, kept_fields, &mut |_, word| {
-            found.push(*columns.entry(word).or_insert_with_key(|word| {
-                names.push(word.clone());
-                names.len() as u32 - 1
-            }));
+            let column = columns.entry(word).or_insert_with_key(|word| {
+                words.push(word.clone());
+                words.len() as u32 - 1
+            });
+            found.push(*column);
         });
         counted(found)
     }
 
-    pub fn known_in(&self, evidence: &Value) -> Example {
+    /// Returns the vector of those of the evidence's words that have a column.
+    pub fn known_in(&self, evidence: &Value) -> FeatureVector {
         let mut found = Vec::new();
         for_each_word(evidence, &self.kept_fields, &mut |_, word| {
             found.extend(self.columns.get(&word))
@@ -52,17 +55,17 @@ impl Words {
     }
 }
 
-/// A word's tenth time says less than its first.
-fn counted(mut columns: Vec<u32>) -> Example {
+/// Weighs each column by the logarithm of its count, since a word's tenth time says less than its first.
+fn counted(mut columns: Vec<u32>) -> FeatureVector {
     columns.sort_unstable();
-    let mut example = Vec::from_iter(
+    let mut vector = Vec::from_iter(
         columns.chunk_by(PartialEq::eq).map(|same| (same[0], 1.0 + (same.len() as f32).ln())),
     );
-    example.shrink_to_fit();
-    example
+    vector.shrink_to_fit();
+    vector
 }
 
-/// With the path of its field. The names of fields are words too.
+/// Visits each word with the path of its field. The names of fields are words too.
 fn for_each_word(evidence: &Value, kept: &[String], visit: &mut dyn FnMut(&str, String)) {
     fn walk(path: &str, value: &Value, kept: &[String], visit: &mut dyn FnMut(&str, String)) {
         let key = path.rsplit('.').next().unwrap_or_default();
@@ -104,22 +107,22 @@ pub struct Influence {
     fields: BTreeMap<String, f64>,
 }
 
-/// Each with its share of all the weight, in percent, the heaviest first.
+/// Each list has names with their share of all the weight, in percent, the heaviest first.
 #[derive(Serialize)]
-pub struct Weighty {
+pub struct TopFeatures {
     pub words_for_fp: Vec<(String, f64)>,
     pub words_against_fp: Vec<(String, f64)>,
     pub fields: Vec<(String, f64)>,
 }
 
 impl Influence {
-    pub fn add(&mut self, evidence: &Value, words: &Words, model: &Model) {
+    pub fn add(&mut self, evidence: &Value, vocabulary: &Vocabulary, model: &Model) {
         let mut places: BTreeMap<String, Vec<String>> = BTreeMap::new();
-        for_each_word(evidence, &words.kept_fields, &mut |path, word| {
+        for_each_word(evidence, &vocabulary.kept_fields, &mut |path, word| {
             places.entry(word).or_default().push(path.to_owned())
         });
-        for (column, pull) in model.pulls_to_fp(&words.known_in(evidence)) {
-            let word = &words.names[column as usize];
+        for (column, pull) in model.pulls_to_fp(&vocabulary.known_in(evidence)) {
+            let word = &vocabulary.words[column as usize];
             *self.words.entry(word.clone()).or_default() += pull;
             for path in &places[word] {
                 *self.fields.entry(path.clone()).or_default() +=
@@ -128,7 +131,7 @@ impl Influence {
         }
     }
 
-    pub fn heaviest(&self) -> Weighty {
+    pub fn top_features(&self) -> TopFeatures {
         let total: f64 = self.fields.values().sum();
         let top = |weights: &BTreeMap<String, f64>, sign: f64| {
             let shares =
@@ -138,7 +141,7 @@ impl Influence {
             shares.sort_by(|one, other| other.1.total_cmp(&one.1));
             shares.into_iter().take(MOST_SHOWN).collect()
         };
-        Weighty {
+        TopFeatures {
             words_for_fp: top(&self.words, 1.0),
             words_against_fp: top(&self.words, -1.0),
             fields: top(&self.fields, 1.0),

@@ -5,16 +5,16 @@ use std::{collections::BTreeMap, ffi::CString, io::Write, path::Path};
 use anyhow::{Context, Result, ensure};
 
 use super::gguf::{self, Header, Metadata, Tensor, TensorInfo};
-use crate::suite::Marks;
+use crate::{digest, suite::Marks};
 
 /// A matrix for a trillion parameters has about 1.5 GB.
 const MAX_MIB: u64 = 4096;
 
-/// Digests by which the findings that made a matrix are known again.
+/// This key holds the digests by which the findings that made a matrix are known again.
 const FINDINGS: &str = "airgauge.findings";
 const DATASET: &str = "own findings";
 
-/// In weights that were quantized with such a matrix. They have its findings too, in numbered pieces.
+/// Weights that airgauge quantized with its own matrix have this key, and the matrix's findings in numbered pieces.
 pub const MATRIX_SHA256: &str = "airgauge.imatrix_sha256";
 /// llama.cpp's quantizer adds no longer text to a file.
 const PIECE_BYTES: usize = 127;
@@ -25,7 +25,7 @@ const MAX_PIECES: usize = 60_000;
 #[derive(Default)]
 pub struct ColumnSums(BTreeMap<String, Sums>);
 
-/// For each expert, or the one matrix: the squares of each column's input, and how many rows gave them.
+/// Each expert, or the one matrix, has the squares of each column's input, and how many rows gave them.
 pub struct Sums {
     squares: Vec<f64>,
     counts: Vec<f64>,
@@ -45,7 +45,7 @@ impl ColumnSums {
         self.0.entry(weights.to_owned()).or_insert_with(empty)
     }
 
-    /// `findings` is the JSON of their marks.
+    /// `findings` is the JSON of the marks of the findings that were read.
     pub fn write(
         &self,
         file: &mut impl Write,
@@ -75,7 +75,7 @@ impl ColumnSums {
         }
         let metadata = [
             ("general.type", Metadata::Text("imatrix".to_owned())),
-            ("imatrix.datasets", Metadata::Texts(vec![DATASET.to_owned()])),
+            ("imatrix.datasets", Metadata::Texts(vec![dataset_name(&findings)])),
             ("imatrix.chunk_count", Metadata::Number(prompts as u32)),
             ("imatrix.chunk_size", Metadata::Number(tokens.div_ceil(prompts) as u32)),
             (FINDINGS, Metadata::Text(findings)),
@@ -90,7 +90,7 @@ impl ColumnSums {
 }
 
 pub struct ImportanceMatrix {
-    /// By tensor, the mean square of each column's input.
+    /// Each tensor's name, with the mean square of each column's input.
     pub entries: Vec<(CString, Vec<f32>)>,
     /// What a file that is quantized with it must say, so that it is never scored on the same findings.
     pub metadata: Vec<(String, String)>,
@@ -99,24 +99,49 @@ pub struct ImportanceMatrix {
 /// Which findings had a say in some weights, through their importance matrix.
 pub enum MatrixFindings {
     None,
-    /// The JSON of their marks.
-    Listed(String),
-    /// `llama-quantize` was given our matrix, and kept only the name of its data.
-    Unlisted,
+    Listed(Marks),
+    /// `llama-quantize` was given a matrix of ours, and kept no list. The matrix itself is not found.
+    Unknown {
+        matrix_name: String,
+    },
 }
 
 impl MatrixFindings {
-    pub(super) fn in_weights(header: &Header) -> Self {
-        if header.text(MATRIX_SHA256).is_none() {
-            let is_ours = header.text("quantize.imatrix.dataset") == Some(DATASET);
-            return if is_ours { Self::Unlisted } else { Self::None };
+    pub(super) fn in_weights(header: &Header, weights: &Path) -> Result<Self> {
+        let damaged = || format!("the list of findings of {} is damaged", weights.display());
+        if header.text(MATRIX_SHA256).is_some() {
+            let pieces = (0..).map_while(|number| header.text(&format!("{FINDINGS}.{number}")));
+            let marks = serde_json::from_str(&String::from_iter(pieces)).with_context(damaged)?;
+            return Ok(Self::Listed(marks));
         }
-        let pieces = (0..).map_while(|number| header.text(&format!("{FINDINGS}.{number}")));
-        Self::Listed(pieces.collect())
+        let dataset = header.text("quantize.imatrix.dataset").unwrap_or_default();
+        if !dataset.starts_with(DATASET) {
+            return Ok(Self::None);
+        }
+        // `llama-quantize` keeps the path that it was given, the name of the data and the number of prompts.
+        let given = Path::new(header.text("quantize.imatrix.file").unwrap_or("imatrix.gguf"));
+        let matrix_name = given.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        for path in [&weights.with_file_name(&matrix_name), given] {
+            if path.is_file()
+                && let Ok(matrix) = Header::read(path)
+                && let Some(findings) = matrix.text(FINDINGS)
+                && dataset_name(findings).starts_with(dataset)
+                && matrix.number("imatrix.chunk_count")
+                    == header.number("quantize.imatrix.chunks_count")
+            {
+                return Ok(Self::Listed(serde_json::from_str(findings).with_context(damaged)?));
+            }
+        }
+        Ok(Self::Unknown { matrix_name })
     }
 }
 
-/// Nothing, unless `models imatrix` made it.
+/// The digest tells this matrix from another that later has its file's name.
+fn dataset_name(findings: &str) -> String {
+    format!("{DATASET} {}", digest::short(&digest::of_bytes(findings)))
+}
+
+/// The metadata that quantized weights take over. Only a matrix of `models imatrix` gives any.
 fn metadata_for_weights(matrix: &Header, file: &[u8]) -> Result<Vec<(String, String)>> {
     let Some(findings) = matrix.text(FINDINGS) else { return Ok(Vec::new()) };
     let marks: Marks = serde_json::from_str(findings).context("its list of findings is damaged")?;
@@ -128,8 +153,8 @@ fn metadata_for_weights(matrix: &Header, file: &[u8]) -> Result<Vec<(String, Str
     let piece = |(number, piece)| {
         (format!("{FINDINGS}.{number}"), String::from_utf8_lossy(piece).into_owned())
     };
-    let digest = (MATRIX_SHA256.to_owned(), crate::digest::of_bytes(file));
-    Ok(marks.chunks(PIECE_BYTES).enumerate().map(piece).chain([digest]).collect())
+    let sha256 = (MATRIX_SHA256.to_owned(), digest::of_bytes(file));
+    Ok(marks.chunks(PIECE_BYTES).enumerate().map(piece).chain([sha256]).collect())
 }
 
 impl ImportanceMatrix {
@@ -177,7 +202,7 @@ fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
     bytes.as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes))
 }
 
-/// Sums of squares, and a count for each expert. An expert that was never used has even weights.
+/// The GGUF format has sums of squares, and a count for each expert. An expert that was never used has even weights.
 fn from_gguf(header: &Header, file: &[u8]) -> Result<Vec<(String, Vec<f32>)>> {
     let values = |name: String| {
         let tensor = header
@@ -207,7 +232,7 @@ fn from_gguf(header: &Header, file: &[u8]) -> Result<Vec<(String, Vec<f32>)>> {
         .collect()
 }
 
-/// A count of entries, each a name, a count of calls and its sums.
+/// The older format has a count of entries, each a name, a count of calls and its sums.
 fn from_legacy(file: &[u8]) -> Result<Vec<(String, Vec<f32>)>> {
     let rest = std::cell::Cell::new(file);
     let take = |count: usize| {

@@ -29,4 +29,4 @@ pub use locate::{Located, Places};
 pub use quantization::Quantization;
 pub use spec::{Source, Spec};
 pub use store::{Derivation, Repository, Store, StoredFile};
-pub use weights::Weights;
+pub use weights::{Weights, WeightsFormat};

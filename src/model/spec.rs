@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub(super) use super::file_names::{in_quantization, is_model};
 use super::{
     catalog::{self, Entry},
     elsewhere,
 };
 use crate::{read::exists, text::suggestion};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Spec {
     /// The model's name for people, with no local path and no quantization.
     pub name: String,
@@ -22,7 +21,7 @@ pub struct Spec {
     pub imatrix: Option<PathBuf>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Source {
     Hub { repository: String, entry: Option<&'static Entry> },
     Gguf(PathBuf),

@@ -7,6 +7,14 @@ use anyhow::{Context, Result};
 use super::{MatrixFindings, Quantization, convert::Checkpoint, gguf, imatrix::MATRIX_SHA256};
 use crate::{digest, record::ModelSummary};
 
+/// The files that an engine runs where the user names no quantization.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WeightsFormat {
+    Gguf,
+    /// The unquantized safetensors, and a GGUF file only where there are none.
+    SafetensorsFirst,
+}
+
 pub struct Weights {
     /// A GGUF file, the first of its shards, or a folder of safetensors.
     pub path: PathBuf,
@@ -22,7 +30,7 @@ impl Weights {
         if path.is_dir() { Self::of_folder(path, hash) } else { Self::of_gguf(path, hash) }
     }
 
-    /// With no digests, from the headers alone.
+    /// Reads the headers alone, and leaves the digests empty.
     pub fn unverified(path: &Path) -> Result<Self> {
         Self::read(path, |_| Ok(String::new()))
     }
@@ -92,7 +100,7 @@ impl Weights {
             trained_context: first
                 .number(&format!("{architecture}.context_length"))
                 .map(|length| length as usize),
-            matrix_findings: MatrixFindings::in_weights(first),
+            matrix_findings: MatrixFindings::in_weights(first, &shards[0])?,
             summary,
         })
     }

@@ -10,6 +10,7 @@ use super::{Certificate, DECISIONS, POLICY, Policy, limits::Share};
 use crate::{
     digest,
     machine::files,
+    migrate,
     record::{Exposure, Record, StoredRun, Verdict},
     suite::{Class, Finding, Original, Probabilities},
 };
@@ -63,7 +64,10 @@ impl<'a> Judgement<'a> {
         let verdicts = || answers().filter_map(|record| record.verdict());
         let bars = [
             (finding.rule().is_none(), Why::NoRule),
-            (finding.has_unseen_part(), Why::UnseenEvidence),
+            (
+                finding.is_marked_unseen() || migrate::says_it_was_cut(&finding.evidence),
+                Why::UnseenEvidence,
+            ),
             (answers().any(|record| record.truncated.is_some()), Why::Truncated),
             (verdicts().any(Verdict::is_outside_classes), Why::OutsideClasses),
         ];

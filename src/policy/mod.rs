@@ -7,6 +7,7 @@ mod in_force;
 mod limits;
 mod spot_check;
 mod validity;
+mod withdrawal;
 
 #[cfg(test)]
 mod tests;
@@ -29,7 +30,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     digest,
     read::read_bytes,
-    record::{Change, Facet, Identity, Inputs, Named, RunSuite, StoredRun, document},
+    record::{Change, EarlierStage, Facet, Identity, Inputs, Named, RunSuite, StoredRun, document},
     score::{Calibration, OperatingPoint, Promise, mix_shift},
     suite::Probabilities,
 };
@@ -72,7 +73,10 @@ pub struct Policy {
     /// Each engine, build and device that it was made with, and the test findings' answers there.
     places: BTreeSet<String>,
     probes: Vec<Probabilities>,
-    /// For the copy in a run.
+    /// In a cascade, the places and test findings of its earlier stages.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier_stages: Vec<EarlierStage>,
+    /// The copy in a run names its original.
     copied_from: Option<PathBuf>,
     /// Of its file or, in a copy, of the original's when it was copied.
     #[serde(default, rename = "original_sha256", skip_serializing_if = "String::is_empty")]
@@ -138,13 +142,12 @@ impl Policy {
             identity: manifest.identity.clone(),
             inputs: manifest.inputs.clone(),
             evidence: Evidence::of(run)?,
-            places: answering()
-                .map(|segment| validity::place(&manifest.identity, segment))
-                .collect(),
+            places: answering().map(|segment| segment.place(&manifest.identity)).collect(),
             probes: answering()
                 .max_by_key(|segment| segment.answers)
                 .map(|segment| segment.probes.clone())
                 .unwrap_or_default(),
+            earlier_stages: validity::earlier_stages(run),
             copied_from: None,
             sha256: String::new(),
             path: PathBuf::new(),
@@ -214,7 +217,11 @@ impl Policy {
             true => policy.sha256.clone(),
             false => digest::of_bytes(read_bytes(path, document::MAX_MIB)?),
         };
-        Ok(Self { path: path.to_owned(), sha256, ..policy })
+        let withdrawn = match policy.withdrawn {
+            Some(cause) => Some(cause),
+            None => withdrawal::beside(path, &sha256)?,
+        };
+        Ok(Self { path: path.to_owned(), sha256, withdrawn, ..policy })
     }
 
     /// Refuses a run whose probabilities mean something else.

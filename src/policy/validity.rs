@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Calibrated, Policy, decide::Why};
-use crate::score::Grounds;
 use crate::{
-    machine::files,
-    record::{Identity, Segment, StoredRun},
+    record::{EarlierStage, Identity, Segment, StoredRun},
+    score::Grounds,
     suite::{Class, Probabilities},
     text::{counted, listed},
 };
@@ -20,10 +19,47 @@ const MOST_DRIFT: f64 = 0.02;
 /// One missed threat that somebody went looking for must not count as thousands.
 const LEAST_CHECKED: f64 = 0.05;
 
-pub(super) fn place(identity: &Identity, segment: &Segment) -> String {
-    let engine =
-        identity.local().map(|local| format!("{} {} on ", local.engine, local.engine_build));
-    engine.unwrap_or_default() + &segment.device()
+/// Where a cascade's earlier stages ran, in all the starts of it that gave answers.
+pub(super) fn earlier_stages(run: &StoredRun) -> Vec<EarlierStage> {
+    let mut stages = Vec::new();
+    for segment in run.segments.iter().filter(|segment| segment.answers > 0) {
+        for stage in &segment.earlier_stages {
+            if !stages.contains(stage) {
+                stages.push(stage.clone());
+            }
+        }
+    }
+    stages
+}
+
+/// Where one stage was calibrated, and what it answered to the test findings there.
+struct Calibration<'a> {
+    places: Vec<&'a String>,
+    probes: &'a [Probabilities],
+}
+
+impl Calibration<'_> {
+    /// Says how a start in this place, with these answers to the test findings, differs too much.
+    fn difference(&self, place: &String, probes: &[Probabilities]) -> Option<String> {
+        if self.places.contains(&place) {
+            return None;
+        }
+        let cause = if probes.is_empty() || probes.len() != self.probes.len() {
+            "no answers to test findings show that the two agree".to_owned()
+        } else {
+            let gaps = self.probes.iter().zip(probes).flat_map(|(was, now)| {
+                [was.tp - now.tp, was.inc - now.inc, was.fp - now.fp].map(f64::abs)
+            });
+            let moved = gaps.fold(0.0, f64::max);
+            if moved <= MOST_DRIFT {
+                return None;
+            }
+            format!(
+                "a probability of its test findings moved by {moved:.3}, which is over {MOST_DRIFT}"
+            )
+        };
+        Some(format!("was made with {}, and this run with {place}: {cause}", listed(&self.places)))
+    }
 }
 
 impl Policy {
@@ -38,30 +74,44 @@ impl Policy {
         })
     }
 
-    /// Why it does not hold for the answers of this start.
+    /// Says why the policy does not hold for the answers of this start.
     pub fn fault_on(&self, identity: &Identity, segment: &Segment) -> Option<String> {
-        let here = place(identity, segment);
-        if self.places.contains(&here) {
-            return None;
+        let calibration =
+            Calibration { places: self.places.iter().collect(), probes: &self.probes };
+        let fault = match calibration.difference(&segment.place(identity), &segment.probes) {
+            Some(difference) => format!("It {difference}"),
+            None => self.fault_of_earlier_stages(identity, &segment.earlier_stages)?,
+        };
+        Some(format!("{fault}. Run the labelled findings here, and calibrate on that"))
+    }
+
+    /// A cascade's first stage answers most of what closes, so its place is checked like the model's.
+    fn fault_of_earlier_stages(
+        &self,
+        identity: &Identity,
+        stages: &[EarlierStage],
+    ) -> Option<String> {
+        let is_missing =
+            |known: &EarlierStage| stages.iter().all(|stage| stage.depth != known.depth);
+        if self.earlier_stages.iter().any(is_missing) {
+            return Some("This run does not say where its first stage ran".to_owned());
         }
-        let gap = |(one, other): (&Probabilities, &Probabilities)| {
-            [one.tp - other.tp, one.inc - other.inc, one.fp - other.fp].map(f64::abs)
-        };
-        let gaps = self.probes.iter().zip(&segment.probes).flat_map(gap);
-        let cause = match gaps
-            .reduce(f64::max)
-            .filter(|_| self.probes.len() == segment.probes.len())
-        {
-            Some(moved) if moved <= MOST_DRIFT => return None,
-            Some(moved) => format!(
-                "a probability of its test findings moved by {moved:.3}, which is over {MOST_DRIFT}"
-            ),
-            None => "no answers to test findings show that the two agree".to_owned(),
-        };
-        let there = listed(&Vec::from_iter(&self.places));
-        Some(format!(
-            "It was made with {there}, and this run with {here}: {cause}. Run the labelled findings here, and calibrate on that"
-        ))
+        for stage in stages {
+            let known = self.earlier_stages.iter().filter(|known| known.depth == stage.depth);
+            let Some(usual) = known.clone().next() else {
+                // Where no engine runs, as for words, no device can move an answer.
+                if identity.first_stage().is_some_and(|first| first.local().is_none()) {
+                    continue;
+                }
+                return Some("It does not say where its first stage ran".to_owned());
+            };
+            let places = known.map(|known| &known.place).collect();
+            let calibration = Calibration { places, probes: &usual.probes };
+            if let Some(difference) = calibration.difference(&stage.place, &stage.probes) {
+                return Some(format!("Its first stage {difference}"));
+            }
+        }
+        None
     }
 
     /// How this run's labels contradict the certificate.
@@ -119,26 +169,5 @@ impl Policy {
             }
         }
         Ok(None)
-    }
-
-    /// In its own file and, if that is a run's copy, in the original, so that the next run knows.
-    pub fn withdraw(&mut self, cause: &str) -> Result<()> {
-        self.withdrawn = Some(cause.to_owned());
-        // A copy is withdrawn with its original, so one in a signed run can stay as it is.
-        let original = self.original();
-        let own = (original.is_none() || files::ensure_unsigned(&self.path).is_ok())
-            .then(|| self.clone());
-        for mut policy in original.into_iter().chain(own) {
-            policy.withdrawn = self.withdrawn.clone();
-            if policy.copied_from.is_none() {
-                policy.sha256.clear();
-            }
-            let path = policy.path.display();
-            files::replace_with_json(&policy.path, &policy).with_context(|| {
-                format!("{cause}. Stop using {path}, since that cannot be recorded in it")
-            })?;
-            eprintln!("The policy in {path} is withdrawn, and closes nothing from now on");
-        }
-        Ok(())
     }
 }

@@ -30,7 +30,7 @@ const ANSWERS: &str = "may hold the answers";
 const VENDORED: &str = "vendored";
 
 /// What of a folder is to be audited.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Choice {
     pub include: Vec<String>,
     pub exclude: Vec<String>,

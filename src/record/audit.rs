@@ -9,9 +9,10 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Prices, REPORTS, Record, StoredRun, Tokens, journal, migrate};
+use super::{Prices, REPORTS, Record, StoredRun, Tokens, journal};
 use crate::{
     machine::files,
+    migrate,
     project::{
         Audit, AuditSuite, Files, LeftOut, Reference, Scan, Scope, Shown, Target, Usage, View,
     },
@@ -305,10 +306,7 @@ fn never_opened(
     // A run is read without its transcripts.
     journal::read(&stored.path.join(REPORTS), |record: Record| {
         if let (Some(turns), Some((task, _))) = (&record.transcript, record.id.rsplit_once('#')) {
-            let headers =
-                turns.iter().filter_map(|turn| turn.told.lines().next()?.strip_prefix("=== "));
-            let paths =
-                headers.filter_map(|header| Some(header.rsplit_once(" (lines ")?.0.to_owned()));
+            let paths = turns.iter().filter_map(|turn| turn.opened.clone());
             opened.entry(task.to_owned()).or_default().extend(paths);
         }
         Ok(())

@@ -145,24 +145,6 @@ impl Benchmark {
             );
             benchmark.prices.check()
         })
-        .map(Self::without_figures_of_few)
-    }
-
-    /// An earlier release gave them however few the answers were.
-    fn without_figures_of_few(mut self) -> Self {
-        let Measurements { single, backlog, live, .. } = &mut self.measured;
-        for own in [single, backlog].into_iter().chain(live) {
-            for times in [
-                &mut own.time_to_first_token_s,
-                &mut own.time_to_verdict_s,
-                &mut own.latency_s,
-                &mut own.queue_s,
-            ] {
-                *times = times.of_so_many(own.answers);
-            }
-        }
-        self.quality.take_if(|quality| quality.labelled < Quality::FEWEST);
-        self
     }
 
     /// With energy and cost at these prices, and at its own where these say nothing.

@@ -9,17 +9,17 @@ use serde_json::json;
 use super::Manifest;
 use crate::read::Object;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Defaults {
-    /// Of the run that is being resumed.
+    /// The defaults of the run that is being resumed.
     earlier: Object,
     pub chosen: Object,
-    /// Each earlier one that is not today's, in words.
+    /// Each default that the run began with and that is not today's, in words.
     pub outdated: Vec<String>,
 }
 
 impl Defaults {
-    /// For a run in this folder, which may have begun already.
+    /// The defaults for a run in this folder, which may have begun already.
     pub fn in_folder(folder: &Path) -> Result<Self> {
         let earlier = Manifest::in_folder(folder)?.map(|run| run.defaults).unwrap_or_default();
         Ok(Self { earlier, ..Self::default() })

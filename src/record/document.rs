@@ -1,17 +1,19 @@
 //! Small JSON files that people send each other. Each names its kind and format.
 
-use std::path::Path;
+use std::{path::Path, sync::LazyLock};
 
 use anyhow::{Context, Result, ensure};
+use regex::Regex;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::{Identity, migrate};
-use crate::read::{Input, pattern, read_json_text};
-use regex::Regex;
-use std::sync::LazyLock;
+use super::Identity;
+use crate::{
+    migrate,
+    read::{Input, pattern, read_json_text},
+};
 
-/// Of these files and of `run.json`.
+/// The newest format of these files and of `run.json`.
 pub const FORMAT: u64 = 2;
 pub const MAX_MIB: u64 = 16;
 
@@ -29,9 +31,7 @@ impl Document {
                 Vec::from_iter(kinds.iter().map(|(_, maker)| format!("`airgauge {maker}`")));
             format!("it is not a file that {} wrote", makers.join(" or "))
         };
-        let metadata = path.metadata()?;
-        ensure!(!metadata.is_dir(), other_kind());
-
+        ensure!(!path.metadata()?.is_dir(), other_kind());
         let text = read_json_text(path, MAX_MIB)?;
         let whole: Value = serde_json::from_str(&text).with_context(other_kind)?;
         ensure!(kinds.iter().any(|(kind, _)| whole["kind"] == *kind), other_kind());
@@ -43,7 +43,7 @@ impl Document {
         let is_todays = self.whole["format"] == FORMAT;
         migrate::document(&mut self.whole);
         ensure_understood(&self.whole["identity"])?;
-        // From the text where it can be, so that an error has its line.
+        // Today's format is parsed from the text, so that an error has its line.
         Ok(if is_todays { serde_json::from_str(&self.text)? } else { T::deserialize(self.whole)? })
     }
 
@@ -65,7 +65,8 @@ pub fn read<T: DeserializeOwned>(
 ) -> Result<T> {
     let read = || {
         let document = Document::open(path, &[(kind, maker)])?.parse()?;
-        check(&document).map(|()| document)
+        check(&document)?;
+        anyhow::Ok(document)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

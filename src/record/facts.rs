@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{FailureKind, Identity, Model, Record, Shard, Status, StoredRun};
+use super::{FailureKind, Identity, LeakedField, Model, Record, Shard, Status, StoredRun};
 
 #[derive(Serialize)]
 pub struct RunFacts {
@@ -12,6 +12,8 @@ pub struct RunFacts {
     pub model: Model,
     pub suite: String,
     pub input_warnings: Vec<String>,
+    #[serde(skip)]
+    pub leaks: Vec<LeakedField>,
     pub unread: Vec<String>,
     /// The lines of its answers that were passed over.
     pub damaged: Vec<String>,
@@ -49,6 +51,7 @@ impl RunFacts {
             model: manifest.model.clone(),
             suite: manifest.suite.name.clone(),
             input_warnings: manifest.input_warnings.clone(),
+            leaks: manifest.leaks.clone(),
             unread: manifest.unread.clone(),
             damaged: run.damaged.clone(),
             shard: manifest.shard,

@@ -6,20 +6,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{AuditSettings, Settings, Task, TaskSettings, TriageSettings, Unsure};
-use crate::{digest, score::HoldOut};
+use crate::{digest, migrate, score::HoldOut};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Identity {
-    /// Of the ids and the evidence, in any order. Labels are not part of it.
+    /// The digest of the ids and the evidence, in any order. Labels are not part of it.
     pub suite_sha256: String,
     #[serde(flatten)]
-    pub answerer: Answerer,
+    pub answerer: AnswererId,
 }
 
 /// Where the answers come from. Each kind states only what is known of it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "answerer", rename_all = "snake_case")]
-pub enum Answerer {
+pub enum AnswererId {
     Local(Box<Local>),
     /// Replies to requests that airgauge wrote.
     Vendor {
@@ -27,7 +27,7 @@ pub enum Answerer {
         prompt_sha256: String,
         task_version: u32,
         repeats: u32,
-        /// With none, the vendor chose.
+        /// If the requests set no temperature, the vendor chose.
         temperature: Option<f64>,
     },
     /// A file of verdicts.
@@ -39,15 +39,18 @@ pub enum Answerer {
     /// What `learn` made of a site's labels.
     Learned {
         learned_sha256: String,
-        /// In the run that `learn` wrote, whose answers are mostly those of its folds.
+        /// This is set in the run that `learn` wrote, whose answers are mostly those of its folds.
         hold_out: Option<HoldOut>,
-        /// The model whose states a head is given. With none, it goes by words.
+        /// The model whose states a head is given. Learned words have none.
         reader: Option<Box<Local>>,
     },
     /// An earlier run's answers, and a model's where those were unsure.
     Cascade {
-        /// Of what answered in that run, and of what it said.
+        /// The first stage's identity. Some stored runs and all publications have only its digest.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        first: Option<Box<Identity>>,
         first_sha256: String,
+        /// The digest of what the first stage said.
         verdicts_sha256: String,
         unsure: Unsure,
         then: Box<Local>,
@@ -60,14 +63,26 @@ pub struct Local {
     pub weights_sha256: String,
     pub prompt_sha256: String,
     pub template_sha256: String,
-    /// Of the order in which the lean layout shows each rule's fields.
+    /// The digest of the order in which the lean layout shows each rule's fields.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field_order_sha256: Option<String>,
     pub engine: String,
     pub engine_build: String,
-    /// Of all that the task adds to the prompt: the grammar, the escaping and an agent's tools.
+    /// The version of all that the task adds to the prompt: the grammar, the escaping and an agent's tools.
     pub task_version: u32,
     pub settings: Settings,
+}
+
+impl Local {
+    /// The engine's name as a sentence has it, unless it is the one that goes without saying.
+    pub fn unusual_engine(&self) -> Option<String> {
+        const USUAL: &str = "llama-cpp";
+        if self.engine == USUAL {
+            return None;
+        }
+        let mut letters = self.engine.chars();
+        Some(letters.next()?.to_uppercase().chain(letters).collect())
+    }
 }
 
 /// One part of an identity. Whoever compares two lists those that do not matter to it, so a new
@@ -111,7 +126,7 @@ pub enum Facet {
 }
 
 impl Facet {
-    /// Those in which two runs of one answerer may differ.
+    /// The facets in which two runs of one answerer may differ.
     pub const OF_ONE_RUN: [Self; 5] =
         [Self::Findings, Self::Verdicts, Self::Seed, Self::Limit, Self::HoldOut];
 
@@ -146,19 +161,22 @@ impl fmt::Display for Facet {
 
 pub struct Change {
     pub facet: Facet,
+    /// The facet in words. For a first stage, it also says what of that stage has changed.
+    subject: String,
     was: String,
     now: String,
 }
 
 impl Change {
-    /// For the second of two runs side by side.
+    /// Describes the second of two runs side by side.
     pub fn as_contrast(&self) -> String {
-        format!("{} ({}, not {})", self.facet, self.now, self.was)
+        format!("{} ({}, not {})", self.subject, self.now, self.was)
     }
 
-    /// Each on a line of its own, for a refusal.
+    /// Puts each change on a line of its own, for a refusal.
     pub fn lines(changes: &[Self]) -> String {
-        let line = |Self { facet, was, now }: &Self| format!("\n  {facet} (was {was}, now {now})");
+        let line =
+            |Self { subject, was, now, .. }: &Self| format!("\n  {subject} (was {was}, now {now})");
         changes.iter().map(line).collect()
     }
 }
@@ -171,7 +189,17 @@ fn plain(value: Value) -> String {
     }
 }
 
-impl Answerer {
+impl AnswererId {
+    pub fn cascade(
+        first: Identity,
+        verdicts_sha256: String,
+        unsure: Unsure,
+        then: Box<Local>,
+    ) -> Self {
+        let first_sha256 = migrate::first_stage_sha256(&json!(first), &json!(first.facets()));
+        Self::Cascade { first: Some(Box::new(first)), first_sha256, verdicts_sha256, unsure, then }
+    }
+
     pub fn noun(&self) -> &'static str {
         match self {
             Self::Local(_) => "a local model",
@@ -188,9 +216,17 @@ impl Identity {
     /// The model that airgauge ran for it, if any.
     pub fn local(&self) -> Option<&Local> {
         match &self.answerer {
-            Answerer::Local(local) | Answerer::Cascade { then: local, .. } => Some(local),
-            Answerer::Learned { reader, .. } => reader.as_deref(),
-            Answerer::Vendor { .. } | Answerer::Outside { .. } => None,
+            AnswererId::Local(local) | AnswererId::Cascade { then: local, .. } => Some(local),
+            AnswererId::Learned { reader, .. } => reader.as_deref(),
+            AnswererId::Vendor { .. } | AnswererId::Outside { .. } => None,
+        }
+    }
+
+    /// The identity of a cascade's first stage, where it is known.
+    pub fn first_stage(&self) -> Option<&Self> {
+        match &self.answerer {
+            AnswererId::Cascade { first, .. } => first.as_deref(),
+            _ => None,
         }
     }
 
@@ -207,11 +243,11 @@ impl Identity {
 
     pub fn repeats(&self) -> u32 {
         match &self.answerer {
-            Answerer::Local(local) | Answerer::Cascade { then: local, .. } => {
+            AnswererId::Local(local) | AnswererId::Cascade { then: local, .. } => {
                 local.settings.repeats
             }
-            Answerer::Learned { .. } => 1,
-            Answerer::Vendor { repeats, .. } | Answerer::Outside { repeats, .. } => *repeats,
+            AnswererId::Learned { .. } => 1,
+            AnswererId::Vendor { repeats, .. } | AnswererId::Outside { repeats, .. } => *repeats,
         }
     }
 
@@ -220,11 +256,13 @@ impl Identity {
         self.settings().map_or(self.repeats(), Settings::forks)
     }
 
-    /// The same with another name for the model, where the name is all that is known of it.
-    pub fn renamed(mut self, name: &str) -> Self {
+    /// The identity as it may leave the site. A model that is known only by its name gets this one, and
+    /// a first stage, which may have such a name, is known only by its digest.
+    pub fn for_publication(mut self, name: &str) -> Self {
         match &mut self.answerer {
-            Answerer::Local(_) | Answerer::Learned { .. } | Answerer::Cascade { .. } => {}
-            Answerer::Vendor { model, .. } | Answerer::Outside { model, .. } => {
+            AnswererId::Local(_) | AnswererId::Learned { .. } => {}
+            AnswererId::Cascade { first, .. } => *first = None,
+            AnswererId::Vendor { model, .. } | AnswererId::Outside { model, .. } => {
                 name.clone_into(model)
             }
         }
@@ -244,21 +282,21 @@ impl Identity {
         let Self { suite_sha256, answerer } = self;
         note!(Findings: suite_sha256, Answerer: answerer.noun());
         match answerer {
-            Answerer::Outside { model, verdicts_sha256, repeats } => {
+            AnswererId::Outside { model, verdicts_sha256, repeats } => {
                 note!(Model: model, Verdicts: verdicts_sha256, Repeats: repeats);
             }
-            Answerer::Vendor { model, prompt_sha256, task_version, repeats, temperature } => {
+            AnswererId::Vendor { model, prompt_sha256, task_version, repeats, temperature } => {
                 note!(Model: model, Prompt: prompt_sha256, TaskVersion: task_version);
                 note!(Repeats: repeats, Temperature: temperature);
             }
-            Answerer::Learned { learned_sha256, hold_out, reader: _ } => {
+            AnswererId::Learned { learned_sha256, hold_out, reader: _ } => {
                 note!(Learned: learned_sha256, HoldOut: hold_out);
             }
-            Answerer::Cascade { first_sha256, verdicts_sha256, unsure, then: _ } => {
+            AnswererId::Cascade { first_sha256, verdicts_sha256, unsure, first: _, then: _ } => {
                 note!(FirstStage: first_sha256, Verdicts: verdicts_sha256);
                 note!(Unsure: unsure.to_string());
             }
-            Answerer::Local(_) => {}
+            AnswererId::Local(_) => {}
         }
         if let Some(local) = self.local() {
             let Local {
@@ -292,17 +330,43 @@ impl Identity {
         all
     }
 
-    /// Only another answerer or task has other facets, and that is then a change itself.
+    /// A facet that only one of the two has is passed over: the answerer or the task then differs,
+    /// and that is a change itself.
     pub fn changes_to(&self, new: &Self, ignoring: &[Facet]) -> Vec<Change> {
-        let mut theirs = new.facets();
-        let change = |(facet, was): (Facet, String)| {
-            let now = theirs.remove(&facet).filter(|now| *now != was)?;
-            let [was, now] = [was, now]
-                .map(|text| if facet.is_digest() { digest::short(&text).to_owned() } else { text });
-            Some(Change { facet, was, now })
-        };
-        let ours = self.facets().into_iter().filter(|(facet, _)| !ignoring.contains(facet));
-        ours.filter_map(change).collect()
+        let mut new_facets = new.facets();
+        let mut changes = Vec::new();
+        for (facet, was) in self.facets() {
+            if ignoring.contains(&facet) {
+                continue;
+            }
+            if facet == Facet::FirstStage
+                && let Some((first, new_first)) = self.first_stage().zip(new.first_stage())
+            {
+                changes.extend(first.changes_as_first_stage(new_first));
+            } else if let Some(now) = new_facets.remove(&facet).filter(|now| *now != was) {
+                let shown = |text: String| {
+                    if facet.is_digest() { digest::short(&text).to_owned() } else { text }
+                };
+                changes.push(Change {
+                    facet,
+                    subject: facet.to_string(),
+                    was: shown(was),
+                    now: shown(now),
+                });
+            }
+        }
+        changes
+    }
+
+    /// Each night has a first stage of its own, and a policy checks that stage's build by its test findings.
+    fn changes_as_first_stage(&self, new: &Self) -> Vec<Change> {
+        let ignoring = [&Facet::OF_ONE_RUN[..], &[Facet::EngineBuild]].concat();
+        let mut changes = self.changes_to(new, &ignoring);
+        for change in &mut changes {
+            change.facet = Facet::FirstStage;
+            change.subject = format!("{} of {}", change.subject, Facet::FirstStage);
+        }
+        changes
     }
 
     pub fn is_like(&self, other: &Self, ignoring: &[Facet]) -> bool {

@@ -12,10 +12,11 @@ use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-use super::{Record, Segment, migrate};
+use super::{Record, Segment};
 #[cfg(feature = "cli")]
 use crate::machine::files;
 use crate::{
+    migrate,
     read::{MAX_VALUES, limit_values},
     text::excerpt,
 };
@@ -56,7 +57,7 @@ impl Line for Segment {
 }
 
 impl Line for Record {
-    /// There are many, and nearly all are today's.
+    /// Records are many and nearly all are today's, so one is migrated only if it does not parse.
     fn parse(line: &[u8]) -> serde_json::Result<Self> {
         serde_json::from_slice(line).or_else(|_| migrated(line, migrate::record))
     }

@@ -2,19 +2,21 @@
 
 use std::{
     collections::BTreeSet,
+    fmt,
     path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Answerer, Identity, Inputs, LEARNED, Local, Named, document::check_format};
+use super::{AnswererId, Inputs, LEARNED, Local, Manifest, Named, document::check_format};
 use crate::{
     digest,
-    learn::Model,
+    learn::{Model, Vocabulary},
+    machine::files,
     read::read_json_text,
     score::HoldOut,
-    suite::{Marks, Recipe},
+    suite::{Finding, Marks, Recipe},
 };
 
 const KIND: &str = "learned";
@@ -26,7 +28,7 @@ pub struct Learned {
     kind: String,
     format: u64,
     #[serde(flatten)]
-    pub knowledge: Knowledge,
+    pub classifier: Classifier,
     #[serde(skip)]
     sha256: String,
     #[serde(skip)]
@@ -34,20 +36,22 @@ pub struct Learned {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Knowledge {
+pub struct Classifier {
     pub model: Model,
-    /// One for each of its columns, unless it is a head.
+    /// The word of each of the model's columns. A head has none.
     pub words: Vec<String>,
     pub head: Option<Head>,
     /// The fields whose times and numbers count.
     pub kept_fields: Vec<String>,
     /// How the findings were read from their reports, where all were read alike.
     pub recipe: Option<Recipe>,
+    /// The keys of the rules that had a labelled finding.
     pub rules: BTreeSet<u64>,
+    /// The findings whose labels were learned.
     pub taught: Marks,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Head {
     /// After how many layers the state is read.
     pub layer: usize,
@@ -57,63 +61,99 @@ pub struct Head {
     pub inputs: Inputs,
 }
 
-impl Learned {
-    /// With the text of its file in this folder.
-    pub fn new(knowledge: Knowledge, folder: &Path) -> Result<(Self, String)> {
-        let path = std::path::absolute(folder.join(LEARNED))?;
-        let learned =
-            Self { kind: KIND.to_owned(), format: FORMAT, knowledge, sha256: String::new(), path };
-        let text = serde_json::to_string(&learned)? + "\n";
-        Ok((Self { sha256: digest::of_bytes(text.trim()), ..learned }, text))
+impl Classifier {
+    pub fn vocabulary(&self) -> Vocabulary {
+        Vocabulary::new(self.words.clone(), self.kept_fields.clone())
     }
 
-    /// From the folder that `learn` wrote, or from a copy of the file.
+    /// A finding that has no rule is not of an unseen one.
+    pub fn has_not_seen_rule_of(&self, finding: &Finding) -> bool {
+        finding.rule_key().is_some_and(|rule| !self.rules.contains(&rule))
+    }
+}
+
+impl fmt::Debug for Learned {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{} in {}", self.name(), self.path.display())
+    }
+}
+
+impl Learned {
+    /// `save` then writes the file into this folder.
+    pub fn new(classifier: Classifier, folder: &Path) -> Result<Self> {
+        let path = std::path::absolute(folder.join(LEARNED))?;
+        let mut learned =
+            Self { kind: KIND.to_owned(), format: FORMAT, classifier, sha256: String::new(), path };
+        learned.sha256 = digest::of_bytes(serde_json::to_string(&learned)?);
+        Ok(learned)
+    }
+
+    /// Writes the file, unless it is there and unchanged.
+    pub fn save(&self) -> Result<()> {
+        let stored = read_json_text(&self.path, MAX_MIB);
+        if stored.is_ok_and(|text| digest::of_bytes(text.trim()) == self.sha256) {
+            return Ok(());
+        }
+        files::replace_with_lines(&self.path, &[self])
+    }
+
+    /// Reads the folder that `learn` wrote, or a copy of the file.
     pub fn read(path: &Path) -> Result<Self> {
         let file = if path.is_dir() { path.join(LEARNED) } else { path.to_owned() };
-        let read = || {
-            const OTHER_KIND: &str = "it is not a file that `airgauge learn` wrote";
-            #[derive(Deserialize)]
-            struct Start {
-                kind: String,
-                format: u64,
-            }
-            let text = read_json_text(&file, MAX_MIB)?;
-            let Start { kind, format } = serde_json::from_str(&text).context(OTHER_KIND)?;
-            ensure!(kind == KIND, OTHER_KIND);
-            check_format(&serde_json::json!({"format": format}), FORMAT)?;
-            let learned: Self = serde_json::from_str(&text)?;
-            learned.knowledge.model.check(learned.knowledge.words.len())?;
-            Ok(Self {
-                sha256: digest::of_bytes(text.trim()),
-                path: std::path::absolute(&file)?,
-                ..learned
-            })
-        };
-        read().with_context(|| format!("cannot read what was learned, in {}", file.display()))
+        Self::read_file(&file)
+            .with_context(|| format!("cannot read what was learned, in {}", file.display()))
+    }
+
+    fn read_file(file: &Path) -> Result<Self> {
+        const OTHER_KIND: &str = "it is not a file that `airgauge learn` wrote";
+        #[derive(Deserialize)]
+        struct Start {
+            kind: String,
+            format: u64,
+        }
+        let text = read_json_text(file, MAX_MIB)?;
+        let Start { kind, format } = serde_json::from_str(&text).context(OTHER_KIND)?;
+        ensure!(kind == KIND, OTHER_KIND);
+        check_format(&serde_json::json!({"format": format}), FORMAT)?;
+        let sha256 = digest::of_bytes(text.trim());
+        ensure_unchanged(file, &sha256)?;
+        let learned: Self = serde_json::from_str(&text)?;
+        learned.classifier.model.check(learned.classifier.words.len())?;
+        Ok(Self { sha256, path: std::path::absolute(file)?, ..learned })
     }
 
     pub fn name(&self) -> String {
-        self.knowledge
+        self.classifier
             .head
             .as_ref()
             .map_or("words".to_owned(), |head| format!("head on {}", head.model_name))
     }
 
-    pub fn identity(
-        &self,
-        suite_sha256: &str,
-        hold_out: Option<HoldOut>,
-        reader: Option<&Local>,
-    ) -> Identity {
-        let (learned_sha256, reader) = (self.sha256.clone(), reader.cloned().map(Box::new));
-        Identity {
-            suite_sha256: suite_sha256.to_owned(),
-            answerer: Answerer::Learned { learned_sha256, hold_out, reader },
-        }
+    /// `hold_out` is given for the run that `learn` writes, and `reader` for a head.
+    pub fn answerer(&self, hold_out: Option<HoldOut>, reader: Option<&Local>) -> AnswererId {
+        let reader = reader.cloned().map(Box::new);
+        AnswererId::Learned { learned_sha256: self.sha256.clone(), hold_out, reader }
     }
 
     pub fn inputs(&self) -> Inputs {
-        let of_head = self.knowledge.head.as_ref().map(|head| head.inputs.clone());
+        let of_head = self.classifier.head.as_ref().map(|head| head.inputs.clone());
         Inputs { learned: Some(self.path.clone()), ..of_head.unwrap_or_default() }
     }
+}
+
+/// The scores of the run around the file are of the very weights that `learn` wrote there.
+fn ensure_unchanged(file: &Path, sha256: &str) -> Result<()> {
+    if !file.ends_with(LEARNED) {
+        return Ok(());
+    }
+    if let Some(run) = Manifest::in_folder(files::folder_of(file))?
+        && let AnswererId::Learned { learned_sha256, hold_out: Some(_), .. } =
+            &run.identity.answerer
+    {
+        ensure!(
+            learned_sha256 == sha256,
+            "it has changed since `airgauge learn` wrote it. The same `learn` command writes it again"
+        );
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Record;
 use crate::score::{Estimate, HoldOut, Key};
 
-/// What an answer had to do with its own finding's label.
+/// What an answer had to do with its own finding's label, from the least to the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Exposure {
@@ -37,13 +37,13 @@ pub struct Learning {
     pub hold_out: HoldOut,
     pub folds: usize,
     pub folds_without_threat: usize,
-    /// Labelled findings.
+    /// How many labelled findings were learned from, and how many were kept back.
     pub taught: usize,
     pub reserved: usize,
-    /// `None` where the findings have fewer than two rules.
+    /// The scores on rules that were never seen, if the findings have two rules or more.
     pub unseen_rules: Option<BTreeMap<Key, Estimate>>,
     pub curve: Vec<CurvePoint>,
-    /// For a head: after how many layers it reads the state.
+    /// After how many layers a head reads the state.
     pub layer: Option<usize>,
 }
 
@@ -58,7 +58,8 @@ pub struct CurvePoint {
 pub struct Unsure(pub f64, pub f64);
 
 impl Unsure {
-    /// So is a finding with no answer, or of a rule that the first stage never saw.
+    /// Whether a cascade asks its second stage about the finding that got this first record. It always does
+    /// where the first stage has no answer, or never saw the rule.
     pub fn passes_on(self, first: Option<&Record>) -> bool {
         let chance = first.filter(|record| !record.unseen_rule).and_then(Record::probabilities);
         chance.is_none_or(|chance| (self.0..=self.1).contains(&chance.fp))

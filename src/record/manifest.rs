@@ -9,23 +9,24 @@ use serde_json::Value;
 use super::{
     Identity, Model, Named, Task,
     document::{FORMAT, MAX_MIB, check_format, ensure_understood},
-    migrate,
 };
-use crate::read::{Object, exists, read_json_text};
+use crate::{
+    migrate,
+    read::{Object, exists, read_json_text},
+};
 
 pub const MAX_REPEATS: u32 = 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
     pub format: u64,
-
     pub status: Status,
     pub created: String,
     pub identity: Identity,
     /// What the program chose, by name.
     pub defaults: Object,
     pub model: Model,
-    /// `None` where it is not known.
+    /// The prompt is `None` where it is not known.
     pub prompt: Option<Named>,
     pub suite: Named,
     /// What it takes to ask a local model in the same way again. A policy carries it.
@@ -33,17 +34,19 @@ pub struct Manifest {
     pub inputs: Option<Inputs>,
     /// What the input lacked, such as records that were skipped.
     pub input_warnings: Vec<String>,
+    /// The fields that nearly give the label. Each also has a warning above.
+    pub leaks: Vec<LeakedField>,
     /// Why findings may be missing, where the user has not accepted that. The run is then incomplete.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub unread: Vec<String>,
     /// Each version of the labels, oldest first. The first is in the suite's own file.
     pub labels: Vec<LabelsVersion>,
-    /// With one, the run answers only its share of the suite.
+    /// A shard answers only its share of the suite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<super::Shard>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<super::Share>,
-    /// In a run that `learn` wrote.
+    /// Only a run that `learn` wrote says how it learned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub learning: Option<super::Learning>,
 }
@@ -51,7 +54,7 @@ pub struct Manifest {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
-    /// Being written, or killed while it was.
+    /// The run is being written, or was killed while it was.
     Running,
     Interrupted,
     /// Every finding was tried, and some have errors or the input was not read whole.
@@ -59,16 +62,32 @@ pub enum Status {
     Complete,
 }
 
-/// None of it is identity, which has the digests instead.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeakedField {
+    pub field: String,
+    pub treatment: LeakTreatment,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LeakTreatment {
+    Withheld,
+    /// The field was found and withheld when the suite was imported, or when its policy was made.
+    WithheldEarlier,
+    /// `--keep-field` shows the field to the model all the same.
+    Shown,
+}
+
+/// What it takes to ask a model again. None of it is identity, which has the digests instead.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
-    /// As `--model` takes it, from any folder.
+    /// The model as `--model` takes it, from any folder.
     pub model: String,
     pub imatrix: Option<PathBuf>,
     /// The texts that replaced the bundled prompt and the model's own template.
     pub prompt: Option<String>,
     pub template: Option<String>,
-    /// For the lean layout.
+    /// The order of the fields in the lean layout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub field_order: Option<crate::suite::FieldOrder>,
     /// The file of what was learned.
@@ -80,7 +99,7 @@ pub struct Inputs {
 pub struct LabelsVersion {
     pub file: String,
     pub sha256: String,
-    /// The file that `score --labels` took them from. With none, they came with the suite.
+    /// The file that `score --labels` took the labels from. If there is none, they came with the suite.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corrected_from: Option<String>,
 }
@@ -99,6 +118,7 @@ impl Manifest {
             suite,
             inputs: None,
             input_warnings: Vec::new(),
+            leaks: Vec::new(),
             unread: Vec::new(),
             labels: Vec::new(),
             shard: None,
@@ -117,7 +137,7 @@ impl Manifest {
         newest.is_some_and(|version| version.sha256 == labels_sha256)
     }
 
-    /// `None` where the folder holds no run yet.
+    /// Returns `None` where the folder holds no run yet.
     pub fn in_folder(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(super::MANIFEST);
         exists(&path)?.then(|| Self::read(&path)).transpose()

@@ -23,23 +23,27 @@ pub fn merge(folders: &[&Path], out: &Path) -> Result<Status> {
         Task::Audit => audit::Facts::copy(&first.path, out)?,
     }
     // An earlier merge may be here, and none of its records is added again.
-    let (pending, answers) = (writer.pending(), first.manifest.task().answers_file());
+    let pending = writer.unanswered_at_opening();
+    let answers = first.manifest.task().answers_file();
     let ids: HashSet<&str> = first.suite.labels.iter().map(|label| &*label.id).collect();
     let mut errors = HashSet::new();
     journal::read(&out.join(answers), |record: Record| {
-        errors.extend((!record.is_answer()).then_some((record.id, record.repeat, record.segment)));
+        if !record.is_answer() {
+            errors.insert((record.id, record.repeat, record.segment));
+        }
         Ok(())
     })?;
     for shard in &shards {
         let mut by_segment: BTreeMap<u32, Vec<Record>> = BTreeMap::new();
         journal::read(&shard.path.join(answers), |record: Record| {
             // An id that the run does not have is a damaged line.
-            if ids.contains(&*record.id) && pending(&record.id).contains(&record.repeat) {
+            if ids.contains(&*record.id) && pending.repeats_of(&record.id).contains(&record.repeat)
+            {
                 by_segment.entry(record.segment).or_default().push(record);
             }
             Ok(())
         })?;
-        // One that gave no answer counts too: it may not have been sealed.
+        // A segment that gave no answer counts too, since it may not have been sealed.
         for segment in &shard.segments {
             let number = writer.adopt_segment(segment)?;
             let is_new = |record: &Record| {
@@ -56,7 +60,9 @@ pub fn merge(folders: &[&Path], out: &Path) -> Result<Status> {
 /// `shards` are in the order of their indexes.
 fn check(shards: &[StoredRun]) -> Result<()> {
     let first = &shards[0];
-    let (mut seen, mut taken, first_name) = (Vec::new(), HashSet::new(), first.path.display());
+    let first_name = first.path.display();
+    let mut seen = Vec::new();
+    let mut taken = HashSet::new();
     for run in shards {
         let name = run.path.display();
         let shard =
@@ -77,15 +83,15 @@ fn check(shards: &[StoredRun]) -> Result<()> {
         {
             bail!("{name} is the shard {shard}, which overlaps {earlier}, the shard {other}");
         }
-        let own = run.manifest.own_ids(&run.suite.labels);
+        let ids = run.manifest.shard_ids(&run.suite.labels);
         ensure!(
-            own.iter().all(|id| taken.insert(*id)),
+            ids.iter().all(|id| taken.insert(*id)),
             "{name} overlaps an earlier shard. {SPLIT_OTHERWISE}"
         );
-        if let Some(stray) = run.records.iter().find(|record| !own.contains(record.id.as_str())) {
+        if let Some(stray) = run.records.iter().find(|record| !ids.contains(record.id.as_str())) {
             bail!("{name} has an answer to {:?}, which is another shard's", stray.id);
         }
-        let untried = own.len() * run.manifest.identity.repeats() as usize - run.records.len();
+        let untried = ids.len() * run.manifest.identity.repeats() as usize - run.records.len();
         ensure!(untried == 0, "{name} has not tried {untried} of its answers; resume it first");
         seen.push((shard, name));
     }

@@ -1,4 +1,8 @@
 //! What is stored: the run directory (`docs/runs.md`), benchmarks and publications.
+//!
+//! A run has a `Manifest`, whose `Identity` is all that decides its answers, a `Segment` for each start,
+//! and a `Record` for each answer. A locked `Destination` opens into the one `RunWriter`, and
+//! `StoredRun` reads a run back.
 
 #[cfg(feature = "cli")]
 pub mod audit;
@@ -17,7 +21,6 @@ mod learning;
 mod manifest;
 #[cfg(feature = "cli")]
 mod merge;
-mod migrate;
 mod model;
 mod outcome;
 pub mod outside;
@@ -31,6 +34,8 @@ mod shard;
 mod shared;
 mod speed;
 mod stored;
+#[cfg(feature = "cli")]
+mod unanswered;
 mod verdict;
 #[cfg(feature = "cli")]
 mod writer;
@@ -41,9 +46,9 @@ mod tests;
 pub use cost::{Cost, Energy, Prices, TokenPrices};
 pub use defaults::Defaults;
 pub use facts::RunFacts;
-pub use identity::{Answerer, Change, Facet, Identity, Local};
+pub use identity::{AnswererId, Change, Facet, Identity, Local};
 pub use learning::{CurvePoint, Exposure, Learning, Unsure};
-pub use manifest::{Inputs, MAX_REPEATS, Manifest, Status};
+pub use manifest::{Inputs, LeakTreatment, LeakedField, MAX_REPEATS, Manifest, Status};
 pub use model::{Model, ModelSummary, Named};
 pub use public::Run;
 pub use settings::{
@@ -52,17 +57,18 @@ pub use settings::{
 
 pub use outcome::{CutOff, Failure, FailureKind, Outcome, Verdict};
 pub use run_suite::{RunSuite, SuiteContents, labels_digest};
-pub use segment::{Buffer, OwnKernels, Placement, Segment};
+pub use segment::{Buffer, EarlierStage, OwnKernels, Placement, Segment};
 pub use shape::SuiteShape;
 pub use shard::{Shard, Share};
-pub use shared::{narrow_to_shared, share_cases, without_matrix_findings};
+pub use shared::{narrow_to_shared, share_cases, without_taught_findings};
 pub use speed::{Rates, Speed, Spread};
 pub use stored::StoredRun;
 pub use verdict::{Record, Timing, Tokens, Truncation, Turn};
 #[cfg(feature = "cli")]
 pub use {
-    learned::{Head, Knowledge, Learned},
+    learned::{Classifier, Head, Learned},
     merge::merge,
+    unanswered::Unanswered,
     writer::{Destination, RunWriter},
 };
 

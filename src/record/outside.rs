@@ -11,7 +11,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{
-    Answerer, Identity, MAX_REPEATS, Manifest, Model, Record, RunSuite, Segment, Status, StoredRun,
+    AnswererId, Identity, MAX_REPEATS, Manifest, Model, Record, RunSuite, Segment, Status,
+    StoredRun,
 };
 use crate::{
     digest,
@@ -91,13 +92,13 @@ impl Verdicts {
     }
 
     /// The same answers have the same digest, however their file was saved.
-    pub fn answerer(&self, model: &str) -> Answerer {
+    pub fn answerer(&self, model: &str) -> AnswererId {
         let digests = self
             .records
             .iter()
             .map(|record| digest::of_json(json!([record.id, record.repeat, record.outcome])));
         let verdicts_sha256 = digest::of_set(digests.collect());
-        Answerer::Outside { model: model.to_owned(), verdicts_sha256, repeats: self.repeats }
+        AnswererId::Outside { model: model.to_owned(), verdicts_sha256, repeats: self.repeats }
     }
 
     pub fn into_parts(self) -> (Segment, Vec<Record>) {

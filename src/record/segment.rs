@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Energy, Prices, Record};
+use super::{Energy, Identity, Prices, Record};
 use crate::{
     digest,
     machine::{Host, Seal, Tier},
@@ -14,16 +14,19 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
-    /// Counts from 1.
+    /// The segment's number counts from 1.
     pub segment: u32,
     pub started: String,
     pub airgauge: String,
     pub hardware: Host,
-    /// `None` for answers that were made elsewhere.
+    /// Answers that were made elsewhere have no placement.
     pub placement: Option<Placement>,
     pub seal: Seal,
     /// The answers to the task's synthetic findings, by which a policy tells whether it holds here.
     pub probes: Vec<Probabilities>,
+    /// In a cascade, where the stages before this one ran.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_stages: Vec<EarlierStage>,
     /// Loading and warming up are apart from the active time.
     pub load_s: f64,
     pub warmup_s: f64,
@@ -32,15 +35,23 @@ pub struct Segment {
     pub answers: usize,
     pub engine_aborts: usize,
     pub energy_joules: Option<f64>,
-
     pub energy: Option<Energy>,
-
     pub prices: Prices,
-
-    /// `None` where it is not known.
+    /// The tier is `None` where it is not known.
     pub tier: Option<Tier>,
     /// The peaks of the command and its worker, added up.
     pub peak_memory_bytes: Option<u64>,
+}
+
+/// One start of a cascade's earlier stage, as far as a policy must know it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct EarlierStage {
+    /// The stage just before the last has the depth 1, and a stage before that one has 2.
+    pub depth: usize,
+    /// The engine, its build and the device.
+    pub place: String,
+    /// The stage's answers to the test findings there.
+    pub probes: Vec<Probabilities>,
 }
 
 impl Segment {
@@ -52,12 +63,12 @@ impl Segment {
         Self { hardware, placement: Some(placement), load_s, warmup_s, ..Self::begun(seal, tier) }
     }
 
-    /// For answers that were made elsewhere. `whereabouts` says what is known of that.
+    /// The segment of answers that were made elsewhere. `whereabouts` says what is known of that.
     pub fn elsewhere(whereabouts: &str, tier: Option<Tier>) -> Self {
         Self::begun(Seal { sealed: false, detail: whereabouts.to_owned() }, tier)
     }
 
-    /// For a run of a scan that found nothing.
+    /// The segment of a run that has nothing to answer, as after a scan that found nothing.
     pub fn without_work(seal: Seal) -> Self {
         Self::begun(seal, None)
     }
@@ -76,6 +87,7 @@ impl Segment {
             },
             placement: None,
             probes: Vec::new(),
+            earlier_stages: Vec::new(),
             tier,
             seal,
             load_s: 0.0,
@@ -95,7 +107,50 @@ impl Segment {
         self.answers += usize::from(record.is_answer());
     }
 
-    /// Whether one is a copy of the other. No two starts take the very same time to load.
+    /// Raises the peak to this process's own, with that of a worker added.
+    #[cfg(feature = "cli")]
+    pub fn note_peak_memory(&mut self, of_worker: Option<u64>) {
+        let peak = crate::machine::peak_memory().map(|ours| ours + of_worker.unwrap_or(0));
+        self.peak_memory_bytes = self.peak_memory_bytes.max(peak);
+    }
+
+    /// Whether the engine of a restart has the same size, and so the same speed.
+    pub fn is_sized_like(&self, restart: &Self) -> bool {
+        let size = |segment: &Self| {
+            segment.placement.as_ref().map(|placement| (placement.parallel, placement.context))
+        };
+        size(self) == size(restart)
+    }
+
+    /// Counts a restart of the engine as a part of this segment.
+    pub fn add_restart(&mut self, restart: &Self) {
+        self.load_s += restart.load_s;
+        self.warmup_s += restart.warmup_s;
+        self.seal = self.seal.clone().and(restart.seal.clone());
+    }
+
+    /// Makes a restart of the engine the next segment, which keeps what was known of this one's start.
+    pub fn continued_by(&self, restart: Self) -> Self {
+        let Self { seal, probes, earlier_stages, prices, tier, .. } = self.clone();
+        Self {
+            seal: seal.and(restart.seal.clone()),
+            probes,
+            earlier_stages,
+            prices,
+            tier,
+            ..restart
+        }
+    }
+
+    /// Names the engine, its build and the device. A policy holds without a check in a place where it was made.
+    pub fn place(&self, identity: &Identity) -> String {
+        match identity.local() {
+            Some(local) => format!("{} {} on {}", local.engine, local.engine_build, self.device()),
+            None => self.device(),
+        }
+    }
+
+    /// Whether one segment is a copy of the other. No two starts take the very same time to load.
     pub(super) fn is_same_start(&self, other: &Self) -> bool {
         (&self.started, self.load_s, &self.hardware, &self.placement, &self.seal)
             == (&other.started, other.load_s, &other.hardware, &other.placement, &other.seal)
@@ -108,7 +163,7 @@ impl Segment {
         let gpu =
             placement.gpu.as_ref().map(|gpu| format!("{} layers on {gpu}; ", placement.gpu_layers));
         let (owner, kernels) = match &placement.own_kernels {
-            Some(own) => ("airgauge's ", digest::of_json(json!([placement.kernels, own]))),
+            Some(ours) => ("airgauge's ", digest::of_json(json!([placement.kernels, ours]))),
             None => ("", digest::of_bytes(&placement.kernels)),
         };
         format!("{}{processor}, {owner}kernels {}", gpu.unwrap_or_default(), &kernels[..6])
@@ -125,25 +180,22 @@ impl Segment {
 /// Where and how the engine really ran.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Placement {
-    /// Such as `cpu`, `cuda:0` or `cuda:0,cuda:1`.
+    /// The device's name, such as `cpu`, `cuda:0` or `cuda:0,cuda:1`.
     pub device: String,
     pub gpu: Option<String>,
     pub gpu_memory_bytes: Option<u64>,
-
     pub gpu_addresses: Vec<String>,
     pub gpu_layers: usize,
     /// How many layers each device holds, as the engine reports it. The output layer is one.
     pub layers: BTreeMap<String, usize>,
-
     pub cpu_experts: bool,
     pub threads: usize,
     /// The vector instructions and back ends that the engine was compiled with.
     pub kernels: String,
-    /// `None` where the engine's kernels did all the work.
+    /// This is `None` where the engine's kernels did all the work.
     pub own_kernels: Option<OwnKernels>,
     /// Answers in progress at once.
     pub parallel: usize,
-
     pub step_tokens: usize,
     /// The longest prompt and answer that the cache was sized for.
     pub context: usize,

@@ -9,7 +9,7 @@ pub enum Task {
 }
 
 impl Task {
-    /// In the run directory.
+    /// The name of the file in the run directory that holds the answers.
     pub fn answers_file(self) -> &'static str {
         match self {
             Self::Triage => super::VERDICTS,
@@ -29,7 +29,7 @@ pub struct Settings {
     pub seed: u64,
     pub limit: Option<usize>,
     pub max_answer_tokens: usize,
-    /// The most tokens in a thought. With none, the model answers at once.
+    /// The most tokens in a thought. If there is no budget, the model answers at once.
     pub thinking: Option<usize>,
     pub cache_type: CacheType,
     /// The day that a chat template is told it is.
@@ -147,6 +147,16 @@ impl Settings {
             TaskSettings::Audit { .. } => true,
         };
         writes || self.thinking.is_some()
+    }
+
+    /// The most tokens that one answer may have, with its thought.
+    pub fn most_written_tokens(&self) -> usize {
+        self.max_answer_tokens + self.thinking.unwrap_or(0)
+    }
+
+    /// Whether findings with the same text may share one answer. Cold repeats exist to show how far such answers differ.
+    pub fn answers_equal_texts_alike(&self) -> bool {
+        self.temperature == 0.0 && !self.cold_repeats
     }
 
     pub fn converses(&self) -> bool {

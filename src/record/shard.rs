@@ -6,13 +6,13 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Manifest;
-use crate::suite::Label;
+use crate::{migrate, suite::Label};
 
 const MAX_SHARDS: u32 = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Shard {
-    /// Counts from 1.
+    /// The index counts from 1.
     pub index: u32,
     pub of: u32,
 }
@@ -54,27 +54,27 @@ fn sorted_ids(labels: &[Label]) -> Vec<&str> {
 }
 
 impl Share {
-    pub fn of(own: &HashSet<&str>, labels: &[Label]) -> Self {
+    pub fn of(shard_ids: &HashSet<&str>, labels: &[Label]) -> Self {
         let byte = |ids: &[&str]| {
-            ids.iter().rev().fold(0, |bits, id| 2 * bits + u8::from(own.contains(id)))
+            ids.iter().rev().fold(0, |bits, id| 2 * bits + u8::from(shard_ids.contains(id)))
         };
         Self(hex::encode(Vec::from_iter(sorted_ids(labels).chunks(8).map(byte))))
     }
 }
 
 impl Manifest {
-    /// A shard that names no share was dealt every N-th finding.
-    pub fn own_ids<'a>(&self, labels: &'a [Label]) -> HashSet<&'a str> {
+    /// The ids of the findings that this run answers, which are all unless it is a shard.
+    pub fn shard_ids<'a>(&self, labels: &'a [Label]) -> HashSet<&'a str> {
         let Shard { index, of } = self.shard.unwrap_or(Shard { index: 1, of: 1 });
         let bits = self.share.as_ref().map(|share| hex::decode(&share.0).unwrap_or_default());
-        let is_own = |place: usize| match &bits {
+        let is_in_shard = |place: usize| match &bits {
             Some(bits) => bits.get(place / 8).is_some_and(|byte| byte >> (place % 8) & 1 == 1),
-            None => place % of as usize + 1 == index as usize,
+            None => migrate::was_dealt_to_shard(place, index, of),
         };
         sorted_ids(labels)
             .into_iter()
             .enumerate()
-            .filter(|(place, _)| is_own(*place))
+            .filter(|(place, _)| is_in_shard(*place))
             .map(|(_, id)| id)
             .collect()
     }

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{RunSuite, StoredRun, labels_digest};
 use crate::{
@@ -22,9 +22,7 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
         let (places, records) = (run.suite.places(), run.records_of(&model.suite.labels));
         for (ours, label) in model.suite.labels.iter().enumerate() {
             let digests = |theirs| run.suite.digests.get(theirs).zip(model.suite.digests.get(ours));
-            is_shared[ours] &= records[ours]
-                .iter()
-                .all(|record| record.is_some_and(|record| !record.was_taught()))
+            is_shared[ours] &= records[ours].iter().all(Option::is_some)
                 && digests(places[label.id.as_str()]).is_none_or(|(one, other)| one == other);
         }
     }
@@ -70,34 +68,58 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
     Ok(())
 }
 
-/// The findings that made one run's importance matrix are left out of all runs of those findings, so
-/// that the rungs of a ladder stay comparable.
-pub fn without_matrix_findings<'a>(runs: impl Iterator<Item = &'a mut StoredRun>) -> Result<()> {
+/// Leaves the findings that taught any run out of all runs of the same findings, so that those can
+/// still be ranked together. A run that was taught by all its labelled findings stays apart. So do
+/// all, if they have no labelled finding left in common.
+pub fn without_taught_findings<'a>(runs: impl Iterator<Item = &'a mut StoredRun>) {
     let mut alike: HashMap<String, Vec<&mut StoredRun>> = HashMap::new();
-    runs.for_each(|run| {
-        alike.entry(run.manifest.identity.suite_sha256.clone()).or_default().push(run)
-    });
-    for runs in alike.into_values() {
-        let has_matrix = |run: &&&mut StoredRun| {
-            run.manifest.model.weights().is_some_and(|own| own.imatrix_sha256.is_some())
-        };
-        let records = runs.iter().filter(has_matrix).flat_map(|run| &run.records);
-        let ids: HashSet<String> =
-            records.filter(|record| record.was_taught()).map(|record| record.id.clone()).collect();
-        for run in runs.into_iter().filter(|_| !ids.is_empty()) {
-            let rest = run.without(
-                |label| ids.contains(&label.id),
-                "that made an importance matrix, or are of the same cases",
-            );
-            *run = rest.filter(|rest| !rest.suite.labels.is_empty()).context(
-                "the importance matrices were made of all these findings, so none is left to score",
-            )?;
+    for run in runs {
+        if run.has_findings_beyond(&run.taught_ids()) {
+            alike.entry(run.manifest.identity.suite_sha256.clone()).or_default().push(run);
         }
     }
-    Ok(())
+    for runs in alike.into_values() {
+        let ids: HashSet<String> = runs.iter().flat_map(|run| run.taught_ids()).collect();
+        if !runs.iter().all(|run| run.has_findings_beyond(&ids)) {
+            continue;
+        }
+        let why = if runs.iter().all(|run| run.has_matrix() || run.taught_ids().is_empty()) {
+            "that made an importance matrix, or are of the same cases"
+        } else {
+            "that one of these runs had learned from, or that are of the same cases"
+        };
+        for run in runs {
+            if let Some(rest) = run.without(|label| ids.contains(&label.id), why) {
+                *run = rest;
+            }
+        }
+    }
 }
 
 impl StoredRun {
+    fn has_matrix(&self) -> bool {
+        self.manifest.model.weights().is_some_and(|weights| weights.imatrix_sha256.is_some())
+    }
+
+    /// The findings that had a say in this run's weights. An unlabelled one matters only if it made a
+    /// matrix, since a ladder is also compared without labels.
+    fn taught_ids(&self) -> HashSet<String> {
+        let labelled = self.suite.labels.iter().filter(|label| label.class.is_some());
+        let labelled: HashSet<&str> = labelled.map(|label| &*label.id).collect();
+        let taught = self.records.iter().filter(|record| record.was_taught());
+        let matters = |id: &&String| self.has_matrix() || labelled.contains(id.as_str());
+        taught.map(|record| &record.id).filter(matters).cloned().collect()
+    }
+
+    /// Whether a labelled finding is left without these or, where none has a label, any finding.
+    fn has_findings_beyond(&self, ids: &HashSet<String>) -> bool {
+        let labels = &self.suite.labels;
+        let is_labelled = labels.iter().any(|label| label.class.is_some());
+        labels
+            .iter()
+            .any(|label| (label.class.is_some() || !is_labelled) && !ids.contains(&label.id))
+    }
+
     /// The run as it is scored, where some of its labelled findings taught the weights that answered them.
     pub fn without_taught(&self) -> Option<Self> {
         let taught = self.records.iter().filter(|record| record.was_taught() && record.is_answer());

@@ -1,6 +1,7 @@
 //! Reads a run directory, which may be unfinished or still being written.
 
 use std::{
+    cmp::Reverse,
     collections::{BTreeMap, HashMap, HashSet},
     path::{Path, PathBuf},
     sync::Arc,
@@ -10,8 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
 
 use super::{
-    MANIFEST, Manifest, Outcome, Prices, Record, RunSuite, SEGMENTS, Segment, Speed, Task, journal,
-    journal::Damaged,
+    EarlierStage, MANIFEST, Manifest, Outcome, Prices, Record, RunSuite, SEGMENTS, Segment, Speed,
+    Task, journal, journal::Damaged,
 };
 use crate::{
     machine::Tier,
@@ -184,7 +185,27 @@ impl StoredRun {
         Speed::by_hardware(&self.segments, &records, self.manifest.identity.forks(), prices)
     }
 
-    /// The highest that any of its answers needed.
+    /// Where this run answered, for a cascade that has it as its first stage. The start with the most
+    /// answers comes first.
+    pub fn as_earlier_stages(&self) -> Vec<EarlierStage> {
+        let mut segments =
+            Vec::from_iter(self.segments.iter().filter(|segment| segment.answers > 0));
+        segments.sort_by_key(|segment| Reverse(segment.answers));
+        let mut stages: Vec<EarlierStage> = Vec::new();
+        for segment in segments {
+            let place = segment.place(&self.manifest.identity);
+            let this = EarlierStage { depth: 0, place, probes: segment.probes.clone() };
+            for mut stage in [this].into_iter().chain(segment.earlier_stages.clone()) {
+                stage.depth += 1;
+                if !stages.contains(&stage) {
+                    stages.push(stage);
+                }
+            }
+        }
+        stages
+    }
+
+    /// The highest tier that any of the run's answers needed.
     pub fn tier(&self) -> Option<Tier> {
         self.segments
             .iter()

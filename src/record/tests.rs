@@ -28,7 +28,7 @@ fn open(folder: &Path, suite: &str, change: impl FnOnce(&mut Identity)) -> Resul
         task_version: 1,
         settings: crate::task::settings(Mode::Full),
     };
-    let mut identity = Identity { suite_sha256, answerer: Answerer::Local(Box::new(local)) };
+    let mut identity = Identity { suite_sha256, answerer: AnswererId::Local(Box::new(local)) };
     change(&mut identity);
     let destination = Destination::lock(folder)?;
     let named = Named { name: "n".into() };
@@ -45,8 +45,8 @@ fn answer(folder: &Path, ids: &[&str], threads: usize, sealed: bool) {
     writer
         .begin_segment(Segment::new(Placement { threads, ..Placement::default() }, seal, 9.0, 9.0))
         .unwrap();
-    let pending = writer.pending();
-    for id in ids.iter().filter(|id| !pending(id).is_empty()) {
+    let pending = writer.unanswered_at_opening();
+    for id in ids.iter().filter(|id| !pending.repeats_of(id).is_empty()) {
         let timing = Some(Timing { active_s: 2.0, ..Timing::default() });
         let record = Record { timing, ..Record::new(id, 1, Outcome::Verdict(Class::Tp.into())) };
         writer.append_all([record]).unwrap();
@@ -136,7 +136,7 @@ fn each_change_of_identity_and_a_second_writer_are_refused_by_name() {
     drop(first);
 
     fn local(identity: &mut Identity) -> &mut Local {
-        let Answerer::Local(local) = &mut identity.answerer else { unreachable!() };
+        let AnswererId::Local(local) = &mut identity.answerer else { unreachable!() };
         local
     }
     type Change = fn(&mut Identity);
@@ -151,8 +151,11 @@ fn each_change_of_identity_and_a_second_writer_are_refused_by_name() {
         (|identity| local(identity).settings.thinking = Some(7), "thinking (was none, now 7)"),
         (
             |identity| {
-                identity.answerer =
-                    Answerer::Outside { model: "m".into(), verdicts_sha256: "v".into(), repeats: 1 }
+                identity.answerer = AnswererId::Outside {
+                    model: "m".into(),
+                    verdicts_sha256: "v".into(),
+                    repeats: 1,
+                }
             },
             "the answerer",
         ),

@@ -30,9 +30,6 @@ pub struct Record {
     /// What answered had learned from no finding of this rule.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unseen_rule: bool,
-    /// On the way from the worker to a head, which makes the verdict. No run holds it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub state: Option<Vec<f32>>,
     pub tokens: Option<Tokens>,
     pub timing: Option<Timing>,
     /// The line of `segments.jsonl` that says where this was computed.
@@ -43,23 +40,26 @@ pub struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Turn {
     pub told: String,
+    /// The file of which `told` shows lines. The key is always written, so a turn without it is an older one.
+    #[serde(deserialize_with = "Option::deserialize")]
+    pub opened: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub thinking: Option<String>,
     pub said: String,
 }
 
+impl Turn {
+    /// A turn in which the model has said nothing yet.
+    pub fn telling(told: String, opened: Option<String>) -> Self {
+        Self { told, opened, thinking: None, said: String::new() }
+    }
+}
+
 impl Record {
     /// The same answer for a finding with the same text, which cost nothing.
     pub fn copied_for(&self, id: &str) -> Self {
-        let tokens = self.tokens.map(|own| Tokens { prefilled: 0, reused: own.prompt, ..own });
-        let timing =
-            self.timing.map(|Timing { queue_s, first_token_s, verdict_s, latency_s, .. }| Timing {
-                queue_s,
-                first_token_s,
-                verdict_s,
-                latency_s,
-                ..Timing::default()
-            });
+        let tokens = self.tokens.map(Tokens::of_a_copy);
+        let timing = self.timing.map(Timing::of_a_copy);
         Self { id: id.to_owned(), tokens, timing, ..self.clone() }
     }
 
@@ -74,7 +74,6 @@ impl Record {
             transcript: None,
             exposure: None,
             unseen_rule: false,
-            state: None,
             tokens: None,
             timing: None,
             segment: 0,
@@ -126,7 +125,7 @@ impl Record {
         Answer { reason: self.words().map(String::from), ..self.bare_answer() }
     }
 
-    /// With no reason, which no score needs.
+    /// The answer without its reason, which no score needs.
     pub fn bare_answer(&self) -> Answer {
         Answer {
             is_exposed: !self.can_certify(),
@@ -153,20 +152,20 @@ pub struct Tokens {
     /// The whole prompt: `prefilled` and `reused` together.
     pub prompt: usize,
     pub prefilled: usize,
-    /// Copied from the instructions, from a finding that begins alike, or from another repeat.
+    /// The tokens that were copied from the instructions, from a finding that begins alike, or from another repeat.
     pub reused: usize,
-    /// Chosen by the model, one decode step each. The class costs no step and is not among them.
+    /// The tokens that the model chose, in one decode step each. The class costs no step and is not among them.
     pub sampled: usize,
-    /// Dictated by the grammar.
+    /// The tokens that the grammar dictated.
     pub forced: usize,
-    /// Of the thought, and in none of the counts above.
+    /// The thought's tokens, which are in none of the other counts.
     pub thinking: usize,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Timing {
     pub queue_s: f64,
-    /// From admission, as are the two below.
+    /// The times to the first token, to the verdict and to the whole answer count from admission.
     pub first_token_s: f64,
     pub verdict_s: f64,
     pub latency_s: f64,
@@ -176,13 +175,23 @@ pub struct Timing {
     pub sampling_s: f64,
     /// The part of `active_s` between the prompt and the verdict.
     pub thinking_s: f64,
-    /// Its tokens in steps that only prefilled, and its share of their time.
+    /// The answer's tokens in steps that only prefilled.
     pub prefill_tokens: usize,
+    /// The answer's share of the time of steps that only prefilled.
     pub prefill_s: f64,
-    /// Its sampled tokens in steps of one token for each answer, its share of their time, and all of it.
+    /// The answer's sampled tokens in decode steps, which have one token for each answer.
     pub decode_tokens: usize,
+    /// The answer's share of the time of its decode steps.
     pub decode_s: f64,
+    /// The whole time of the answer's decode steps.
     pub decode_wall_s: f64,
+}
+
+impl Tokens {
+    /// The tokens of an answer that was copied from this one, and so reused its whole prompt.
+    pub fn of_a_copy(self) -> Self {
+        Self { prefilled: 0, reused: self.prompt, ..self }
+    }
 }
 
 impl std::ops::AddAssign for Tokens {
@@ -197,7 +206,13 @@ impl std::ops::AddAssign for Tokens {
 }
 
 impl Timing {
-    /// Of a conversation with one more turn.
+    /// The timing of an answer that was copied from this one: it waited as long, and cost nothing.
+    pub fn of_a_copy(self) -> Self {
+        let Self { queue_s, first_token_s, verdict_s, latency_s, .. } = self;
+        Self { queue_s, first_token_s, verdict_s, latency_s, ..Self::default() }
+    }
+
+    /// The timing of a conversation after one more turn.
     pub fn followed_by(self, next: Self) -> Self {
         Self {
             verdict_s: self.latency_s + next.verdict_s,

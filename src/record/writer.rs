@@ -1,7 +1,7 @@
 //! The one process that writes a run.
 
 use std::{
-    collections::{HashMap, HashSet},
+    ffi::OsString,
     fs::{self, File},
     io::{self, Read, Write},
     path::{Path, PathBuf},
@@ -12,12 +12,13 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Change, FailureKind, Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment,
-    Shard, Status, TokenPrices,
+    Change, Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Shard, Status,
+    TokenPrices,
     journal::Journal,
     manifest::LabelsVersion,
     run_suite,
     stored::{Progress, StoredRun},
+    unanswered::Unanswered,
 };
 use crate::{
     machine::{Host, files},
@@ -41,24 +42,26 @@ impl Drop for Destination {
 }
 
 impl Destination {
-    pub fn lock(folder: &Path) -> Result<Self> {
-        files::create_private_folder(folder)?;
-        let manifest = folder.join(MANIFEST);
-        let names = fs::read_dir(folder)
-            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let names: Vec<_> = names.with_context(|| format!("cannot read {}", folder.display()))?;
-        let (unfinished, others): (Vec<_>, Vec<_>) = names
-            .iter()
-            .filter(|name| *name != LOCK && *name != "lost+found")
-            .partition(|name| name.to_string_lossy().starts_with(files::UNFINISHED_PREFIX));
+    /// Fails on a folder that holds something other than a run. It changes nothing, so that slow work can check first.
+    pub fn ensure_usable(folder: &Path) -> Result<()> {
+        if !folder.exists() || folder.join(MANIFEST).exists() {
+            return Ok(());
+        }
+        let is_left_over =
+            |name: &OsString| is_unfinished(name) || name == LOCK || name == "lost+found";
         ensure!(
-            manifest.exists() || others.is_empty(),
+            names_in(folder)?.iter().all(is_left_over),
             "{} is not empty and holds no run; give --out a new folder",
             folder.display()
         );
+        Ok(())
+    }
+
+    pub fn lock(folder: &Path) -> Result<Self> {
+        files::create_private_folder(folder)?;
+        Self::ensure_usable(folder)?;
         let lock = take_lock(folder)?;
-        for name in unfinished {
-            // A writer that was just finishing may have renamed it since.
+        for name in names_in(folder)?.into_iter().filter(is_unfinished) {
             fs::remove_file(folder.join(name)).ok();
         }
         let earlier = Manifest::in_folder(folder)?;
@@ -75,7 +78,9 @@ impl Destination {
         let mut changes = Change::lines(&earlier.identity.changes_to(identity, &[]));
         let [was, now] = [earlier.shard, shard]
             .map(|shard| shard.map_or("none".to_owned(), |shard| shard.to_string()));
-        changes.extend((was != now).then(|| format!("\n  the shard (was {was}, now {now})")));
+        if was != now {
+            changes += &format!("\n  the shard (was {was}, now {now})");
+        }
         ensure!(
             changes.is_empty(),
             "{} holds another run, which is left as it is. These changed:{changes}\n\
@@ -95,7 +100,8 @@ impl Destination {
         if manifest.labels.last().is_some_and(|newest| newest.sha256 == run.suite.labels_sha256) {
             return Ok(false);
         }
-        self.add_labels(&mut manifest, &run.suite.stated, Some(source)).map(|()| true)
+        self.add_labels(&mut manifest, &run.suite.stated, Some(source))?;
+        Ok(true)
     }
 
     fn add_labels(
@@ -145,24 +151,26 @@ impl Destination {
 
     /// Starts or resumes the whole run of which this is a shard, with each version of its labels.
     pub(super) fn open_whole(self, shard: &StoredRun) -> Result<RunWriter> {
-        let (folder, labels) = (&self.folder, &shard.suite.stated);
+        let folder = &self.folder;
+        let labels = &shard.suite.stated;
         let fresh = Manifest {
             shard: None,
             share: None,
             status: Status::Running,
             ..shard.manifest.clone()
         };
-        let earlier = self.earlier_run(&fresh.identity, None)?;
-        let mut manifest = match earlier.filter(|_| folder.join(SUITE).exists()) {
-            Some(earlier) => {
+        let mut manifest = match self.earlier_run(&fresh.identity, None)? {
+            Some(earlier) if folder.join(SUITE).exists() => {
                 run_suite::read_suite(folder, &earlier, |_| ())?;
-                Manifest { unread: fresh.unread, input_warnings: fresh.input_warnings, ..earlier }
+                let Manifest { unread, input_warnings, leaks, .. } = fresh;
+                Manifest { unread, input_warnings, leaks, ..earlier }
             }
-            None => {
+            _ => {
                 files::replace_with_json(&folder.join(MANIFEST), &fresh)?;
                 // The suite is the first version, and comes last since it marks the copy as done.
                 for version in fresh.labels.iter().rev() {
-                    let (from, to) = (shard.path.join(&version.file), folder.join(&version.file));
+                    let from = shard.path.join(&version.file);
+                    let to = folder.join(&version.file);
                     let mut from = File::open(&from)
                         .with_context(|| format!("cannot read {}", from.display()))?;
                     files::replace(&to, |file| io::copy(&mut from, file).map(drop))?;
@@ -189,44 +197,36 @@ impl Destination {
         progress: Progress,
     ) -> Result<RunWriter> {
         let Progress { records, segments, tail } = progress;
-        let repeats = manifest.identity.repeats();
-        let follows_format =
-            records.iter().filter_map(Record::verdict).any(|verdict| !verdict.is_outside_classes());
-        let is_abort = |record: &&Record| {
-            record.failure().is_some_and(|failure| failure.kind == FailureKind::EngineAbort)
-        };
-        let aborted = records.iter().filter(is_abort).map(|record| record.id.clone()).collect();
-        let mut answered: HashMap<String, Vec<u32>> = HashMap::new();
-        for record in records.into_iter().filter(|record| record.is_answer()) {
-            answered.entry(record.id).or_default().push(record.repeat);
-        }
-        let own = manifest.own_ids(labels);
-        for label in labels.iter().filter(|label| !own.contains(label.id.as_str())) {
-            answered.insert(label.id.clone(), (1..=repeats).collect());
-        }
-        let unanswered = labels.len() * repeats as usize - answered.values().flatten().count();
-        let answers = self.folder.join(manifest.task().answers_file());
-        if unanswered > 0 {
-            files::ensure_unsigned(&answers)?;
+        let at_opening = Unanswered::after(records, &manifest, labels);
+        let file = self.folder.join(manifest.task().answers_file());
+        if at_opening.count > 0 {
+            files::ensure_unsigned(&file)?;
         }
         Ok(RunWriter {
-            verdicts: Journal::open(answers, &tail)?,
+            verdicts: Journal::open(file, &tail)?,
             is_changed: self
                 .earlier
                 .as_ref()
                 .is_some_and(|earlier| earlier.unread != manifest.unread),
-            unanswered,
-            answers: own.len() * repeats as usize,
-            aborted,
+            unanswered: at_opening.count,
+            answers: at_opening.of_all,
+            at_opening: Rc::new(at_opening),
             destination: self,
             manifest,
             segments,
-            answered: Rc::new(answered),
             checkpointed: Instant::now(),
-
-            follows_format,
         })
     }
+}
+
+fn names_in(folder: &Path) -> Result<Vec<OsString>> {
+    let read =
+        || fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect::<io::Result<_>>();
+    read().with_context(|| format!("cannot read {}", folder.display()))
+}
+
+fn is_unfinished(name: &OsString) -> bool {
+    name.to_string_lossy().starts_with(files::UNFINISHED_PREFIX)
 }
 
 fn take_lock(folder: &Path) -> Result<File> {
@@ -248,21 +248,20 @@ pub struct RunWriter {
     manifest: Manifest,
     verdicts: Journal,
     segments: Vec<Segment>,
-    /// The repeats of each finding that had a verdict when the run was opened, or are another shard's.
-    answered: Rc<HashMap<String, Vec<u32>>>,
+    at_opening: Rc<Unanswered>,
     unanswered: usize,
-    /// How many are this run's to give.
+    /// How many answers are this run's to give.
     pub answers: usize,
     checkpointed: Instant,
-    /// A run that is not must keep its bytes, and so its signature.
+    /// An unchanged run is not written again, so that its signature stays valid.
     is_changed: bool,
-    /// Whether any verdict, when the run was opened, lay mostly within the classes.
-    pub follows_format: bool,
-    /// The findings that had killed the engine before the run was opened.
-    pub aborted: HashSet<String>,
 }
 
 impl RunWriter {
+    pub fn identity(&self) -> &Identity {
+        &self.manifest.identity
+    }
+
     pub fn suite_path(&self) -> PathBuf {
         self.destination.folder.join(SUITE)
     }
@@ -272,14 +271,13 @@ impl RunWriter {
         self.unanswered
     }
 
-    /// Tells, for a finding's id, which of its repeats had no verdict when the run was opened.
-    pub fn pending(&self) -> impl Fn(&str) -> Vec<u32> + use<> {
-        let answered = self.answered.clone();
-        let repeats = self.manifest.identity.repeats();
-        move |id| {
-            let done = answered.get(id).map_or(&[][..], Vec::as_slice);
-            (1..=repeats).filter(|repeat| !done.contains(repeat)).collect()
-        }
+    pub fn answered(&self) -> usize {
+        self.answers - self.unanswered
+    }
+
+    /// What the run lacked when it was opened. It does not change as answers are added.
+    pub fn unanswered_at_opening(&self) -> Rc<Unanswered> {
+        self.at_opening.clone()
     }
 
     pub fn begin_segment(&mut self, segment: Segment) -> Result<()> {
@@ -312,7 +310,7 @@ impl RunWriter {
         self.segments.last_mut().expect("a segment is begun before any work")
     }
 
-    /// No kill loses them once this returns. They reach the disk soon after, and by `finish` at the latest.
+    /// No kill loses the records once this returns. They reach the disk soon after, and by `finish` at the latest.
     pub fn append_all(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
         let had_none = self.segment().answers == 0;
         for mut record in records {

@@ -15,9 +15,6 @@ pub const THE_SCORE: &str = "The score, called balanced OTS, gives points for ri
     for a dismissed threat. Higher is better, and 100 is perfect. A range is a 95% interval: on many more findings \
     like these, the figure would very likely lie within it.";
 
-/// The start of each warning about a field that gives the label away. Stored runs have these words.
-const OF_A_LEAK: &str = "The field ";
-
 /// Such as `by 5.0 points (range 1.0 to 9.0)`.
 pub fn by_points(Estimate { value, low, high }: Estimate) -> String {
     let is_behind = value.is_some_and(|value| value < 0.0);
@@ -41,9 +38,9 @@ fn what_a_baseline_does(name: &str) -> &'static str {
 }
 
 impl RunFacts {
-    pub fn leaks(&self) -> impl Iterator<Item = &str> {
-        let leaks = self.input_warnings.iter().filter(|warning| warning.starts_with(OF_A_LEAK));
-        leaks.map(|warning| warning.split_inclusive(". ").next().unwrap_or_default().trim_end())
+    /// A sentence on each field that nearly gives the label.
+    pub fn leaks(&self) -> impl Iterator<Item = String> {
+        self.leaks.iter().map(super::intake::leak_in_brief)
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     import::{Intake, JoinReport, Role, Selected, Used},
+    record::{LeakTreatment, LeakedField},
     score::Leak,
     text::{counted, listed, printable},
 };
@@ -202,26 +203,52 @@ pub fn warnings(selected: &Selected) -> Vec<String> {
     warnings.extend((!assumed.is_empty()).then(|| {
         format!("{meanings}. If your team means otherwise, say so with --label-map WORD=CLASS.")
     }));
-    warnings.extend(selected.leaks.iter().map(leak_in_words));
-    warnings.extend(selected.earlier_leaks.iter().map(|field| {
-format!("The field {field:?} is withheld from the model, since it was found to nearly give the label.")
-}));
+    for leak in &selected.leaks {
+        warnings.push(leak_in_full(leak));
+    }
+    warnings.extend(earlier_leaks(selected).map(|leak| leak_in_brief(&leak)));
     warnings
 }
 
-fn leak_in_words(Leak { field, balanced_accuracy, by_presence, kept }: &Leak) -> String {
-    let what = if *by_presence { "Whether it is there" } else { "Its value" };
-    let figure = format!(
-        "{what} is enough to guess {balanced_accuracy:.0}% of the labels, where chance gets 50%"
+/// The fields that nearly give the label, as a run keeps them.
+pub fn leaked_fields(selected: &Selected) -> Vec<LeakedField> {
+    selected.leaks.iter().map(leaked_field).chain(earlier_leaks(selected)).collect()
+}
+
+fn leaked_field(leak: &Leak) -> LeakedField {
+    let treatment = if leak.kept { LeakTreatment::Shown } else { LeakTreatment::Withheld };
+    LeakedField { field: leak.field.clone(), treatment }
+}
+
+fn earlier_leaks(selected: &Selected) -> impl Iterator<Item = LeakedField> {
+    let fields = selected.earlier_leaks.iter().cloned();
+    fields.map(|field| LeakedField { field, treatment: LeakTreatment::WithheldEarlier })
+}
+
+pub(super) fn leak_in_brief(LeakedField { field, treatment }: &LeakedField) -> String {
+    let what = match treatment {
+        LeakTreatment::Withheld => "nearly gives the label, and is withheld from the model",
+        LeakTreatment::WithheldEarlier => {
+            "is withheld from the model, since it was found to nearly give the label"
+        }
+        LeakTreatment::Shown => {
+            "nearly gives the label, and --keep-field shows it to the model all the same, so the scores may flatter"
+        }
+    };
+    format!("The field {field:?} {what}.")
+}
+
+fn leak_in_full(leak: &Leak) -> String {
+    let mut words = format!(
+        "{} {} is enough to guess {:.0}% of the labels, where chance gets 50%.",
+        leak_in_brief(&leaked_field(leak)),
+        if leak.by_presence { "Whether it is there" } else { "Its value" },
+        leak.balanced_accuracy
     );
-    match kept {
-        true => format!(
-            "The field {field:?} nearly gives the label, and --keep-field shows it to the model all the same, so the scores may flatter. {figure}."
-        ),
-        false => format!(
-            "The field {field:?} nearly gives the label, and is withheld from the model. {figure}. If it is there before anybody looks at an alert, show it with --keep-field."
-        ),
+    if !leak.kept {
+        words += " If it is there before anybody looks at an alert, show it with --keep-field.";
     }
+    words
 }
 
 /// What was not read whole, and keeps a run from being complete.

@@ -6,22 +6,22 @@ use serde_json::json;
 use super::{Printable, estimate::with_interval};
 use crate::{
     analysis::Summary,
-    learn::Weighty,
+    learn::TopFeatures,
     record::{CurvePoint, Learning},
     render::{Page, row},
     score::{HoldOut, Key},
     text::{clipped, counted, decimal, listed},
 };
 
-/// In points of balanced OTS: less than this, from doubling the labels, is within their noise.
+/// If doubling the labels gains fewer points of balanced OTS than this, that is within their noise.
 const LEAST_GAIN: f64 = 2.0;
 const WORD_WIDTH: usize = 18;
 const FIELD_WIDTH: usize = 38;
 
-pub struct Lesson {
+pub struct TrainingReport {
     pub summary: Summary,
-    /// A head has none.
-    pub weighty: Option<Weighty>,
+    /// A head has no words or fields that weigh most.
+    pub top_features: Option<TopFeatures>,
 }
 
 impl Learning {
@@ -41,7 +41,7 @@ impl Learning {
         )];
         notes.push(match &self.unseen_rules {
             Some(metrics) => {
-                let figure = |key| metrics.get(&key).map_or("-".to_owned(), |own| with_interval(*own));
+                let figure = |key| metrics.get(&key).map_or("-".to_owned(), |estimate| with_interval(*estimate));
                 format!(
                     "On rules that it never saw, its balanced OTS is {}, and its critical misses are {} percent.",
                     figure(Key::BalancedOts),
@@ -50,10 +50,12 @@ impl Learning {
             }
             None => "The findings have fewer than two rules, so nothing shows how it does on a new one.".to_owned(),
         });
-        notes.extend((self.folds_without_threat > 0).then(|| format!(
+        if self.folds_without_threat > 0 {
+            notes.push(format!(
             "In {} of those folds, the findings that taught or those that were scored hold no threat, so the score says little of threats.",
             self.folds_without_threat
-        )));
+        ));
+        }
         notes
     }
 
@@ -65,10 +67,10 @@ impl Learning {
         Some(format!(
             "Balanced OTS is {}. {}",
             listed(&Vec::from_iter(self.curve.iter().map(point))),
-            match all.balanced_ots - half.balanced_ots >= LEAST_GAIN {
-                true => "It is still rising, so more labels would probably help.",
-                false =>
-                    "The last doubling gained little, so more labels of the same kind may not help.",
+            if all.balanced_ots - half.balanced_ots >= LEAST_GAIN {
+                "It is still rising, so more labels would probably help."
+            } else {
+                "The last doubling gained little, so more labels of the same kind may not help."
             }
         ))
     }
@@ -78,14 +80,16 @@ impl Learning {
             format!("The head reads the model's state after {}.", counted(layer, "layer"))
         });
         page.paragraph(&Vec::from_iter(self.notes().into_iter().chain(layer)).join(" "));
-        self.curve_in_words().iter().for_each(|curve| page.paragraph(curve));
+        if let Some(curve) = self.curve_in_words() {
+            page.paragraph(&curve);
+        }
     }
 }
 
-impl Printable for Lesson {
+impl Printable for TrainingReport {
     fn to_text(&self) -> String {
         let mut page = Page::default();
-        if let Some(Weighty { words_for_fp, words_against_fp, fields }) = &self.weighty {
+        if let Some(TopFeatures { words_for_fp, words_against_fp, fields }) = &self.top_features {
             let columns =
                 [(words_for_fp, WORD_WIDTH), (words_against_fp, WORD_WIDTH), (fields, FIELD_WIDTH)];
             let cell = |(column, width): (&Vec<(String, f64)>, usize), place: usize| match column
@@ -110,7 +114,7 @@ impl Printable for Lesson {
 
     fn to_json(&self) -> impl Serialize {
         let mut all = json!(self.summary.to_json());
-        all["goes_by"] = json!(self.weighty);
+        all["goes_by"] = json!(self.top_features);
         all
     }
 }

@@ -7,7 +7,12 @@ use super::{
     answers::{CAN_IT_CLOSE, THE_SCORE},
     quality, queue, repeats, speed,
 };
-use crate::{analysis::Summary, record::Answerer, render::Page, text::counted};
+use crate::{
+    analysis::Summary,
+    record::{AnswererId, Local},
+    render::Page,
+    text::counted,
+};
 
 impl Printable for Summary {
     fn to_text(&self) -> String {
@@ -61,14 +66,16 @@ impl Summary {
         if self.policy.is_none() {
             page.answer(CAN_IT_CLOSE, &self.trust());
         }
-        self.run.iter().flat_map(|run| run.leaks()).for_each(|leak| page.paragraph(leak));
+        for leak in self.run.iter().flat_map(|run| run.leaks()) {
+            page.paragraph(&leak);
+        }
         page.paragraph(THE_SCORE);
     }
 
     fn subject(&self) -> &'static str {
         match self.run.as_ref().map(|run| &run.identity.answerer) {
-            Some(Answerer::Learned { .. }) => "What was learned",
-            Some(Answerer::Cascade { .. }) => "The cascade",
+            Some(AnswererId::Learned { .. }) => "What was learned",
+            Some(AnswererId::Cascade { .. }) => "The cascade",
             _ => "The model",
         }
     }
@@ -80,11 +87,8 @@ impl Summary {
         let answers = format!("{state}, {} of {expected}", counts.answered);
         let Some(run) = &self.run else { return format!("Verdicts: {answers}") };
         let network = if run.sealed { "network sealed" } else { "network NOT sealed" };
-        let engine = if run.identity.local().is_some_and(|local| local.engine == "candle") {
-            " in Candle"
-        } else {
-            ""
-        };
+        let engine = run.identity.local().and_then(Local::unusual_engine);
+        let engine = engine.map(|title| format!(" in {title}")).unwrap_or_default();
         format!("{}{engine} on {}: {answers}, {network}", run.model.name(), run.suite)
     }
 }

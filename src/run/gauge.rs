@@ -1,4 +1,4 @@
-//! Keeps a segment's memory and energy up to date.
+//! Keeps a segment's energy up to date.
 
 use crate::{
     machine::energy::Meter,
@@ -12,7 +12,7 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    /// Before a model loads, since it measures the idle power.
+    /// Opening measures the idle power, so it must come before a model loads.
     pub fn open() -> Self {
         Self { meter: Meter::open(), joules_before: None }
     }
@@ -27,8 +27,7 @@ impl Gauge {
     }
 
     /// `findings` are all that the segment has answered.
-    pub fn read_into(&self, segment: &mut Segment, peak_memory: Option<u64>, findings: f64) {
-        segment.peak_memory_bytes = segment.peak_memory_bytes.max(peak_memory);
+    pub fn read_into(&self, segment: &mut Segment, findings: f64) {
         segment.energy_joules =
             self.meter.joules().zip(self.joules_before).map(|(now, before)| now - before);
         segment.energy = Energy::counted(&self.meter, segment.energy_joules, findings);

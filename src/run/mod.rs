@@ -1,38 +1,17 @@
-//! One run: the command's half, which writes the run, and the worker's, which holds the model.
+//! The one way to make a run: `execute` takes a `Spool` of findings and an `Answerer`, and writes the run directory.
+//!
+//! An answerer only says what it is, in a `Description`, and makes answers. Everything else happens here, and
+//! so holds for every answerer: locking, resuming, shards, the check of a policy, each record's
+//! exposure, progress, energy and segments.
 
-mod alerts;
-pub mod bench;
-mod cascade;
-pub mod fitting;
+mod answerer;
+mod execute;
+mod exposure;
 mod gauge;
-pub mod imatrix;
-mod job;
-mod launch;
-mod learned;
-mod obtain;
-mod plan;
-pub mod preview;
-mod projects;
-pub mod replies;
-mod request;
-mod seen;
-pub mod self_test;
-mod single;
+mod sink;
 mod spool;
-mod state_store;
-mod states;
-mod supervisor;
-pub mod sweep;
-pub mod teach;
-mod texts;
-pub mod worker;
-pub mod yardstick;
 
-pub use cascade::After;
-pub use job::{Done, Job};
-pub use launch::{check_kernels, survey};
-pub use obtain::{Present, derive, locate, obtain, present};
-pub use request::{Request, Subject};
-pub use single::Stopped;
-pub use spool::Spool;
-pub use worker::bench::Terms;
+pub use answerer::{Answerer, Description, EarlierCost, Started, Tell, Work};
+pub use execute::{Folder, RunOptions, Stopped, execute};
+pub use exposure::{Exposures, Influences};
+pub use spool::{FieldOrdering, Spool};

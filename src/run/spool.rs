@@ -1,8 +1,9 @@
 //! A checked copy of the suite on the disk, so that no run holds all its evidence in memory.
 
 use std::{
+    cell::OnceCell,
     fs::File,
-    io::{BufReader, BufWriter, Read, Seek},
+    io::{BufReader, BufWriter, Seek},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -10,210 +11,227 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     import::Selection,
     machine::files,
+    policy::Policy,
     read::Error,
-    record::{Identity, Manifest, Model, SuiteContents},
+    record::{LeakedField, Manifest, SuiteContents},
     report::intake,
     suite::{FieldOrder, Finding, Label, Tally},
-    task::{Prompt, Question},
+    task::Question,
+    worker::Texts,
 };
 
 pub struct Spool {
-    /// Has no name, so nobody else can read it and no crash leaves it behind.
+    /// A fresh copy has no name, so nobody else can read it and no crash leaves it behind.
     file: File,
     pub name: String,
     pub sha256: String,
     pub labels: Vec<Label>,
     pub warnings: Vec<String>,
+    pub leaks: Vec<LeakedField>,
     pub unread: Vec<String>,
-    /// With one, the findings are shown in the lean layout.
+    /// If there is an order, the findings are shown in the lean layout, and otherwise as JSON.
     pub order: Option<FieldOrder>,
-    /// Of an audit: each part's id, and about its tokens.
-    pub lengths: Vec<(String, usize)>,
+    /// The parts of an audit share little, and are asked in their project's order.
+    keeps_its_order: bool,
+    texts: OnceCell<Texts>,
+}
+
+/// Where the order of the lean layout's fields comes from.
+#[derive(Clone, Debug, Default)]
+pub enum FieldOrdering {
+    /// The findings are shown as JSON, which needs no order.
+    #[default]
+    None,
+    /// The order is counted on the findings themselves.
+    Counted,
+    /// Under a policy or a head, no finding's text may depend on its neighbours.
+    Fixed(FieldOrder),
+}
+
+fn no_room(error: std::io::Error) -> Error {
+    Error::in_file(&std::env::temp_dir(), format!("cannot copy the suite here: {error}"))
 }
 
 impl Spool {
-    /// Reads the selection to its end, and keeps its first findings.
-    pub fn new(selection: &Selection, limit: Option<usize>) -> Result<Self> {
-        Self::of_new(selection, limit, false, &mut |_| Ok(true))
+    pub fn read(selection: &Selection, ordering: &FieldOrdering) -> Result<Self> {
+        Self::read_new(selection, ordering, &mut |_| Ok(true))
     }
 
-    /// The same of those that are new. The lean layout's order is counted before any is left out.
-    pub fn of_new(
+    /// Copies only the findings that `is_new` accepts. An order is counted on all of those, before
+    /// any is merged, sampled or beyond the limit.
+    pub fn read_new(
         selection: &Selection,
-        limit: Option<usize>,
-        counts_order: bool,
+        ordering: &FieldOrdering,
         is_new: &mut dyn FnMut(&Finding) -> Result<bool, Error>,
     ) -> Result<Self> {
-        let no_room = |error| {
-            Error::in_file(&std::env::temp_dir(), format!("cannot copy the suite here: {error}"))
-        };
         let mut copy = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
         let mut contents = SuiteContents::default();
-        let mut tally = counts_order.then(Tally::new).transpose().map_err(no_room)?;
-        let is_new = &mut |finding: &Finding| {
-            let is_new = is_new(finding)?;
-            tally
-                .iter_mut()
-                .filter(|_| is_new)
-                .try_for_each(|tally| tally.add(finding))
-                .map_err(no_room)?;
-            Ok(is_new)
+        let mut tally = match ordering {
+            FieldOrdering::Counted => Some(Tally::new().map_err(no_room)?),
+            FieldOrdering::None | FieldOrdering::Fixed(_) => None,
         };
-        let selected =
-            Selection { limit, ..selection.clone() }.for_each_new(is_new, |finding| {
-                contents.add(&finding);
-                files::write_line(&mut copy, &finding).map_err(no_room)
-            })?;
+        let count_if_new = &mut |finding: &Finding| {
+            if !is_new(finding)? {
+                return Ok(false);
+            }
+            if let Some(tally) = &mut tally {
+                tally.add(finding).map_err(no_room)?;
+            }
+            Ok(true)
+        };
+        let selected = selection.for_each_new(count_if_new, |finding| {
+            contents.add(&finding);
+            files::write_line(&mut copy, &finding).map_err(no_room)
+        })?;
         eprint!("{}", intake::to_text(&selected));
-        let (sha256, labels) = contents.finish();
-        let names = selection
-            .paths
-            .iter()
-            .map(|path| path.file_name().unwrap_or_default().to_string_lossy());
-        let name = names.collect::<Vec<_>>().join(", ");
-        let has_bad = selected.files.iter().any(|file| file.bad > 0);
+
+        let names = selection.paths.iter().map(|path| path.file_name().unwrap_or_default());
+        let name = Vec::from_iter(names.map(|name| name.to_string_lossy())).join(", ");
+        let has_bad_records = selected.files.iter().any(|file| file.bad > 0);
         ensure!(
-            !(labels.is_empty() && has_bad && selected.seen == 0),
+            selected.kept > 0 || selected.seen > 0 || !has_bad_records,
             "{name} gives no findings, since none could be read"
         );
         if selected.beyond_limit > 0 {
-            let (kept, all) = (selected.kept, selected.kept + selected.beyond_limit);
-            eprintln!("Taking the first {kept} of {all} findings");
+            let all = selected.kept + selected.beyond_limit;
+            eprintln!("Taking the first {} of {all} findings", selected.kept);
         }
         let file = copy.into_inner().map_err(|error| no_room(error.into_error()))?;
-        Ok(Self {
-            file,
-            name,
-            sha256,
-            labels,
+        let mut spool = Self {
             warnings: intake::warnings(&selected),
+            leaks: intake::leaked_fields(&selected),
             unread: intake::unread(&selected),
-            lengths: Vec::new(),
             order: tally.map(Tally::finish).transpose().map_err(no_room)?,
-        })
-    }
-
-    /// From a copy of one's text.
-    pub fn of_copy(
-        file: File,
-        name: String,
-        warnings: Vec<String>,
-        unread: Vec<String>,
-    ) -> Result<Self> {
-        let spool = Self {
-            file,
-            name,
-            sha256: String::new(),
-            labels: Vec::new(),
-            warnings,
-            unread,
-            order: None,
-            lengths: Vec::new(),
+            ..Self::new(file, name, contents)
         };
+        spool.follow(ordering);
+        Ok(spool)
+    }
+
+    /// The key is equal for requests that read the same spool.
+    pub fn key(selection: &Selection, ordering: &FieldOrdering) -> String {
+        let seed = if selection.sample.is_some() { selection.seed } else { 0 };
+        format!("{:?} {ordering:?}", Selection { seed, ..selection.clone() })
+    }
+
+    /// Opens a file that holds an earlier spool's text.
+    pub fn of_copy(file: File, name: String) -> Result<Self> {
         let mut contents = SuiteContents::default();
-        spool.for_each_finding(|finding| {
-            contents.add(&finding);
-            Ok(())
-        })?;
-        let (sha256, labels) = contents.finish();
-        Ok(Self { sha256, labels, ..spool })
-    }
-
-    /// For work that a clean scan gives nothing to do.
-    pub fn filled(self) -> Result<Self> {
-        ensure!(!self.labels.is_empty(), "{} gives no findings", self.name);
-        Ok(self)
-    }
-
-    /// The same findings may have come of a scan that worked, or been accepted since.
-    pub fn continuing(&self, earlier: Manifest) -> Manifest {
-        if earlier.unread == self.unread {
-            return earlier;
+        for finding in findings_in(&file) {
+            contents.add(&finding?);
         }
-        Manifest { unread: self.unread.clone(), input_warnings: self.warnings.clone(), ..earlier }
+        Ok(Self::new(file, name, contents))
     }
 
-    pub fn of_parts(name: String, parts: Vec<Finding>, warnings: Vec<String>) -> Result<Self> {
-        let (mut contents, mut copy) =
-            (SuiteContents::default(), BufWriter::new(tempfile::tempfile()?));
+    pub fn of_audit_parts(name: String, parts: Vec<Finding>) -> Result<Self> {
+        let mut contents = SuiteContents::default();
+        let mut copy = BufWriter::new(tempfile::tempfile()?);
         for part in parts {
             contents.add(&part);
             files::write_line(&mut copy, &part)
                 .context("cannot copy the code to the temporary folder")?;
         }
+        Ok(Self { keeps_its_order: true, ..Self::new(copy.into_inner()?, name, contents) })
+    }
+
+    fn new(file: File, name: String, contents: SuiteContents) -> Self {
         let (sha256, labels) = contents.finish();
-        Ok(Self {
-            file: copy.into_inner()?,
+        Self {
+            file,
             name,
             sha256,
             labels,
-            warnings,
+            warnings: Vec::new(),
+            leaks: Vec::new(),
             unread: Vec::new(),
             order: None,
-            lengths: Vec::new(),
-        })
-    }
-
-    pub fn with_lengths(self, lengths: Vec<(String, usize)>) -> Self {
-        Self { lengths, ..self }
-    }
-
-    /// Of a run of these findings that starts now.
-    pub fn manifest(&self, identity: Identity, model: Model, prompt: Option<&Prompt>) -> Manifest {
-        let prompt = prompt.map(|prompt| prompt.name.as_str().into());
-        Manifest {
-            input_warnings: self.warnings.clone(),
-            unread: self.unread.clone(),
-            ..Manifest::new(identity, model, prompt, self.name.as_str().into())
+            keeps_its_order: false,
+            texts: OnceCell::new(),
         }
     }
 
-    pub fn for_each_finding(&self, mut visit: impl FnMut(Finding) -> Result<()>) -> Result<()> {
-        self.findings()?.try_for_each(|finding| visit(finding?))
+    /// Chooses how the findings are shown. An order that was counted already is kept if one is wanted.
+    pub fn follow(&mut self, ordering: &FieldOrdering) {
+        self.order = match ordering {
+            FieldOrdering::None => None,
+            FieldOrdering::Counted => Some(self.order.take().unwrap_or_default()),
+            FieldOrdering::Fixed(order) => Some(order.clone()),
+        };
+        self.texts.take();
+    }
+
+    /// Reads the findings from another copy of the same suite from now on.
+    pub(super) fn read_from(&mut self, copy: File) {
+        self.file = copy;
+        self.texts.take();
+    }
+
+    /// Fails if the suite is empty.
+    pub fn ensure_filled(self) -> Result<Self> {
+        ensure!(!self.labels.is_empty(), "{} gives no findings", self.name);
+        Ok(self)
+    }
+
+    /// Fails if the findings were read in another way than those that the policy was made on.
+    pub fn ensure_admitted_by(&self, policy: &Policy) -> Result<()> {
+        for finding in self.findings()? {
+            policy.evidence.admits(&finding?)?;
+        }
+        Ok(())
+    }
+
+    /// Updates an earlier run's word on its input. The same findings may now come from a scan that
+    /// worked, or the user may have accepted what could not be read.
+    pub(super) fn continuing(&self, earlier: Manifest) -> Manifest {
+        if earlier.unread == self.unread {
+            return earlier;
+        }
+        Manifest {
+            unread: self.unread.clone(),
+            input_warnings: self.warnings.clone(),
+            leaks: self.leaks.clone(),
+            ..earlier
+        }
     }
 
     pub fn findings(&self) -> Result<impl Iterator<Item = Result<Finding>>> {
-        Ok(findings(self.text()?))
+        Ok(findings_in(self.text()?))
     }
 
-    pub fn questions(
-        &self,
-        pending: impl Fn(&str) -> Vec<u32>,
-    ) -> Result<impl Iterator<Item = Result<Question>>> {
-        Ok(questions(self.text()?, self.order.as_ref(), pending))
+    /// The text that a model is shown of a finding.
+    pub fn shown(&self, finding: &Finding) -> String {
+        match &self.order {
+            Some(order) => order.text_of(finding),
+            None => finding.evidence.to_string(),
+        }
     }
 
+    /// Each finding as a question, in the suite's order.
+    pub fn questions(&self, repeats: u32) -> Result<impl Iterator<Item = Result<Question>>> {
+        Ok(self.findings()?.map(move |finding| {
+            let finding = finding.context("cannot read the run's copy of the suite")?;
+            Ok(Question::new(&finding.label.id, self.shown(&finding), (1..=repeats).collect()))
+        }))
+    }
+
+    /// The findings' texts, in the order in which a model is asked.
+    pub fn texts(&self) -> Result<&Texts> {
+        if let Some(texts) = self.texts.get() {
+            return Ok(texts);
+        }
+        let texts = Texts::of(self.questions(1)?)?;
+        let texts = if self.keeps_its_order { texts } else { texts.sorted()? };
+        Ok(self.texts.get_or_init(|| texts))
+    }
+
+    /// The suite as JSON Lines, from its start.
     pub fn text(&self) -> Result<&File> {
         (&self.file).rewind()?;
         Ok(&self.file)
     }
 }
 
-/// Streams the findings of a copy like a spool's for which `pending` wants answers.
-pub fn questions(
-    copy: impl Read,
-    order: Option<&FieldOrder>,
-    pending: impl Fn(&str) -> Vec<u32>,
-) -> impl Iterator<Item = Result<Question>> {
-    let question = move |finding: Result<Finding>| {
-        let finding = finding?;
-        let repeats = pending(&finding.label.id);
-        anyhow::Ok(
-            (!repeats.is_empty())
-                .then(|| Question::new(&finding.label.id, shown(&finding, order), repeats)),
-        )
-    };
-    findings(copy).filter_map(move |finding| {
-        question(finding).context("cannot read the run's copy of the suite").transpose()
-    })
-}
-
-fn findings(copy: impl Read) -> impl Iterator<Item = Result<Finding>> {
+fn findings_in(copy: &File) -> impl Iterator<Item = Result<Finding>> {
     let lines = serde_json::Deserializer::from_reader(BufReader::new(copy)).into_iter();
     lines.map(|line| Finding::from_object(line?).map_err(anyhow::Error::msg))
-}
-
-/// In the lean layout where there is an order, and else as JSON.
-pub(super) fn shown(finding: &Finding, order: Option<&FieldOrder>) -> String {
-    order.map_or_else(|| finding.evidence.to_string(), |order| order.text_of(finding))
 }

@@ -183,18 +183,9 @@ impl Finding {
         Recipe::deserialize(self.other.get(RECIPE)?).ok()
     }
 
-    /// Whether a part of what the scanner reported is not in the evidence.
-    pub(crate) fn has_unseen_part(&self) -> bool {
-        // The evidence has always said these itself, so they are known of a suite of any age.
-        let shown = &self.evidence;
-        let events = shown["first_events"].as_array().zip(shown["events"].as_u64());
-        let lines =
-            ["trace", "related"].into_iter().filter_map(|key| shown[key].as_array()).flatten();
-        let mut lines = lines.chain([&shown["code"]]).filter_map(Value::as_str);
+    /// Whether the importer says that a part of what the scanner reported is not in the evidence.
+    pub(crate) fn is_marked_unseen(&self) -> bool {
         self.other.contains_key(UNSEEN)
-            || events.is_some_and(|(first, all)| all > first.len() as u64)
-            || shown.get("other_traces").is_some()
-            || lines.any(|line| line.contains("[line cut]") || line.ends_with("steps left out]"))
     }
 
     /// Each finding that this one stands for, itself first.

@@ -28,7 +28,7 @@ impl Marks {
         self.events.extend(event_of(finding));
     }
 
-    pub fn know(&self, finding: &Finding) -> bool {
+    pub fn contains(&self, finding: &Finding) -> bool {
         let is_in_burst = |(host, rule, second): (u64, u64, i64)| {
             let [from, to] =
                 [-BURST_GAP_S, BURST_GAP_S].map(|gap| (host, rule, second.saturating_add(gap)));

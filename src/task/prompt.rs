@@ -28,6 +28,7 @@ impl Prompt {
     pub const TRIAGE: &str = "triage-v1";
     pub const CHANGE: &str = "audit-diff-v1";
 
+    #[cfg(test)]
     pub fn bundled() -> Self {
         Self::named(Self::TRIAGE).expect("it is bundled")
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{
-    Prompt, Solver,
+    Embedding, Prompt, Reply, Solver,
     chat::{Chat, common_start},
     probes::PROBES,
 };
@@ -28,13 +28,26 @@ use crate::{
 
 pub(super) const VERSION: u32 = 1;
 
-/// About three times the length that the bundled prompt asks for.
+/// This limit is about three times the length that the bundled prompt asks for.
 const MAX_ANSWER_TOKENS: usize = 128;
 
 /// White space is fixed, so that the keys are forced in one go and nothing can pad the answer.
 const AFTER_OPENING: &str = r#" (100|[1-9]?[0-9]), "priority": (100|[1-9]?[0-9]), "reason": "([^"\\\x00-\x1F\x7F]|\\["\\])+"\}"#;
 const CLOSER: &str = r#""}"#;
 const CUT_MARK: &str = " [the rest of the finding was cut off]";
+
+/// A form with no options makes the scheduler return the engine's states.
+const FORM_OF_STATES: Form =
+    Form { thought: None, options: Vec::new(), grammar: None, temperature: 0.0 };
+
+fn probabilities(completion: &Completion) -> Probabilities {
+    let odds = &completion.odds.probabilities;
+    Probabilities { tp: odds[0], inc: odds[1], fp: odds[2] }
+}
+
+fn has_finite_state(completion: &Completion) -> bool {
+    completion.state.iter().all(|value| value.is_finite())
+}
 
 fn opening(settings: &Settings, class: Class) -> String {
     let word = settings.class_words.as_ref().map_or(class.name(), |words| &words[class as usize]);
@@ -72,7 +85,7 @@ pub(super) fn seeded(settings: &Settings, id: &str, number: u32) -> Repeat {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub id: String,
-    /// As the model is shown it.
+    /// The text that the model is shown.
     pub evidence: String,
     pub repeats: Vec<u32>,
     /// The lengths of its prompt that later questions share.
@@ -95,9 +108,9 @@ impl Question {
     }
 
     pub(super) fn refuse(&self, failure: &Failure, report: impl Fn(Record)) {
-        self.repeats
-            .iter()
-            .for_each(|repeat| report(Record::failed(&self.id, *repeat, failure.clone())));
+        for repeat in &self.repeats {
+            report(Record::failed(&self.id, *repeat, failure.clone()));
+        }
     }
 }
 
@@ -106,7 +119,7 @@ impl Question {
 pub struct Shown {
     pub text: String,
     pub token_ids: Vec<Token>,
-    /// How many of them are computed once for all findings.
+    /// How many of the tokens are computed once for all findings.
     pub shared_tokens: usize,
     pub truncated: Option<Truncation>,
 }
@@ -122,7 +135,6 @@ pub struct Triage {
     pub form: Form,
     /// The tokens that every prompt starts with.
     pub prefix: Vec<Token>,
-
     /// What follows a prompt in a conversation that has no thought and the verdict TP.
     ending: Vec<Token>,
     /// The cache cells that an answer may need.
@@ -132,8 +144,7 @@ pub struct Triage {
     longest_piece: usize,
     context: usize,
     settings: Settings,
-    own: TriageSettings,
-    reads_states: bool,
+    triage_settings: TriageSettings,
 }
 
 impl Triage {
@@ -144,7 +155,7 @@ impl Triage {
         settings: &Settings,
         context: usize,
     ) -> Result<Self> {
-        let own = settings.triage().context("this is for triage")?;
+        let triage_settings = settings.triage().context("this is for triage")?;
         let chat = Chat::new(tokenizer.clone(), template, prompt, settings)?;
         let openings = Class::ALL.map(|class| chat.tokens("{}", &opening(settings, class)));
         let openings: Vec<_> = openings.into_iter().collect::<Result<_>>()?;
@@ -172,7 +183,7 @@ impl Triage {
             .map(|finding| chat.tokens(finding, ""));
         let prefix = common_start(&probes.into_iter().collect::<Result<Vec<_>>>()?).to_vec();
 
-        let (grammar, answer_tokens) = match own.mode {
+        let (grammar, answer_tokens) = match triage_settings.mode {
             Mode::Verdict => (None, 0),
             Mode::Full => (
                 Some(Grammar::new(
@@ -200,21 +211,17 @@ impl Triage {
             form: Form { thought, options, grammar, temperature: settings.temperature },
             prefix,
             ending,
-
             answer_tokens,
             prompt_room: context - answer_tokens,
             longest_piece: pieces.map(|piece| piece.bytes.len()).max().unwrap_or(1),
             context,
             settings: settings.clone(),
-            own,
-            reads_states: false,
+            triage_settings,
         })
     }
 
-    /// For an engine that gives states, from which a head makes the verdict.
-    pub fn reading_states(mut self) -> Self {
-        self.reads_states = true;
-        self
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     pub fn job(&self, question: &Question) -> Result<Submission<FindingKey>, Failure> {
@@ -232,7 +239,8 @@ impl Triage {
         })
     }
 
-    /// Each up to the class, with an empty thought. There are none if the context has no room for them.
+    /// The prompts of the test findings, each up to the class and with an empty thought. There are
+    /// none if the context has no room for one of them.
     fn probe_prompts(&self) -> Vec<Vec<Token>> {
         let bridge =
             &self.ending[..self.ending.len() - self.form.options[Class::Tp as usize].len()];
@@ -248,32 +256,73 @@ impl Triage {
         self.probe_prompts().iter().map(|prompt| self.unshared(prompt)).max().unwrap_or(0)
     }
 
-    /// One at a time, so that no batch size decides their rounding.
-    pub fn probe(&self, scheduler: &mut Scheduler) -> Result<Vec<Probabilities>> {
-        let form = Form {
-            thought: None,
-            options: self.form.options.clone(),
-            grammar: None,
-            temperature: 0.0,
-        };
-        let mut answers = Vec::new();
-        for prompt in self.probe_prompts().into_iter().filter(|_| !self.reads_states) {
+    pub fn answer_probes(&self, scheduler: &mut Scheduler) -> Result<Vec<Probabilities>> {
+        let form = Form { options: self.form.options.clone(), ..FORM_OF_STATES };
+        let completions = self.complete_probes(scheduler, &form)?;
+        Ok(completions.iter().map(probabilities).collect())
+    }
+
+    pub fn embed_probes(&self, scheduler: &mut Scheduler) -> Result<Vec<Vec<f32>>> {
+        let completions = self.complete_probes(scheduler, &FORM_OF_STATES)?;
+        if !completions.iter().all(has_finite_state) {
+            return Ok(Vec::new());
+        }
+        Ok(completions.into_iter().map(|completion| completion.state).collect())
+    }
+
+    /// Takes one test finding at a time, so that no batch size decides their rounding. If one
+    /// fails, none is returned.
+    fn complete_probes(&self, scheduler: &mut Scheduler, form: &Form) -> Result<Vec<Completion>> {
+        let mut completions = Vec::new();
+        for prompt in self.probe_prompts() {
             let job = Submission::new((), prompt, vec![Repeat { number: 1, seed: [0; 32] }]);
-            scheduler.run(&form, std::iter::once(job), |output| {
-                let odds = output.answer.ok().map(|answer| answer.odds.probabilities);
-                answers.push(odds.map(|odds| Probabilities {
-                    tp: odds[0],
-                    inc: odds[1],
-                    fp: odds[2],
-                }));
+            scheduler.run(form, std::iter::once(job), |output| {
+                completions.push(output.answer.ok());
                 Ok(())
             })?;
         }
-        Ok(answers.into_iter().collect::<Option<_>>().unwrap_or_default())
+        Ok(completions.into_iter().collect::<Option<_>>().unwrap_or_default())
+    }
+
+    /// Reports the model's state for every question. The engine must have been started to give states.
+    pub fn embed(
+        &self,
+        scheduler: &mut Scheduler,
+        questions: &mut dyn Iterator<Item = Question>,
+        report: &dyn Fn(Reply),
+    ) -> Result<()> {
+        let refuse = |record: Record| report(record.into());
+        scheduler.run(&FORM_OF_STATES, self.jobs(questions, &refuse), |output| {
+            let Output { key, answer, tokens, timing, .. } = output;
+            let FindingKey { id, truncated } = key;
+            let cause = match answer {
+                Ok(completion) if has_finite_state(&completion) => {
+                    let state = completion.state;
+                    report(Embedding { id, state, truncated, tokens, timing }.into());
+                    return Ok(());
+                }
+                Ok(_) => NOT_FINITE.to_owned(),
+                Err(cause) => cause,
+            };
+            let failed = Record::failed(&id, 1, Failure::new(FailureKind::InvalidAnswer, cause));
+            refuse(Record { truncated, tokens: Some(tokens), timing: Some(timing), ..failed });
+            Ok(())
+        })
+    }
+
+    /// A question that cannot be put to the model gets no job, and `refuse` gets its error.
+    fn jobs<'a>(
+        &'a self,
+        questions: &'a mut dyn Iterator<Item = Question>,
+        refuse: &'a dyn Fn(Record),
+    ) -> impl Iterator<Item = Submission<FindingKey>> + 'a {
+        questions.filter_map(move |question| {
+            self.job(&question).inspect_err(|failure| question.refuse(failure, refuse)).ok()
+        })
     }
 
     /// The cache cells that a prompt and its answer need, beside the prefix.
-    pub fn own_tokens(&self, prompt: &[Token]) -> usize {
+    pub fn cells_for(&self, prompt: &[Token]) -> usize {
         self.unshared(prompt) + self.answer_tokens
     }
 
@@ -312,7 +361,7 @@ impl Triage {
                 ),
             }
         };
-        if self.own.truncate_to.is_none() {
+        if self.triage_settings.truncate_to.is_none() {
             let message = format!(
                 "too long: {size}, for a context of {} tokens; raise --context if the model allows, or pass --truncate",
                 self.context
@@ -341,24 +390,6 @@ impl Triage {
     pub fn record(&self, output: Output<FindingKey>) -> Record {
         let Output { key: FindingKey { id, truncated }, repeat, answer, tokens, timing } = output;
         let record = match answer {
-            Ok(Completion { state, .. }) if self.reads_states => match state
-                .iter()
-                .all(|value| value.is_finite())
-            {
-                true => Record {
-                    state: Some(state),
-                    ..Record::failed(
-                        &id,
-                        repeat,
-                        Failure::new(FailureKind::InvalidAnswer, "no head has judged its state"),
-                    )
-                },
-                false => Record::failed(
-                    &id,
-                    repeat,
-                    Failure::new(FailureKind::InvalidAnswer, NOT_FINITE),
-                ),
-            },
             Ok(answer) => Record {
                 thinking: self.form.thought.is_some().then(|| self.chat.text(&answer.thought)),
                 thinking_cut: answer.thought_cut,
@@ -379,14 +410,13 @@ impl Triage {
             reason: String,
         }
         let class = Class::ALL[answer.choice];
-        let odds = &answer.odds.probabilities;
         let chosen = Verdict {
-            confidence: Some(100.0 * odds[answer.choice]),
-            probabilities: Some(Probabilities { tp: odds[0], inc: odds[1], fp: odds[2] }),
+            confidence: Some(100.0 * answer.odds.probabilities[answer.choice]),
+            probabilities: Some(probabilities(answer)),
             outside_mass: Some(answer.odds.outside_mass),
             ..class.into()
         };
-        if self.own.mode == Mode::Verdict {
+        if self.triage_settings.mode == Mode::Verdict {
             return Outcome::Verdict(chosen);
         }
         match serde_json::from_slice(
@@ -419,7 +449,7 @@ impl Solver for Triage {
     }
 
     fn cells(&self, question: &Question) -> Option<(usize, Vec<Token>)> {
-        self.job(question).ok().map(|job| (self.own_tokens(&job.prompt), job.prompt))
+        self.job(question).ok().map(|job| (self.cells_for(&job.prompt), job.prompt))
     }
 
     fn prepare(&self, question: &mut Question) {
@@ -432,12 +462,7 @@ impl Solver for Triage {
         questions: &mut dyn Iterator<Item = Question>,
         report: &dyn Fn(Record),
     ) -> Result<()> {
-        let jobs = questions.filter_map(|question| {
-            self.job(&question).inspect_err(|failure| question.refuse(failure, report)).ok()
-        });
-        let of_states =
-            Form { thought: None, options: Vec::new(), grammar: None, temperature: 0.0 };
-        scheduler.run(if self.reads_states { &of_states } else { &self.form }, jobs, |output| {
+        scheduler.run(&self.form, self.jobs(questions, report), |output| {
             report(self.record(output));
             Ok(())
         })

@@ -5,11 +5,12 @@ use serde_json::{Value, json};
 use super::{Prompt, Question};
 use crate::{
     digest,
-    record::{Answerer, Failure, FailureKind, Outcome, Record, Tokens},
+    record::{AnswererId, Failure, FailureKind, Outcome, Record, Tokens},
     suite::{Answer, Class},
 };
 
 /// All that is asked of the model, apart from the findings.
+#[derive(Debug)]
 pub struct VendorBatch {
     pub prompt: Prompt,
     pub repeats: u32,
@@ -18,8 +19,8 @@ pub struct VendorBatch {
 }
 
 impl VendorBatch {
-    pub fn answerer(&self, model: &str) -> Answerer {
-        Answerer::Vendor {
+    pub fn answerer(&self, model: &str) -> AnswererId {
+        AnswererId::Vendor {
             model: model.to_owned(),
             prompt_sha256: self.prompt.sha256(),
             task_version: super::triage::VERSION,

@@ -301,12 +301,12 @@ fn gates_set_the_exit_status() {
     desk.make_rung(4, 3);
     let gates = [
         ("score q8 --require critical_miss_rate<=5 --on-estimate", 0),
-        ("score q8 --require critical_miss_rate<=5 --on-bound", 1),
+        ("score q8 --require critical_miss_rate<=5", 1),
         ("score q4 --require ots>0,critical_miss_rate<=5", 1),
         ("score q4 --require mae<=100", 1),
         ("score q4 --require misses<=5", 2),
         ("compare q4 --baseline q8 --max-drop 6 --on-estimate", 0),
-        ("compare q4 --baseline q8 --max-drop 6 --on-bound", 1),
+        ("compare q4 --baseline q8 --max-drop 6", 1),
         ("compare q4 --baseline q8 --max-drop 2 --on-estimate", 1),
         ("compare q4 --baseline q8 --max-drop false_review_load=0 --on-estimate", 0),
         ("compare q8 --baseline q4 --max-drop 0 --on-estimate", 0),

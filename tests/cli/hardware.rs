@@ -24,7 +24,7 @@ fn a_flag_for_a_gpu_is_refused_on_the_cpu() {
 #[test]
 fn what_candle_cannot_do_is_refused() {
     assert_refused("--engine candle --device vulkan", &["vulkan:0", "--engine llama-cpp"]);
-    assert_refused("--engine candle --cache-type q8_0", &["Candle's cache is f32"]);
+    assert_refused("--engine candle --cache-type q8_0", &["--cache-type needs --engine llama-cpp"]);
     assert_refused("--engine candle --context 5000", &["Candle runs a GGUF file to 4096"]);
 }
 

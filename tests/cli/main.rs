@@ -2,6 +2,7 @@
 
 #![cfg(all(target_os = "linux", feature = "llama-cpp", feature = "candle", feature = "fetch"))]
 
+mod answerers;
 mod audit;
 mod bad_input;
 mod bench;
@@ -14,6 +15,7 @@ mod exchange;
 mod exports;
 mod figures;
 mod findings;
+mod flags;
 mod hardware;
 mod interruptions;
 mod kernels;

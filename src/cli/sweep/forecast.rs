@@ -9,22 +9,20 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use serde_json::json;
 
-use super::state::State;
+use super::state::{State, Subject};
 use crate::{
+    answer::ModelOptions,
     cli::{Outcome, output::Output},
-    engine::Kind,
+    import::Selection,
     model::{Places, Quantization, Source, Weights},
     record::ModelSummary,
     render::{Page, row},
-    run::{
-        Request,
-        fitting::{Fitter, Fitting, Machine},
-        sweep::Sweep,
-    },
+    sweep::Sweep,
     text::{bytes, counted},
+    trial::fitting::{Fitter, Fitting, Machine},
 };
 
-/// Of a record with a reason.
+/// A record with a reason takes about so many bytes.
 const ANSWER_BYTES: u64 = 900;
 
 #[derive(Default, Serialize)]
@@ -33,7 +31,7 @@ struct Forecast {
     out: String,
     tasks: usize,
     tasks_missing: usize,
-    /// On the device. For weights that are yet to be derived, or an audit, it is the weights alone.
+    /// The memory on the device. For weights that are yet to be derived, or an audit, it is the weights alone.
     memory_bytes: Option<u64>,
     fits: Option<bool>,
     run_bytes: Option<u64>,
@@ -57,30 +55,57 @@ impl Known {
         Ok(&self.summaries[&path])
     }
 
-    fn fit(&mut self, request: &Request, file: &Path) -> Result<Fitting> {
-        let key = format!("{} {:?}", request.hardware.device, request.hardware.memory);
+    fn fit(
+        &mut self,
+        findings: &Selection,
+        options: &ModelOptions,
+        file: &Path,
+    ) -> Result<Fitting> {
+        let key = format!("{} {:?}", options.hardware.device, options.hardware.memory);
         if !self.machines.contains_key(&key) {
-            self.machines.insert(key.clone(), Machine::chosen(&request.hardware)?);
+            self.machines.insert(key.clone(), Machine::here(&options.hardware)?);
         }
-        Ok(self.fitter.count(request, file)?.fit(request, &self.machines[&key]))
+        Ok(self.fitter.count(findings, options, file)?.fit(options, &self.machines[&key]))
     }
 }
 
 impl Forecast {
+    fn of(state: &State, known: &mut Known) -> Self {
+        let mut forecast = Self {
+            job: state.job.name.clone(),
+            out: state.job.out.clone(),
+            tasks: state.tasks.len(),
+            tasks_missing: state.missing().len(),
+            run_bytes: run_bytes(state),
+            ..Self::default()
+        };
+        if let Err(error) = forecast.weigh(state, known) {
+            forecast.problem = Some(format!("{error:#}"));
+        } else if state.is_stale {
+            let problem = "its folder holds a run of other findings or code, weights, prompt, template or engine";
+            forecast.problem = Some(problem.to_owned());
+        }
+        forecast
+    }
+
     fn weigh(&mut self, state: &State, known: &mut Known) -> Result<()> {
-        let (request, spec) = (&state.request, state.request.model()?);
+        let spec = &state.model.weights;
+        let options = &state.model.options;
         let places = Places::of(spec)?;
         let wanted = spec.quantization_or_default().unwrap_or(Quantization::F16.name);
         let ready = match &spec.source {
             Source::Gguf(path) if spec.quantization.is_none() => Some(path.clone()),
-            _ => places.gguf(wanted).map(|found| found.path).filter(|_| spec.imatrix.is_none()),
+            _ if spec.imatrix.is_some() => None,
+            _ => places.gguf(wanted).map(|found| found.path),
         };
         match ready {
             Some(file)
-                if request.findings().is_ok() && request.hardware.engine == Kind::LlamaCpp =>
+                if let Subject::Findings { selection, .. } = &state.subject
+                    && options.hardware.engine.abilities().is_planned =>
             {
-                let fitting = known.fit(request, &file)?;
-                (self.memory_bytes, self.fits) = (Some(fitting.total_bytes), Some(fitting.fits));
+                let fitting = known.fit(selection, options, &file)?;
+                self.memory_bytes = Some(fitting.total_bytes);
+                self.fits = Some(fitting.fits);
             }
             Some(file) => self.memory_bytes = Some(known.summary(file)?.file_bytes),
             None => {
@@ -104,35 +129,27 @@ impl Forecast {
     }
 }
 
+/// The disk that a job's runs take. An audit's is not known.
+fn run_bytes(state: &State) -> Option<u64> {
+    let suite = state.suite()?;
+    let answers = suite.findings as u64 * u64::from(state.model.options.settings.repeats);
+    let whole_run = suite.bytes + answers * ANSWER_BYTES;
+    let shards = state.tasks.len() as u64;
+    if shards == 1 {
+        return Some(whole_run);
+    }
+    // Each shard has a copy of the suite, and the merged run has the answers again.
+    Some(shards * suite.bytes + answers * ANSWER_BYTES + whole_run)
+}
+
 pub fn print(sweep: &Sweep, states: &[State], output: Output) -> Result<Outcome> {
-    let (mut forecasts, mut models) = (Vec::new(), BTreeSet::new());
+    let mut forecasts = Vec::new();
+    let mut models = BTreeSet::new();
     let mut known = Known::default();
     for state in states {
-        // Each shard has a copy of the suite, and the merged run has the answers again.
-        let (suites, copies) =
-            if state.tasks.len() > 1 { (state.tasks.len() as u64 + 1, 2) } else { (1, 1) };
-        let run_bytes = state.suite.as_ref().map(|suite| {
-            suites * suite.bytes
-                + copies
-                    * suite.findings as u64
-                    * u64::from(state.request.settings.repeats)
-                    * ANSWER_BYTES
-        });
-        let mut forecast = Forecast {
-            job: state.job.name.clone(),
-            out: state.job.out.clone(),
-            tasks: state.tasks.len(),
-            tasks_missing: state.missing().len(),
-            run_bytes,
-            ..Forecast::default()
-        };
-        let stale = state.is_stale.then(|| {
-            "its folder holds a run of other findings or code, weights, prompt, template or engine".to_owned()
-        });
-        forecast.problem =
-            forecast.weigh(state, &mut known).err().map(|error| format!("{error:#}")).or(stale);
+        let mut forecast = Forecast::of(state, &mut known);
         // Only the first job of a model derives its file.
-        if !models.insert(state.request.model.as_ref().map(|model| model.full_name())) {
+        if !models.insert(state.model.weights.full_name()) {
             forecast.derived_bytes = 0;
         }
         forecasts.push(forecast);

@@ -1,3 +1,6 @@
+//! `sweep`: runs or submits the jobs of a plan, and ends in one comparison.
+
+mod collect;
 mod flags;
 mod forecast;
 mod state;
@@ -8,23 +11,20 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::json;
 
-use super::{Outcome, inputs::Inputs, output::Output};
+use self::{flags::JobFlags, state::State};
+use super::{Outcome, flags::table, output::Output};
 use crate::{
     engine::is_built_for_gpu,
     machine::files,
-    record::{self, Manifest, Status},
-    render::Page,
-    report::{Printable, export::Export},
-    run::{
-        self,
-        sweep::{Invocation, Sweep, local, slurm},
+    sweep::{
+        Invocation, Sweep,
+        local::{self, FailedTask},
+        slurm,
     },
     text::{counted, printable},
+    worker,
 };
-use flags::JobFlags;
-use state::State;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -49,7 +49,7 @@ pub struct Arguments {
     job: JobFlags,
 }
 
-/// Also moves to a plan's folder, and returns the words that name this sweep from there.
+/// Reads the sweep and moves to its plan's folder. Also returns the words that name this sweep from there.
 fn open(Arguments { job, quantizations, .. }: &Arguments) -> Result<(Sweep, Vec<String>)> {
     // The jobs start elsewhere, and must find the same store.
     ensure!(
@@ -58,7 +58,7 @@ fn open(Arguments { job, quantizations, .. }: &Arguments) -> Result<(Sweep, Vec<
     );
     match (&job.paths[..], &job.model, &job.out) {
         (suite, Some(model), Some(out)) if !quantizations.is_empty() => {
-            let own = [
+            let naming = [
                 format!("--model={model}"),
                 format!("--out={out}"),
                 format!("--quantizations={}", quantizations.join(",")),
@@ -70,10 +70,11 @@ fn open(Arguments { job, quantizations, .. }: &Arguments) -> Result<(Sweep, Vec<
                 out.clone(),
                 &job.others,
             )?;
-            Ok((sweep, [&own, &job.others[..], &["--".to_owned()], suite].concat()))
+            Ok((sweep, [&naming, &job.others[..], &["--".to_owned()], suite].concat()))
         }
         ([plan], None, None) if job.others.is_empty() => {
-            let (plan, sweep) = (Path::new(plan), Sweep::read(plan.as_ref())?);
+            let plan = Path::new(plan);
+            let sweep = Sweep::read(plan, &Vec::from_iter(table::JOB.flags()))?;
             std::env::set_current_dir(files::folder_of(plan))?;
             Ok((sweep, vec![format!("./{}", plan.file_name().unwrap_or_default().display())]))
         }
@@ -86,98 +87,35 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let mut states = state::of_jobs(&sweep)
         .with_context(|| format!("cannot sweep {}", arguments.job.paths.join(", ")))?;
     if arguments.dry_run || arguments.missing || arguments.collect {
-        state::check_weights(&mut states);
+        // These steps start no `run`, which would see by itself that its weights were replaced.
+        state::check_weights(states.iter_mut());
     }
     if arguments.dry_run {
         return forecast::print(&sweep, &states, arguments.output);
     }
     if arguments.missing {
         let missing: Vec<Invocation> = states.iter().flat_map(State::missing).collect();
-        return Output { json: true }.print(&missing, String::new).map(|()| Outcome::Success);
+        Output { json: true }.print(&missing, String::new)?;
+        return Ok(Outcome::Success);
     }
-    let mut failures = Vec::new();
-    if !arguments.collect {
-        let tasks: Vec<Invocation> = states.iter().flat_map(State::to_run_here).collect();
-        let is_placed = tasks
-            .iter()
-            .flat_map(|task| &task.arguments)
-            .any(|flag| flag.starts_with("--device=") || flag == "--engine=candle");
-        let gpus = if is_built_for_gpu() && !is_placed { run::survey()?.gpus } else { Vec::new() };
-        let devices: Vec<_> = gpus.into_iter().map(|gpu| Some(gpu.name)).collect();
-        failures = local::run(&tasks, if devices.is_empty() { &[None] } else { &devices });
-    }
-    collect(&sweep, &states, failures, arguments.output)
+    let failed = if arguments.collect { Vec::new() } else { run_here(&mut states)? };
+    collect::print(&sweep, &states, failed, arguments.output)
 }
 
-fn collect(
-    sweep: &Sweep,
-    states: &[State],
-    mut failures: Vec<String>,
-    output: Output,
-) -> Result<Outcome> {
-    let mut runs = Vec::new();
-    for state in states {
-        let (job, out) = (state.job, Path::new(&state.job.out));
-        if state.tasks.len() > 1 && !state::is_complete(out) {
-            let shards: Vec<&Path> = state.tasks.iter().map(|task| task.out.as_path()).collect();
-            failures.extend(
-                record::merge(&shards, out)
-                    .err()
-                    .map(|error| format!("{} is not merged: {error:#}", job.name)),
-            );
-        }
-        // A run that refused to resume is of other weights, findings or prompt than the plan's.
-        let was_refused = state.is_stale
-            || failures
-                .iter()
-                .any(|line| line.starts_with(&job.out) && line.contains("holds another run"));
-        let run = Manifest::in_folder(out)?.filter(|_| !was_refused);
-        if run.as_ref().is_some_and(|run| !state.has_its_labels(run)) {
-            failures.push(format!("{} has older labels than the plan's suite.", job.name));
-        }
-        let status = run.map(|run| run.status);
-        runs.extend(status.map(|_| job.out.as_str()));
-        let is_listed = failures.iter().any(|line| {
-            line.starts_with(&job.out) || line.starts_with(&format!("{} is not merged", job.name))
-        });
-        if status != Some(Status::Complete) && !is_listed {
-            failures.push(format!(
-                "{} is {}.",
-                job.name,
-                if status.is_some() {
-                    "incomplete"
-                } else if was_refused {
-                    "left out, since its folder holds another run"
-                } else {
-                    "missing"
-                }
-            ));
-        }
+fn run_here(states: &mut [State]) -> Result<Vec<FailedTask>> {
+    let tasks: Vec<Invocation> = states.iter().flat_map(State::to_run_here).collect();
+    let mut gpus = Vec::new();
+    if is_built_for_gpu() && !states.iter().any(|state| state.is_placed) {
+        gpus = worker::survey()?.gpus.into_iter().map(|gpu| gpu.name).collect();
     }
-    let mut page = Page::default();
-    page.list("Not done; the same command tries again", &failures);
-    let study = (!runs.is_empty())
-        .then(|| {
-            let inputs = Inputs::of(&runs)?;
-            let study = inputs.study(&inputs.margins())?;
-            let report = Path::new(&sweep.out).join("report.html");
-            Export::page().save(&study, &report)?;
-            eprintln!("The report is in {}", std::path::absolute(report)?.display());
-            anyhow::Ok(study)
-        })
-        .transpose()?;
-    let text = || {
-        [study.as_ref().map(|study| study.to_text() + "\n").unwrap_or_default(), page.into_text()]
-            .concat()
-    };
-    output.print(
-        &json!({"comparison": study.as_ref().map(Printable::to_json), "failures": failures}),
-        text,
-    )?;
-    Ok(Outcome::success_if(failures.is_empty()))
+    let failed = local::run(&tasks, &gpus);
+    // A task may have failed because its folder holds the run of other weights, which must not be compared.
+    let has_failed = |state: &&mut State| failed.iter().any(|task| state.has_folder(&task.out));
+    state::check_weights(states.iter_mut().filter(has_failed));
+    Ok(failed)
 }
 
-/// Not sealed, so a child that is reads the findings and says what is missing.
+/// This process is not sealed, so a sealed child reads the findings and says what is missing.
 pub fn submit(arguments: Arguments) -> Result<Outcome> {
     let (sweep, words) = open(&arguments)?;
     let with = |step: &str| [&["sweep".to_owned(), step.to_owned()], &words[..]].concat();
@@ -199,5 +137,6 @@ pub fn submit(arguments: Arguments) -> Result<Outcome> {
         done.collecting,
         log.display()
     );
-    arguments.output.print(&done, || printable(&text) + "\n").map(|()| Outcome::Success)
+    arguments.output.print(&done, || printable(&text) + "\n")?;
+    Ok(Outcome::Success)
 }

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use candle_core::utils;
 
 use super::{
-    Demand, Device, Engine, Feed, Gpu, Hardware, KernelChoice, Kind, Limits, Model, Sequence,
+    Demand, Device, Engine, Feed, Gpu, Hardware, Kind, Limits, Model, OutOfMemory, Sequence,
     Tokenizer, fit::Room,
 };
 use crate::{
@@ -42,20 +42,11 @@ struct CandleModel {
 }
 
 pub fn open(path: &Path, options: &Hardware) -> Result<Box<dyn Model>> {
-    if let Some(flag) = options.dividing_flag() {
-        bail!("Candle keeps a model on one device; {flag} needs --engine llama-cpp");
-    }
-    if options.kernels == KernelChoice::LlamaCpp {
-        bail!("Candle has its own kernels; --kernels llama-cpp needs --engine llama-cpp");
-    }
     let name = match &options.device {
         Device::Auto if utils::cuda_is_available() => "cuda:0",
         Device::Auto if utils::metal_is_available() => "metal",
         Device::Auto | Device::Cpu => "cpu",
-        Device::Gpus(names) if names.len() == 1 => &names[0],
-        Device::Gpus(_) => {
-            bail!("Candle keeps a model on one device; several need --engine llama-cpp")
-        }
+        Device::Gpus(names) => &names[0],
     };
     let device = match name.split_once(':').unwrap_or((name, "0")) {
         ("cpu", _) => Ok(candle_core::Device::Cpu),
@@ -86,16 +77,19 @@ impl Model for CandleModel {
     }
 
     fn start(&self, demand: &Demand) -> Result<(Box<dyn Engine>, Placement)> {
-        ensure!(demand.state_layers.all().is_empty(), "a head needs --engine llama-cpp");
+        ensure!(demand.state_layers.all().is_empty(), "Candle gives no states");
         let limits = demand.limits(demand.parallel.unwrap_or(1), STEP_TOKENS);
         let cells = demand.shared_tokens + (limits.sequences - 1) * demand.context();
         let size = self.source.size();
-        let (weights, cache) = (size.weight_bytes, 4 * size.cached_per_token * cells as u64);
+        let weights = size.weight_bytes;
+        let cache = 4 * size.cached_per_token * cells as u64;
         if let Some(free) = Room::here(self.gpu.as_slice(), self.options.memory).on_device() {
             let [weights_text, cache_text, free_text] = [weights, cache, free].map(binary_bytes);
             ensure!(
                 weights + cache <= free,
-                "not enough memory: in Candle the weights take {weights_text} and the cache {cache_text}, and {free_text} is free"
+                OutOfMemory(format!(
+                    "not enough memory: in Candle the weights take {weights_text} and the cache {cache_text}, and {free_text} is free"
+                ))
             );
         }
         // The warm-up feeds one token after the instructions.

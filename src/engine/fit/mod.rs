@@ -1,4 +1,7 @@
 //! Whether a model and its cache fit a machine, and with how many answers at once.
+//!
+//! A model's `Footprint` gives the `Needs` of each `Shape` of the engine, and `Fit` holds those against
+//! the machine's `Room`. `work` estimates speed.
 
 mod footprint;
 mod kernel_costs;
@@ -7,7 +10,7 @@ pub mod work;
 
 use anyhow::{Result, bail};
 
-use super::{Demand, Gpu, Hardware};
+use super::{Demand, Gpu, Hardware, OutOfMemory};
 use crate::{machine, text::binary_bytes};
 
 pub use footprint::{Footprint, Need, Needs};
@@ -21,7 +24,7 @@ const FILL: f64 = 0.95;
 pub struct Room {
     pub host: Option<u64>,
     pub gpus: usize,
-    /// On all of them together.
+    /// The free memory of all the GPUs together.
     pub gpu: u64,
     /// Whether what a GPU takes comes out of the main memory.
     pub is_unified: bool,
@@ -30,8 +33,8 @@ pub struct Room {
 impl Room {
     /// What is free now, or the user's limit where that is less.
     pub fn here(gpus: &[Gpu], limit: Option<u64>) -> Self {
-        let (host, gpu) =
-            (machine::available_memory(), gpus.iter().map(|gpu| gpu.free_bytes).sum());
+        let host = machine::available_memory();
+        let gpu = gpus.iter().map(|gpu| gpu.free_bytes).sum();
         let is_unified = gpus.iter().any(|gpu| gpu.is_unified);
         match gpus.len() {
             0 => Self { host: host.into_iter().chain(limit).min(), gpus: 0, gpu, is_unified },
@@ -76,7 +79,7 @@ impl Fit<'_> {
         let sides = [("GPU memory", gpu, Some(self.room.gpu)), ("memory", host, self.room.host)];
         for (memory, need, free) in sides {
             if let Some(free) = free.filter(|free| need.weights_bytes + need.cache_bytes > *free) {
-                bail!(
+                bail!(OutOfMemory(format!(
                     "not enough {memory}: the weights take {} and the cache {} ({} at once, of up to {} tokens), and {} is free. {}",
                     binary_bytes(need.weights_bytes),
                     binary_bytes(need.cache_bytes),
@@ -84,7 +87,7 @@ impl Fit<'_> {
                     demand.context(),
                     binary_bytes(free),
                     self.remedies(demand)
-                );
+                )));
             }
         }
         Ok(vec![smallest])

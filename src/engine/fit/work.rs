@@ -153,9 +153,10 @@ impl Work {
 }
 
 /// What `llama-bench -o json` or `-o jsonl` wrote.
+#[derive(Debug)]
 pub struct LlamaBench(Vec<Test>);
 
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 struct Test {
     #[serde(default)]
     cpu_info: String,

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Demand, Engine, Gpu, Hardware, KernelChoice, Model,
+        Demand, Engine, Gpu, Hardware, KernelChoice, Model, OutOfMemory,
         fit::{Fit, Footprint, Room},
     },
     record::Placement,
@@ -154,7 +154,7 @@ impl Model for LlamaModel {
         let mut shapes = fit.shapes(demand)?;
         let explain = |cause: String| {
             if cause.contains("alloc") {
-                anyhow!("out of memory ({cause}). {}", fit.remedies(demand))
+                anyhow!(OutOfMemory(format!("out of memory ({cause}). {}", fit.remedies(demand))))
             } else {
                 anyhow!(cause)
             }

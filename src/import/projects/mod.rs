@@ -24,7 +24,7 @@ use crate::{
 pub use scan::{read_reference, read_scans};
 
 /// What to audit, and what to score it against.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct ProjectSelection {
     /// The bundled suite, VulnBench checkouts, or folders that are a project each.
     pub paths: Vec<PathBuf>,

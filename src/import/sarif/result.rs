@@ -107,6 +107,7 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
     draft.unseen = draft.unseen.or(unseen);
     if flows.len() > 1 {
         draft.evidence.insert("other_traces".to_owned(), (flows.len() - 1).into());
+        draft.unseen = draft.unseen.or(Some(Unseen::OtherTraces));
     }
     draft.into()
 }
@@ -182,9 +183,14 @@ fn steps(
         if let Some(source) = source
             && place.has_file_and_line()
         {
-            code = source.line(&place);
-            if code.is_none() {
-                unseen = Some(Unseen::MissingStep);
+            match source.line(&place) {
+                Some(line) => {
+                    if line.is_cut {
+                        unseen = unseen.or(Some(Unseen::CutLine));
+                    }
+                    code = Some(line.text);
+                }
+                None => unseen = Some(Unseen::MissingStep),
             }
         }
         let code = code.or_else(|| place.shown_snippet());
@@ -209,6 +215,7 @@ fn steps(
     }
     if left_out > 0 {
         steps.insert(MAX_STEPS / 2, format!("[{left_out} steps left out]"));
+        unseen = unseen.or(Some(Unseen::LeftOutSteps));
     }
     (steps, unseen)
 }

@@ -5,8 +5,9 @@ use anyhow::{Result, bail, ensure};
 use super::hub::RemoteFile;
 use crate::model::{
     Quantization,
+    file_names::{in_quantization, is_model},
     gguf::split_shard_name,
-    spec::{in_quantization, is_model, is_plain_name},
+    spec::is_plain_name,
 };
 
 const BESIDE_SAFETENSORS: [&str; 5] = [
@@ -17,7 +18,7 @@ const BESIDE_SAFETENSORS: [&str; 5] = [
     "model.safetensors.index.json",
 ];
 
-/// `known` is the name that the catalog has for it.
+/// `known` is the name that the catalog has for the model's file.
 pub fn select(
     mut files: Vec<RemoteFile>,
     quantization: Option<&str>,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::{
     analysis::{Board, Entry, Leader},
     policy::Calibrated,
-    record::Answerer,
+    record::AnswererId,
     render::Page,
     report::answers::{CAN_IT_CLOSE, IS_IT_REAL, by_points},
     score::{Key, Met},
@@ -178,7 +178,7 @@ fn cautions(board: &Board) -> Vec<String> {
         entry.model().is_smoke_test()
     });
     let is_of_words = |entry: &&Entry| {
-        matches!(entry.identity().answerer, Answerer::Learned { reader: None, .. })
+        matches!(entry.identity().answerer, AnswererId::Learned { reader: None, .. })
     };
     if let Some(entry) = board.runs.iter().find(is_of_words) {
         cautions.push(format!(
@@ -187,6 +187,6 @@ fn cautions(board: &Board) -> Vec<String> {
         ));
     }
     let leaks = BTreeSet::from_iter(board.runs.iter().flat_map(|entry| entry.facts().leaks()));
-    cautions.extend(leaks.into_iter().map(String::from));
+    cautions.extend(leaks);
     cautions
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     record::{
-        Answerer, Cost, Facet, Local, Mode, ModelSummary, RunFacts, Settings, StoredRun, Task,
+        AnswererId, Cost, Facet, Local, Mode, ModelSummary, RunFacts, Settings, StoredRun, Task,
         TaskSettings,
     },
     render::{Page, row},
@@ -57,13 +57,13 @@ pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option
         Task::Audit => rows.push(row!["Code as shown", asked]),
     }
     let prompt = facts.prompt.as_ref().zip(facets.get(&Facet::Prompt));
-    if !matches!(identity.answerer, Answerer::Learned { .. }) {
+    if !matches!(identity.answerer, AnswererId::Learned { .. }) {
         rows.push(row![
             "Prompt",
             prompt.map_or("not known".to_owned(), |(name, digest)| format!("{name}, {digest}"))
         ]);
     }
-    if !matches!(identity.answerer, Answerer::Local(_)) {
+    if !matches!(identity.answerer, AnswererId::Local(_)) {
         let describes_answerer = |facet: Facet| match identity.local() {
             Some(_) => {
                 matches!(facet, Facet::HoldOut | Facet::Unsure)

@@ -12,7 +12,7 @@ use crate::{
 
 const LAST_WORD: &str = "You have no more turns. Report your findings now.";
 
-/// Kept free for one more call and the last word.
+/// So many tokens are kept free for one more call and the last word.
 const RESERVE: usize = 256;
 
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct Conversation {
     id: String,
     repeat: u32,
     project: Arc<View>,
-    /// The last has nothing said yet.
+    /// In the last turn, the model has said nothing yet.
     turns: Vec<Turn>,
     cut_off: Option<CutOff>,
     tokens: Tokens,
@@ -30,15 +30,14 @@ pub struct Conversation {
 pub fn first_message(project: &View) -> String {
     format!(
         "The project has these files:\n{}{}",
-        Call::List { path: String::new() }.result(project),
+        Call::List { path: String::new() }.turn(project).told,
         listing::sast(&project.sast)
     )
 }
 
 impl Conversation {
     pub fn new(id: &str, repeat: u32, project: Arc<View>) -> Self {
-        let turns =
-            vec![Turn { told: first_message(&project), thinking: None, said: String::new() }];
+        let turns = vec![Turn::telling(first_message(&project), None)];
         Self {
             id: id.to_owned(),
             repeat,
@@ -87,7 +86,8 @@ impl Auditor {
             .is_ok_and(|prompt| prompt.len() + RESERVE <= self.prompt_room);
         if !fits && !is_first {
             conversation.cut_off.get_or_insert(CutOff::Context);
-            "There is no room for that result.\n".clone_into(&mut conversation.last().told);
+            *conversation.last() =
+                Turn::telling("There is no room for that result.\n".to_owned(), None);
         }
         if conversation.cut_off.is_some() {
             conversation.last().told += LAST_WORD;
@@ -139,8 +139,8 @@ impl Auditor {
         };
         let said =
             answer::opener(self.audit.strategy).to_owned() + &String::from_utf8_lossy(&answer.text);
-        (conversation.last().thinking, conversation.last().said) =
-            (self.thought(&answer), said.clone());
+        conversation.last().thinking = self.thought(&answer);
+        conversation.last().said = said.clone();
         if answer.text.starts_with(answer::REPORT.as_bytes()) {
             let (findings, cut_off) = answer::read(&answer.text, answer.closed_early);
             let cut_off = conversation.cut_off.or(cut_off);
@@ -156,11 +156,10 @@ impl Auditor {
             }
             _ => (turns.len() + 1 >= self.audit.max_turns).then_some(CutOff::Turns),
         };
-        let told = call.map_or_else(
-            || "That call was too long.\n".to_owned(),
-            |call| call.result(&conversation.project),
-        );
-        conversation.turns.push(Turn { told, thinking: None, said: String::new() });
+        conversation.turns.push(match call {
+            Some(call) => call.turn(&conversation.project),
+            None => Turn::telling("That call was too long.\n".to_owned(), None),
+        });
         self.turn(conversation)
     }
 }

@@ -179,7 +179,7 @@ fn tools_stay_in_the_project_and_within_their_bounds() {
     let long = "a".repeat(900) + "\n";
     let mut code = project(&[("lib/a.js", "one\ntwo\n"), ("long.js", &long.repeat(200))]);
     let call = |code: &View, json: serde_json::Value| {
-        serde_json::from_value::<Call>(json).unwrap().result(code)
+        serde_json::from_value::<Call>(json).unwrap().turn(code).told
     };
     let read = |path: &str, line: usize| {
         call(&code, serde_json::json!({"tool": "read", "path": path, "line": line}))
@@ -233,7 +233,7 @@ fn a_line_that_is_longer_than_a_part_is_shown_whole_and_can_be_searched() {
     assert!(
         line.split_inclusive(';').all(|piece| shown.contains(piece)) && shown.contains("3|three")
     );
-    assert!(Call::Search { pattern: "eval".to_owned() }.result(&code).ends_with("eval(q)\n"));
+    assert!(Call::Search { pattern: "eval".to_owned() }.turn(&code).told.ends_with("eval(q)\n"));
 }
 
 proptest! {

@@ -13,10 +13,11 @@ use serde::Deserialize;
 use super::listing;
 use crate::{
     project::View,
+    record::Turn,
     text::{clipped, printable},
 };
 
-/// Of a result, which is then about 1,500 tokens of code.
+/// A result has at most so many bytes, which are about 1,500 tokens of code.
 const MAX_BYTES: usize = 4000;
 const MAX_LISTED: usize = 100;
 const FAR_ALONG: usize = 1000;
@@ -31,13 +32,20 @@ pub enum Call {
 }
 
 impl Call {
-    pub fn result(&self, project: &View) -> String {
+    /// The next turn of the conversation, which tells the model this call's result.
+    pub fn turn(&self, project: &View) -> Turn {
         let result = match self {
             Self::List { path } => list(project, within(path)),
             Self::Read { path, line } => read(project, within(path), *line),
             Self::Search { pattern } => search(project, pattern),
         };
-        result.unwrap_or_else(|cause| format!("Error: {cause}.\n"))
+        match (result, self) {
+            (Ok(lines), Self::Read { path, .. }) => {
+                Turn::telling(lines, Some(printable(within(path))))
+            }
+            (Ok(told), _) => Turn::telling(told, None),
+            (Err(cause), _) => Turn::telling(format!("Error: {cause}.\n"), None),
+        }
     }
 }
 
@@ -48,7 +56,8 @@ fn within(path: &str) -> &str {
 
 /// As many whole lines as a result has room for, and how many more there are.
 fn bounded(lines: impl Iterator<Item = String>) -> String {
-    let (mut text, mut more) = (String::new(), 0);
+    let mut text = String::new();
+    let mut more = 0;
     for line in lines {
         if more == 0 && text.len() + line.len() < MAX_BYTES {
             text += &(line + "\n")
@@ -98,7 +107,7 @@ fn read(project: &View, path: &str, first: usize) -> Result<String, String> {
     Ok(listing::header(&shown) + &listing::lines(&shown))
 }
 
-/// With an automaton that is built in full first, so a search takes one step for a byte.
+/// The automaton is built in full first, so a search takes one step for a byte.
 fn search(project: &View, pattern: &str) -> Result<String, String> {
     let limit = Some(MAX_PATTERN_BYTES);
     let automaton = dense::Builder::new()

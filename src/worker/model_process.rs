@@ -1,0 +1,169 @@
+//! A worker that has read a model's vocabulary, and has not started its engine yet.
+
+use std::{ffi::OsString, path::Path};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::{
+    bench::{Benched, Order},
+    plan::{Distinct, Plan, Size},
+    process::{Died, Worker},
+    protocol::{Instruction, Loaded, MatrixOrder, Started},
+    setup::Setup,
+    texts::{Pending, Texts},
+};
+use crate::{
+    engine::{Demand, Device},
+    machine,
+    progress::Progress,
+    project::View,
+    record::{Placement, Segment},
+    task::{Parts, Question, Shown},
+};
+
+pub struct ModelProcess<'a> {
+    setup: &'a Setup,
+    worker: Worker,
+    pub loaded: Loaded,
+}
+
+/// A worker whose engine is ready for questions.
+pub(super) struct RunningEngine {
+    pub worker: Worker,
+    pub placement: Placement,
+    /// Where this start runs, and how long it took.
+    pub segment: Segment,
+}
+
+impl<'a> ModelProcess<'a> {
+    pub fn load(setup: &'a Setup) -> Result<Self> {
+        let engine = setup.hardware.engine;
+        let threads = setup.hardware.threads().to_string();
+        let variables = engine.abilities().thread_variables.iter();
+        let variables = Vec::from_iter(variables.map(|name| (*name, threads.clone())));
+        let mut worker = Worker::spawn(&variables)?;
+        let loaded: Loaded = worker
+            .call(&Instruction::Load(Box::new(setup.clone())))
+            .map_err(blame_template)
+            .with_context(|| cannot_run(setup))?;
+        ensure!(loaded.engine_build == engine.build()?, "airgauge was replaced while it ran");
+        Ok(Self { setup, worker, loaded })
+    }
+
+    /// Replaces a worker that died on a finding. If an empty finding kills it too, then all would.
+    fn reload(&mut self) -> Result<()> {
+        self.worker = Self::load(self.setup)?.worker;
+        if self.setup.settings.triage().is_some() {
+            let empty = Instruction::Measure(Question::new("", "{}", vec![1]));
+            self.worker.call::<Option<Size>>(&empty).with_context(|| cannot_run(self.setup))?;
+        }
+        Ok(())
+    }
+
+    /// Returns the question's prompt in the model's own format, or why it has none.
+    pub fn show(&mut self, question: &Question) -> Result<Result<Shown, String>> {
+        match self.worker.call(&Instruction::Show(question.clone())) {
+            Ok(shown) => Ok(shown),
+            Err(died) => {
+                self.reload()?;
+                Ok(Err(died.to_string()))
+            }
+        }
+    }
+
+    /// Cuts a project into parts that fit the context.
+    pub fn split(&mut self, project: View) -> Result<Parts> {
+        self.worker.call(&Instruction::Split(project))
+    }
+
+    /// Counts the tokens of each pending text, and plans the work on them.
+    pub fn plan(&mut self, texts: &Texts, pending: Pending) -> Result<Plan> {
+        let distinct = Distinct::among(texts, pending, &self.setup.settings);
+        let answers = distinct.asked.iter().map(|asked| asked.repeats).sum();
+        let mut progress = Progress::of_items("Counting tokens", "answers", 0, answers);
+        let mut sizes = Vec::new();
+        for asked in &distinct.asked {
+            let question = texts.question(asked.place, pending(texts.id(asked.place)))?;
+            sizes.push(self.measure(question)?);
+            progress.advance(asked.repeats as u64);
+        }
+        let demand = self.setup.demand(self.loaded.shared_tokens);
+        Ok(Plan::new(demand, self.loaded.probe_cells, distinct, &sizes))
+    }
+
+    /// Returns `None` for a question that will get an error, and so needs no room.
+    fn measure(&mut self, question: Question) -> Result<Option<Size>> {
+        match self.worker.call(&Instruction::Measure(question)) {
+            Ok(size) => Ok(size),
+            // The finding gets its error when it is asked, and the engine dies on it again.
+            Err(_) => {
+                self.reload()?;
+                Ok(Some(Size::default()))
+            }
+        }
+    }
+
+    pub fn bench(mut self, order: Order) -> Result<Benched> {
+        let benched: Benched =
+            self.worker.call(&Instruction::Bench(order)).with_context(|| cannot_run(self.setup))?;
+        warn_of_unused_gpu(self.setup, &benched.measured.placement);
+        Ok(benched)
+    }
+
+    /// Writes an importance matrix, and returns how many tokens made it.
+    pub fn make_matrix(
+        mut self,
+        questions: Vec<Question>,
+        marks: String,
+        to: &Path,
+    ) -> Result<usize> {
+        let mut progress = Progress::of_items("Reading", "findings", 0, questions.len());
+        let order = MatrixOrder { questions, marks, to: OsString::from(to) };
+        self.worker
+            .call_counting(&Instruction::MakeMatrix(order), || progress.advance(1))
+            .with_context(|| cannot_run(self.setup))
+    }
+
+    /// Fails at once on a device that cannot be used, before any tokens are counted.
+    pub(super) fn check_devices(&mut self) -> Result<()> {
+        self.worker.call(&Instruction::CheckDevices).with_context(|| cannot_run(self.setup))
+    }
+
+    pub(super) fn start(self, demand: &Demand) -> Result<RunningEngine> {
+        let Self { setup, mut worker, loaded } = self;
+        let Started { placement, allocation_s, warmup_s } =
+            worker.call(&Instruction::Start(*demand)).with_context(|| cannot_run(setup))?;
+        let load_s = loaded.load_s + allocation_s;
+        let segment = Segment::new(placement.clone(), loaded.seal, load_s, warmup_s);
+        Ok(RunningEngine { worker, placement, segment })
+    }
+}
+
+pub(super) fn cannot_run(setup: &Setup) -> String {
+    format!("cannot run {}", Path::new(&setup.weights).display())
+}
+
+pub(super) fn warn_of_unused_gpu(setup: &Setup, placement: &Placement) {
+    if setup.hardware.device == Device::Auto
+        && placement.gpu.is_none()
+        && let Some(gpu) = machine::installed_gpus().first()
+    {
+        eprintln!(
+            "warning: this machine has a GPU ({}) that this build does not use; {}",
+            gpu.name,
+            setup.hardware.engine.way_to(gpu.backend)
+        );
+    }
+}
+
+/// A stack overflow while loading can only come from a chat template whose value refers to itself.
+/// Rust's runtime reports it in words, and the template library has no limit that stops it.
+fn blame_template(error: anyhow::Error) -> anyhow::Error {
+    let died = error.downcast_ref::<Died>();
+    if died.is_some_and(|died| died.cause.contains("overflowed its stack")) {
+        return anyhow!(
+            "the chat template failed; --template FILE replaces it: one of its values nests without end"
+        );
+    }
+    error
+}

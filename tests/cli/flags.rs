@@ -1,0 +1,271 @@
+//! Walks every flag of the commands that act on their flags directly: giving it must change what the
+//! command does, or be refused. `src/cli/tests.rs` walks the commands that resolve theirs into a request.
+
+use std::{collections::BTreeMap, fs, sync::LazyLock};
+
+use regex::Regex;
+use serde_json::json;
+
+use crate::{
+    made::{reply, said},
+    support::{Desk, STORE, Snapshot},
+};
+
+const RESOLVING: [&str; 7] =
+    ["run", "learn", "bench", "doctor", "prompts", "models fit", "models imatrix"];
+
+/// Each way to use each other command. Every one of these does its work.
+const USES: &[&str] = &[
+    "score q8",
+    "score q8 --per-finding",
+    "score --verdicts given.jsonl --labels labels.csv",
+    "score audit",
+    "score --reports scan.sarif",
+    "compare q8 q4 audit bench.json",
+    "report q8 q4 audit bench.json --json --out report.html",
+    "report q8 q4 audit bench.json --json --out report.md",
+    "report q8 --json --out report.csv",
+    "report q8 --json --out report.sarif",
+    "calibrate q8 --out new.json",
+    "import suite.jsonl",
+    "label suite.jsonl --export sheet.csv",
+    "label suite.jsonl --import labels.csv",
+    "label q8 --spot-check --export sheet.csv",
+    "label audit --export sheet.csv",
+    "replies suite.jsonl --verdicts given.jsonl --model other --out out",
+    "replies suite.jsonl --from replies.jsonl --out out",
+    "merge shard --out whole",
+    "publish q8",
+    "sign q8",
+    "verify q4",
+    "runs .",
+    "bundle create --no-program --suite suite.jsonl --out new.tar",
+    "bundle install kit.tar",
+    "sweep suite.jsonl --model absent/model --quantizations F16 --out ladder --dry-run",
+    "models list",
+    "models show smollm2-135m",
+    "models verify",
+    "completions bash",
+];
+
+/// The flags of these are not walked, since each call downloads, converts or runs a model. Each flag is
+/// passed on in one line of code, and the tests of those commands use it.
+const SLOW: [&str; 5] = ["demo", "models pull", "models rm", "models convert", "models quantize"];
+
+/// A value for each flag that takes one. A flag that needs others has them after it. Many values name
+/// nothing that exists, which a command can only refuse if it looks at them.
+const SAMPLES: &str = "
+    importer=wazuh records=absent id-field=absent label-field=absent rule-field=absent level-field=absent
+    level-map=absent;level-field=absent time-field=absent host-field=absent drop-field=absent keep-field=closed_as
+    source=absent min-level=high case-by=absent sample=3 random-sample=3 sample-seed=9;sample=3 seed=9;sample=3
+    limit=3 labels=labels.csv join-on=absent;labels=labels.csv label-column=absent;labels=labels.csv
+    label-map=a=TP,a=FP rule-cwe=a=1,a=2;labels=labels.csv drawn-at-random;labels=labels.csv criteria=absent
+    price=9 life-years=9;price=9 kwh-price=9;wall-watts=9 wall-watts=9 require=absent>1
+    on-estimate;require=critical_miss_rate<=1 reference=absent sast=absent rule-type=a=xss,a=ssrf;sast=scan.sarif
+    verdicts=absent reports=absent baseline=absent policy=absent margin=50 need=9/day max-drop=1;baseline=q8
+    out=other.html format=csv rows=runs into=absent max-miss=40 confidence=60 candidates=900 threshold=0.5
+    check-share=9 expires-in=9 never-close=rule=r max-close=9 export=other.csv import=absent from=absent
+    model=absent/model prompt=absent repeats=2 temperature=1 input-price=9;output-price=9 output-price=9;input-price=9
+    cached-price=1;input-price=9;output-price=9 site=here name=other sign=absent key=absent new-key=new.key
+    suite=absent with-source;model=absent/model quantizations=Q8_0";
+
+/// The flags that a use cannot show, with the reason.
+const NOT_SHOWN: &[(&str, &str, &str)] =
+    &[("", "force", "it only lifts a refusal, which `losses` tests for every writer")];
+
+static FILES: LazyLock<Snapshot> = LazyLock::new(|| {
+    let desk = Desk::with_labels([60, 0, 20]);
+    desk.make_rung(8, 0);
+    desk.make_rung(4, 5);
+    desk.make_run("shard", |_, label| said(label, 0.5));
+    desk.edit("shard/run.json", |run| run["shard"] = json!({"index": 1, "of": 1}));
+    desk.write_verdicts("given.jsonl", crate::outside::right);
+    desk.write_lines(
+        "replies.jsonl",
+        desk.requests("").iter().map(|request| reply(request, r#"{"verdict": "TP"}"#)),
+    );
+    desk.write("labels.csv", "id,label\nf0,FP\nf1,Inc\nf70,TP\n");
+    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs");
+    desk.shell(&format!(
+        "cp -r {fixtures}/audit-format-2 audit; cp {fixtures}/bench-format-2.json bench.json"
+    ))
+    .exits(0);
+    let place = json!({"physicalLocation": {"artifactLocation": {"uri": "app.js"}, "region": {"startLine": 1}}});
+    let result = json!({"ruleId": "eval", "message": {"text": "eval"}, "locations": [place]});
+    let run = json!({"tool": {"driver": {"name": "lint"}}, "results": [result]});
+    desk.write_lines("scan.sarif", [json!({"version": "2.1.0", "runs": [run]})]);
+    desk.call("sign q4").exits(0);
+    desk.call("bundle create --no-program --suite suite.jsonl --out kit.tar").exits(0);
+    desk.snapshot()
+});
+
+/// All that a call shows, without what differs from one call to the next.
+#[derive(PartialEq)]
+struct Effect {
+    code: Option<i32>,
+    printed: String,
+    files: BTreeMap<String, String>,
+}
+
+fn effect(arguments: &str) -> Effect {
+    static MOMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"T\d\d:\d\d:\d\dZ").unwrap());
+    let desk = FILES.desk();
+    let root = desk.path("");
+    let steady = |bytes: &[u8]| {
+        let text = String::from_utf8_lossy(bytes).replace(root.to_str().unwrap(), "");
+        MOMENT.replace_all(&text, "").into_owned()
+    };
+    let output = desk.command(arguments).output().unwrap();
+    let mut files = BTreeMap::new();
+    for entry in walkdir::WalkDir::new(&root) {
+        let path = entry.unwrap().into_path();
+        if path.is_file() {
+            files.insert(
+                steady(path.as_os_str().as_encoded_bytes()),
+                steady(&fs::read(path).unwrap()),
+            );
+        }
+    }
+    Effect {
+        code: output.status.code(),
+        printed: steady(&[output.stdout, output.stderr].concat()),
+        files,
+    }
+}
+
+/// The command of a use, such as `score` or `bundle create`.
+fn command_of(usage: &str) -> String {
+    let words = Vec::from_iter(usage.split(' '));
+    let depth = if ["models", "bundle"].contains(&words[0]) { 2 } else { 1 };
+    words[..depth].join(" ")
+}
+
+fn help(command: &str) -> String {
+    crate::support::airgauge(&STORE)
+        .args(command.split_whitespace())
+        .arg("--help")
+        .output()
+        .map(|output| String::from_utf8(output.stdout).unwrap())
+        .unwrap()
+}
+
+fn name_in(sample: &str) -> &str {
+    sample.split(['=', ';']).next().unwrap()
+}
+
+/// Returns the flags that this use neither uses nor refuses.
+fn ignored_in(usage: &str) -> Vec<String> {
+    static FLAG: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m)^ {2,6}(?:-\w, )?--([\w-]+)( [<\[])?").unwrap());
+    let is_given = |name: &str| usage.split(' ').any(|word| word == format!("--{name}"));
+    let plain = effect(usage);
+    assert_ne!(plain.code, Some(2), "{usage}: {}", plain.printed);
+    assert!(plain == effect(usage), "{usage} does not do the same twice");
+
+    let mut ignored = Vec::new();
+    let command = command_of(usage);
+    for flag in FLAG.captures_iter(&help(&command)) {
+        let name = &flag[1];
+        let is_exempt =
+            NOT_SHOWN.iter().any(|(start, exempt, _)| usage.starts_with(start) && *exempt == name);
+        // A sweep passes these on as they are, and its jobs are runs.
+        let is_of_a_run =
+            command == "sweep" && help("run").contains(&format!("--{name}")) && name != "json";
+        if name == "help" || is_given(name) || is_exempt || is_of_a_run {
+            continue;
+        }
+        let sample = match SAMPLES.split_whitespace().find(|sample| name_in(sample) == name) {
+            Some(sample) if flag.get(2).is_some() || !sample.starts_with(&format!("{name}=")) => {
+                sample
+            }
+            _ if flag.get(2).is_some() => panic!("--{name} has no sample"),
+            _ => name,
+        };
+        let mut words = sample.split(';');
+        let tried = words.next().unwrap();
+        let companions = String::from_iter(
+            words.filter(|word| !is_given(name_in(word))).map(|word| format!(" --{word}")),
+        );
+        let with = effect(&format!("{usage}{companions} --{tried}"));
+        let is_same = if companions.is_empty() {
+            with == plain
+        } else {
+            with == effect(&format!("{usage}{companions}"))
+        };
+        if is_same && with.code != Some(2) {
+            ignored.push(format!("{usage}{companions} --{tried}"));
+        }
+    }
+    ignored
+}
+
+#[test]
+fn every_flag_changes_what_its_command_does_or_is_refused() {
+    let ignored = Vec::from_iter(USES.iter().flat_map(|usage| ignored_in(usage)));
+    assert!(
+        ignored.is_empty(),
+        "these flags are neither used nor refused:\n{}",
+        ignored.join("\n")
+    );
+}
+
+#[test]
+fn every_command_is_walked() {
+    let listed = Regex::new(r"(?m)^  (\w+)  ").unwrap();
+    let names_in =
+        |help: &str| Vec::from_iter(listed.captures_iter(help).map(|name| name[1].to_owned()));
+    let mut commands = Vec::new();
+    for name in names_in(&help("")) {
+        if ["models", "bundle"].contains(&&*name) {
+            commands.extend(
+                names_in(&help(&name))
+                    .iter()
+                    .filter(|inner| *inner != "help")
+                    .map(|inner| format!("{name} {inner}")),
+            );
+        } else {
+            commands.push(name);
+        }
+    }
+    assert!(commands.len() > 25, "{commands:?}");
+    for command in commands {
+        let is_walked = USES.iter().any(|usage| command_of(usage) == command);
+        assert!(
+            is_walked || RESOLVING.contains(&&*command) || SLOW.contains(&&*command),
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn a_second_model_in_a_sweep_is_refused() {
+    let sweep =
+        "sweep suite.jsonl -m smollm2-135m -m smollm2-360m --quantizations F16 --out ladder";
+    Desk::with_suite(1).call(sweep).refuses(&["--model", "multiple times"]);
+}
+
+#[test]
+fn a_second_price_for_one_machine_is_refused() {
+    FILES
+        .desk()
+        .call("compare bench.json --price bench.json=1 --price bench.json=2")
+        .refuses(&["two different values"]);
+}
+
+#[test]
+fn a_second_meaning_for_one_word_is_refused() {
+    let import = "import suite.jsonl --label-map Benign=FP --label-map benign=TP";
+    Desk::with_suite(1).call(import).refuses(&["--label-map", "two different values"]);
+}
+
+#[test]
+fn a_plan_refuses_the_settings_that_the_command_line_of_a_sweep_lacks() {
+    let desk = Desk::with_suite(1);
+    for key in ["seen", "policy", "learned", "after", "out", "model"] {
+        desk.write(
+            "plan.toml",
+            format!("suite = 'suite.jsonl'\nmodels = 'smollm2-135m'\nsettings.{key} = 'x'"),
+        );
+        desk.call("sweep plan.toml").refuses(&["plan.toml", &format!("takes no --{key}")]);
+    }
+}
