@@ -27,10 +27,14 @@ fn files_under(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     entries.map(walkdir::DirEntry::into_path).filter(|path| path.is_file())
 }
 
-fn hub_repositories() -> impl Iterator<Item = (String, PathBuf)> {
+/// The folder in which the Hugging Face tools keep their cache and the saved login.
+pub(super) fn hugging_face_home() -> Option<PathBuf> {
     let cache = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    let home = || variable("HF_HOME").or_else(|| Some(cache()?.join("huggingface")));
-    let hub = variable("HF_HUB_CACHE").or_else(|| Some(home()?.join("hub")));
+    variable("HF_HOME").or_else(|| Some(cache()?.join("huggingface")))
+}
+
+fn hub_repositories() -> impl Iterator<Item = (String, PathBuf)> {
+    let hub = variable("HF_HUB_CACHE").or_else(|| Some(hugging_face_home()?.join("hub")));
     let folders = hub.into_iter().flat_map(fs::read_dir).flatten().flatten();
     folders.filter_map(|folder| {
         Some((

@@ -1,27 +1,48 @@
 //! The three calls that a pull makes to a Hugging Face hub.
+//!
+//! `hf-hub` gives the addresses and the saved login. The requests are ours, because its own client
+//! knows neither the system's certificates nor a timeout, and takes any reply to a range for that range.
 
-use std::{env, fs, io::Write, ops::Range, path::Path, sync::LazyLock, thread, time::Duration};
+use std::{
+    env, fs,
+    io::{Read, Write},
+    path::Path,
+    sync::LazyLock,
+    thread,
+    time::Duration,
+};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use futures::StreamExt;
-use hf_hub::{HFClient, HFError, HFRepository, RepoTypeModel};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hf_hub::{
+    Cache, Repo, RepoType,
+    api::sync::{Api, ApiBuilder},
+};
 use regex::Regex;
-use reqwest::StatusCode;
-use serde::Deserialize;
-use tokio::runtime::{self, Runtime};
+use serde::{Deserialize, de::DeserializeOwned};
+use ureq::{
+    Agent, Body,
+    config::RedirectAuthHeaders,
+    http::{Response, StatusCode},
+    tls::{RootCerts, TlsConfig},
+};
 
-use crate::{model::spec::is_plain_name, progress::Progress, read::pattern, text::printable};
+use crate::{
+    model::{elsewhere::hugging_face_home, spec::is_plain_name},
+    progress::Progress,
+    read::pattern,
+};
 
 const PATIENCE: Duration = Duration::from_secs(120);
-/// Before each new try of what `hf-hub` does not try again itself.
+/// A request that may pass later is tried again after each of these pauses.
 const PAUSES_MS: [u64; 3] = [200, 1_000, 4_000];
 const MOST_PAGES: usize = 1_000;
+const CHUNK_BYTES: usize = 1 << 18;
 
 static NEXT_PAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"<([^>]*)>;\s*rel="next""#));
 
 pub struct RemoteFile {
     pub name: String,
-    /// The hub gives one for large files only.
+    /// The hub gives a digest for large files only.
     pub sha256: Option<String>,
     pub bytes: Option<u64>,
 }
@@ -45,182 +66,222 @@ struct Large {
     oid: String,
 }
 
+#[derive(Deserialize)]
+struct Revision {
+    sha: Option<String>,
+}
+
+/// A reply's JSON, with the address of its next page if it has one.
+struct Page<T> {
+    content: T,
+    next: Option<String>,
+}
+
+/// The bytes of a file from some place on.
+struct Download {
+    from: u64,
+    body: Body,
+}
+
 pub struct Hub {
-    repository: HFRepository<RepoTypeModel>,
-    /// `hf-hub` 1.0 drops the digests from a listing, so that one call is made without it.
-    http: reqwest::Client,
+    repository: String,
+    addresses: Api,
+    agent: Agent,
     endpoint: String,
     token: Option<String>,
-    runtime: Runtime,
 }
 
 impl Hub {
     pub fn from_environment(repository: &str) -> Result<Self> {
-        let http = reqwest::Client::builder()
-            .user_agent(concat!("airgauge/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(PATIENCE / 8)
-            .read_timeout(PATIENCE)
-            .build()?;
         let endpoint = variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
-        let token = variable("HF_TOKEN").or_else(saved_login);
-        let mut client = HFClient::builder().client(http.clone()).endpoint(&endpoint);
-        if let Some(token) = &token {
-            client = client.token(token);
-        }
-        let client = client.build().with_context(|| format!("cannot use the hub {endpoint:?}"))?;
-        let (owner, name) = hf_hub::split_id(repository);
+        let endpoint = endpoint.trim_end_matches('/').to_owned();
+        let cache = Cache::new(hugging_face_home().unwrap_or_default().join("hub"));
+        let token = variable("HF_TOKEN").or_else(|| saved_login(&cache));
+        let addresses = ApiBuilder::from_cache(cache).with_endpoint(endpoint.clone()).build()?;
+        let settings = Agent::config_builder()
+            .user_agent(concat!("airgauge/", env!("CARGO_PKG_VERSION")))
+            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .timeout_connect(Some(PATIENCE / 8))
+            .timeout_per_read(Some(PATIENCE))
+            // A renamed repository stays on the hub, and a large file's storage must not get the token.
+            .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+            // A range counts the bytes of the file, and not those of a compressed copy.
+            .accept_encoding("identity")
+            .build();
         Ok(Self {
-            repository: client.model(owner, name),
-            http,
-            endpoint: client.endpoint().to_owned(),
+            repository: repository.to_owned(),
+            addresses,
+            agent: settings.into(),
+            endpoint,
             token,
-            runtime: runtime::Builder::new_current_thread().enable_all().build()?,
         })
+    }
+
+    fn at(&self, revision: &str) -> Repo {
+        Repo::with_revision(self.repository.clone(), RepoType::Model, revision.to_owned())
     }
 
     /// The commit that a branch or tag names now.
     pub fn commit(&self, revision: &str) -> Result<String> {
         ensure!(is_plain_name(revision), "{revision:?} is no branch, tag or commit");
-        let info = self.runtime.block_on(self.repository.info().revision(revision).send());
-        let commit = info.map_err(explain)?.sha.filter(|sha| is_plain_name(sha));
+        let url = format!("{}/api/{}", self.endpoint, self.at(revision).api_url());
+        let commit = self.page::<Revision>(&url)?.content.sha.filter(|sha| is_plain_name(sha));
         commit.with_context(|| format!("the hub names no commit for {revision}"))
     }
 
     pub fn files(&self, commit: &str) -> Result<Vec<RemoteFile>> {
-        let name = self.repository.repo_path();
+        let name = &self.repository;
         let mut url = format!("{}/api/models/{name}/tree/{commit}?recursive=true", self.endpoint);
         let mut files = Vec::new();
         for _ in 0..MOST_PAGES {
-            let (entries, next) = self.page(&url).with_context(|| format!("cannot list {name}"))?;
-            files.extend(entries.into_iter().filter(|entry| entry.r#type == "file").map(|file| {
-                let sha256 = file.lfs.map(|large| large.oid);
-                RemoteFile { name: file.path, sha256, bytes: file.size }
-            }));
-            let Some(next) = next else { return Ok(files) };
+            let page: Page<Vec<Entry>> =
+                self.page(&url).with_context(|| format!("cannot list {name}"))?;
+            for entry in page.content.into_iter().filter(|entry| entry.r#type == "file") {
+                let sha256 = entry.lfs.map(|large| large.oid);
+                files.push(RemoteFile { name: entry.path, sha256, bytes: entry.size });
+            }
+            let Some(next) = page.next else { return Ok(files) };
             url = next;
         }
-        Err(anyhow!("the listing of {name} has over {MOST_PAGES} pages"))
+        bail!("the listing of {name} has over {MOST_PAGES} pages")
     }
 
-    /// With the address of the next one.
-    fn page(&self, url: &str) -> reqwest::Result<(Vec<Entry>, Option<String>)> {
-        let get = async || {
-            let mut request = self.http.get(url);
-            // A listing may point to any host.
-            let is_ours = url.starts_with(&format!("{}/", self.endpoint));
-            if let Some(token) = self.token.as_ref().filter(|_| is_ours) {
-                request = request.bearer_auth(token);
-            }
-            let response = request.send().await?.error_for_status()?;
+    fn page<T: DeserializeOwned>(&self, url: &str) -> Result<Page<T>> {
+        let read = || {
+            let mut response = self.get(url, 0)?;
             let links = response.headers().get("link").and_then(|links| links.to_str().ok());
             let next = links.and_then(|links| Some(NEXT_PAGE.captures(links)?[1].to_owned()));
-            Ok((response.json().await?, next))
+            Ok(Page { content: response.body_mut().read_json()?, next })
         };
-        let may_pass = |error: &reqwest::Error| {
-            error.status().is_none_or(|status| {
-                status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS
-            })
-        };
-        for pause in PAUSES_MS {
-            match self.runtime.block_on(get()) {
-                Err(error) if may_pass(&error) => thread::sleep(Duration::from_millis(pause)),
-                outcome => return outcome,
-            }
+        with_retries(read).map_err(|error| explain(error, url))
+    }
+
+    /// Asks for the bytes from this one on.
+    fn get(&self, url: &str, from: u64) -> Result<Response<Body>, ureq::Error> {
+        let mut request = self.agent.get(url);
+        // A listing may point to any host.
+        if let Some(token) = &self.token
+            && url.starts_with(&format!("{}/", self.endpoint))
+        {
+            request = request.header("Authorization", format!("Bearer {token}"));
         }
-        self.runtime.block_on(get())
+        if from > 0 {
+            request = request.header("Range", format!("bytes={from}-"));
+        }
+        request.call()
     }
 
     /// Appends what `partial` still lacks. It goes on after a break for as long as it gets further.
     pub fn download(&self, commit: &str, file: &RemoteFile, partial: &Path) -> Result<()> {
-        let (mut pauses, mut furthest) = (PAUSES_MS.iter(), 0);
-        while let Some(cause) = self.runtime.block_on(self.append(commit, file, partial))? {
-            let reached = partial.metadata()?.len();
-            if reached > furthest {
-                (pauses, furthest) = (PAUSES_MS.iter(), reached);
+        let url = self.addresses.repo(self.at(commit)).url(&file.name);
+        let length = || partial.metadata().map_or(0, |metadata| metadata.len());
+        let mut pauses = PAUSES_MS.iter();
+        let mut furthest = 0;
+        loop {
+            let Some(download) = self.open(&url, length(), file.bytes)? else { return Ok(()) };
+            let Err(cause) = save(download, &file.name, partial)? else { return Ok(()) };
+            if length() > furthest {
+                furthest = length();
+                pauses = PAUSES_MS.iter();
             }
-            let pause = pauses.next().ok_or_else(|| explain(cause)).with_context(|| {
-                format!("the download of {} broke off; pull again to resume", file.name)
-            })?;
+            let Some(pause) = pauses.next() else {
+                let remedy =
+                    format!("the download of {} broke off; pull again to resume", file.name);
+                return Err(anyhow!(cause).context(remedy));
+            };
             thread::sleep(Duration::from_millis(*pause));
         }
-        Ok(())
     }
 
-    /// Returns why the bytes stopped coming, if they did.
-    async fn append(
+    /// Returns `None` if the file has no bytes beyond those that are here.
+    fn open(
         &self,
-        commit: &str,
-        file: &RemoteFile,
-        partial: &Path,
-    ) -> Result<Option<HFError>> {
-        let name = &file.name;
-        let open = async |range: Option<Range<u64>>| {
-            let request = self.repository.download_file_stream().filename(name).revision(commit);
-            request.maybe_range(range).send().await.map_err(explain)
-        };
-        let had = partial.metadata().map_or(0, |metadata| metadata.len());
-        let total = match file.bytes {
-            None if had > 0 => open(None).await?.0,
-            listed => listed,
-        };
-        let rest = match total.filter(|_| had > 0) {
-            Some(total) if had >= total => return Ok(None),
-            // Only the length shows whether a mirror has heeded the range.
-            Some(total) => {
-                Some(open(Some(had..total)).await?).filter(|rest| rest.0 == Some(total - had))
+        url: &str,
+        bytes_here: u64,
+        listed_bytes: Option<u64>,
+    ) -> Result<Option<Download>> {
+        if bytes_here > 0 && listed_bytes.is_some_and(|listed| bytes_here >= listed) {
+            return Ok(None);
+        }
+        let response = match with_retries(|| self.get(url, bytes_here)) {
+            Ok(response) => response,
+            Err(ureq::Error::StatusCode(status)) if status == StatusCode::RANGE_NOT_SATISFIABLE => {
+                return Ok(None);
             }
-            None => None,
+            Err(error) => return Err(explain(error, url)),
         };
-        let (from, (length, mut chunks)) = match rest {
-            Some(rest) => (had, rest),
-            None => (0, open(None).await?),
-        };
-        match from {
-            0 => eprintln!("Pulling {name}"),
-            _ => eprintln!("Resuming {name} at byte {from}"),
-        }
-        let cannot_write = || format!("cannot write {}", partial.display());
-        let mut written = fs::File::options()
-            .create(true)
-            .write(true)
-            .append(from > 0)
-            .truncate(from == 0)
-            .open(partial)
-            .with_context(cannot_write)?;
-        let total = from + length.unwrap_or(0);
-        let mut progress = Progress::of_bytes(format!("Pulling {name}"), from, total);
-        while let Some(chunk) = chunks.next().await {
-            let Ok(chunk) = chunk else { return Ok(chunk.err()) };
-            written.write_all(&chunk).with_context(cannot_write)?;
-            progress.advance(chunk.len() as u64);
-        }
-        Ok(None)
+        // A mirror that does not heed the range sends the whole file.
+        let from = if response.status() == StatusCode::PARTIAL_CONTENT { bytes_here } else { 0 };
+        Ok(Some(Download { from, body: response.into_body() }))
     }
+}
+
+/// The inner error says why the bytes stopped coming, and the outer one why they cannot be written.
+fn save(download: Download, name: &str, partial: &Path) -> Result<std::io::Result<()>> {
+    let Download { from, body } = download;
+    if from == 0 {
+        eprintln!("Pulling {name}");
+    } else {
+        eprintln!("Resuming {name} at byte {from}");
+    }
+    let cannot_write = || format!("cannot write {}", partial.display());
+    let mut options = fs::File::options();
+    options.create(true).write(true).append(from > 0).truncate(from == 0);
+    let mut file = options.open(partial).with_context(cannot_write)?;
+    let total = from + body.content_length().unwrap_or(0);
+    let mut progress = Progress::of_bytes(format!("Pulling {name}"), from, total);
+    let mut reader = body.into_reader();
+    let mut chunk = vec![0; CHUNK_BYTES];
+    loop {
+        let bytes = match reader.read(&mut chunk) {
+            Ok(0) => return Ok(Ok(())),
+            Ok(bytes) => bytes,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        file.write_all(&chunk[..bytes]).with_context(cannot_write)?;
+        progress.advance(bytes as u64);
+    }
+}
+
+fn with_retries<T>(request: impl Fn() -> Result<T, ureq::Error>) -> Result<T, ureq::Error> {
+    let may_pass = |error: &ureq::Error| match error {
+        ureq::Error::StatusCode(status) => {
+            *status >= 500 || *status == StatusCode::TOO_MANY_REQUESTS
+        }
+        _ => true,
+    };
+    for pause in PAUSES_MS {
+        match request() {
+            Err(error) if may_pass(&error) => thread::sleep(Duration::from_millis(pause)),
+            outcome => return outcome,
+        }
+    }
+    request()
 }
 
 fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// What `hf auth login` keeps.
-fn saved_login() -> Option<String> {
-    let path =
-        variable("HF_TOKEN_PATH").map_or_else(|| hf_hub::hf_home().join("token"), Into::into);
+/// The token that `hf auth login` keeps.
+fn saved_login(cache: &Cache) -> Option<String> {
+    if variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").is_some() {
+        return None;
+    }
+    let path = variable("HF_TOKEN_PATH").map_or_else(|| cache.token_path(), Into::into);
     let token = fs::read_to_string(path).ok()?.trim().to_owned();
-    (!token.is_empty() && variable("HF_HUB_DISABLE_IMPLICIT_TOKEN").is_none()).then_some(token)
+    (!token.is_empty()).then_some(token)
 }
 
-fn explain(error: HFError) -> anyhow::Error {
+fn explain(error: ureq::Error, url: &str) -> anyhow::Error {
     match error {
-        HFError::AuthRequired { context } | HFError::Forbidden { context } => anyhow!(
-            "{}: {}. Check the name; a gated model needs HF_TOKEN or `hf auth login`",
-            context.url,
-            context.status
+        ureq::Error::StatusCode(status @ (401 | 403)) => anyhow!(
+            "{url}: status {status}. Check the name; a gated model needs HF_TOKEN or `hf auth login`"
         ),
-        HFError::Request { source, .. } => {
-            anyhow!(source).context("the connection to the hub failed")
+        ureq::Error::StatusCode(404) => {
+            anyhow!("{url}: status 404. Check the name and the revision")
         }
-        // It may quote the server.
-        other => anyhow!("{}", printable(&other.to_string())),
+        ureq::Error::StatusCode(status) => anyhow!("{url}: status {status}"),
+        other => anyhow!(other).context("the connection to the hub failed"),
     }
 }

@@ -5,9 +5,9 @@ mod selection;
 
 use std::fs;
 
-use self::hub::{Hub, RemoteFile};
 use anyhow::{Context, Result, bail, ensure};
 
+use self::hub::{Hub, RemoteFile};
 use super::{Repository, Source, Spec, Store, StoredFile, hash_file};
 use crate::{digest, machine::files};
 
@@ -30,11 +30,11 @@ pub fn pull(store: &Store, spec: &Spec, revision: Option<&str>) -> Result<Reposi
             repo.folder.display()
         );
     }
-    let wanted: Vec<RemoteFile> = match entry.filter(|_| in_catalog.as_ref() == Some(&revision)) {
-        Some(entry) => {
+    let wanted: Vec<RemoteFile> = match entry {
+        Some(entry) if in_catalog.as_ref() == Some(&revision) => {
             entry.files.iter().map(|(name, sha256)| RemoteFile::pinned(name, sha256)).collect()
         }
-        None => selection::select(
+        _ => selection::select(
             hub.files(&revision)?,
             spec.quantization_or_default(),
             entry.and_then(|entry| entry.file.as_deref()),
@@ -50,16 +50,17 @@ pub fn pull(store: &Store, spec: &Spec, revision: Option<&str>) -> Result<Reposi
         &repo.folder,
         all.saturating_sub(begun.flat_map(fs::metadata).map(|file| file.len()).sum()),
     )?;
-    // Pinned before the first byte, so that a resumed pull continues the same files.
+    // The revision is pinned before the first byte, so that a resumed pull continues the same files.
     repo.manifest.revision = Some(revision.clone());
     repo.save()?;
 
-    // Listed together, so that a model with a missing part is not in the store at all.
+    // The files are listed together, so that a model with a missing part is not in the store at all.
     for file in wanted {
         let stored = obtain(&hub, &revision, &repo, &file)?;
         repo.manifest.files.insert(file.name, stored);
     }
-    repo.save().map(|()| repo)
+    repo.save()?;
+    Ok(repo)
 }
 
 fn obtain(hub: &Hub, revision: &str, repo: &Repository, file: &RemoteFile) -> Result<StoredFile> {
@@ -74,7 +75,7 @@ fn obtain(hub: &Hub, revision: &str, repo: &Repository, file: &RemoteFile) -> Re
         return stored(expected.clone());
     }
 
-    // It outlasts an interruption, so that the next pull resumes. The repository's lock guards it.
+    // This file outlasts an interruption, so that the next pull resumes. The repository's lock guards it.
     let partial = path.with_added_extension("partial");
     fs::create_dir_all(files::folder_of(&path))?;
     if file.sha256.is_none() {
