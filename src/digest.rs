@@ -32,7 +32,7 @@ pub fn short(digest: &str) -> &str {
 
 /// Hashes a name with a seed. Sorting by the hash puts names in a random order that only the seed
 /// decides.
-pub fn lot(seed: u64, name: &str) -> u64 {
+pub fn seeded_hash(seed: u64, name: &str) -> u64 {
     let hash = blake3::Hasher::new().update(&seed.to_le_bytes()).update(name.as_bytes()).finalize();
     u64::from_be_bytes(*hash.as_bytes().first_chunk().expect("32 bytes"))
 }

@@ -55,7 +55,7 @@ pub struct Summary {
     #[serde(skip)]
     pub confidences: Confidences,
     #[serde(skip)]
-    pub has_own_points: bool,
+    pub has_custom_points: bool,
     /// A publication has none.
     #[serde(skip)]
     pub scored: Option<Scored>,
@@ -108,7 +108,7 @@ impl Summary {
                 .map(|_| [Class::Tp, Class::Fp].map(weight_of)),
             model_labelled: Label::count_by_model(labels),
             confidences: Confidences::of(&answers),
-            has_own_points: options.points != Points::default(),
+            has_custom_points: options.points != Points::default(),
             complete: scores.counts.failed == 0
                 && run.as_ref().is_none_or(|run| run.unread.is_empty()),
             repeatability: match run.as_ref().and_then(|run| run.identity.settings()) {
@@ -179,7 +179,7 @@ impl Summary {
             model_labelled: published.model_labelled,
             stands_for: None,
             confidences: Confidences::None,
-            has_own_points: false,
+            has_custom_points: false,
             run: Some(run),
             representative: published.representative,
             extremes: published.extremes.clone(),

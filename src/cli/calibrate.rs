@@ -13,7 +13,7 @@ use super::{
     output::Output,
 };
 use crate::{
-    policy::{Calibrated, NeverClose, Policy, Upkeep, Why},
+    policy::{Calibrated, NeverClose, Policy, PolicyLimits, Why},
     record::StoredRun,
     render::Page,
     report::calibration::Candidates,
@@ -74,13 +74,14 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         max_close,
     } = arguments;
     let never_close = never_close.into_iter().fold(NeverClose::default(), NeverClose::and);
-    let upkeep = Upkeep { check_percent: check_share, days: expires_in, never_close, max_close };
+    let policy_limits =
+        PolicyLimits { check_percent: check_share, days: expires_in, never_close, max_close };
     let kind = Kind("policy", |path| Policy::read(path).is_ok());
     let file = out.as_ref().map(|out| force.claim(out, kind, [])).transpose()?;
     let runs = StoredRun::read_all(&distinct(&runs)?)?;
     let policy = match threshold {
-        Some(threshold) => fix(&runs, threshold, upkeep, output)?,
-        None => certify(&runs, risk, candidates.unwrap_or(runs.len()), upkeep, output)?,
+        Some(threshold) => fix(&runs, threshold, policy_limits, output)?,
+        None => certify(&runs, risk, candidates.unwrap_or(runs.len()), policy_limits, output)?,
     };
     policy.iter().for_each(|policy| eprintln!("{}", policy.limits_in_words().join(" ")));
     match (&policy, out.zip(file)) {
@@ -101,12 +102,12 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
 fn fix(
     runs: &[StoredRun],
     threshold: f64,
-    upkeep: Upkeep,
+    policy_limits: PolicyLimits,
     output: Output,
 ) -> Result<Option<Policy>> {
     let [run] = runs else { bail!("--threshold takes one run") };
     ensure!(run.has_probabilities(), "{} has no class probabilities", run.path.display());
-    let policy = Policy::fixed(run, threshold, upkeep)?;
+    let policy = Policy::fixed(run, threshold, policy_limits)?;
     let (mut applied, mut page) = (policy.apply(run)?, Page::default());
     if let Some(count) = applied.causes.get(&Why::Labelled) {
         let cause = format!(
@@ -127,7 +128,7 @@ fn certify(
     runs: &[StoredRun],
     risk: Risk,
     candidates: usize,
-    upkeep: Upkeep,
+    policy_limits: PolicyLimits,
     output: Output,
 ) -> Result<Option<Policy>> {
     ensure!(
@@ -148,5 +149,5 @@ fn certify(
     let choice = Candidates::among(runs.iter().map(calibrate).collect::<Result<_>>()?);
     output.print(&choice, || choice.to_text())?;
     let best = runs.iter().find(|run| run.path.display().to_string() == choice.best.path);
-    best.map_or(Ok(None), |run| Policy::certified(run, &choice.best.calibration, upkeep))
+    best.map_or(Ok(None), |run| Policy::certified(run, &choice.best.calibration, policy_limits))
 }

@@ -119,8 +119,9 @@ fn labels_in(path: &Path) -> Result<HashSet<u64>> {
     if is_suite(path) || (head.starts_with("\"run\"") && head.contains("\"label\"")) {
         for_each_row(&input, &["id", "label"], |_, mut row| {
             let [id, label] = [row.take("id")?, row.take("label")?].map(|cell| scalar_text(&cell?));
-            labels
-                .extend(id.zip(label).map(|(id, label)| digest::lot(0, &format!("{label} {id}"))));
+            labels.extend(
+                id.zip(label).map(|(id, label)| digest::seeded_hash(0, &format!("{label} {id}"))),
+            );
             Ok(())
         })?;
     }

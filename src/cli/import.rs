@@ -17,7 +17,7 @@ use crate::{
     machine::files,
     read::Error,
     report::intake,
-    score::{Grounds, Prospect},
+    score::{BestBound, CalibrationSet},
     suite::Finding,
     text::printable,
 };
@@ -44,15 +44,15 @@ struct Summary<'a> {
     #[serde(flatten)]
     selected: &'a Selected,
     notes: Vec<String>,
-    certifiable: Option<Prospect>,
+    certifiable: Option<BestBound>,
 }
 
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let selection = arguments.findings.into_selection(arguments.seed, None)?;
-    let mut grounds = Grounds::default();
+    let mut calibration_set = CalibrationSet::default();
     let mut note = |finding: &Finding| {
         if finding.label.class.is_some() {
-            grounds.add(finding)
+            calibration_set.add(finding)
         }
     };
     let selected = match &arguments.out {
@@ -85,7 +85,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let summary = Summary {
         selected: &selected,
         notes: intake::notes(&selected),
-        certifiable: grounds.prospect(),
+        certifiable: calibration_set.best_bound(),
     };
     match (arguments.json, &arguments.out) {
         (true, Some(_)) => Output { json: true }.print(&summary, String::new)?,
@@ -95,7 +95,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
             summary
                 .certifiable
                 .iter()
-                .for_each(|prospect| eprintln!("{}", printable(&prospect.sentence())));
+                .for_each(|best_bound| eprintln!("{}", printable(&best_bound.sentence())));
         }
     }
     if let Some(out) = arguments.out.filter(|_| !selected.is_usable()) {

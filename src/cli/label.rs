@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     import::{JoinOptions, Joiner, Selection},
-    label::{self, Book, Deck, Pile, spreadsheet},
+    label::{self, LabelsFile, Queue, QueueBuilder, spreadsheet},
     policy::{Draw, SpotChecked},
     read::{Error, exists},
     record::{
@@ -30,7 +30,7 @@ use crate::{
     },
     report::intake,
     score::Promise,
-    suite::{self, Class, Finding, Words},
+    suite::{self, Class, ClassNames, Finding},
     text::{counted, printable},
 };
 
@@ -85,12 +85,12 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
     let is_audit = StoredRun::task_in(&first_path) == Some(Task::Audit);
     let by_sheet = arguments.export.is_some() || arguments.import.is_some();
     let (usage, words, default_file) = if is_audit {
-        (&table::LABEL_AUDIT, Words::AUDIT, Some(first_path.join(JUDGEMENTS)))
+        (&table::LABEL_AUDIT, ClassNames::AUDIT, Some(first_path.join(JUDGEMENTS)))
     } else if spot_check {
-        (&table::SPOT_CHECK, Words::TRIAGE, Some(first_path.join(SPOT_CHECK_LABELS)))
+        (&table::SPOT_CHECK, ClassNames::TRIAGE, Some(first_path.join(SPOT_CHECK_LABELS)))
     } else {
         let usage = if by_sheet { &table::LABEL_BY_SHEET } else { &table::LABEL_IN_TERMINAL };
-        (usage, Words::TRIAGE, default_labels_file(&findings.paths))
+        (usage, ClassNames::TRIAGE, default_labels_file(&findings.paths))
     };
     given.check(usage)?;
     ensure!(findings.paths.len() == 1 || !is_audit, "an audit is labelled alone");
@@ -107,32 +107,35 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
     let export =
         arguments.export.map(|out| arguments.force.claim(&out, Kind::NEW_FILE, [])).transpose()?;
     let promise = risk.among(1);
-    let (subject, deck) = if is_audit {
-        let deck = unmatched_reports(&first_path, seed)?;
-        (Subject::Audit(first_path), deck)
+    let (subject, queue) = if is_audit {
+        let queue = unmatched_reports(&first_path, seed)?;
+        (Subject::Audit(first_path), queue)
     } else if spot_check {
         draw_closed(&selection, arguments.policy.as_deref(), promise, seed)?
     } else {
         (Subject::Findings, read_all(&selection, seed)?)
     };
     if let Some(out) = export {
-        return export_sheet(&deck, &file, words, out, output);
+        return export_sheet(&queue, &file, words, out, output);
     }
 
-    let mut book = Book::open(deck, &file, words)?;
-    book.stands_for_all = matches!(subject, Subject::Findings);
+    let mut labels_file = LabelsFile::open(queue, &file, words)?;
+    labels_file.stands_for_all = matches!(subject, Subject::Findings);
     if let Subject::SpotCheck { checked, draw } = subject {
-        return check_spots(&mut book, *checked, &draw, sheet.as_ref(), output);
+        return check_spots(&mut labels_file, *checked, &draw, sheet.as_ref(), output);
     }
     let summary = match &sheet {
-        Some(sheet) => import(&mut book, sheet)?,
-        None if is_audit => label::interact(&mut book, |_| {
+        Some(sheet) => import(&mut labels_file, sheet)?,
+        None if is_audit => label::interact(&mut labels_file, |_| {
             Ok("Is there a flaw of this type at this place?".to_owned())
         })?,
-        None => label::interact(&mut book, |book| label::threats_needed(book, promise))?,
+        None => label::interact(&mut labels_file, |labels_file| {
+            label::threats_needed(labels_file, promise)
+        })?,
     };
-    let labelled = BTreeMap::from(Class::ALL.map(|class| (words.name(class), book.count(class))));
-    let result = json!({"file": file.to_string_lossy(), "cases": book.deck.cases.len(), "labelled": labelled});
+    let labelled =
+        BTreeMap::from(Class::ALL.map(|class| (words.name(class), labels_file.count(class))));
+    let result = json!({"file": file.to_string_lossy(), "cases": labels_file.queue.cases.len(), "labelled": labelled});
     let next_step = match subject {
         _ if !file.exists() => String::new(),
         Subject::Audit(run) => format!("`airgauge score {}` now uses them.\n", run.display()),
@@ -142,10 +145,10 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
     Ok(Outcome::Success)
 }
 
-fn unmatched_reports(run: &Path, seed: u64) -> Result<Deck> {
+fn unmatched_reports(run: &Path, seed: u64) -> Result<Queue> {
     let unmatched = label::reports::unmatched(&AuditRun::new(StoredRun::read(run)?)?);
     ensure!(!unmatched.is_empty(), "{} has no unmatched report", run.display());
-    Deck::of(unmatched, seed)
+    Queue::of(unmatched, seed)
 }
 
 /// Draws as many closed cases as the user asks for, or else as the promise needs.
@@ -154,24 +157,24 @@ fn draw_closed(
     policy: Option<&Path>,
     promise: Promise,
     seed: u64,
-) -> Result<(Subject, Deck)> {
+) -> Result<(Subject, Queue)> {
     let run = &selection.paths[0];
     let checked = SpotChecked::open(run, policy)?;
     let closed = checked.closed_findings()?;
     let closed_by = checked.closed_by();
     ensure!(!closed.is_empty(), "{closed_by} closes no finding of {}", run.display());
     let closed_findings = closed.iter().map(|finding| finding.originals().count()).sum();
-    let mut deck = Deck::of(closed, seed)?;
-    let draw = Draw { closed_by, closed_findings, closed_cases: deck.cases.len(), seed, promise };
-    deck.cases.truncate(selection.sample.map_or(promise.cases_needed(0), suite::Draw::size));
-    Ok((Subject::SpotCheck { checked: Box::new(checked), draw }, deck))
+    let mut queue = Queue::of(closed, seed)?;
+    let draw = Draw { closed_by, closed_findings, closed_cases: queue.cases.len(), seed, promise };
+    queue.cases.truncate(selection.sample.map_or(promise.cases_needed(0), suite::Draw::size));
+    Ok((Subject::SpotCheck { checked: Box::new(checked), draw }, queue))
 }
 
 /// The sheet shows the labels that are saved in `file` already.
 fn export_sheet(
-    deck: &Deck,
+    queue: &Queue,
     file: &Path,
-    words: Words,
+    words: ClassNames,
     out: OutFile,
     output: Output,
 ) -> Result<Outcome> {
@@ -187,8 +190,8 @@ fn export_sheet(
         }
     };
     let sheet_path = out.path.clone();
-    let rows = deck.members().count();
-    out.write(|sheet| spreadsheet::export(deck, words, correct, sheet))?;
+    let rows = queue.members().count();
+    out.write(|sheet| spreadsheet::export(queue, words, correct, sheet))?;
     let [tp, inc, fp] = words.names;
     output.print(&json!({"file": sheet_path.to_string_lossy(), "rows": rows}), || {
         format!(
@@ -202,33 +205,41 @@ fn export_sheet(
 
 /// Takes more labels from a sheet or the terminal, if there is either, and prints the bound that all give.
 fn check_spots(
-    book: &mut Book,
+    labels_file: &mut LabelsFile,
     checked: SpotChecked,
     draw: &Draw,
     sheet: Option<&JoinOptions>,
     output: Output,
 ) -> Result<Outcome> {
     if let Some(sheet) = sheet {
-        eprint!("{}", import(book, sheet)?);
-    } else if book.deck.cases.iter().any(|case| case.is_open()) && io::stdout().is_terminal() {
-        label::interact(book, |book| Ok(draw.result(&book.worst_labels()).status()))?;
+        eprint!("{}", import(labels_file, sheet)?);
+    } else if labels_file.queue.cases.iter().any(|case| case.is_open())
+        && io::stdout().is_terminal()
+    {
+        label::interact(labels_file, |labels_file| {
+            Ok(draw.result(&labels_file.worst_labels()).status())
+        })?;
     }
-    let mut result = draw.result(&book.worst_labels());
-    let labels =
-        book.deck.cases.iter().flat_map(|case| &case.findings).map(|finding| &finding.label);
+    let mut result = draw.result(&labels_file.worst_labels());
+    let labels = labels_file
+        .queue
+        .cases
+        .iter()
+        .flat_map(|case| &case.findings)
+        .map(|finding| &finding.label);
     let classes = labels.filter_map(|label| Some((&*label.id, label.class?))).collect();
     result.disproof = checked.weigh(&result, classes)?;
     output.print(&result, || result.to_text())?;
     Ok(Outcome::success_if(result.within_max_miss && result.disproof.is_none()))
 }
 
-fn read_all(selection: &Selection, seed: u64) -> Result<Deck> {
+fn read_all(selection: &Selection, seed: u64) -> Result<Queue> {
     let no_room = |error| Error::in_file(&std::env::temp_dir(), error);
-    let mut pile = Pile::new().map_err(no_room)?;
-    let selected = selection.for_each(|finding| pile.add(finding).map_err(no_room))?;
+    let mut builder = QueueBuilder::new().map_err(no_room)?;
+    let selected = selection.for_each(|finding| builder.add(finding).map_err(no_room))?;
     eprint!("{}", intake::to_text(&selected));
     ensure!(selected.kept > 0, "there are no findings to label");
-    Ok(pile.shuffled(seed))
+    Ok(builder.shuffled(seed))
 }
 
 fn default_labels_file(paths: &[PathBuf]) -> Option<PathBuf> {
@@ -236,12 +247,12 @@ fn default_labels_file(paths: &[PathBuf]) -> Option<PathBuf> {
     (only != Path::new("-") && !only.is_dir()).then(|| only.with_extension("labels.jsonl"))
 }
 
-fn import(book: &mut Book, sheet: &JoinOptions) -> Result<String> {
+fn import(labels_file: &mut LabelsFile, sheet: &JoinOptions) -> Result<String> {
     let mut joiner = Joiner::open(sheet)?;
     let mut changes = Vec::new();
-    for (case, members) in book.deck.cases.iter().map(|case| &case.findings).enumerate() {
+    for (case, members) in labels_file.queue.cases.iter().map(|case| &case.findings).enumerate() {
         for (place, member) in members.iter().enumerate() {
-            let mut finding = book.deck.finding(member)?;
+            let mut finding = labels_file.queue.finding(member)?;
             joiner.apply(&mut finding);
             let [before, after] =
                 [&member.label, &finding.label].map(|label| (label.class, label.priority));
@@ -252,9 +263,9 @@ fn import(book: &mut Book, sheet: &JoinOptions) -> Result<String> {
     intake::join_lines(&report).iter().for_each(|line| eprintln!("{}", printable(line)));
     report.ensure_matched()?;
     for &(case, place, (class, priority)) in &changes {
-        book.deck.cases[case].findings[place].label.priority = priority;
-        book.set(case, &[place], class, false);
+        labels_file.queue.cases[case].findings[place].label.priority = priority;
+        labels_file.set(case, &[place], class, false);
     }
-    book.save()?;
+    labels_file.save()?;
     Ok(format!("{} new or changed\n", counted(changes.len(), "label")))
 }

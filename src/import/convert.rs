@@ -350,9 +350,9 @@ impl<'a> Converter<'a> {
 
         let is_log_of_updates = !description.updated.is_empty() && !self.options.generic;
         let key = match (&given_id, source_id.as_ref().or(outer_id.as_ref())) {
-            (Some(id), _) => Some(digest::lot(0, id)),
+            (Some(id), _) => Some(digest::seeded_hash(0, id)),
             (None, Some((_, id))) if is_log_of_updates => {
-                Some(digest::lot(0, &format!("{} {id}", description.name)))
+                Some(digest::seeded_hash(0, &format!("{} {id}", description.name)))
             }
             _ => None,
         };

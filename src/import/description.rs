@@ -219,7 +219,7 @@ impl Description {
     }
 
     /// Whether the detector itself writes the field.
-    pub fn is_own_evidence(&self, path: &str) -> bool {
+    pub fn is_written_by_detector(&self, path: &str) -> bool {
         self.evidence.cover(path) || self.lookalikes.cover(path)
     }
 

@@ -57,7 +57,7 @@ impl Held {
         let slot = Slot {
             span,
             class: finding.label.class,
-            id_hash: digest::lot(0, &finding.label.id),
+            id_hash: digest::seeded_hash(0, &finding.label.id),
             is_joined,
         };
         let end = self.slots.len();
@@ -104,7 +104,7 @@ impl Held {
                 && let Some(slot) = slots.next()
             {
                 batch.push(self.stash.bytes(slot.span));
-                bytes += slot.span.1;
+                bytes += slot.span.length;
             }
             let parsed: Vec<_> =
                 batch.into_par_iter().with_min_len(16).map(|bytes| parse(&bytes?)).collect();

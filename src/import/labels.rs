@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     read::Object,
-    suite::{Class, LabelMap, Said, is_same_word},
+    suite::{Class, FieldLabel, LabelMap, is_same_word},
     text::excerpt,
 };
 
@@ -107,15 +107,15 @@ impl Description {
                 .min_by_key(|entry| !entry.key.contains('='))
         };
         let meaning = |word: &str| team_words.meaning(word).or_else(|| Some(entry(word)?.class));
-        let (class, remark) = match Said::by(value, meaning) {
-            Said::Nothing => (None, None),
-            Said::Word(word, class) => {
+        let (class, remark) = match FieldLabel::by(value, meaning) {
+            FieldLabel::Nothing => (None, None),
+            FieldLabel::Word(word, class) => {
                 let assumed = entry(&word)
                     .filter(|entry| entry.is_assumed && team_words.meaning(&word).is_none());
                 (class, assumed.map(|entry| Remark::Assumed(entry.key.clone(), class)))
             }
-            Said::Unknown(text) => (None, Some(Remark::Unknown(excerpt(&text)))),
-            Said::Conflicting(text) => (None, Some(Remark::Conflicting(excerpt(&text)))),
+            FieldLabel::Unknown(text) => (None, Some(Remark::Unknown(excerpt(&text)))),
+            FieldLabel::Conflicting(text) => (None, Some(Remark::Conflicting(excerpt(&text)))),
         };
         Labelled { class, remark }
     }

@@ -60,7 +60,7 @@ impl Screening {
             let path = path.strip_prefix("_source.").unwrap_or(path);
             let is_own = |source: &Arc<Description>| {
                 let mut roles = Role::ALL.into_iter().flat_map(|role| source.paths(role));
-                source.is_own_evidence(path) || roles.any(|own| covers(own, path))
+                source.is_written_by_detector(path) || roles.any(|own| covers(own, path))
             };
             let mut named = recipe.rule_field.iter().chain(&recipe.level_field);
             let is_rule =

@@ -187,7 +187,7 @@ impl Imported<'_> {
             None => Row::First,
         };
         let occurrence = match row {
-            Row::First => ids.count(self.content.unwrap_or_else(|| digest::lot(0, id))),
+            Row::First => ids.count(self.content.unwrap_or_else(|| digest::seeded_hash(0, id))),
             Row::Later | Row::Earlier => 1,
         };
         if occurrence > 1 {

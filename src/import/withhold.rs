@@ -183,7 +183,7 @@ impl Withholding<'_> {
             _ if source.analysts.cover(path) => true,
             Name::Telling => true,
             Name::Suggestive => {
-                !(source.is_own_evidence(path) || source.rates(path) || holds_lookalike())
+                !(source.is_written_by_detector(path) || source.rates(path) || holds_lookalike())
             }
             Name::Stage | Name::Plain => false,
         };
@@ -207,7 +207,7 @@ impl Withholding<'_> {
                 }
             }
             Value::String(text) => {
-                let is_evidence = || self.description.is_own_evidence(path);
+                let is_evidence = || self.description.is_written_by_detector(path);
                 let mut buffer = [0; MAX_DECISION_BYTES];
                 let letters = letters(text, &mut buffer);
                 let matches =

@@ -1,18 +1,18 @@
 //! The analyst's labelling program. It reads findings only, so it cannot show a model's answer.
 //!
-//! A `Pile` gathers findings and groups the duplicates into cases. Shuffled, it becomes a `Deck`,
-//! the queue of cases to label. A `Book` joins that queue to the labels file, and `interact` shows
-//! one case at a time and saves each key.
+//! A `QueueBuilder` gathers findings and groups the duplicates into cases. Shuffled, it becomes the
+//! `Queue` of cases to label. A `LabelsFile` holds that queue's labels, and `interact` shows one case at a
+//! time and saves each key.
 
-mod book;
-mod deck;
+mod labels_file;
+mod queue;
 pub mod reports;
 mod screen;
 
 pub mod spreadsheet;
 mod terminal;
 
-pub use book::Book;
-pub use deck::{Deck, Pile};
+pub use labels_file::LabelsFile;
+pub use queue::{Queue, QueueBuilder};
 pub use screen::threats_needed;
 pub use terminal::interact;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::Book;
+use super::LabelsFile;
 use crate::{
     score::Promise,
     suite::Class,
@@ -24,17 +24,17 @@ impl Screen {
     /// The lines of the screen, and how far the evidence is really scrolled.
     pub fn lines(
         &self,
-        book: &Book,
+        labels_file: &LabelsFile,
         case: Option<usize>,
         scroll: usize,
         last_action: &str,
     ) -> Result<(Vec<String>, usize)> {
-        let (title, body) = match case.map(|index| &book.deck.cases[index]) {
+        let (title, body) = match case.map(|index| &labels_file.queue.cases[index]) {
             Some(case) => {
                 let members = case.findings.iter().map(|finding| finding.originals).sum();
                 let title =
                     format!("{}, {}", case.findings[0].label.id, counted(members, "finding"));
-                (title, self.evidence(&book.deck.finding(&case.findings[0])?.evidence))
+                (title, self.evidence(&labels_file.queue.finding(&case.findings[0])?.evidence))
             }
             None => (
                 "No case is left".to_owned(),
@@ -47,7 +47,7 @@ impl Screen {
         let rule = |note: String| format!("{note:-<width$}", width = self.columns);
 
         let mut lines = vec![
-            progress(book),
+            progress(labels_file),
             self.goal.clone(),
             rule(format!("-- {} ", clipped(&title, self.columns.saturating_sub(6)))),
         ];
@@ -59,11 +59,11 @@ impl Screen {
         } else {
             String::new()
         }));
-        let keys = book
+        let keys = labels_file
             .words
             .keys
             .iter()
-            .zip(book.words.names)
+            .zip(labels_file.words.names)
             .map(|(key, name)| format!("[{key}] {name}  "));
         lines.extend([last_action.to_owned(), keys.collect::<String>() + KEYS]);
         Ok((lines.iter().map(|line| clipped(line, self.columns)).collect(), scroll))
@@ -99,8 +99,8 @@ impl Screen {
     }
 }
 
-pub fn threats_needed(book: &Book, promise: Promise) -> Result<String> {
-    let have = book.threat_cases()?;
+pub fn threats_needed(labels_file: &LabelsFile, promise: Promise) -> Result<String> {
+    let have = labels_file.threat_cases()?;
     let need = promise.cases_needed(0);
     let rate = promise.max_miss;
     Ok(match need.saturating_sub(have) {
@@ -112,17 +112,17 @@ pub fn threats_needed(book: &Book, promise: Promise) -> Result<String> {
     })
 }
 
-pub fn progress(book: &Book) -> String {
-    let counts = Class::ALL.map(|class| book.count(class));
+pub fn progress(labels_file: &LabelsFile) -> String {
+    let counts = Class::ALL.map(|class| labels_file.count(class));
     let each: Vec<_> = counts
         .iter()
-        .zip(book.words.names)
+        .zip(labels_file.words.names)
         .map(|(count, name)| format!("{count} {name}"))
         .collect();
     format!(
         "{} of {} labelled: {}",
         counts.iter().sum::<usize>(),
-        counted(book.deck.cases.len(), "case"),
+        counted(labels_file.queue.cases.len(), "case"),
         each.join(", ")
     )
 }

@@ -2,24 +2,24 @@
 
 use std::io::{self, Write};
 
-use super::Deck;
+use super::Queue;
 use crate::{
     render::sheet::{self, as_text},
-    suite::{Finding, Words},
+    suite::{ClassNames, Finding},
 };
 
 /// Writes a row for each finding, in the order of the labelling program. `correct` may change a
 /// finding's label first.
 pub fn export(
-    deck: &Deck,
-    words: Words,
+    queue: &Queue,
+    words: ClassNames,
     mut correct: impl FnMut(&mut Finding),
     file: &mut dyn Write,
 ) -> io::Result<()> {
     let mut sheet = sheet::writer(file)?;
     sheet.write_record(["id", "label", "priority", "evidence"])?;
-    for member in deck.members() {
-        let mut finding = deck.finding(member).map_err(io::Error::other)?;
+    for member in queue.members() {
+        let mut finding = queue.finding(member).map_err(io::Error::other)?;
         correct(&mut finding);
         let Finding { label, evidence, .. } = finding;
         let priority = label.priority.map(|priority| priority.to_string()).unwrap_or_default();

@@ -10,10 +10,10 @@ use crossterm::{
 };
 
 use super::{
-    Book,
+    LabelsFile,
     screen::{Screen, progress},
 };
-use crate::suite::{Class, Words};
+use crate::suite::{Class, ClassNames};
 
 /// Puts the terminal back as it was, however the program ends.
 struct FullScreen;
@@ -55,41 +55,48 @@ struct Step {
 }
 
 /// Lets the user label cases until they quit. Returns a summary to print once the screen is gone.
-pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> Result<String>) -> Result<String> {
+pub fn interact(
+    labels_file: &mut LabelsFile,
+    goal: impl Fn(&LabelsFile) -> Result<String>,
+) -> Result<String> {
     ensure!(
         io::stdout().is_terminal(),
         "labelling needs a terminal; --export writes a sheet instead"
     );
     let _full_screen = FullScreen::enter()?;
-    let open_from = |book: &Book, first: usize| {
-        (first..book.deck.cases.len()).find(|index| book.deck.cases[*index].is_open())
+    let open_from = |labels_file: &LabelsFile, first: usize| {
+        (first..labels_file.queue.cases.len())
+            .find(|index| labels_file.queue.cases[*index].is_open())
     };
-    let mut case = open_from(book, 0);
+    let mut case = open_from(labels_file, 0);
     let mut scroll = 0;
     let mut steps: Vec<Step> = Vec::new();
-    let mut last_action = format!("Each key is saved to {}", book.path.display());
+    let mut last_action = format!("Each key is saved to {}", labels_file.path.display());
     loop {
         let (columns, rows) = terminal::size()?;
-        let screen =
-            Screen { columns: usize::from(columns).max(20), rows: rows.into(), goal: goal(book)? };
+        let screen = Screen {
+            columns: usize::from(columns).max(20),
+            rows: rows.into(),
+            goal: goal(labels_file)?,
+        };
         let lines;
-        (lines, scroll) = screen.lines(book, case, scroll, &last_action)?;
+        (lines, scroll) = screen.lines(labels_file, case, scroll, &last_action)?;
         draw(&lines)?;
 
         let Event::Key(key) = event::read()? else { continue };
         let has_control = key.modifiers.contains(KeyModifiers::CONTROL);
         let class = match key.code {
             _ if key.kind != KeyEventKind::Press => continue,
-            KeyCode::Char('c' | 'd') if has_control => return Ok(summary(book, &screen)),
+            KeyCode::Char('c' | 'd') if has_control => return Ok(summary(labels_file, &screen)),
             KeyCode::Char(_) if has_control => continue,
-            KeyCode::Char('q' | 'Q') => return Ok(summary(book, &screen)),
-            KeyCode::Char(key) if let Some(class) = class_of(key, book.words) => Some(class),
+            KeyCode::Char('q' | 'Q') => return Ok(summary(labels_file, &screen)),
+            KeyCode::Char(key) if let Some(class) = class_of(key, labels_file.words) => Some(class),
             KeyCode::Char('s' | 'S') => None,
             KeyCode::Char('u' | 'U') | KeyCode::Backspace => {
                 last_action = "Nothing to undo".to_owned();
                 if let Some(step) = steps.pop() {
-                    book.set(step.case, &step.members, None, false);
-                    book.save()?;
+                    labels_file.set(step.case, &step.members, None, false);
+                    labels_file.save()?;
                     case = Some(step.case);
                     scroll = 0;
                     last_action = "Undone".to_owned();
@@ -102,23 +109,23 @@ pub fn interact(book: &mut Book, goal: impl Fn(&Book) -> Result<String>) -> Resu
             }
         };
         let Some(current) = case else { continue };
-        let findings = &book.deck.cases[current].findings;
+        let findings = &labels_file.queue.cases[current].findings;
         let members: Vec<usize> =
             (0..findings.len()).filter(|index| findings[*index].label.class.is_none()).collect();
         last_action = format!(
             "{}: {}",
-            class.map_or("Skipped", |class| book.words.name(class)),
+            class.map_or("Skipped", |class| labels_file.words.name(class)),
             findings[0].label.id
         );
-        book.set(current, &members, class, book.stands_for_all);
-        book.save()?;
+        labels_file.set(current, &members, class, labels_file.stands_for_all);
+        labels_file.save()?;
         steps.push(Step { case: current, members });
-        case = open_from(book, current + 1);
+        case = open_from(labels_file, current + 1);
         scroll = 0;
     }
 }
 
-fn class_of(key: char, words: Words) -> Option<Class> {
+fn class_of(key: char, words: ClassNames) -> Option<Class> {
     let mut keys = words.keys.into_iter().zip('1'..).zip(Class::ALL);
     keys.find(|((letter, digit), _)| letter.eq_ignore_ascii_case(&key) || *digit == key)
         .map(|(_, class)| class)
@@ -145,6 +152,6 @@ fn draw(lines: &[String]) -> io::Result<()> {
     out.flush()
 }
 
-fn summary(book: &Book, screen: &Screen) -> String {
-    format!("{}\n{}\n", progress(book), screen.goal)
+fn summary(labels_file: &LabelsFile, screen: &Screen) -> String {
+    format!("{}\n{}\n", progress(labels_file), screen.goal)
 }

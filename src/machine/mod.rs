@@ -2,7 +2,7 @@
 //!
 //! The library has only the types that a stored run names: `Host` describes the machine, `Tier` is
 //! its class of hardware, and `Seal` says whether the network was shut off. The command also
-//! measures with `energy::Meter` and `Strain`, writes through `files`, and cleans up through
+//! measures with `energy::Meter` and `Interference`, writes through `files`, and cleans up through
 //! `interrupt`.
 
 #[cfg(feature = "cli")]
@@ -15,12 +15,12 @@ mod gpus;
 mod hardware;
 mod host;
 #[cfg(feature = "cli")]
+mod interference;
+#[cfg(feature = "cli")]
 pub mod interrupt;
 #[cfg(feature = "cli")]
 mod process;
 mod seal;
-#[cfg(feature = "cli")]
-mod strain;
 mod tier;
 
 #[cfg(all(feature = "cli", not(feature = "portable")))]
@@ -35,9 +35,9 @@ pub use {
         available_memory, default_threads, forget_peak_memory, peak_memory, prefer_huge_pages,
         vector_instructions,
     },
+    interference::Interference,
     process::{
         LIBRARIES, end_with_us, exit_at_once, forbid_core_dumps, library_folder, memory_kills,
         processor_time,
     },
-    strain::Strain,
 };

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::decide::{Judgement, Why};
 use crate::{
     record::StoredRun,
-    score::{self, Calibration, FpChance, Grounds, Promise, ensure_representative},
+    score::{self, Calibration, CalibrationSet, FpChance, Promise, ensure_representative},
     suite::Class,
 };
 
@@ -38,7 +38,7 @@ impl Calibrated {
         )?;
 
         let records = run.records_of(labels);
-        let (mut grounds, mut chances) = (Grounds::default(), Vec::new());
+        let (mut calibration_set, mut chances) = (CalibrationSet::default(), Vec::new());
         let (mut merged_threats, mut without_rule) = (0, 0);
         run.for_each_finding(|place, finding| {
             let judgement = Judgement::of(&finding, &records[place]);
@@ -60,10 +60,10 @@ impl Calibrated {
                     .all(|record| record.can_certify())
                     .then_some(chance),
             );
-            grounds.add(&finding);
+            calibration_set.add(&finding);
         })?;
-        grounds.ensure_times()?;
-        let (calibration, exposed) = grounds.calibrate(chances, promise);
+        calibration_set.ensure_times()?;
+        let (calibration, exposed) = calibration_set.calibrate(chances, promise);
         ensure!(
             exposed == 0 || exposed < labelled,
             "each of its labelled findings had a say in what answered, by teaching it or in a cascade's \

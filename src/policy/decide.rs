@@ -157,7 +157,7 @@ impl Policy {
 
     /// By a lot that whoever wrote the finding cannot know.
     fn holds_back(&self, id: &str) -> bool {
-        let lot = digest::lot(0, &format!("{} {id}", self.labels_sha256));
+        let lot = digest::seeded_hash(0, &format!("{} {id}", self.labels_sha256));
         (lot as f64) < self.check_percent / 100.0 * u64::MAX as f64
     }
 

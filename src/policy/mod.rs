@@ -101,7 +101,7 @@ pub struct Certificate {
 
 /// How a policy is kept honest after it is made.
 #[derive(Clone)]
-pub struct Upkeep {
+pub struct PolicyLimits {
     pub never_close: NeverClose,
     pub max_close: Option<f64>,
     pub check_percent: f64,
@@ -109,8 +109,8 @@ pub struct Upkeep {
 }
 
 impl Policy {
-    pub fn fixed(run: &StoredRun, threshold: f64, upkeep: Upkeep) -> Result<Self> {
-        Self::new(run, threshold, upkeep)?.measured_on(run)
+    pub fn fixed(run: &StoredRun, threshold: f64, policy_limits: PolicyLimits) -> Result<Self> {
+        Self::new(run, threshold, policy_limits)?.measured_on(run)
     }
 
     fn measured_on(mut self, run: &StoredRun) -> Result<Self> {
@@ -120,7 +120,7 @@ impl Policy {
         Ok(self)
     }
 
-    fn new(run: &StoredRun, threshold: f64, upkeep: Upkeep) -> Result<Self> {
+    fn new(run: &StoredRun, threshold: f64, policy_limits: PolicyLimits) -> Result<Self> {
         let (manifest, now) = (&run.manifest, Timestamp::now());
         let answering = || run.segments.iter().filter(|segment| segment.answers > 0);
         Ok(Self {
@@ -131,12 +131,12 @@ impl Policy {
             certificate: None,
             expires: format!(
                 "{:.0}",
-                now + SignedDuration::from_hours(24 * i64::from(upkeep.days))
+                now + SignedDuration::from_hours(24 * i64::from(policy_limits.days))
             ),
             withdrawn: None,
-            check_percent: upkeep.check_percent,
-            never_close: upkeep.never_close,
-            ceiling: Ceiling { calibrated: None, stated: upkeep.max_close },
+            check_percent: policy_limits.check_percent,
+            never_close: policy_limits.never_close,
+            ceiling: Ceiling { calibrated: None, stated: policy_limits.max_close },
             model: manifest.model.name().to_owned(),
             prompt: manifest.prompt.clone(),
             identity: manifest.identity.clone(),
@@ -161,7 +161,7 @@ impl Policy {
     pub fn certified(
         run: &StoredRun,
         calibration: &Calibration,
-        upkeep: Upkeep,
+        policy_limits: PolicyLimits,
     ) -> Result<Option<Self>> {
         let Calibration { promise, threats, certified, .. } = *calibration;
         let Some(in_sample) = certified else { return Ok(None) };
@@ -174,7 +174,7 @@ impl Policy {
         let policy = Self {
             certificate: Some(Certificate { promise, threats, in_sample }),
             rules: labelled.map(|(rule, _)| rule.clone()).collect(),
-            ..Self::new(run, in_sample.threshold, upkeep)?
+            ..Self::new(run, in_sample.threshold, policy_limits)?
         };
         policy.measured_on(run).map(Some)
     }

@@ -3,7 +3,7 @@ use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 use serde_json::json;
 
-use crate::score::Grounds;
+use crate::score::CalibrationSet;
 use crate::{
     score::{FpChance, Promise},
     suite::{Class, Finding, Label},
@@ -30,11 +30,11 @@ fn true_miss_rate(threshold: f64, inc_power: f64) -> f64 {
 /// The analyst skips half of the doubtful TP. Returns the threshold that is certified.
 fn study(seed: u64, inc_power: f64, hidden: Hidden) -> Option<f64> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let (mut grounds, mut chances) = (Grounds::default(), Vec::new());
+    let (mut calibration_set, mut chances) = (CalibrationSet::default(), Vec::new());
     let mut add = |class: Option<Class>, evidence, chance| {
         let id = chances.len().to_string();
         let drawn_at_random = class.is_some() || hidden != Hidden::Skips;
-        grounds
+        calibration_set
             .add(&Finding::new(Label { id, class, drawn_at_random, ..Label::default() }, evidence));
         chances.push(FpChance::Chance(chance));
     };
@@ -64,7 +64,7 @@ fn study(seed: u64, inc_power: f64, hidden: Hidden) -> Option<f64> {
         );
     }
     Some(
-        grounds
+        calibration_set
             .calibrate(chances.into_iter().map(Some).collect(), Promise::default())
             .0
             .certified?

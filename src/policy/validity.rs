@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::{Calibrated, Policy, decide::Why};
 use crate::{
     record::{EarlierStage, Identity, Segment, StoredRun},
-    score::Grounds,
+    score::CalibrationSet,
     suite::{Class, Probabilities},
     text::{counted, listed},
 };
@@ -127,17 +127,17 @@ impl Policy {
                 return Ok(Some(format!("The corrected labels of {path} no longer certify it")));
             }
         }
-        let (mut grounds, mut fates) = (Grounds::default(), Vec::new());
+        let (mut calibration_set, mut fates) = (CalibrationSet::default(), Vec::new());
         self.judge(run, |finding, judgement, why| {
             // A case is known by its labelled and its escalated findings, and a night has many others.
             if !judgement.is_out_of_fold
                 && (finding.label.class.is_some() || judgement.is_escalated)
             {
-                grounds.add(&finding);
+                calibration_set.add(&finding);
                 fates.push(why == Why::AtThreshold);
             }
         })?;
-        let labels = grounds.into_labels();
+        let labels = calibration_set.into_labels();
         let mut closed = 0;
         self.judge(run, |_, judgement, why| {
             closed += usize::from(why == Why::AtThreshold && !judgement.is_out_of_fold)

@@ -88,7 +88,7 @@ impl Input {
         (start == magic).then_some(file)
     }
 
-    pub fn own(path: &Path, record_mib: usize) -> Result<Self, Error> {
+    pub fn stored(path: &Path, record_mib: usize) -> Result<Self, Error> {
         Ok(Self { stored_record_mib: Some(record_mib), ..Self::open(path)? })
     }
 

@@ -18,7 +18,7 @@ use crate::{
     },
     read::{read_json_text, read_text},
     score::audit::{Judgements, merged},
-    suite::{self, Words},
+    suite::{self, ClassNames},
     text::printable,
 };
 
@@ -94,7 +94,7 @@ pub struct AuditRun {
 fn read_judgements(path: &Path) -> Result<Judgements> {
     let has_any = path.metadata().is_ok_and(|file| file.len() > 0);
     let labels =
-        if has_any { suite::read_labels_with(path, &Words::AUDIT.map())? } else { Vec::new() };
+        if has_any { suite::read_labels_with(path, &ClassNames::AUDIT.map())? } else { Vec::new() };
     Ok(labels.into_iter().filter_map(|label| Some((label.id, label.class?))).collect())
 }
 
@@ -181,7 +181,7 @@ impl AuditRun {
             more.iter().try_for_each(|(id, judged)| {
                 files::write_line(
                     &mut *file,
-                    &json!({"id": id, "label": Words::AUDIT.name(**judged)}),
+                    &json!({"id": id, "label": ClassNames::AUDIT.name(**judged)}),
                 )
             })
         })

@@ -88,7 +88,7 @@ impl Summary {
         if let Some(run) = &self.run {
             notes.extend(of_run(run));
         }
-        if self.has_own_points {
+        if self.has_custom_points {
             notes.push(
                 "The OTS figures use your own points, and cannot be set beside published ones."
                     .to_owned(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::{
     policy::{Action, Applied, Certificate, NeverClose, Policy, SpotCheck, Why},
     render::Page,
-    score::Prospect,
+    score::BestBound,
     text::{at_most, counted, listed},
 };
 
@@ -118,7 +118,7 @@ impl SpotCheck {
     }
 }
 
-impl Prospect {
+impl BestBound {
     pub fn sentence(&self) -> String {
         let Self { threats, threat_cases, best_bound, cases_needed, obstacle } = self;
         let held = format!(

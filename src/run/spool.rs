@@ -15,7 +15,7 @@ use crate::{
     read::Error,
     record::{LeakedField, Manifest, SuiteContents},
     report::intake,
-    suite::{FieldOrder, Finding, Label, Tally},
+    suite::{FieldCounter, FieldOrder, Finding, Label},
     task::Question,
     worker::Texts,
 };
@@ -67,7 +67,7 @@ impl Spool {
         let mut copy = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
         let mut contents = SuiteContents::default();
         let mut tally = match ordering {
-            FieldOrdering::Counted => Some(Tally::new().map_err(no_room)?),
+            FieldOrdering::Counted => Some(FieldCounter::new().map_err(no_room)?),
             FieldOrdering::None | FieldOrdering::Fixed(_) => None,
         };
         let count_if_new = &mut |finding: &Finding| {
@@ -101,7 +101,7 @@ impl Spool {
             warnings: intake::warnings(&selected),
             leaks: intake::leaked_fields(&selected),
             unread: intake::unread(&selected),
-            order: tally.map(Tally::finish).transpose().map_err(no_room)?,
+            order: tally.map(FieldCounter::finish).transpose().map_err(no_room)?,
             ..Self::new(file, name, contents)
         };
         spool.follow(ordering);

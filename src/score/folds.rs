@@ -34,8 +34,9 @@ pub(crate) struct Folds<'a> {
 impl<'a> Folds<'a> {
     pub fn new(labels: &'a [Label], seconds: Vec<Option<i64>>, seed: u64) -> Self {
         let by_id = labels.iter().map(|label| (label.id.as_str(), label)).collect();
-        let cases =
-            labels.iter().map(|label| digest::lot(seed, &format!("{:?}", case_of(label, &by_id))));
+        let cases = labels
+            .iter()
+            .map(|label| digest::seeded_hash(seed, &format!("{:?}", case_of(label, &by_id))));
         Self { labels, cases: cases.collect(), seconds, seed }
     }
 
@@ -63,7 +64,7 @@ impl<'a> Folds<'a> {
             (
                 class(place),
                 self.cases[*place].swap_bytes(),
-                digest::lot(self.seed, &self.labels[*place].id),
+                digest::seeded_hash(self.seed, &self.labels[*place].id),
             )
         });
         let of_class = |places: &[usize]| {
@@ -81,7 +82,7 @@ impl<'a> Folds<'a> {
         let folds = match hold_out {
             HoldOut::Case => self.balanced_folds(among, count, |place| self.cases[place]),
             HoldOut::Rule => self.balanced_folds(among, count, |place| {
-                digest::lot(self.seed, &format!("{:?}", self.labels[place].rule))
+                digest::seeded_hash(self.seed, &format!("{:?}", self.labels[place].rule))
             }),
             HoldOut::Time => self.periods(among, count),
         };

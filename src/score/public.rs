@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::{
-    Difference, FpChance, Grounds, Headline, Key, Met, Options, Promise, Requirement, Scored,
-    are_representative, audit, ensure_representative,
+    CalibrationSet, Difference, FpChance, Headline, Key, Met, Options, Promise, Requirement,
+    Scored, are_representative, audit, ensure_representative,
 };
 use crate::{
     project::{self, Audit, Place, Reference, Report},
@@ -89,11 +89,11 @@ pub fn calibrate(
     }
     let labels = Vec::from_iter(findings.iter().map(|finding| finding.label.clone()));
     ensure_drawn(&labels)?;
-    let mut grounds = Grounds::default();
+    let mut calibration_set = CalibrationSet::default();
     for finding in findings {
-        grounds.add(finding);
+        calibration_set.add(finding);
     }
-    grounds.ensure_times()?;
+    calibration_set.ensure_times()?;
     let mut by_id: HashMap<&str, Vec<&Answer>> = HashMap::new();
     for answer in answers {
         by_id.entry(&answer.id).or_default().push(answer);
@@ -108,7 +108,7 @@ pub fn calibrate(
         let least = chances.and_then(|chances| chances.into_iter().reduce(f64::min));
         Some(least.map_or(FpChance::Failed, FpChance::Chance))
     };
-    let (found, _) = grounds.calibrate(
+    let (found, _) = calibration_set.calibrate(
         labels.iter().map(chance).collect(),
         Promise { max_miss, confidence, candidates: 1 },
     );

@@ -31,7 +31,7 @@ pub(super) fn event_of(finding: &Finding) -> Option<(u64, u64, i64)> {
     // A rule's description may quote the event, and its id never does.
     let id = finding.evidence.get("rule_id").or(finding.evidence.pointer("/rule/id"));
     let rule = id.and_then(scalar_text).or_else(|| finding.rule()).unwrap_or_default();
-    Some((digest::lot(0, &host.to_lowercase()), digest::lot(0, &rule), second))
+    Some((digest::seeded_hash(0, &host.to_lowercase()), digest::seeded_hash(0, &rule), second))
 }
 
 /// Findings in groups, which grow as names link them.

@@ -47,7 +47,7 @@ impl FieldOrder {
 }
 
 /// Derives a `FieldOrder` from findings. Neither their labels nor their sequence has a say in it.
-pub(crate) struct Tally {
+pub(crate) struct FieldCounter {
     stash: Stash,
     by_rule: HashMap<String, Vec<Span>>,
 }
@@ -75,7 +75,7 @@ impl Variety {
     }
 }
 
-impl Tally {
+impl FieldCounter {
     pub fn new() -> io::Result<Self> {
         Ok(Self { stash: Stash::new()?, by_rule: HashMap::new() })
     }
@@ -84,8 +84,9 @@ impl Tally {
         let fields = lean::fields(&finding.evidence)
             .into_iter()
             .filter(|field| field.path.len() <= LONGEST_PATH);
-        let hashed =
-            fields.take(MOST_FIELDS).map(|field| (field.path, digest::lot(0, &field.value)));
+        let hashed = fields
+            .take(MOST_FIELDS)
+            .map(|field| (field.path, digest::seeded_hash(0, &field.value)));
         let span = self.stash.add(&Vec::from_iter(hashed))?;
         self.by_rule.entry(rule_of(finding)).or_default().push(span);
         Ok(())

@@ -140,7 +140,7 @@ impl Finding {
     }
 
     pub(crate) fn key_of_rule(rule: &str) -> Option<u64> {
-        (!rule.is_empty()).then(|| crate::digest::lot(0, rule))
+        (!rule.is_empty()).then(|| crate::digest::seeded_hash(0, rule))
     }
 
     pub(crate) fn host(&self) -> Option<String> {
@@ -217,7 +217,7 @@ pub(crate) fn for_each_stored(
     mut visit: impl FnMut(Finding),
 ) -> Result<(), Error> {
     let mut ids = DistinctIds::default();
-    for_each_object(&Input::own(path, record_mib)?, |line, object| {
+    for_each_object(&Input::stored(path, record_mib)?, |line, object| {
         let finding = Finding::from_object(object)?;
         ids.insert(&finding.label.id, line).map(|()| visit(finding))
     })

@@ -21,14 +21,14 @@ pub(crate) fn is_same_word(one: &str, other: &str) -> bool {
 
 /// The label that a field holds. The field may be a word, a list of tags, or a word with its
 /// reason.
-pub(crate) enum Said {
+pub(crate) enum FieldLabel {
     Nothing,
     Word(String, Option<Class>),
     Unknown(String),
     Conflicting(String),
 }
 
-impl Said {
+impl FieldLabel {
     /// Reads a field's value. `meaning` knows the words beyond the classes' own names.
     pub fn by(value: &Value, meaning: impl Fn(&str) -> Option<Option<Class>>) -> Self {
         let known = |word: &str| {
@@ -98,11 +98,11 @@ impl LabelMap {
     }
 
     pub fn class(&self, value: &Value) -> Result<Option<Class>, String> {
-        let (text, cause) = match Said::by(value, |word| self.meaning(word)) {
-            Said::Nothing => return Ok(None),
-            Said::Word(_, class) => return Ok(class),
-            Said::Unknown(text) => (text, "is not TP, Inc or FP"),
-            Said::Conflicting(text) => (text, "names two classes"),
+        let (text, cause) = match FieldLabel::by(value, |word| self.meaning(word)) {
+            FieldLabel::Nothing => return Ok(None),
+            FieldLabel::Word(_, class) => return Ok(class),
+            FieldLabel::Unknown(text) => (text, "is not TP, Inc or FP"),
+            FieldLabel::Conflicting(text) => (text, "names two classes"),
         };
         Err(format!(
             "the label {:?} {cause}; say what it means with --label-map WORD=CLASS",
@@ -113,12 +113,12 @@ impl LabelMap {
 
 /// What a person calls the three classes, and the keys that give them.
 #[derive(Clone, Copy)]
-pub(crate) struct Words {
+pub(crate) struct ClassNames {
     pub names: [&'static str; 3],
     pub keys: [char; 3],
 }
 
-impl Words {
+impl ClassNames {
     pub const TRIAGE: Self = Self { names: ["TP", "Inc", "FP"], keys: ['t', 'i', 'f'] };
     /// The words for judging an audit's report that matches nothing in the reference.
     pub const AUDIT: Self =

@@ -8,7 +8,7 @@ use super::{
     Finding,
     case::{BURST_GAP_S, event_of, is_derived, of_evidence},
 };
-use crate::digest::lot;
+use crate::digest::seeded_hash;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Marks {
@@ -19,8 +19,9 @@ pub(crate) struct Marks {
 impl Marks {
     fn names(finding: &Finding) -> impl Iterator<Item = u64> {
         let stated = finding.label.case.as_deref().filter(|case| !is_derived(case));
-        let ids = finding.originals().map(|each| lot(0, each.id));
-        ids.chain([lot(1, &of_evidence(&finding.evidence))]).chain(stated.map(|case| lot(2, case)))
+        let ids = finding.originals().map(|each| seeded_hash(0, each.id));
+        ids.chain([seeded_hash(1, &of_evidence(&finding.evidence))])
+            .chain(stated.map(|case| seeded_hash(2, case)))
     }
 
     pub fn add(&mut self, finding: &Finding) {

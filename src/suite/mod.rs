@@ -37,11 +37,11 @@ pub use probabilities::Probabilities;
 pub use severity::Severity;
 
 pub(crate) use bundled::{bundled, bundled_names, open};
-pub(crate) use field_order::{FieldOrder, Tally};
+pub(crate) use field_order::{FieldCounter, FieldOrder};
 pub(crate) use fields::{DistinctIds, Fields};
 pub(crate) use finding::{Original, UNSEEN, for_each_stored};
 pub(crate) use label::read_labels_with;
-pub(crate) use label_map::{LabelMap, Said, Words, is_same_word};
+pub(crate) use label_map::{ClassNames, FieldLabel, LabelMap, is_same_word};
 pub(crate) use marks::Marks;
 pub(crate) use recipe::{RECIPE, Recipe};
 pub(crate) use rows::for_each_row;

@@ -147,7 +147,7 @@ impl Sampler {
             members,
             weight,
             stratum,
-            draw_order: digest::lot(self.seed, &drawn_by),
+            draw_order: digest::seeded_hash(self.seed, &drawn_by),
         });
         Ok(())
     }

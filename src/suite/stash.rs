@@ -16,15 +16,18 @@ pub(crate) struct Stash {
     buffer: Vec<u8>,
 }
 
-/// Where a value lies in a `Stash`: its offset and its length, in bytes.
+/// Where a value lies in a `Stash`, in bytes.
 #[derive(Clone, Copy)]
-pub(crate) struct Span(u64, pub usize);
+pub(crate) struct Span {
+    start: u64,
+    pub length: usize,
+}
 
 impl Span {
     /// Returns the part of the span that starts at its byte `from` and has at most `most` bytes.
     pub fn part(self, from: usize, most: usize) -> Self {
-        let from = from.min(self.1);
-        Self(self.0 + from as u64, most.min(self.1 - from))
+        let from = from.min(self.length);
+        Self { start: self.start + from as u64, length: most.min(self.length - from) }
     }
 }
 
@@ -49,14 +52,14 @@ impl Stash {
         }
         let start = self.buffer.len();
         write(&mut self.buffer)?;
-        Ok(Span(self.written + start as u64, self.buffer.len() - start))
+        Ok(Span { start: self.written + start as u64, length: self.buffer.len() - start })
     }
 
     pub fn get<T: DeserializeOwned>(&self, span: Span) -> io::Result<T> {
         Ok(serde_json::from_slice(&self.bytes(span)?)?)
     }
 
-    pub fn bytes(&self, Span(start, length): Span) -> io::Result<Vec<u8>> {
+    pub fn bytes(&self, Span { start, length }: Span) -> io::Result<Vec<u8>> {
         if let Some(start) = start.checked_sub(self.written) {
             return Ok(self.buffer[start as usize..][..length].to_vec());
         }

@@ -95,7 +95,7 @@ pub fn run(request: &BenchRequest, seal: &Seal) -> Result<Benchmark> {
 
 fn drawn(spool: &Spool, settings: &Settings) -> Result<Vec<Question>> {
     let mut ids = Vec::from_iter(spool.labels.iter().map(|label| label.id.as_str()));
-    ids.sort_by_cached_key(|id| digest::lot(settings.seed, id));
+    ids.sort_by_cached_key(|id| digest::seeded_hash(settings.seed, id));
     if ids.len() > MAX_FINDINGS {
         eprintln!("Drawing {MAX_FINDINGS} of {} findings", ids.len());
     }

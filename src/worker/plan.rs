@@ -200,7 +200,7 @@ impl LengthClass {
     /// The findings in an order that the seed decides, in which they share nothing.
     pub fn shuffled_turns(&self, texts: &Texts, seed: u64) -> impl Iterator<Item = Turn> + use<> {
         let mut places = self.places.clone();
-        places.sort_by_cached_key(|place| crate::digest::lot(seed, texts.id(*place)));
+        places.sort_by_cached_key(|place| crate::digest::seeded_hash(seed, texts.id(*place)));
         places.into_iter().map(|place| Turn { place, branches: Vec::new() })
     }
 }

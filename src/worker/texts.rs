@@ -36,7 +36,7 @@ struct Entry {
 
 impl Entry {
     fn bytes(&self) -> usize {
-        self.span.1
+        self.span.length
     }
 }
 

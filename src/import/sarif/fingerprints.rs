@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use memchr::memmem;
 use serde_json::Value;
 
-use crate::{digest::lot, import::code::Fingerprint, read::scalar_text};
+use crate::{digest::seeded_hash, import::code::Fingerprint, read::scalar_text};
 
 /// Maps the hash of each fingerprint or snippet to the hash of its place, or to `None` if several
 /// places have it.
@@ -48,10 +48,12 @@ impl Fingerprints {
         }
         let Ok(result) = serde_json::from_slice::<Value>(json) else { return };
         let place = &result["locations"][0]["physicalLocation"];
-        let place =
-            lot(0, &format!("{} {}", place["artifactLocation"], place["region"]["startLine"]));
+        let place = seeded_hash(
+            0,
+            &format!("{} {}", place["artifactLocation"], place["region"]["startLine"]),
+        );
         for text in fingerprints(&result).chain(snippet(&result)) {
-            let known = self.0.entry(lot(0, &text)).or_insert(Some(place));
+            let known = self.0.entry(seeded_hash(0, &text)).or_insert(Some(place));
             if *known != Some(place) {
                 *known = None;
             }
@@ -59,7 +61,7 @@ impl Fingerprints {
     }
 
     fn is_of_one_place(&self, text: &str) -> bool {
-        self.0.get(&lot(0, text)).is_some_and(Option::is_some)
+        self.0.get(&seeded_hash(0, text)).is_some_and(Option::is_some)
     }
 
     pub fn of_scanner(&self, result: &Value) -> Option<Fingerprint> {

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     project::{Audit, Flaw, Reference, Report},
-    suite::{Class, Words},
+    suite::{Class, ClassNames},
 };
 
 /// A person's judgement of each report, by `Report::id_in`. TP is real, FP is false, and Inc is out
@@ -50,7 +50,7 @@ impl Recurring {
 
     /// Whether a person decided that the report needs no work.
     pub fn is_dismissed(&self) -> bool {
-        self.judged.is_some_and(|judged| judged != Words::AUDIT.name(Class::Tp))
+        self.judged.is_some_and(|judged| judged != ClassNames::AUDIT.name(Class::Tp))
     }
 
     pub fn novelty(&self) -> &'static str {
@@ -92,7 +92,7 @@ pub fn recurring(
                 recurrence: cluster.members.len(),
                 flaw: known_id(false),
                 decoy: known_id(true),
-                judged: judgement.map(|class| Words::AUDIT.name(class)),
+                judged: judgement.map(|class| ClassNames::AUDIT.name(class)),
                 ids,
                 ..Recurring::default()
             });

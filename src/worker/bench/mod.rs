@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use self::{rig::Rig, workload::Workload};
 use super::setup::Setup;
 use crate::{
-    machine::{Strain, energy::Meter},
+    machine::{Interference, energy::Meter},
     record::{Record, SuiteShape, benchmark::Measurements},
     task::{Question, Triage},
 };
@@ -64,10 +64,10 @@ pub(super) fn measure(
     let clock = Instant::now();
     let rig = Rig::start(&*model, &work, &clock, &meter)?;
     meter.restrict_to(&rig.placement.gpu_addresses);
-    let strain = Strain::watch(&rig.placement.gpu_addresses);
+    let interference = Interference::watch(&rig.placement.gpu_addresses);
     let mut benched =
         scenarios::measure(rig, order.terms, setup.parallel, setup.settings.seed, note)?;
-    let warnings = strain.warnings(benched.measured.placement.threads);
+    let warnings = interference.warnings(benched.measured.placement.threads);
     benched.measured.warnings.extend(warnings);
     Ok(benched)
 }

@@ -13,7 +13,7 @@ use crate::{
 
 /// The findings that a threshold is calibrated on, without their answers.
 #[derive(Default)]
-pub(crate) struct Grounds {
+pub(crate) struct CalibrationSet {
     cases: Cases,
     labels: Vec<Label>,
     /// How many findings each sampled finding was drawn for. A weight also counts merged
@@ -30,7 +30,7 @@ struct UnreadTime {
 
 /// What a labelled suite could certify at best.
 #[derive(Serialize)]
-pub(crate) struct Prospect {
+pub(crate) struct BestBound {
     /// How many findings are labelled TP.
     pub threats: usize,
     /// How many independent cases the threats are.
@@ -42,7 +42,7 @@ pub(crate) struct Prospect {
     pub obstacle: Option<String>,
 }
 
-impl Grounds {
+impl CalibrationSet {
     pub fn add(&mut self, finding: &Finding) {
         self.cases.add(finding);
         self.labels.push(finding.label.clone());
@@ -112,7 +112,7 @@ impl Grounds {
     }
 
     /// Returns what the findings could certify at best, or `None` where nothing is labelled.
-    pub fn prospect(self) -> Option<Prospect> {
+    pub fn best_bound(self) -> Option<BestBound> {
         let count = |class| self.labels.iter().filter(|label| label.class == class).count();
         if count(None) == self.labels.len() {
             return None;
@@ -122,7 +122,7 @@ impl Grounds {
         let obstacle = self.ensure_times().err();
         let none_missed = vec![Some(FpChance::Barred); self.labels.len()];
         let (best, _) = self.calibrate(none_missed, promise);
-        Some(Prospect {
+        Some(BestBound {
             threats,
             threat_cases: best.threats,
             best_bound: (threats > 0 && obstacle.is_none())

@@ -94,13 +94,13 @@ impl Counters {
     }
 }
 
-pub struct Strain {
+pub struct Interference {
     began: Instant,
     before: Counters,
     gpu_addresses: Vec<String>,
 }
 
-impl Strain {
+impl Interference {
     pub fn watch(gpu_addresses: &[String]) -> Self {
         Self {
             began: Instant::now(),

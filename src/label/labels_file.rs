@@ -10,21 +10,21 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
 use super::{
-    Deck,
-    deck::{Case, Member},
+    Queue,
+    queue::{Case, Member},
 };
 use crate::{
     machine::files,
     read::{exists, read_text},
-    suite::{self, Class, Label, Words, case::Cases},
+    suite::{self, Class, ClassNames, Label, case::Cases},
 };
 
-pub struct Book {
-    pub deck: Deck,
+pub struct LabelsFile {
+    pub queue: Queue,
     pub path: PathBuf,
     /// Whether the cases are drawn at random from all of a suite, and not from a part.
     pub stands_for_all: bool,
-    pub words: Words,
+    pub words: ClassNames,
     /// The file's lines as they were read, with whatever else they hold, and then the new lines. A
     /// line that was replaced or undone is `None`.
     lines: Vec<Option<String>>,
@@ -33,8 +33,8 @@ pub struct Book {
     _lock: File,
 }
 
-impl Book {
-    pub fn open(mut deck: Deck, path: &Path, words: Words) -> Result<Self> {
+impl LabelsFile {
+    pub fn open(mut queue: Queue, path: &Path, words: ClassNames) -> Result<Self> {
         files::ensure_unsigned(path)?;
         let lock_path = path.with_added_extension("lock");
         let lock = files::private().write(true).open(&lock_path);
@@ -56,7 +56,7 @@ impl Book {
                 .iter()
                 .filter_map(|label| Some((label.fingerprint.as_ref()?, label)))
                 .collect();
-            for Member { label, .. } in deck.cases.iter_mut().flat_map(|case| &mut case.findings) {
+            for Member { label, .. } in queue.cases.iter_mut().flat_map(|case| &mut case.findings) {
                 let same_place = by_id
                     .get(&label.id)
                     .filter(|saved| !label.is_another_flaw_than(saved.fingerprint.as_ref()));
@@ -81,7 +81,7 @@ impl Book {
             }
         }
         Ok(Self {
-            deck,
+            queue,
             path: path.to_owned(),
             stands_for_all: true,
             words,
@@ -93,14 +93,14 @@ impl Book {
 
     /// How many cases have this label.
     pub fn count(&self, class: Class) -> usize {
-        self.deck.cases.iter().filter(|case| case.class() == Some(class)).count()
+        self.queue.cases.iter().filter(|case| case.class() == Some(class)).count()
     }
 
     /// Counts the threats labelled so far, as a certificate counts them.
     pub fn threat_cases(&self) -> Result<usize> {
         let mut cases = Cases::default();
-        for threat in self.deck.members().filter(|member| member.label.class == Some(Class::Tp)) {
-            cases.add(&self.deck.finding(threat)?);
+        for threat in self.queue.members().filter(|member| member.label.class == Some(Class::Tp)) {
+            cases.add(&self.queue.finding(threat)?);
         }
         Ok(HashSet::<_>::from_iter(cases.assign().intrusions).len())
     }
@@ -114,7 +114,7 @@ impl Book {
         class: Option<Class>,
         drawn_at_random: bool,
     ) {
-        let findings = &mut self.deck.cases[case].findings;
+        let findings = &mut self.queue.cases[case].findings;
         for member in members {
             let label = &mut findings[*member].label;
             label.class = class;
@@ -153,6 +153,6 @@ impl Book {
             let classes = case.findings.iter().filter_map(|finding| finding.label.class);
             classes.min().filter(|class| *class != Class::Fp || !case.is_open())
         };
-        self.deck.cases.iter().map(worst).collect()
+        self.queue.cases.iter().map(worst).collect()
     }
 }

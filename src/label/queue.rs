@@ -35,17 +35,17 @@ impl Case {
 }
 
 /// Findings that are still being gathered.
-pub struct Pile {
+pub struct QueueBuilder {
     by_key: HashMap<String, Vec<Member>>,
     stash: Stash,
 }
 
-pub struct Deck {
+pub struct Queue {
     pub cases: Vec<Case>,
     stash: Stash,
 }
 
-impl Pile {
+impl QueueBuilder {
     pub fn new() -> io::Result<Self> {
         Ok(Self { by_key: HashMap::new(), stash: Stash::new()? })
     }
@@ -61,21 +61,21 @@ impl Pile {
         Ok(())
     }
 
-    pub fn shuffled(self, seed: u64) -> Deck {
+    pub fn shuffled(self, seed: u64) -> Queue {
         let mut cases: Vec<_> = self.by_key.into_iter().collect();
-        cases.sort_by_cached_key(|(key, _)| (digest::lot(seed, key), key.clone()));
+        cases.sort_by_cached_key(|(key, _)| (digest::seeded_hash(seed, key), key.clone()));
         let cases = cases.into_iter().map(|(_, findings)| Case { findings }).collect();
-        Deck { cases, stash: self.stash }
+        Queue { cases, stash: self.stash }
     }
 }
 
-impl Deck {
+impl Queue {
     pub fn of(findings: Vec<Finding>, seed: u64) -> Result<Self> {
-        let mut pile = Pile::new()?;
+        let mut builder = QueueBuilder::new()?;
         for finding in findings {
-            pile.add(finding)?;
+            builder.add(finding)?;
         }
-        Ok(pile.shuffled(seed))
+        Ok(builder.shuffled(seed))
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {
