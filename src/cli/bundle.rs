@@ -1,3 +1,5 @@
+//! The `bundle` command, which packs files to cross an air gap and installs them on the other side.
+
 use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -76,50 +78,52 @@ struct Create {
 }
 
 pub fn execute(Arguments { action, output }: Arguments) -> Result<Outcome> {
-    let (mut result, sizes, words) = match action {
+    match action {
         Action::Create(create) => {
-            let words = format!(
+            let opening = format!(
                 "The bundle is in {}. `airgauge bundle install` takes it, and `tar -xf` gives its program.",
                 create.out.display()
             );
-            (json!({"signed": create.sign.is_some()}), write(create)?, words)
+            let is_signed = create.sign.is_some();
+            let sizes = write(create)?;
+            let result = json!({"signed": is_signed, "files": sizes});
+            output.print(&result, || list_files(&opening, &sizes))?;
         }
         Action::Install { file, key } => {
-            let (key, store) =
-                (key.as_deref().map(PublicKey::read).transpose()?, Store::from_environment()?);
+            let key = key.as_deref().map(PublicKey::read).transpose()?;
+            let store = Store::from_environment()?;
             let (signature, sizes) = install(&file, key.as_ref(), &store)
                 .with_context(|| format!("cannot install {}", file.display()))?;
-            (
-                json!({"signature": signature, "home": store.home.to_string_lossy()}),
-                sizes,
-                format!(
-                    "These are now in {}. {}",
-                    store.home.display(),
-                    signature_in_words(signature)
-                ),
-            )
+            let opening = format!(
+                "These are now in {}. {}",
+                store.home.display(),
+                signature_in_words(signature)
+            );
+            let home = store.home.to_string_lossy();
+            let result = json!({"signature": signature, "home": home, "files": sizes});
+            output.print(&result, || list_files(&opening, &sizes))?;
         }
-    };
-    let mut page = Page::default();
-    page.paragraph(&words);
-    let (libraries, others): (Vec<_>, Vec<_>) =
-        sizes.iter().partition(|(name, _)| name.starts_with("lib/"));
-    let libraries = libraries
-        .into_iter()
-        .map(|(_, size)| *size)
-        .reduce(|sum, size| sum + size)
-        .map(|size| row!["lib/", bytes(size)]);
-    page.facts(
-        &others
-            .into_iter()
-            .map(|(name, size)| row![name, bytes(*size)])
-            .chain(libraries)
-            .collect::<Vec<_>>(),
-    );
-    result["files"] = json!(sizes);
-    output.print(&result, || page.into_text()).map(|()| Outcome::Success)
+    }
+    Ok(Outcome::Success)
 }
 
+/// Lists a bundle's files with their sizes. The libraries share one row.
+fn list_files(opening: &str, sizes: &BTreeMap<String, u64>) -> String {
+    let (libraries, others): (Vec<_>, Vec<_>) =
+        sizes.iter().partition(|(name, _)| name.starts_with("lib/"));
+    let mut rows: Vec<_> =
+        others.into_iter().map(|(name, size)| row![name, bytes(*size)]).collect();
+    if !libraries.is_empty() {
+        let size: u64 = libraries.into_iter().map(|(_, size)| *size).sum();
+        rows.push(row!["lib/", bytes(size)]);
+    }
+    let mut page = Page::default();
+    page.paragraph(opening);
+    page.facts(&rows);
+    page.into_text()
+}
+
+/// Writes the bundle, and returns the size of each file in it.
 fn write(create: Create) -> Result<BTreeMap<String, u64>> {
     let Create { out, model, with_source, suite, prompt, no_program, native_program, force, sign } =
         create;
@@ -136,16 +140,19 @@ fn write(create: Create) -> Result<BTreeMap<String, u64>> {
     if !no_program {
         bundle.add_program()?;
     }
-    for path in suite
-        .iter()
-        .filter(|path| suite::bundled(path).is_none() && path.as_os_str() != project::STARTER)
-    {
-        bundle.add_under("suites", path)?;
+    for path in &suite {
+        let is_in_program = suite::bundled(path).is_some() || path.as_os_str() == project::STARTER;
+        if !is_in_program {
+            bundle.add_under("suites", path)?;
+        }
     }
-    prompt.iter().try_for_each(|path| bundle.add_under("prompts", path))?;
+    for path in &prompt {
+        bundle.add_under("prompts", path)?;
+    }
     for name in model {
         bundle.add_model(&locate(&Spec::parse(&name)?, WeightsFormat::Gguf)?, with_source)?;
     }
     let sizes = bundle.write(&file.unfinished, key.as_ref())?;
-    file.finish().map(|()| sizes)
+    file.finish()?;
+    Ok(sizes)
 }

@@ -1,3 +1,5 @@
+//! The `calibrate` command, which makes a policy for closing findings from labelled runs.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -83,7 +85,9 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         Some(threshold) => fix(&runs, threshold, policy_limits, output)?,
         None => certify(&runs, risk, candidates.unwrap_or(runs.len()), policy_limits, output)?,
     };
-    policy.iter().for_each(|policy| eprintln!("{}", policy.limits_in_words().join(" ")));
+    if let Some(policy) = &policy {
+        eprintln!("{}", policy.limits_in_words().join(" "));
+    }
     match (&policy, out.zip(file)) {
         (Some(policy), Some((out, file))) => {
             file.write_json(policy)?;
@@ -99,6 +103,7 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     Ok(Outcome::success_if(policy.is_some()))
 }
 
+/// Makes a policy at the user's threshold, or returns `None` if that policy would be void.
 fn fix(
     runs: &[StoredRun],
     threshold: f64,
@@ -108,7 +113,8 @@ fn fix(
     let [run] = runs else { bail!("--threshold takes one run") };
     ensure!(run.has_probabilities(), "{} has no class probabilities", run.path.display());
     let policy = Policy::fixed(run, threshold, policy_limits)?;
-    let (mut applied, mut page) = (policy.apply(run)?, Page::default());
+    let mut applied = policy.apply(run)?;
+    let mut page = Page::default();
     if let Some(count) = applied.causes.get(&Why::Labelled) {
         let cause = format!(
             "At {threshold}, it would close {} labelled TP or Inc. Take a higher threshold, or leave \
@@ -124,6 +130,7 @@ fn fix(
     Ok(applied.void.is_none().then_some(policy))
 }
 
+/// Makes a policy from the best of the runs, or returns `None` if no threshold is certified.
 fn certify(
     runs: &[StoredRun],
     risk: Risk,
@@ -149,5 +156,8 @@ fn certify(
     let choice = Candidates::among(runs.iter().map(calibrate).collect::<Result<_>>()?);
     output.print(&choice, || choice.to_text())?;
     let best = runs.iter().find(|run| run.path.display().to_string() == choice.best.path);
-    best.map_or(Ok(None), |run| Policy::certified(run, &choice.best.calibration, policy_limits))
+    match best {
+        Some(run) => Policy::certified(run, &choice.best.calibration, policy_limits),
+        None => Ok(None),
+    }
 }

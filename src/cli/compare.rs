@@ -1,3 +1,5 @@
+//! The `compare` command, which prints runs and benchmarks side by side.
+
 use anyhow::Result;
 
 use super::{

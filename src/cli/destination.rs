@@ -25,11 +25,12 @@ pub struct Force {
     force: bool,
 }
 
-/// What a command writes, and how an earlier one is told.
+/// A kind of output file: its name in messages, and a test of whether a file is of that kind.
 pub struct Kind(pub &'static str, pub fn(&Path) -> bool);
 
 impl Kind {
-    /// For what cannot be made again, or may have been worked on since.
+    /// No existing file is of this kind. It suits output that cannot be made again, or that may
+    /// have been edited since it was written.
     pub const NEW_FILE: Self = Self("", |_| false);
 }
 
@@ -41,7 +42,7 @@ pub struct OutFile {
 }
 
 impl Force {
-    /// Called before the work, so that a refusal does not wait for it.
+    /// Claims `path` for writing. Call this before the work, so that a refusal comes at once.
     pub fn claim<'a>(
         self,
         path: &Path,
@@ -50,8 +51,10 @@ impl Force {
     ) -> Result<OutFile> {
         let name = path.display();
         ensure!(!exists(path)? || path.is_file(), "{name} is not a regular file");
-        let path =
-            &path.canonicalize().ok().filter(|_| path.is_symlink()).unwrap_or(path.to_owned());
+        let path = &match path.canonicalize() {
+            Ok(target) if path.is_symlink() => target,
+            _ => path.to_owned(),
+        };
         let unfinished = Unfinished::begin(path)?;
         if !self.force {
             files::ensure_unsigned(path)?;
@@ -65,19 +68,20 @@ impl Force {
     }
 }
 
+/// Says why `path` must not be replaced, if there is a reason.
 fn objection<'a>(
     path: &Path,
-    Kind(noun, is_one): Kind,
+    Kind(noun, is_of_kind): Kind,
     inputs: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Option<String> {
-    let whole = files::folder_of(path).canonicalize().ok()?.join(path.file_name()?);
+    let canonical = files::folder_of(path).canonicalize().ok()?.join(path.file_name()?);
     let holds_work = path.metadata().is_ok_and(|file| file.len() > 0);
-    let is_input = |input: &PathBuf| input.canonicalize().is_ok_and(|input| input == whole);
+    let is_input = |input: &PathBuf| input.canonicalize().is_ok_and(|input| input == canonical);
     if inputs.into_iter().any(is_input) {
         Some("is one of the inputs".to_owned())
-    } else if StoredRun::owns(&whole) {
+    } else if StoredRun::owns(&canonical) {
         Some("is one of a run's own files".to_owned())
-    } else if holds_work && !is_one(path) {
+    } else if holds_work && !is_of_kind(path) {
         Some(if noun.is_empty() { "exists already".to_owned() } else { format!("is no {noun}") })
     } else {
         None
@@ -111,7 +115,7 @@ impl OutFile {
     }
 }
 
-/// A digest of each id with its label, if the file is a suite or a sheet of findings.
+/// Returns a digest of each id with its label. Only a suite or a sheet of findings has any.
 fn labels_in(path: &Path) -> Result<HashSet<u64>> {
     let mut labels = HashSet::new();
     let input = Input::open(path)?;
@@ -119,9 +123,9 @@ fn labels_in(path: &Path) -> Result<HashSet<u64>> {
     if is_suite(path) || (head.starts_with("\"run\"") && head.contains("\"label\"")) {
         for_each_row(&input, &["id", "label"], |_, mut row| {
             let [id, label] = [row.take("id")?, row.take("label")?].map(|cell| scalar_text(&cell?));
-            labels.extend(
-                id.zip(label).map(|(id, label)| digest::seeded_hash(0, &format!("{label} {id}"))),
-            );
+            if let (Some(id), Some(label)) = (id, label) {
+                labels.insert(digest::seeded_hash(0, &format!("{label} {id}")));
+            }
             Ok(())
         })?;
     }

@@ -2,6 +2,7 @@
 
 use clap::{
     Command, CommandFactory,
+    builder::{Resettable, StyledStr},
     error::{ContextKind, ContextValue},
 };
 
@@ -17,45 +18,60 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("Cross an air gap", &["bundle", "publish", "sign", "verify"]),
 ];
 
-/// A command with an example, and the flags that its `-h` shows beside those of the example.
-const EXAMPLES: [(&str, &str, &str); 33] = [
-    ("demo", "", "limit out"),
-    ("doctor", "--self-test", "model"),
-    ("completions", "bash > ~/.local/share/bash-completion/completions/airgauge", ""),
-    ("models", "pull granite-3.3-8b", ""),
-    ("models list", "", ""),
-    ("models show", "granite-3.3-8b", ""),
-    ("models pull", "granite-3.3-8b", "revision"),
-    ("models rm", "granite-3.3-8b:Q8_0", ""),
-    ("models convert", "my-model --to BF16 --out model.gguf", ""),
-    ("models quantize", "granite-3.3-8b --to Q4_K_M", "out imatrix"),
-    ("models imatrix", "granite-3.3-8b:Q8_0 alerts.json --sample 50 --out matrix.gguf", ""),
-    ("models fit", "granite-3.3-8b --memory 24GB --need 20000/day", "suite llama-bench"),
-    ("models verify", "granite-3.3-8b", ""),
-    ("import", "alerts.json --dedupe --out suite.jsonl", "labels label-field random-sample"),
-    ("label", "suite.jsonl", "export spot-check"),
-    ("prompts", "alerts.json --model granite-3.3-8b --limit 1", "shape format"),
-    ("run", "alerts.json --model granite-3.3-8b --out runs/first", "mode labels strategy"),
-    ("learn", "closed-alerts.json --out runs/words", "model labels hold-out"),
-    (
+/// The example that opens a command's help.
+struct Example {
+    command: &'static str,
+    arguments: &'static str,
+    /// `-h` shows these flags as well as the flags in `arguments`.
+    more_flags: &'static str,
+}
+
+const fn example(
+    command: &'static str,
+    arguments: &'static str,
+    more_flags: &'static str,
+) -> Example {
+    Example { command, arguments, more_flags }
+}
+
+const EXAMPLES: [Example; 33] = [
+    example("demo", "", "limit out"),
+    example("doctor", "--self-test", "model"),
+    example("completions", "bash > ~/.local/share/bash-completion/completions/airgauge", ""),
+    example("models", "pull granite-3.3-8b", ""),
+    example("models list", "", ""),
+    example("models show", "granite-3.3-8b", ""),
+    example("models pull", "granite-3.3-8b", "revision"),
+    example("models rm", "granite-3.3-8b:Q8_0", ""),
+    example("models convert", "my-model --to BF16 --out model.gguf", ""),
+    example("models quantize", "granite-3.3-8b --to Q4_K_M", "out imatrix"),
+    example("models imatrix", "granite-3.3-8b:Q8_0 alerts.json --sample 50 --out matrix.gguf", ""),
+    example("models fit", "granite-3.3-8b --memory 24GB --need 20000/day", "suite llama-bench"),
+    example("models verify", "granite-3.3-8b", ""),
+    example("import", "alerts.json --dedupe --out suite.jsonl", "labels label-field random-sample"),
+    example("label", "suite.jsonl", "export spot-check"),
+    example("prompts", "alerts.json --model granite-3.3-8b --limit 1", "shape format"),
+    example("run", "alerts.json --model granite-3.3-8b --out runs/first", "mode labels strategy"),
+    example("learn", "closed-alerts.json --out runs/words", "model labels hold-out"),
+    example(
         "sweep",
         "alerts.json --model granite-3.3-2b --quantizations F16,Q8_0,Q4_0 --out ladder",
         "dry-run",
     ),
-    ("bench", "--model granite-3.3-8b --need 20000/day --price 2500", "shape out"),
-    ("merge", "shards/1 shards/2 --out runs/whole", ""),
-    ("replies", "suite.jsonl --verdicts soar.jsonl --model soar --out runs/soar", "from"),
-    ("runs", "runs", ""),
-    ("score", "runs/first --labels labels.csv", "require verdicts per-finding"),
-    ("compare", "runs/first runs/second", "baseline shared need"),
-    ("calibrate", "runs/first --out policy.json", "max-miss confidence"),
-    ("report", "runs/first runs/second --out report.html", "format no-evidence baseline"),
-    ("bundle", "create --model granite-3.3-8b --out kit.tar", ""),
-    ("bundle create", "--model granite-3.3-8b --sign site.key --out kit.tar", "suite"),
-    ("bundle install", "kit.tar --key site.pub", ""),
-    ("publish", "runs/first --out scores.json", "sign"),
-    ("sign", "--new-key site.key", "key"),
-    ("verify", "runs/first --key site.pub", ""),
+    example("bench", "--model granite-3.3-8b --need 20000/day --price 2500", "shape out"),
+    example("merge", "shards/1 shards/2 --out runs/whole", ""),
+    example("replies", "suite.jsonl --verdicts soar.jsonl --model soar --out runs/soar", "from"),
+    example("runs", "runs", ""),
+    example("score", "runs/first --labels labels.csv", "require verdicts per-finding"),
+    example("compare", "runs/first runs/second", "baseline shared need"),
+    example("calibrate", "runs/first --out policy.json", "max-miss confidence"),
+    example("report", "runs/first runs/second --out report.html", "format no-evidence baseline"),
+    example("bundle", "create --model granite-3.3-8b --out kit.tar", ""),
+    example("bundle create", "--model granite-3.3-8b --sign site.key --out kit.tar", "suite"),
+    example("bundle install", "kit.tar --key site.pub", ""),
+    example("publish", "runs/first --out scores.json", "sign"),
+    example("sign", "--new-key site.key", "key"),
+    example("verify", "runs/first --key site.pub", ""),
 ];
 
 pub fn command() -> Command {
@@ -77,34 +93,39 @@ pub fn command() -> Command {
 
 fn with_example(parent: &str, command: Command) -> Command {
     let name = format!("{parent}{}", command.get_name());
-    let Some((_, example, more)) = EXAMPLES.iter().find(|(own, ..)| *own == name) else {
+    let Some(example) = EXAMPLES.iter().find(|example| example.command == name) else {
         return command;
     };
     let shown = Vec::from_iter(
         example
+            .arguments
             .split(' ')
             .filter_map(|word| word.strip_prefix("--"))
-            .chain(more.split(' '))
+            .chain(example.more_flags.split(' '))
             .chain(["json"]),
     );
     let is_hidden = |flag: &clap::Arg| flag.get_long().is_some_and(|long| !shown.contains(&long));
-    let footer = command.get_arguments().any(is_hidden).then_some("--help shows all flags.");
+    let footer = if command.get_arguments().any(is_hidden) {
+        Resettable::Value(StyledStr::from("--help shows all flags."))
+    } else {
+        Resettable::Reset
+    };
     // Clap would wrap the example, which could then not be pasted.
-    let opening = format!("Example: airgauge {name} {example}");
+    let opening = format!("Example: airgauge {name} {}", example.arguments);
     let template = "{about}\n{usage-heading} {usage}\n\n{all-args}{after-help}";
     command
         .help_template(format!("{}\n\n{template}", opening.trim_end()))
         .after_long_help("")
-        .after_help(footer.map_or(clap::builder::Resettable::Reset, |text| {
-            clap::builder::StyledStr::from(text).into()
-        }))
+        .after_help(footer)
         .mut_args(|flag| {
-            let short = [("model", 'm'), ("out", 'o')]
-                .into_iter()
-                .find(|(long, _)| flag.get_long() == Some(long));
+            let short = match flag.get_long() {
+                Some("model") => Some('m'),
+                Some("out") => Some('o'),
+                _ => None,
+            };
             let is_hidden = is_hidden(&flag);
             let flag = if is_hidden { flag } else { in_brief(flag).help_heading(None) };
-            flag.hide_short_help(is_hidden).short(short.map(|(_, letter)| letter))
+            flag.hide_short_help(is_hidden).short(short)
         })
         .mut_subcommands(|inner| with_example(&format!("{name} "), inner))
 }
@@ -118,15 +139,17 @@ fn in_brief(flag: clap::Arg) -> clap::Arg {
     flag.help(whole[..end.unwrap_or(whole.len())].to_owned()).long_help(whole)
 }
 
-/// Clap looks only among the commands of one level, so it takes `pull` for `publish`.
+/// Suggests the nearest command of any level. Clap looks only among the commands of one level, so
+/// it takes `pull` for `publish`.
 pub fn with_suggestion(mut error: clap::Error) -> clap::Error {
     let Some(ContextValue::String(typed)) = error.get(ContextKind::InvalidSubcommand) else {
         return error;
     };
     let last_word = |name: &'static str| name.rsplit(' ').next().unwrap_or(name);
-    let word = nearest(typed, EXAMPLES.map(|(name, ..)| last_word(name)));
-    let names = EXAMPLES.iter().filter(|(name, ..)| Some(last_word(name)) == word);
-    let names = Vec::from_iter(names.map(|(name, ..)| format!("airgauge {name}")));
+    let commands = EXAMPLES.map(|example| example.command);
+    let word = nearest(typed, commands.map(last_word));
+    let matching = commands.into_iter().filter(|name| Some(last_word(name)) == word);
+    let names = Vec::from_iter(matching.map(|name| format!("airgauge {name}")));
     if !names.is_empty() {
         error.insert(ContextKind::SuggestedSubcommand, ContextValue::Strings(names));
     }
@@ -151,13 +174,14 @@ fn every_command_is_in_a_group_and_has_a_short_help_with_an_example_that_parses(
             assert!(help.starts_with("Example: ") && rows <= 24, "{rows} rows: {help}");
         }
     }
-    for (name, example, more) in EXAMPLES {
-        let line = format!("airgauge {name} {}", example.split('>').next().unwrap());
+    for Example { command: name, arguments, more_flags } in EXAMPLES {
+        let line = format!("airgauge {name} {}", arguments.split('>').next().unwrap());
         command().try_get_matches_from(line.split_whitespace()).unwrap();
-        let own = name.split(' ').fold(&root, |outer, word| outer.find_subcommand(word).unwrap());
-        for long in more.split_whitespace() {
+        let subcommand =
+            name.split(' ').fold(&root, |outer, word| outer.find_subcommand(word).unwrap());
+        for long in more_flags.split_whitespace() {
             assert!(
-                own.get_arguments().any(|flag| flag.get_long() == Some(long)),
+                subcommand.get_arguments().any(|flag| flag.get_long() == Some(long)),
                 "{name} --{long}"
             );
         }

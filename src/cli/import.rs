@@ -1,3 +1,5 @@
+//! The `import` command, which turns scanners' reports and alerts into a suite.
+
 use std::{
     io,
     path::{Path, PathBuf},
@@ -57,20 +59,15 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     };
     let selected = match &arguments.out {
         Some(out) => {
-            let inputs =
-                selection.paths.iter().chain(selection.labels.iter().map(|labels| &labels.file));
-            let is_within = |folder: &PathBuf| {
-                out.canonicalize()
-                    .ok()
-                    .zip(folder.canonicalize().ok())
-                    .is_some_and(|(out, folder)| out.starts_with(folder))
-            };
-            let inputs = inputs.chain(selection.paths.iter().any(is_within).then_some(out));
-            write_file(
-                &selection,
-                arguments.force.claim(out, Kind("suite", is_suite), inputs)?,
-                note,
-            )?
+            let mut inputs = Vec::from_iter(&selection.paths);
+            if let Some(labels) = &selection.labels {
+                inputs.push(&labels.file);
+            }
+            if selection.paths.iter().any(|folder| is_within(out, folder)) {
+                inputs.push(out);
+            }
+            let file = arguments.force.claim(out, Kind("suite", is_suite), inputs)?;
+            write_file(&selection, file, note)?
         }
         None => {
             let mut lines = Lines::new();
@@ -79,7 +76,8 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
                 note(&finding);
                 lines.print(&finding).map_err(unwritable)
             })?;
-            lines.finish().map(|()| selected)?
+            lines.finish()?;
+            selected
         }
     };
     let summary = Summary {
@@ -92,19 +90,28 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
         (true, None) => drop(files::write_line(io::stderr(), &summary)),
         (false, _) => {
             eprint!("{}", intake::to_text(&selected));
-            summary
-                .certifiable
-                .iter()
-                .for_each(|best_bound| eprintln!("{}", printable(&best_bound.sentence())));
+            if let Some(best_bound) = &summary.certifiable {
+                eprintln!("{}", printable(&best_bound.sentence()));
+            }
         }
     }
-    if let Some(out) = arguments.out.filter(|_| !selected.is_usable()) {
+    if let Some(out) = arguments.out
+        && !selected.is_usable()
+    {
         eprintln!("{} was not written", out.display());
     }
     Ok(Outcome::success_if(selected.is_usable()))
 }
 
-/// A suite cannot say that its input was not read whole, so then none is written.
+fn is_within(path: &Path, folder: &Path) -> bool {
+    match (path.canonicalize(), folder.canonicalize()) {
+        (Ok(path), Ok(folder)) => path.starts_with(folder),
+        _ => false,
+    }
+}
+
+/// Writes the suite only if the selection is usable, because a suite cannot record that its input
+/// was not read whole.
 fn write_file(
     selection: &Selection,
     out: OutFile,

@@ -1,4 +1,4 @@
-//! From the paths and flags of `compare` and `report` to a study.
+//! Reads the paths and flags of `compare` and `report` into a `Study`.
 
 use std::{
     path::{Path, PathBuf},
@@ -71,14 +71,16 @@ fn price(text: &str) -> Result<(PathBuf, f64), &'static str> {
     Ok((file.into(), amount(price)?))
 }
 
-/// A shell's pattern often names the baseline again, and a run must not be its own rival.
+/// Drops the paths that name an earlier path's file. A shell's pattern often names the baseline
+/// again, and a run must not be compared with itself.
 pub fn distinct<'a>(paths: impl IntoIterator<Item = &'a PathBuf>) -> Result<Vec<&'a Path>> {
-    let (mut seen, mut kept) = (Vec::new(), Vec::new());
+    let mut seen = Vec::new();
+    let mut kept = Vec::new();
     for path in paths {
-        let whole =
+        let canonical =
             path.canonicalize().with_context(|| format!("cannot read {}", path.display()))?;
-        if !seen.contains(&whole) {
-            seen.push(whole);
+        if !seen.contains(&canonical) {
+            seen.push(canonical);
             kept.push(path.as_path());
         }
     }
@@ -99,7 +101,7 @@ fn expanded(path: &Path) -> Result<Vec<PathBuf>> {
         "{} is not a run directory: it has no run.json, and holds no runs",
         path.display()
     );
-    // What a sweep leaves beside its runs.
+    // The files that a sweep leaves beside its runs are passed over in silence.
     let is_of_sweep = |other: &PathBuf| {
         let is_beside_run = runs.contains(&other.with_extension(""))
             && other.extension().is_some_and(|ending| ending == "log" || ending == "shards");
@@ -112,12 +114,11 @@ fn expanded(path: &Path) -> Result<Vec<PathBuf>> {
 }
 
 impl Inputs {
-    /// With no flag given.
+    /// Returns the inputs for these paths, with every flag at its default.
     pub fn of(paths: &[&str]) -> Result<Self> {
         let command = <Self as clap::Args>::augment_args(clap::Command::new("compare"));
-        Ok(clap::FromArgMatches::from_arg_matches(
-            &command.try_get_matches_from(["compare", "--"].iter().chain(paths))?,
-        )?)
+        let matches = command.try_get_matches_from(["compare", "--"].iter().chain(paths))?;
+        Ok(clap::FromArgMatches::from_arg_matches(&matches)?)
     }
 
     /// The files and folders that are read.
@@ -140,9 +141,17 @@ impl Inputs {
         }
     }
 
+    fn with_prices(&self, runs: Vec<StoredRun>) -> Vec<(StoredRun, Prices)> {
+        let priced = |run: StoredRun| {
+            let prices = self.prices(&run.path);
+            (run, prices)
+        };
+        runs.into_iter().map(priced).collect()
+    }
+
     pub fn study(&self, margins: &Margins) -> Result<Study> {
         let criteria = self.scoring.criteria()?;
-        // A baseline that is no run on the disk is the name of one.
+        // A baseline that is not on the disk is a run's name, and is not read as a path.
         let baseline = self.baseline.iter().filter(|path| path.is_file() || StoredRun::is_in(path));
         let paths = baseline.chain(&self.paths).map(|path| expanded(path));
         let paths = paths.collect::<Result<Vec<_>>>()?.concat();
@@ -157,10 +166,13 @@ impl Inputs {
                 file.display()
             );
         }
-        let (mut folders, mut verdicts) = (Vec::new(), Vec::new());
-        let (mut publications, mut benchmarks) = (Vec::new(), Vec::new());
+        let mut folders = Vec::new();
+        let mut verdicts = Vec::new();
+        let mut publications = Vec::new();
+        let mut benchmarks = Vec::new();
         for path in distinct(&paths)? {
-            let (name, prices) = (path.display().to_string(), self.prices(path));
+            let name = path.display().to_string();
+            let prices = self.prices(path);
             if path.is_dir() {
                 folders.push(path);
             } else if !Document::is_in(path) {
@@ -183,7 +195,8 @@ impl Inputs {
                 benchmarks.push((name, Benchmark::read(path)?.at(prices)));
             }
         }
-        let (mut triages, mut audits) = (Vec::new(), Vec::new());
+        let mut triages = Vec::new();
+        let mut audits = Vec::new();
         for run in self.read_runs(&folders)? {
             match run.manifest.task() {
                 Task::Triage => triages.push(run),
@@ -194,19 +207,15 @@ impl Inputs {
         if self.shared {
             narrow_to_shared(&mut triages)?;
         }
-        let [triages, mut audits] = [triages, audits].map(|runs| {
-            Vec::from_iter(
-                runs.into_iter()
-                    .map(|run| (self.prices(&run.path), run))
-                    .map(|(prices, run)| (run, prices)),
-            )
-        });
-        let (machines, seed) = ((benchmarks, self.need.as_ref()), self.scoring.seed);
+        let triages = self.with_prices(triages);
+        let mut audits = self.with_prices(audits);
+        let machines = (benchmarks, self.need.as_ref());
+        let seed = self.scoring.seed;
         let mut study = Study::new(triages, &publications, machines, criteria, seed)?;
-        let earlier =
+        let baseline_audit =
             self.baseline.as_deref().filter(|path| StoredRun::task_in(path) == Some(Task::Audit));
-        if let Some(earlier) = earlier {
-            audits.retain(|(run, _)| run.path != earlier);
+        if let Some(baseline_audit) = baseline_audit {
+            audits.retain(|(run, _)| run.path != baseline_audit);
             ensure!(!audits.is_empty(), "give an audit to set against the baseline");
             ensure!(
                 margins.max_drop.is_empty(),
@@ -214,15 +223,17 @@ impl Inputs {
             );
         }
         let truth = self.truth.resolve()?;
-        study.audits = truth.summarise(audits, earlier, seed)?;
-        study.audits.extend(
-            self.reports.as_ref().map(|file| truth.summarise_file(file, seed)).transpose()?,
-        );
+        study.audits = truth.summarise(audits, baseline_audit, seed)?;
+        if let Some(file) = &self.reports {
+            study.audits.push(truth.summarise_file(file, seed)?);
+        }
         ensure!(
             self.truth.files().next().is_none() || !study.audits.is_empty(),
             "--reference and --sast are for audits, and none is given"
         );
-        if let Some(baseline) = self.baseline.as_ref().filter(|_| earlier.is_none()) {
+        if let Some(baseline) = &self.baseline
+            && baseline_audit.is_none()
+        {
             study.measure_damage(&baseline.display().to_string(), margins)?;
         } else {
             study.find_ladders(margins)?;
@@ -230,31 +241,33 @@ impl Inputs {
         Ok(study)
     }
 
-    /// `--labels` holds for this study alone, and no run is changed.
+    /// Reads the runs. `--labels` applies to this study alone, and changes no stored run.
     fn read_runs(&self, folders: &[&Path]) -> Result<Vec<StoredRun>> {
         let Some(file) = &self.labels.labels else { return StoredRun::read_all(folders) };
         let join = self.labels.join(file.clone())?;
         let read = |folder: &&Path| {
             let run = relabel(folder, &join, false)
                 .with_context(|| format!("in {}", folder.display()))?;
-            run.ensure_triage().map(|()| run)
+            run.ensure_triage()?;
+            Ok(run)
         };
         folders.iter().map(read).collect()
     }
 
-    /// A file knows its findings by id alone. It is taken to be of a run's findings where it can
-    /// be, so that the two share a leaderboard, and otherwise of those that `--labels` lists.
+    /// Adds each file of verdicts as a run. Such a file names its findings by id alone. It is
+    /// matched to a run's findings where it can be, so that the two share a leaderboard, and
+    /// otherwise to the findings that `--labels` lists.
     fn add_verdicts(&self, runs: &mut Vec<StoredRun>, files: Vec<Verdicts>) -> Result<()> {
         let stored = Vec::from_iter(
             runs.iter().map(|run| (run.suite.clone(), run.manifest.suite.name.clone())),
         );
         let by_id = self.labels.join_on.is_empty() && self.labels.label_column.is_none();
-        let listed = match self.labels.labels.as_ref().filter(|_| by_id && !files.is_empty()) {
-            Some(file) => {
+        let listed = match &self.labels.labels {
+            Some(file) if by_id && !files.is_empty() => {
                 let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
                 Some((Arc::new(RunSuite::of_labels(self.labels.read(file)?)), name))
             }
-            None => None,
+            _ => None,
         };
         for verdicts in files {
             let suite = verdicts.findings_among(&stored, listed.as_ref()).cloned();

@@ -1,4 +1,4 @@
-//! The man pages and the shells' completions.
+//! Writes the man pages and the shells' completions.
 
 use std::{fs, path::PathBuf};
 
@@ -8,7 +8,7 @@ use clap_complete::Shell;
 
 use super::{Outcome, help, output::Output};
 
-/// Where each shell looks for them.
+/// The folder in which each shell looks for completions.
 const COMPLETIONS: [(Shell, &str); 4] = [
     (Shell::Bash, "bash-completion/completions"),
     (Shell::Zsh, "zsh/site-functions"),
@@ -23,11 +23,10 @@ pub struct Arguments {
 }
 
 pub fn execute(Arguments { folder }: Arguments) -> Result<Outcome> {
-    let create = |name| {
+    let create = |name| -> Result<PathBuf> {
         let path = folder.join(name);
-        fs::create_dir_all(&path)
-            .with_context(|| format!("cannot create {}", path.display()))
-            .map(|()| path)
+        fs::create_dir_all(&path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(path)
     };
     clap_mangen::generate_to(help::command(), create("man/man1")?)?;
     for (shell, name) in COMPLETIONS {
@@ -40,5 +39,6 @@ pub fn complete(shell: Shell) -> Result<Outcome> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut help::command(), "airgauge", &mut script);
     let script = String::from_utf8(script)?;
-    Output { json: false }.print(&(), || script).map(|()| Outcome::Success)
+    Output { json: false }.print(&(), || script)?;
+    Ok(Outcome::Success)
 }

@@ -1,3 +1,5 @@
+//! The `merge` command, which joins the shards of a run into one run.
+
 use std::path::PathBuf;
 
 use anyhow::Result;

@@ -1,3 +1,5 @@
+//! The `models` command: its subcommands, and the work of `pull`, `convert` and `quantize`.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
@@ -148,7 +150,8 @@ fn derive(arguments: Derivation, default: Option<Quantization>, output: Output) 
         "imatrix_sha256": summary.imatrix_sha256,
     });
     output.print(&result, || {
-        let (size, bits) = (bytes(summary.file_bytes), summary.bits_per_weight);
+        let size = bytes(summary.file_bytes);
+        let bits = summary.bits_per_weight;
         format!(
             "{}\n  {}, {size}, {bits:.2} bits per weight\n  SHA-256 {sha256}\n",
             path.display(),

@@ -15,7 +15,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// Scores come with the models' reasons, which quote the evidence.
+    /// Prints a result and makes standard output private, because scores come with the models'
+    /// reasons, which quote the evidence.
     pub fn show(self, result: &impl Printable) -> Result<()> {
         crate::machine::files::make_stdout_private();
         self.print(&result.to_json(), || result.to_text())
@@ -35,7 +36,7 @@ impl Output {
 pub struct Stdout(());
 
 impl Stdout {
-    /// For what may hold evidence.
+    /// Opens standard output for text that may hold evidence, and makes it private.
     pub fn private() -> BufWriter<Self> {
         crate::machine::files::make_stdout_private();
         BufWriter::with_capacity(1 << 16, Self(()))

@@ -1,4 +1,4 @@
-//! `sign` and `verify`.
+//! The `sign` and `verify` commands, which record and check digests and signatures.
 
 use std::path::PathBuf;
 
@@ -67,12 +67,10 @@ pub fn sign(Sign { path, key, new_key, force }: Sign) -> Result<Outcome> {
         );
     }
     if let Some(path) = path {
-        proof::sign(&path, key.as_deref().map(SecretKey::read).transpose()?.as_ref())?;
-        eprintln!(
-            "{} {}",
-            path.display(),
-            if key.is_some() { "is signed" } else { "has its digests, and no signature" }
-        );
+        let key = key.as_deref().map(SecretKey::read).transpose()?;
+        proof::sign(&path, key.as_ref())?;
+        let state = if key.is_some() { "is signed" } else { "has its digests, and no signature" };
+        eprintln!("{} {state}", path.display());
     }
     Ok(Outcome::Success)
 }
@@ -80,28 +78,27 @@ pub fn sign(Sign { path, key, new_key, force }: Sign) -> Result<Outcome> {
 pub fn signature_in_words(signature: Signature) -> &'static str {
     match signature {
         Signature::Valid => "The signature is that key's.",
-
         Signature::Absent => "It is not signed, so digests show damage and not who made it.",
     }
 }
 
 pub fn verify(Verify { path, key, output }: Verify) -> Result<Outcome> {
     let key = key.as_deref().map(PublicKey::read).transpose()?;
-    let (mut page, name) = (Page::default(), path.display());
+    let name = path.display();
+    let mut page = Page::default();
     let verified = match proof::verify(&path, key.as_ref()) {
         Err(error) if error.is::<Mismatch>() => {
             page.paragraph(&format!("{name} FAILS: {error:#}."));
-            return output
-                .print(
-                    &json!({"verified": false, "undamaged": false, "cause": format!("{error:#}")}),
-                    || page.into_text(),
-                )
-                .map(|()| Outcome::Shortfall);
+            let cause = format!("{error:#}");
+            let result = json!({"verified": false, "undamaged": false, "cause": cause});
+            output.print(&result, || page.into_text())?;
+            return Ok(Outcome::Shortfall);
         }
         outcome => outcome.with_context(|| format!("cannot verify {name}"))?,
     };
     let Verified { kind, signature, files, scores } = &verified;
-    let state = if *signature == Signature::Valid { "verified" } else { "undamaged" };
+    let is_verified = *signature == Signature::Valid;
+    let state = if is_verified { "verified" } else { "undamaged" };
     page.paragraph(&format!(
         "The {kind} {name} is {state}, in {}. {}",
         counted(*files, "file"),
@@ -109,17 +106,17 @@ pub fn verify(Verify { path, key, output }: Verify) -> Result<Outcome> {
     ));
     if let Some(scores) = scores {
         page.caption("Its records give the scores that were written down");
-        page.facts(
-            &scores
-                .iter()
-                .filter_map(|(key, value)| {
-                    Some(row![key, decimal(Some((*value)?)).trim_end_matches(".0")])
-                })
-                .collect::<Vec<_>>(),
-        );
+        let mut rows = Vec::new();
+        for (key, value) in scores {
+            if value.is_some() {
+                rows.push(row![key, decimal(*value).trim_end_matches(".0")]);
+            }
+        }
+        page.facts(&rows);
     }
     let mut result = json!(verified);
-    (result["verified"], result["undamaged"]) =
-        (json!(*signature == Signature::Valid), json!(true));
-    output.print(&result, || page.into_text()).map(|()| Outcome::Success)
+    result["verified"] = json!(is_verified);
+    result["undamaged"] = json!(true);
+    output.print(&result, || page.into_text())?;
+    Ok(Outcome::Success)
 }

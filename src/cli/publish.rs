@@ -1,3 +1,5 @@
+//! The `publish` command, which writes runs' scores in a form that can leave the site.
+
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -46,7 +48,8 @@ pub fn execute(
         runs.len()
     );
     let key = sign.as_deref().map(SecretKey::read).transpose()?;
-    let (mut triages, mut audits) = (Vec::new(), Vec::new());
+    let mut triages = Vec::new();
+    let mut audits = Vec::new();
     for (index, run) in runs.into_iter().enumerate() {
         let name = name.get(index).map(String::as_str);
         match run.manifest.task() {
@@ -67,7 +70,7 @@ pub fn execute(
             out.display()
         );
     }
-    Output { json: output.json || out.is_none() }
-        .print(&publication, String::new)
-        .map(|()| Outcome::Success)
+    let output = Output { json: output.json || out.is_none() };
+    output.print(&publication, String::new)?;
+    Ok(Outcome::Success)
 }

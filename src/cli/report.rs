@@ -1,3 +1,5 @@
+//! The `report` command, which writes a study as HTML, Markdown, CSV or SARIF.
+
 use std::{
     io::Write,
     path::{Path, PathBuf},
@@ -100,15 +102,23 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
             stdout.flush()?;
         }
     }
-    output.print(&study.to_json(), String::new).map(|()| Outcome::Success)
+    output.print(&study.to_json(), String::new)?;
+    Ok(Outcome::Success)
 }
 
 fn by_ending(out: Option<&Path>) -> Result<Format> {
     let Some(ending) = out.and_then(Path::extension) else { return Ok(Format::Html) };
+    let stem = out.and_then(Path::file_stem);
+    let has_sarif_stem = stem.is_some_and(|stem| stem.as_encoded_bytes().ends_with(b".sarif"));
     match ending.to_string_lossy().to_lowercase().as_str() {
         "htm" => Ok(Format::Html),
         "markdown" => Ok(Format::Md),
-        "json" if out.and_then(Path::file_stem).is_some_and(|stem| stem.as_encoded_bytes().ends_with(b".sarif")) => Ok(Format::Sarif),
-        ending => Format::from_str(ending, true).map_err(|_| anyhow!("no report is written as .{ending}. End the name in .html, .md, .csv or .sarif, or give --format. For a PDF, print the HTML from a browser")),
+        "json" if has_sarif_stem => Ok(Format::Sarif),
+        ending => Format::from_str(ending, true).map_err(|_| {
+            anyhow!(
+                "no report is written as .{ending}. End the name in .html, .md, .csv or .sarif, or \
+                 give --format. For a PDF, print the HTML from a browser"
+            )
+        }),
     }
 }

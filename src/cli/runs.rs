@@ -1,4 +1,4 @@
-//! `runs`.
+//! The `runs` command, which lists the runs in a folder.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use crate::{
     render::{Page, row},
 };
 
-/// Deep enough for the shards of a sweep in the folder.
+/// The search goes deep enough to find the shards of a sweep in the folder.
 const MAX_DEPTH: usize = 4;
 
 #[derive(clap::Args)]
@@ -25,24 +25,28 @@ pub struct Arguments {
 }
 
 pub fn execute(Arguments { folder, output }: Arguments) -> Result<Outcome> {
-    let (mut runs, mut are_whole) = (Vec::new(), true);
+    let mut runs = Vec::new();
+    let mut are_all_readable = true;
     for entry in walkdir::WalkDir::new(&folder).max_depth(MAX_DEPTH).sort_by_file_name() {
         let path = entry
             .with_context(|| format!("cannot list the runs in {}", folder.display()))?
             .into_path();
-        match StoredRun::is_in(&path).then(|| Manifest::in_folder(&path)) {
-            Some(Ok(Some(run))) => runs.push(json!({
+        if !StoredRun::is_in(&path) {
+            continue;
+        }
+        match Manifest::in_folder(&path) {
+            Ok(Some(run)) => runs.push(json!({
                 "path": path.to_string_lossy(),
                 "created": run.created,
                 "model": run.model.name(),
                 "suite": run.suite.name,
                 "status": run.status,
             })),
-            Some(Err(error)) => {
+            Err(error) => {
                 eprintln!("warning: {error:#}");
-                are_whole = false;
+                are_all_readable = false;
             }
-            _ => {}
+            Ok(None) => {}
         }
     }
     output.print(&json!({"runs": runs}), || {
@@ -53,11 +57,12 @@ pub fn execute(Arguments { folder, output }: Arguments) -> Result<Outcome> {
                 .to_vec()
         }));
         let mut page = Page::default();
-        match runs.is_empty() {
-            true => page.paragraph(&format!("There is no run in {}.", folder.display())),
-            false => page.table("<", &rows),
+        if runs.is_empty() {
+            page.paragraph(&format!("There is no run in {}.", folder.display()));
+        } else {
+            page.table("<", &rows);
         }
         page.into_text()
     })?;
-    Ok(Outcome::success_if(are_whole))
+    Ok(Outcome::success_if(are_all_readable))
 }

@@ -16,7 +16,12 @@ pub fn list(output: Output) -> Result<()> {
     let repositories = store.readable_repositories()?;
     let manifests: Vec<_> = repositories.iter().map(|repo| &repo.manifest).collect();
     let elsewhere = elsewhere::list();
-    let listing = json!({"home": store.home.to_string_lossy(), "catalog": catalog::entries(), "store": manifests, "elsewhere": elsewhere});
+    let listing = json!({
+        "home": store.home.to_string_lossy(),
+        "catalog": catalog::entries(),
+        "store": manifests,
+        "elsewhere": elsewhere,
+    });
     output.print(&listing, || {
         let mut page = Page::default();
         write_catalog(&mut page);
@@ -61,8 +66,8 @@ fn write_catalog(page: &mut Page) {
             (false, false) => "unverified",
             (false, true) => "",
         };
-        let (memory, download) =
-            (format!("{} GB", entry.memory_gb), format!("{} GB", entry.download_gb));
+        let memory = format!("{} GB", entry.memory_gb);
+        let download = format!("{} GB", entry.download_gb);
         let is_here = Spec::parse(&entry.full_name())
             .and_then(|spec| Places::of(&spec))
             .is_ok_and(|places| places.can_give(&entry.quantization));
@@ -84,14 +89,13 @@ fn write_catalog(page: &mut Page) {
          run by this project.",
     );
     for entry in catalog::entries() {
-        entry
-            .measured
-            .iter()
-            .for_each(|measured| page.labelled(&format!("{:16}", entry.name), measured));
+        if let Some(measured) = &entry.measured {
+            page.labelled(&format!("{:16}", entry.name), measured);
+        }
     }
 }
 
-/// The catalog's entry, if there is one, and the model's part of the store.
+/// Returns the model's entry in the catalog, if it has one, and its repository in the store.
 fn in_store(spec: &Spec) -> Result<(Option<&'static catalog::Entry>, Repository)> {
     let Source::Hub { repository, entry } = &spec.source else {
         bail!("{} is outside the store; `airgauge models fit` describes such a file", spec.name)
@@ -113,18 +117,23 @@ pub fn show(spec: &Spec, output: Output) -> Result<()> {
                 row!["For a memory of", format!("{} GB", entry.memory_gb)],
                 row!["Longest prompt", format!("{} tokens", entry.dimensions().context)],
             ]);
-            facts.extend(entry.measured.iter().map(|measured| row!["Measured", measured]));
+            if let Some(measured) = &entry.measured {
+                facts.push(row!["Measured", measured]);
+            }
         }
-        facts.extend(manifest.revision.iter().map(|revision| row!["Revision", revision]));
+        if let Some(revision) = &manifest.revision {
+            facts.push(row!["Revision", revision]);
+        }
         let mut page = Page::default();
         page.facts(&facts);
-        page.paragraph(&match manifest.files.is_empty() {
-            true => format!(
+        if manifest.files.is_empty() {
+            page.paragraph(&format!(
                 "It is not in the store. `airgauge models pull {}` downloads it.",
                 spec.name
-            ),
-            false => format!("In {}, with the start of each SHA-256", folder.display()),
-        });
+            ));
+        } else {
+            page.paragraph(&format!("In {}, with the start of each SHA-256", folder.display()));
+        }
         let files = manifest.files.iter().map(|(file, stored)| {
             row![file, bytes(stored.bytes), crate::digest::short(&stored.sha256)]
         });
