@@ -1,4 +1,4 @@
-//! What a reader came for, in counts and plain words: what a run does, and whether to trust it.
+//! Answers a reader's first questions in plain words: what a run does, and whether to trust it.
 
 use crate::{
     analysis::Summary,
@@ -15,7 +15,7 @@ pub const THE_SCORE: &str = "The score, called balanced OTS, gives points for ri
     for a dismissed threat. Higher is better, and 100 is perfect. A range is a 95% interval: on many more findings \
     like these, the figure would very likely lie within it.";
 
-/// Such as `by 5.0 points (range 1.0 to 9.0)`.
+/// Words the size of a lead or a deficit, such as `by 5.0 points (range 1.0 to 9.0)`.
 pub fn by_points(Estimate { value, low, high }: Estimate) -> String {
     let is_behind = value.is_some_and(|value| value < 0.0);
     let (low, high) =
@@ -24,7 +24,7 @@ pub fn by_points(Estimate { value, low, high }: Estimate) -> String {
 }
 
 fn range(low: Option<f64>, high: Option<f64>) -> String {
-    low.map(|_| format!(" (range {})", interval(low, high))).unwrap_or_default()
+    if low.is_some() { format!(" (range {})", interval(low, high)) } else { String::new() }
 }
 
 fn what_a_baseline_does(name: &str) -> &'static str {
@@ -38,69 +38,82 @@ fn what_a_baseline_does(name: &str) -> &'static str {
 }
 
 impl RunFacts {
-    /// A sentence on each field that nearly gives the label.
+    /// Returns a sentence on each field that nearly gives the label.
     pub fn leaks(&self) -> impl Iterator<Item = String> {
         self.leaks.iter().map(super::intake::leak_in_brief)
     }
 }
 
 impl Summary {
-    fn said(&self, label: Class, verdicts: &[Class]) -> usize {
+    /// Counts the answers that gave one of `verdicts` to a finding with this label.
+    fn count_answers(&self, label: Class, verdicts: &[Class]) -> usize {
         let row = self.scores.confusion.get(&label);
         verdicts.iter().filter_map(|verdict| row?.get(verdict)).sum()
     }
 
-    /// What it did with the threats and with the harmless findings.
+    /// Says what `subject` did with the threats and with the harmless findings, and what it scored.
     pub fn behaviour(&self, subject: &str) -> String {
         let counts = &self.scores.counts;
-        let [threats, harmless] = [Tp, Fp].map(|label| self.said(label, &Class::ALL));
+        let [threats, harmless] = [Tp, Fp].map(|label| self.count_answers(label, &Class::ALL));
         let misses = match threats {
             0 => "met no known threat".to_owned(),
             _ => format!(
                 "wrongly dismissed {} of {}",
-                self.said(Tp, &[Fp]),
+                self.count_answers(Tp, &[Fp]),
                 counted(threats, "real threat")
             ),
         };
-        let load = (harmless > 0).then(|| {
-            format!(
+        let mut opening = format!("{subject} {misses}");
+        if harmless > 0 {
+            opening += &format!(
                 ", and left {} of {} for an analyst",
-                self.said(Fp, &[Tp, Inc]),
+                self.count_answers(Fp, &[Tp, Inc]),
                 counted(harmless, "harmless finding")
-            )
-        });
-        let repeats = (counts.repeats > 1)
-            .then(|| format!(", counting each of the {} repeats", counts.repeats));
-        let mut sentences = vec![format!(
-            "{subject} {misses}{}{}.",
-            load.unwrap_or_default(),
-            repeats.unwrap_or_default()
-        )];
+            );
+        }
+        if counts.repeats > 1 {
+            opening += &format!(", counting each of the {} repeats", counts.repeats);
+        }
+        let mut sentences = vec![opening + "."];
 
-        let [misses, load] = [Key::CriticalMissRate, Key::FalseReviewLoad]
-            .map(|key| self.scores.metric(key).weighted?.value);
-        let among_all = |rate: Option<f64>, all: f64, what: &str| {
-            Some(format!("{:.0} of {all:.0} {what}", rate? * all / 100.0))
-        };
-        let among_all = self.stands_for.map(|[threats, harmless]| {
-            [among_all(misses, threats, "threats"), among_all(load, harmless, "harmless findings")]
-        });
-        let among_all = Vec::from_iter(among_all.into_iter().flatten().flatten());
-        sentences.extend((self.complete && !among_all.is_empty()).then(|| {
-            format!("With the duplicates or the unsampled findings that those stand for, that is about {}.", among_all.join(" and "))
-        }));
-        sentences.extend((counts.labelled < counts.findings).then(|| {
-            format!("Only {} of the {} findings have a label.", counts.labelled, counts.findings)
-        }));
-        sentences.extend(
-            (counts.failed > 0).then(|| format!("It lacks {}.", counted(counts.failed, "answer"))),
-        );
+        let weighted = self.weighted_errors();
+        if self.complete && !weighted.is_empty() {
+            sentences.push(format!(
+                "With the duplicates or the unsampled findings that those stand for, that is about {}.",
+                weighted.join(" and ")
+            ));
+        }
+        if counts.labelled < counts.findings {
+            sentences.push(format!(
+                "Only {} of the {} findings have a label.",
+                counts.labelled, counts.findings
+            ));
+        }
+        if counts.failed > 0 {
+            sentences.push(format!("It lacks {}.", counted(counts.failed, "answer")));
+        }
         let score = self.scores.metric(Key::BalancedOts).ranked();
-
-        sentences.extend(score.value.map(|_| {
-            format!("Its score is {}{}.", decimal(score.value), range(score.low, score.high))
-        }));
+        if score.value.is_some() {
+            sentences.push(format!(
+                "Its score is {}{}.",
+                decimal(score.value),
+                range(score.low, score.high)
+            ));
+        }
         sentences.join(" ")
+    }
+
+    /// Words the dismissed threats and the harmless findings left for review, each among all the
+    /// findings that the labelled ones stand for. The list is empty if the labels have no weights.
+    fn weighted_errors(&self) -> Vec<String> {
+        let Some(totals) = &self.weighted_totals else { return Vec::new() };
+        let among_all = |key: Key, all: f64, noun: &str| {
+            let percent = self.scores.metric(key).weighted?.value?;
+            Some(format!("{:.0} of {all:.0} {noun}", percent * all / 100.0))
+        };
+        let misses = among_all(Key::CriticalMissRate, totals.threats, "threats");
+        let load = among_all(Key::FalseReviewLoad, totals.harmless, "harmless findings");
+        [misses, load].into_iter().flatten().collect()
     }
 
     pub fn beats_baseline(&self) -> bool {
@@ -112,7 +125,8 @@ impl Summary {
         if self.is_unfinished() {
             return Some("The run is unfinished, so it is compared with nothing yet. The command that began it resumes it.".to_owned());
         }
-        let (points, has_failures) = (lead.value.unwrap_or(0.0), self.scores.counts.failed > 0);
+        let points = lead.value.unwrap_or(0.0);
+        let has_failures = self.scores.counts.failed > 0;
         let rule = format!(
             "the best baseline, {baseline}, which uses no model and {}",
             what_a_baseline_does(baseline)
@@ -137,39 +151,42 @@ impl Summary {
         Some(format!("{subject} {claim}{failures}."))
     }
 
-    /// Why it must close nothing, whatever a threshold would say.
+    /// Says why the run must close nothing, whatever a threshold would allow, if there is a reason.
     pub fn bar_to_closing(&self) -> Option<&'static str> {
-        match () {
-            _ if self.run.as_ref().is_some_and(|run| run.model.is_smoke_test()) => {
-                Some("No. This model is a smoke test, too small to rely on.")
-            }
-            _ if self.is_unfinished() => Some("That is not known until the run is finished."),
-            _ if self.said(Tp, &Class::ALL) == 0 => {
-                Some("That is not known, since it answered no labelled threat.")
-            }
-            _ if !self.representative => Some(
+        if self.run.as_ref().is_some_and(|run| run.model.is_smoke_test()) {
+            Some("No. This model is a smoke test, too small to rely on.")
+        } else if self.is_unfinished() {
+            Some("That is not known until the run is finished.")
+        } else if self.count_answers(Tp, &Class::ALL) == 0 {
+            Some("That is not known, since it answered no labelled threat.")
+        } else if !self.representative {
+            Some(
                 "That is not known. The labelled findings are not known to be a random draw, so dismissed threats may hide among the rest.",
-            ),
-            _ => None,
+            )
+        } else {
+            None
         }
     }
 
-    /// Where no threshold has been looked for.
+    /// Says whether the run can be trusted to close findings, when no threshold has been sought.
     pub fn trust(&self) -> String {
-        self.bar_to_closing().map(String::from).unwrap_or_else(|| {
-            let worst =
-                self.scores.metric(Key::CriticalMissRate).ranked().high.filter(|_| self.complete);
-            let worst = worst.map(|high| {
-                format!(
-                    " On more findings like these, it could dismiss up to {}% of the real threats.",
-                    decimal(Some(high))
-                )
-            });
-                        let next = match self.scores.metric(Key::Brier).value {
-                Some(_) => " The command \"airgauge calibrate\" finds whether its surest verdicts are safe to close.",
-                None => " It does not say how sure it is of each class, so its safe verdicts cannot be picked out.",
-            };
-format!("Not on these figures alone.{}{next}", worst.unwrap_or_default())
-        })
+        if let Some(reason) = self.bar_to_closing() {
+            return reason.to_owned();
+        }
+        let mut answer = "Not on these figures alone.".to_owned();
+        let worst_miss_rate = self.scores.metric(Key::CriticalMissRate).ranked().high;
+        if self.complete && worst_miss_rate.is_some() {
+            answer += &format!(
+                " On more findings like these, it could dismiss up to {}% of the real threats.",
+                decimal(worst_miss_rate)
+            );
+        }
+        let has_probabilities = self.scores.metric(Key::Brier).value.is_some();
+        answer += if has_probabilities {
+            " The command \"airgauge calibrate\" finds whether its surest verdicts are safe to close."
+        } else {
+            " It does not say how sure it is of each class, so its safe verdicts cannot be picked out."
+        };
+        answer
     }
 }

@@ -1,4 +1,4 @@
-//! What an import read, kept and skipped.
+//! Says what an import read, kept and skipped.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use crate::{
 pub const ACCEPTING: &str = "To go on with what could be read, give --skip-bad. Some tools, such as SpotBugs, report a failure beside valid results.";
 const ROWS_LISTED: usize = 10;
 
-/// Empty where suites were read as they are.
+/// Describes an import. The text is empty if only suites were read, and they were used unchanged.
 pub fn to_text(selected: &Selected) -> String {
     let changed = selected.files.iter().filter(|file| !file.is_suite() || !file.fields.is_empty());
     let mut lines: Vec<String> = changed.flat_map(describe).collect();
@@ -22,19 +22,20 @@ pub fn to_text(selected: &Selected) -> String {
     }
     lines.extend(warnings(selected).iter().map(|warning| format!("warning: {warning}")));
     lines.extend(unread(selected).iter().map(|cause| format!("NOT READ WHOLE: {cause}")));
-    lines.extend((!selected.is_usable()).then(|| ACCEPTING.to_owned()));
+    if !selected.is_usable() {
+        lines.push(ACCEPTING.to_owned());
+    }
     let left_out = [
         (selected.below_min_level, "below --min-level"),
         (selected.seen, "decided on an earlier night"),
         (selected.duplicates, "merged as duplicates"),
         (selected.not_sampled, "not in the sample"),
     ];
-    lines.extend(
-        left_out
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, why)| format!("{} {why}", counted(*count, "finding"))),
-    );
+    for (count, why) in left_out {
+        if count > 0 {
+            lines.push(format!("{} {why}", counted(count, "finding")));
+        }
+    }
     if selected.without_level > 0 {
         lines.push(format!(
             "{} kept, having no level to compare",
@@ -56,7 +57,8 @@ fn describe(file: &Intake) -> Vec<String> {
     let Some(format) = &file.format else {
         return vec![format!("{}: skipped, not a known report", file.file)];
     };
-    let (records, findings) = (counted(file.records, "record"), counted(file.findings, "finding"));
+    let records = counted(file.records, "record");
+    let findings = counted(file.findings, "finding");
     let rest = if file.not_findings > 0 {
         format!(", {} skipped as reporting nothing", file.not_findings)
     } else {
@@ -64,15 +66,15 @@ fn describe(file: &Intake) -> Vec<String> {
     };
     let mut lines = vec![format!("{}: {format}, {records}, {findings}{rest}", file.file)];
     if let Some(Used { name, .. }) = &file.importer {
+        let mut line = format!("  read with the importer {name}");
         let lists = Vec::from_iter(file.lists.iter().map(|path| format!("{path:?}")));
-        let lists = (!lists.is_empty()).then(|| format!(", from {}", listed(&lists)));
-        let wrapper =
-            file.wrapper.as_ref().map(|keys| format!(". Of each record, only {keys:?} is shown"));
-        lines.push(format!(
-            "  read with the importer {name}{}{}",
-            lists.unwrap_or_default(),
-            wrapper.unwrap_or_default()
-        ));
+        if !lists.is_empty() {
+            line += &format!(", from {}", listed(&lists));
+        }
+        if let Some(keys) = &file.wrapper {
+            line += &format!(". Of each record, only {keys:?} is shown");
+        }
+        lines.push(line);
     }
     if file.updates > 0 {
         lines.push(format!(
@@ -86,7 +88,9 @@ fn describe(file: &Intake) -> Vec<String> {
         format!("{} from {}", role.name(), fields.join(" or "))
     });
     let origins: Vec<_> = origins.collect();
-    lines.extend((!origins.is_empty()).then(|| format!("  {}", listed(&origins))));
+    if !origins.is_empty() {
+        lines.push(format!("  {}", listed(&origins)));
+    }
     if !file.withheld.is_empty() {
         let names: Vec<_> = file.withheld.iter().map(String::as_str).collect();
         lines.push(format!(
@@ -97,13 +101,16 @@ fn describe(file: &Intake) -> Vec<String> {
     lines
 }
 
-/// What stops working for want of a rule, level, time or host, said once for all files.
+/// Says what stops working for want of a rule, level, time or host, once for all files.
 pub fn notes(selected: &Selected) -> Vec<String> {
     let read: usize = selected.files.iter().map(|file| file.findings).sum();
     let mut notes = Vec::new();
     for role in Role::ALL {
-        let (name, flag) = (role.name(), role.flag());
-        let (mut named, mut missing, mut lacking_named) = (None, 0, 0);
+        let name = role.name();
+        let flag = role.flag();
+        let mut named = None;
+        let mut missing = 0;
+        let mut lacking_named = 0;
         for file in &selected.files {
             let Some(coverage) = file.fields.get(&role) else { continue };
             named = coverage.named.as_ref();
@@ -111,7 +118,9 @@ pub fn notes(selected: &Selected) -> Vec<String> {
             lacking_named += file.findings - coverage.with_named();
         }
         let share = |count: usize| format!("{count} of {}", counted(read, "finding"));
-        if let Some(field) = named.filter(|_| lacking_named > missing) {
+        if let Some(field) = named
+            && lacking_named > missing
+        {
             notes.push(format!(
                 "{field:?}, which {flag} names, is empty or absent in {}. \
                  Those that have a {name} of their own keep it.",
@@ -150,15 +159,16 @@ fn loss(role: Role) -> &'static str {
     }
 }
 
-/// What makes the input less than it seems. A run keeps these.
+/// Lists the ways in which the input is less than it seems. A run stores these warnings.
 pub fn warnings(selected: &Selected) -> Vec<String> {
     let mut warnings = Vec::new();
     for file in &selected.files {
         let mut of_file = file.warnings.clone();
-        let accepted = file.unread.iter().filter(|_| selected.accepts_unread);
-        of_file.extend(
-            accepted.map(|cause| format!("not read whole, which --skip-bad accepts: {cause}")),
-        );
+        if selected.accepts_unread {
+            for cause in &file.unread {
+                of_file.push(format!("not read whole, which --skip-bad accepts: {cause}"));
+            }
+        }
         if file.scan_errors > 0 {
             of_file.push(format!(
                 "the scan had {}, and may have missed things",
@@ -200,9 +210,11 @@ pub fn warnings(selected: &Selected) -> Vec<String> {
         format!("{word:?} was taken for {}", class.map_or("no label", |class| class.name()))
     });
     let meanings = listed(&Vec::from_iter(meanings));
-    warnings.extend((!assumed.is_empty()).then(|| {
-        format!("{meanings}. If your team means otherwise, say so with --label-map WORD=CLASS.")
-    }));
+    if !assumed.is_empty() {
+        warnings.push(format!(
+            "{meanings}. If your team means otherwise, say so with --label-map WORD=CLASS."
+        ));
+    }
     for leak in &selected.leaks {
         warnings.push(leak_in_full(leak));
     }
@@ -210,7 +222,7 @@ pub fn warnings(selected: &Selected) -> Vec<String> {
     warnings
 }
 
-/// The fields that nearly give the label, as a run keeps them.
+/// Lists the fields that nearly give the label, in the form that a run stores.
 pub fn leaked_fields(selected: &Selected) -> Vec<LeakedField> {
     selected.leaks.iter().map(leaked_field).chain(earlier_leaks(selected)).collect()
 }
@@ -251,10 +263,14 @@ fn leak_in_full(leak: &Leak) -> String {
     words
 }
 
-/// What was not read whole, and keeps a run from being complete.
+/// Lists the input that was not read whole, and that keeps a run from being complete.
 pub fn unread(selected: &Selected) -> Vec<String> {
-    let files = selected.files.iter().filter(|_| !selected.accepts_unread);
-    files
+    if selected.accepts_unread {
+        return Vec::new();
+    }
+    selected
+        .files
+        .iter()
         .flat_map(|file| file.unread.iter().map(|cause| format!("{}: {cause}", file.file)))
         .collect()
 }
@@ -286,10 +302,15 @@ pub fn join_lines(report: &JoinReport) -> Vec<String> {
         ));
     }
     let mut list = |title: String, items: Vec<String>| {
-        lines.extend((!items.is_empty()).then_some(title));
+        if items.is_empty() {
+            return;
+        }
+        lines.push(title);
         lines.extend(items.iter().take(ROWS_LISTED).map(|item| format!("    {item}")));
         let more = items.len().saturating_sub(ROWS_LISTED);
-        lines.extend((more > 0).then(|| format!("    and {more} more; `import --json` lists all")));
+        if more > 0 {
+            lines.push(format!("    and {more} more; `import --json` lists all"));
+        }
     };
     list(
         format!("  rows disagree on {}, left unlabelled:", counted(conflicts.len(), "finding")),

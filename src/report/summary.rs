@@ -1,4 +1,4 @@
-//! All that `score` and `run` print.
+//! Lays out a `Summary` as the page and the JSON that `score` and `run` print.
 
 use serde::Serialize;
 
@@ -29,19 +29,27 @@ impl Printable for Summary {
             None => quality::write(&mut page, &self.scores),
         }
         let learning = self.run.as_ref().and_then(|run| run.learning.as_ref());
-        learning.iter().for_each(|learning| learning.write(&mut page));
+        if let Some(learning) = learning {
+            learning.write(&mut page);
+        }
         if let Some(repeatability) = &self.repeatability {
             repeats::write(&mut page, repeatability, self.run.as_ref().map(|run| &run.identity));
         }
         for kind in &self.speed {
             speed::write(&mut page, kind);
         }
-        let (mut notes, said) =
-            (self.notes(), learning.map(|learning| learning.notes()).unwrap_or_default());
-        notes.retain(|note| !said.contains(note));
+        let mut notes = self.notes();
+        if let Some(learning) = learning {
+            let already_written = learning.notes();
+            notes.retain(|note| !already_written.contains(note));
+        }
         page.list("Notes", &notes);
-        self.policy.iter().for_each(|policy| policy.write(&mut page));
-        self.gates.iter().for_each(|gates| gates.write(&mut page));
+        if let Some(policy) = &self.policy {
+            policy.write(&mut page);
+        }
+        if let Some(gates) = &self.gates {
+            gates.write(&mut page);
+        }
         page.into_text()
     }
 
