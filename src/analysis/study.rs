@@ -1,4 +1,4 @@
-//! Runs and benchmarks side by side.
+//! Sets runs and benchmarks side by side in a `Study`.
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
@@ -23,10 +23,10 @@ use crate::{
 
 #[derive(Serialize)]
 pub struct Study {
-    /// One for each set of findings and labels.
+    /// Each set of findings and labels has one board.
     pub boards: Vec<Board>,
     pub damage: Vec<AgainstBaseline>,
-    /// One for each set of code and reference.
+    /// Each set of code and reference has one summary.
     pub audits: Vec<AuditSummary>,
     pub published_audits: Vec<PublishedAudit>,
     #[serde(flatten)]
@@ -36,7 +36,7 @@ pub struct Study {
 
 #[derive(Serialize)]
 pub struct PublishedAudit {
-    /// The site, or the file.
+    /// The name of the publishing site, or else the publication's path.
     pub from: String,
     #[serde(flatten)]
     pub audit: Audited,
@@ -53,7 +53,7 @@ impl Study {
         without_taught_findings(runs.iter_mut().map(|(run, _)| run));
         share_cases(runs.iter_mut().map(|(run, _)| run));
         let options = Options { seed, points: criteria.points, ..Options::default() };
-        // One at a time, which halves the memory. Each one's bootstrap uses every core.
+        // Runs are scored one at a time, which halves the memory. Each bootstrap uses every core.
         let entries = runs.into_iter().map(|(run, prices)| Entry::new(run, options, prices));
         let mut entries: Vec<Entry> = entries.collect::<Result<_>>()?;
         let mut published_audits = Vec::new();
@@ -102,7 +102,7 @@ impl Study {
         !self.boards.is_empty() || !self.audits.is_empty()
     }
 
-    /// Whether any of it is of a run directory or of audits, and not only of publications.
+    /// Whether the study has single findings, from a run or an audit. A publication has none.
     pub fn has_findings(&self) -> bool {
         self.entries().any(|entry| entry.stored.is_some()) || !self.audits.is_empty()
     }
@@ -111,7 +111,7 @@ impl Study {
         self.boards.iter().flat_map(|board| &board.runs)
     }
 
-    /// Sets every other run against the one with this path or, if none has it, this name.
+    /// Sets every other run against the run whose path, or failing that whose name, is `baseline`.
     pub fn measure_damage(&mut self, baseline: &str, margins: &Margins) -> Result<()> {
         if let [one, other, ..] = &self.boards[..] {
             bail!(
@@ -122,7 +122,10 @@ impl Study {
                 one.runs[0].path
             );
         }
-        self.entries().try_for_each(|entry| entry.detail().map(drop))?;
+        // A publication lacks the single answers that the comparison needs.
+        for entry in self.entries() {
+            entry.detail()?;
+        }
         let by_path = self.entries().find(|entry| entry.path == baseline);
         let Some(baseline) =
             by_path.or_else(|| self.entries().find(|entry| entry.name == baseline))
@@ -153,7 +156,11 @@ impl Study {
                 let mut rungs = Vec::new();
                 for entry in std::mem::take(&mut left) {
                     let is_rung = entry.source() == top.source() && entry.is_asked_like(top)?;
-                    if is_rung { &mut rungs } else { &mut left }.push(entry);
+                    if is_rung {
+                        rungs.push(entry);
+                    } else {
+                        left.push(entry);
+                    }
                 }
                 if rungs.iter().any(|rung| rung.file_bytes() < top.file_bytes()) {
                     damage.push(AgainstBaseline::new(place, top, &rungs, margins)?);

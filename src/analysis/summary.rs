@@ -1,4 +1,4 @@
-//! One set of answers, scored.
+//! Scores one set of answers into a `Summary`.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -30,10 +30,9 @@ pub struct Summary {
     /// The run's folder, where airgauge chose it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub out: Option<String>,
-    /// One entry for each kind of hardware that the run used.
+    /// The speed on each kind of hardware that the run used.
     pub speed: Vec<Speed>,
-
-    /// Only where nothing is labelled.
+    /// The findings in their order of review. There is a queue only if no finding is labelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub review_queue: Option<Vec<Queued>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -45,9 +44,9 @@ pub struct Summary {
     /// Whether the labelled findings can stand for all.
     #[serde(skip)]
     pub representative: bool,
-    /// The threats and the harmless findings that the labelled ones stand for, where those have weights.
+    /// The totals are present only if the labels have weights.
     #[serde(skip)]
-    pub stands_for: Option<[f64; 2]>,
+    pub weighted_totals: Option<WeightedTotals>,
     #[serde(skip)]
     pub extremes: BTreeMap<Key, Extremes>,
     #[serde(skip)]
@@ -56,9 +55,15 @@ pub struct Summary {
     pub confidences: Confidences,
     #[serde(skip)]
     pub has_custom_points: bool,
-    /// A publication has none.
+    /// The scoring of the single answers, which a publication lacks.
     #[serde(skip)]
     pub scored: Option<Scored>,
+}
+
+/// How many threats and harmless findings the labelled findings stand for.
+pub struct WeightedTotals {
+    pub threats: f64,
+    pub harmless: f64,
 }
 
 #[derive(Serialize)]
@@ -79,11 +84,14 @@ impl Summary {
         run.ensure_triage()?;
         let untaught = run.without_taught();
         let run = untaught.as_ref().unwrap_or(run);
-        let (speed, facts, labels) = (run.speeds(prices), RunFacts::of(run), &run.suite.labels);
+        let speed = run.speeds(prices);
+        let facts = RunFacts::of(run);
+        let labels = &run.suite.labels;
         let options = Options { repeats: facts.identity.repeats(), ..options };
-        let answers = match labels.iter().any(|label| label.class.is_some()) {
-            true => run.records.iter().map(Record::bare_answer).collect(),
-            false => run.records.iter().map(Record::answer).collect(),
+        let answers = if labels.iter().any(|label| label.class.is_some()) {
+            run.records.iter().map(Record::bare_answer).collect()
+        } else {
+            run.records.iter().map(Record::answer).collect()
         };
         Self::new(labels, answers, &options, Some(facts), speed)
     }
@@ -98,14 +106,15 @@ impl Summary {
         let scored = Scored::new(labels, &answers, options)?;
         let scores = scored.scores.clone();
         let weight_of = |class| {
-            let own = labels.iter().filter(|label| label.class == Some(class));
-            own.map(|label| label.weight.unwrap_or(1.0)).sum()
+            let of_class = labels.iter().filter(|label| label.class == Some(class));
+            of_class.map(|label| label.weight.unwrap_or(1.0)).sum()
         };
+        let has_weights = scores.weighted_baselines.is_some();
         Ok(Self {
-            stands_for: scores
-                .weighted_baselines
-                .as_ref()
-                .map(|_| [Class::Tp, Class::Fp].map(weight_of)),
+            weighted_totals: has_weights.then(|| WeightedTotals {
+                threats: weight_of(Class::Tp),
+                harmless: weight_of(Class::Fp),
+            }),
             model_labelled: Label::count_by_model(labels),
             confidences: Confidences::of(&answers),
             has_custom_points: options.points != Points::default(),
@@ -151,12 +160,13 @@ impl Summary {
             "Its input gave {}, such as of a failed scan or skipped records; its publisher has the words.",
             counted(input_warnings, "warning")
         );
+        let cause = || vec!["so its publication says".to_owned()];
         let run = RunFacts {
             labels_sha256: published.labels_sha256.clone(),
             labels_changed: published.labels_changed,
-            unsealed: Vec::from_iter((!sealed).then(|| "so its publication says".to_owned())),
-            input_warnings: Vec::from_iter((input_warnings > 0).then_some(warned)),
-            unread: Vec::from_iter(has_unread_input.then(|| "so its publication says".to_owned())),
+            unsealed: if sealed { Vec::new() } else { cause() },
+            input_warnings: if input_warnings > 0 { vec![warned] } else { Vec::new() },
+            unread: if has_unread_input { cause() } else { Vec::new() },
             leaks: Vec::new(),
             damaged: Vec::new(),
             learning: None,
@@ -177,7 +187,7 @@ impl Summary {
         Self {
             complete: scores.counts.failed == 0 && !has_unread_input,
             model_labelled: published.model_labelled,
-            stands_for: None,
+            weighted_totals: None,
             confidences: Confidences::None,
             has_custom_points: false,
             run: Some(run),
@@ -210,7 +220,7 @@ impl Summary {
         )
     }
 
-    /// Whether some findings were never tried. Those that were are then no fair sample.
+    /// Whether some findings were never tried. The tried findings are then no fair sample.
     pub fn is_unfinished(&self) -> bool {
         self.run.as_ref().is_some_and(|run| self.scores.counts.failed > run.errors.values().sum())
     }
