@@ -1,4 +1,4 @@
-//! What this machine and this build can do, and what to do about what they cannot.
+//! Checks what this machine and this build can do, and gives a remedy for what they cannot.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -33,12 +33,12 @@ impl Check {
         Self { topic, status: Status::Ok, finding: finding.into(), remedy: None }
     }
 
+    fn warn(self, remedy: impl Into<String>) -> Self {
+        Self { status: Status::Warning, remedy: Some(remedy.into()), ..self }
+    }
+
     fn warn_if(self, condition: bool, remedy: impl Into<String>) -> Self {
-        if condition {
-            Self { status: Status::Warning, remedy: Some(remedy.into()), ..self }
-        } else {
-            self
-        }
+        if condition { self.warn(remedy) } else { self }
     }
 
     fn problem(topic: &'static str, error: &anyhow::Error, remedy: &str) -> Self {
@@ -63,8 +63,12 @@ pub fn examine(
         "processor",
         format!("{processor}; runs use {}", counted(machine::default_threads(), "thread")),
     )];
-    checks.extend(survey.iter().map(|survey| vector_instructions(&survey.kernels)));
-    checks.extend(kernels.map(own_kernels));
+    if let Ok(survey) = survey {
+        checks.push(vector_instructions(&survey.kernels));
+    }
+    if let Some(outcome) = kernels {
+        checks.push(kernel_choice(outcome));
+    }
     checks.push(memory(host));
     checks.extend(Kind::ALL.map(engine));
     match survey {
@@ -77,17 +81,7 @@ pub fn examine(
         )),
     }
     checks.push(processor_energy());
-    checks.extend(installed.iter().map(|gpu| {
-        let finding = format!(
-            "{}: {}",
-            gpu.name,
-            if gpu.counts_energy { "NVML's counter can be read" } else { "no counter" }
-        );
-        Check::new("energy", finding).warn_if(
-            !gpu.counts_energy,
-            "Only NVIDIA cards from Volta on have one. Give a wall meter's reading as --wall-watts.",
-        )
-    }));
+    checks.extend(installed.iter().map(gpu_energy));
     let remedy = "Use Linux, or a container that allows seccomp filters. Until then, a run on Linux needs --allow-unsealed.";
     checks.push(Check::new("seal", &seal.detail).warn_if(!seal.sealed, remedy));
     checks.push(store().unwrap_or_else(|error| {
@@ -111,7 +105,7 @@ fn vector_instructions(kernels: &str) -> Check {
     )
 }
 
-fn own_kernels(outcome: &Result<Option<KernelChecks>>) -> Check {
+fn kernel_choice(outcome: &Result<Option<KernelChecks>>) -> Check {
     let checks = match outcome {
         Ok(Some(checks)) => checks,
         Ok(None) => {
@@ -148,8 +142,7 @@ fn own_kernels(outcome: &Result<Option<KernelChecks>>) -> Check {
 
 fn memory(host: &Host) -> Check {
     let Some((total, free)) = host.memory_bytes.zip(machine::available_memory()) else {
-        return Check::new("memory", "unknown")
-            .warn_if(true, "Give runs --memory, so that they can plan.");
+        return Check::new("memory", "unknown").warn("Give runs --memory, so that they can plan.");
     };
     let check =
         Check::new("memory", format!("{} free of {}", binary_bytes(free), binary_bytes(total)));
@@ -163,13 +156,14 @@ fn engine(kind: Kind) -> Check {
     match kind.build() {
         Ok(build) => Check::new("engine", format!("{} {build}", kind.name())),
         Err(_) => Check::new("engine", format!("{} is not in this build", kind.name()))
-            .warn_if(true, "Build airgauge with its default features."),
+            .warn("Build airgauge with its default features."),
     }
 }
 
 fn gpus(installed: &[InstalledGpu], survey: &Survey) -> Vec<Check> {
     let usable = survey.gpus.iter().map(|gpu| {
-        let (free, total) = (binary_bytes(gpu.free_bytes), binary_bytes(gpu.total_bytes));
+        let free = binary_bytes(gpu.free_bytes);
+        let total = binary_bytes(gpu.total_bytes);
         Check::new("gpu", format!("{}: {}, {free} free of {total}", gpu.name, gpu.description))
             .warn_if(
                 gpu.free_bytes < gpu.total_bytes / 4 * 3,
@@ -177,13 +171,10 @@ fn gpus(installed: &[InstalledGpu], survey: &Survey) -> Vec<Check> {
             )
     });
     let drivers = installed.iter().map(|gpu| match &gpu.driver {
-        None => Check::new("driver", format!("{}: none that works", gpu.name)).warn_if(
-            true,
-            format!(
-                "Install its maker's driver for {}. A container must be given the GPU.",
-                gpu.backend
-            ),
-        ),
+        None => Check::new("driver", format!("{}: none that works", gpu.name)).warn(format!(
+            "Install its maker's driver for {}. A container must be given the GPU.",
+            gpu.backend
+        )),
         Some(driver) => Check::new("driver", format!("{}: {driver}", gpu.name)),
     });
     let mut checks: Vec<_> = usable.collect();
@@ -198,7 +189,7 @@ fn gpus(installed: &[InstalledGpu], survey: &Survey) -> Vec<Check> {
                 "gpu",
                 format!("{} is there, and this build uses only the CPU", gpu.name),
             )
-            .warn_if(true, format!("To use it, {}.", Kind::default().way_to(gpu.backend))),
+            .warn(format!("To use it, {}.", Kind::default().way_to(gpu.backend))),
             (None, None) => Check::new("gpu", "none; runs use the CPU"),
         });
     }
@@ -207,15 +198,23 @@ fn gpus(installed: &[InstalledGpu], survey: &Survey) -> Vec<Check> {
 
 fn processor_energy() -> Check {
     match energy::processor_counters() {
-        Ok(0) => Check::new("energy", "the processor has no RAPL counter here").warn_if(
-            true,
-            "Virtual machines seldom show one. Give a wall meter's reading as --wall-watts.",
-        ),
+        Ok(0) => Check::new("energy", "the processor has no RAPL counter here")
+            .warn("Virtual machines seldom show one. Give a wall meter's reading as --wall-watts."),
         Ok(packages) => {
             Check::new("energy", format!("RAPL can be read for {}", counted(packages, "processor")))
         }
         Err(error) => Check::new("energy", format!("RAPL cannot be read: {error}"))
-            .warn_if(true, "As root, run: chmod a+r /sys/class/powercap/intel-rapl:*/energy_uj"),
+            .warn("As root, run: chmod a+r /sys/class/powercap/intel-rapl:*/energy_uj"),
+    }
+}
+
+fn gpu_energy(gpu: &InstalledGpu) -> Check {
+    if gpu.counts_energy {
+        Check::new("energy", format!("{}: NVML's counter can be read", gpu.name))
+    } else {
+        Check::new("energy", format!("{}: no counter", gpu.name)).warn(
+            "Only NVIDIA cards from Volta on have one. Give a wall meter's reading as --wall-watts.",
+        )
     }
 }
 

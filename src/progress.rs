@@ -1,4 +1,4 @@
-//! Progress on standard error: a bar on a terminal, an occasional line in a log.
+//! Shows progress on standard error: a bar on a terminal, an occasional line in a log.
 
 use std::time::{Duration, Instant};
 
@@ -9,7 +9,7 @@ const LOG_INTERVAL: Duration = Duration::from_secs(15);
 pub struct Progress {
     bar: ProgressBar,
     task: String,
-    /// What is counted; bytes where this is `None`.
+    /// The name of the items that are counted, or `None` if bytes are counted.
     unit: Option<&'static str>,
     total: u64,
     done_before: u64,
@@ -46,20 +46,21 @@ impl Progress {
         }
     }
 
-    /// Prints a line that stays.
+    /// Prints a line that stays on the screen, above the bar.
     pub fn note(&self, line: &str) {
         self.bar.suspend(|| eprintln!("{line}"));
     }
 
     fn line(&self) -> String {
-        let (done, total) = (self.bar.position(), self.total);
+        let done = self.bar.position();
+        let total = self.total;
         let count = match self.unit {
             Some(unit) => format!("{done} of {total} {unit}"),
             None => format!("{} of {}", HumanBytes(done), HumanBytes(total)),
         };
-        // The mean rate so far: batches finish in bursts, which make a recent rate jump.
-        let left = total.saturating_sub(done) as f64 / (done - self.done_before) as f64;
-        match Duration::try_from_secs_f64(self.started.elapsed().as_secs_f64() * left) {
+        // The estimate uses the mean rate so far. Batches finish in bursts, so a recent rate jumps.
+        let left_per_done = total.saturating_sub(done) as f64 / (done - self.done_before) as f64;
+        match Duration::try_from_secs_f64(self.started.elapsed().as_secs_f64() * left_per_done) {
             Ok(left) => format!("{}: {count}, about {} left", self.task, HumanDuration(left)),
             Err(_) => format!("{}: {count}", self.task),
         }
@@ -72,7 +73,7 @@ impl Drop for Progress {
     }
 }
 
-/// Work of no known length.
+/// Shows the time spent on work whose length is not known.
 pub struct Waiting {
     bar: ProgressBar,
     logged: Instant,
