@@ -14,7 +14,7 @@ use crate::{
     suite::Class,
 };
 
-/// Where the finding goes, in a prompt that is one user message.
+/// The placeholder marks where the finding goes. A prompt that has it is sent as one user message.
 const PLACEHOLDER: &str = "{{finding}}";
 const MAX_MIB: u64 = 1;
 
@@ -46,7 +46,7 @@ impl Prompt {
         }
     }
 
-    /// The user's file, or else a bundled prompt.
+    /// Reads the user's file, or else takes the bundled prompt for the layout.
     pub fn chosen(file: Option<&Path>, layout: Layout, defaults: &mut Defaults) -> Result<Self> {
         match file {
             Some(file) => Self::read(file),
@@ -72,14 +72,14 @@ impl Prompt {
         read().with_context(|| format!("cannot use the prompt {}", path.display()))
     }
 
-    /// The line ends that an editor chose are no part of a prompt.
+    /// Normalizes the line ends, so that the editor that saved a prompt does not change it.
     pub fn new(name: &str, text: &str) -> Self {
         let text =
             text.replace("\r\n", "\n").replace('\r', "\n").replace("{{ finding }}", PLACEHOLDER);
         Self { name: name.to_owned(), text: text.trim().to_owned() }
     }
 
-    /// The facts go last among the instructions.
+    /// Adds the site's facts from a file, as the last of the instructions.
     pub fn with_facts(self, path: &Path) -> Result<Self> {
         let facts = Self::read(path).context("cannot use --site-facts")?;
         ensure!(
@@ -98,7 +98,7 @@ impl Prompt {
         Ok(Self { name: format!("{} with {}", self.name, facts.name), text })
     }
 
-    /// Wherever the instructions name TP, Inc or FP.
+    /// Puts `words` in place of TP, Inc and FP wherever the instructions name those classes.
     pub fn with_class_words(self, words: &[String; 3]) -> Self {
         let word = |found: &regex::Captures| {
             let class = Class::ALL.into_iter().position(|class| class.name() == &found[0]);

@@ -10,9 +10,9 @@ use crate::{
     task::{chat::common_start, triage::seeded},
 };
 
-const LAST_WORD: &str = "You have no more turns. Report your findings now.";
+const REPORT_NOW: &str = "You have no more turns. Report your findings now.";
 
-/// So many tokens are kept free for one more call and the last word.
+/// This many tokens are kept free for one more call and the order to report.
 const RESERVE: usize = 256;
 
 #[derive(Clone)]
@@ -76,7 +76,7 @@ impl Conversation {
 }
 
 /// The next turn, or the record of a conversation that is over.
-type Next = Result<Submission<Conversation>, Box<Record>>;
+pub(super) type Next = Result<Submission<Conversation>, Box<Record>>;
 
 impl Auditor {
     pub(super) fn turn(&self, mut conversation: Conversation) -> Next {
@@ -90,7 +90,7 @@ impl Auditor {
                 Turn::telling("There is no room for that result.\n".to_owned(), None);
         }
         if conversation.cut_off.is_some() {
-            conversation.last().told += LAST_WORD;
+            conversation.last().told += REPORT_NOW;
         }
         let messages = conversation.messages();
         let prompt = match self.prompt(&messages) {
@@ -107,13 +107,11 @@ impl Auditor {
         let later =
             self.chat.conversation(&[&messages[..], &[r#"{"tool": "list"}"#, "."]].concat(), "");
         let kept = later.map_or(0, |later| common_start(&[later, prompt.clone()]).len());
-        let lead = self
-            .form
-            .grammar
-            .iter()
-            .filter(|_| conversation.cut_off.is_some())
-            .flat_map(|grammar| grammar.tokens(answer::REPORT))
-            .collect();
+        // A conversation that is cut off is made to answer with its report.
+        let lead = match &self.form.grammar {
+            Some(grammar) if conversation.cut_off.is_some() => grammar.tokens(answer::REPORT),
+            _ => Vec::new(),
+        };
         let repeat = seeded(
             &self.settings,
             &format!("{} {}", conversation.id, conversation.turns.len()),
@@ -146,15 +144,18 @@ impl Auditor {
             let cut_off = conversation.cut_off.or(cut_off);
             return Err(conversation.end(Outcome::Reports { findings, cut_off }));
         }
-        // The grammar leaves a call no way to be invalid but to be cut off.
+        // Under the grammar, a call can be invalid only if it was cut off.
         let call = serde_json::from_str::<Call>(&said).ok();
         let turns = &conversation.turns;
-        conversation.cut_off = match call {
-            None => Some(CutOff::AnswerTokens),
-            _ if turns.iter().filter(|turn| turn.said == said).count() >= answer::LOOP => {
-                Some(CutOff::Loop)
-            }
-            _ => (turns.len() + 1 >= self.audit.max_turns).then_some(CutOff::Turns),
+        let times_said = turns.iter().filter(|turn| turn.said == said).count();
+        conversation.cut_off = if call.is_none() {
+            Some(CutOff::AnswerTokens)
+        } else if times_said >= answer::LOOP {
+            Some(CutOff::Loop)
+        } else if turns.len() + 1 >= self.audit.max_turns {
+            Some(CutOff::Turns)
+        } else {
+            None
         };
         conversation.turns.push(match call {
             Some(call) => call.turn(&conversation.project),

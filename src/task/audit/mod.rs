@@ -1,4 +1,9 @@
 //! The audit task: from a project's code to the flaws that a model reports in it.
+//!
+//! An `Auditor` answers the questions of an audit. With the pack strategy, it cuts a project into
+//! `Parts` that each fit a prompt. With the agent strategy, it holds a `Conversation` in which the
+//! model explores the project with one tool `Call` in each turn. `listing` writes the code as the
+//! model sees it, and `answer` constrains and reads the model's reply.
 
 mod agent;
 mod answer;
@@ -24,13 +29,13 @@ use crate::{
     project::View,
     record::{AuditSettings, Failure, FailureKind, Outcome, Record, Settings, Strategy},
 };
-use agent::Conversation;
+use agent::{Conversation, Next};
 
 pub use parts::Parts;
 
 pub(super) const VERSION: u32 = 1;
 
-/// Less code than this in a prompt is no use.
+/// A prompt must have room for at least this many tokens of code to be of use.
 const LEAST_ROOM: usize = 256;
 
 pub struct Auditor {
@@ -63,7 +68,8 @@ impl Auditor {
         let (last, before) = probes[0].split_last().expect("the opener has a token");
         let bridge = chat.bridge(before).to_vec();
         let answer_tokens = settings.max_answer_tokens + settings.thinking.unwrap_or(0);
-        let (context, least) = (audit.context, probes[0].len() + answer_tokens);
+        let context = audit.context;
+        let least = probes[0].len() + answer_tokens;
         ensure!(
             least + LEAST_ROOM <= context,
             "a context of {context} tokens leaves no room for code: the instructions and an answer \
@@ -96,7 +102,8 @@ impl Auditor {
         })
     }
 
-    /// What the model is asked at once. For an agent, the tokens are those of its first message.
+    /// Cuts a project into the parts that the model is asked about. An agent gets the whole project
+    /// as one part, whose tokens are those of its first message.
     pub fn parts(&self, project: View) -> Parts {
         let parts = parts::split(&project, self.code_room, |text| self.chat.line_lengths(text));
         if self.audit.strategy == Strategy::Pack {
@@ -107,11 +114,11 @@ impl Auditor {
     }
 
     fn first_prompt(&self, view: &View) -> Result<Vec<Token>, Failure> {
-        self.prompt(&[&if self.audit.strategy == Strategy::Pack {
-            listing::whole(view)
-        } else {
-            agent::first_message(view)
-        }])
+        let message = match self.audit.strategy {
+            Strategy::Pack => listing::whole(view),
+            Strategy::Agent => agent::first_message(view),
+        };
+        self.prompt(&[&message])
     }
 
     fn prompt(&self, messages: &[&str]) -> Result<Vec<Token>, Failure> {
@@ -207,11 +214,17 @@ impl Solver for Auditor {
                 Some(Conversation::new(&question.id, repeat, project.clone()?))
             })
         });
-        let jobs = conversations.filter_map(|conversation| {
-            self.turn(conversation).map_err(|record| report(*record)).ok()
-        });
+        let submit_or_report = |next: Next| match next {
+            Ok(submission) => Some(submission),
+            Err(record) => {
+                report(*record);
+                None
+            }
+        };
+        let jobs =
+            conversations.filter_map(|conversation| submit_or_report(self.turn(conversation)));
         scheduler.converse(&Instant::now(), &self.form, jobs, |output| {
-            Ok(self.reply(output).map_err(|record| report(*record)).ok())
+            Ok(submit_or_report(self.reply(output)))
         })
     }
 }

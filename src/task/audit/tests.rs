@@ -1,3 +1,5 @@
+//! Tests audits with a scripted engine: packed answers, agents, their tools, and a project's parts.
+
 use std::cell::RefCell;
 
 use proptest::prelude::*;
@@ -13,7 +15,7 @@ use crate::{
     testing::{seeded, shared_data},
 };
 
-/// Like Qwen's, it ends a prompt with what no earlier turn has.
+/// Like Qwen's template, this one ends a prompt with text that no earlier turn has.
 const TEMPLATE: &str = "{% for message in messages %}{{ message.role }}: {{ message.content }}<end>{% endfor %}assistant: (now) ";
 const FINDING: &str =
     r#"{"type": "xss", "file": "a.js", "line": 2, "severity": "low", "description": "x"}"#;
@@ -24,7 +26,7 @@ fn project(files: &[(&str, &str)]) -> View {
     View { files: files.iter().map(file).collect(), sast: Vec::new() }
 }
 
-/// Says, a byte at a time, what its script gives for the turn.
+/// An engine that says, a byte at a time, what its script gives for the turn.
 struct Scripted {
     script: fn(usize) -> String,
     texts: Vec<Vec<u8>>,
@@ -40,14 +42,12 @@ impl Engine for Scripted {
         let text = &mut self.texts[feeds[0].sequence];
         text.extend(feeds[0].tokens.iter().map(|token| *token as u8));
         let text = String::from_utf8_lossy(text);
-        let (wanted, said) = (
-            (self.script)(text.matches("assistant: ").count()),
-            text.rsplit("(now) ").next().unwrap(),
-        );
+        let wanted = (self.script)(text.matches("assistant: ").count());
+        let said = text.rsplit("(now) ").next().unwrap();
         self.row = vec![0.0; MARKER as usize + 1];
-        // Where it was made to say something else, it ends the list of findings.
-        self.row[wanted.strip_prefix(said).and_then(|rest| rest.bytes().next()).unwrap_or(b']')
-            as usize] = 9.0;
+        // If the model was made to leave its script, it ends the list of findings.
+        let next_byte = wanted.strip_prefix(said).and_then(|rest| rest.bytes().next());
+        self.row[next_byte.unwrap_or(b']') as usize] = 9.0;
         Ok(Vec::from_iter(feeds[0].wants_logits.then_some(&self.row[..])))
     }
 
@@ -74,10 +74,8 @@ fn audit(strategy: Strategy, context: usize, script: fn(usize) -> String) -> Rec
     let engine = Scripted { script, texts: vec![Vec::new(); 3], row: Vec::new() };
     let code = project(&[("a.js", &"let a = '<end>';\n".repeat(40))]);
     let question = Question::new("p", serde_json::to_string(&code).unwrap(), vec![1]);
-    let (mut scheduler, records) = (
-        Scheduler::new(Box::new(engine), auditor.prefix.clone()).unwrap(),
-        RefCell::new(Vec::new()),
-    );
+    let mut scheduler = Scheduler::new(Box::new(engine), auditor.prefix.clone()).unwrap();
+    let records = RefCell::new(Vec::new());
     auditor
         .answer(&mut scheduler, &mut [question].into_iter(), &|record| {
             records.borrow_mut().push(record)
@@ -122,7 +120,8 @@ fn an_agent_reads_reports_and_prefills_no_turn_twice() {
         }
     };
     let record = audit(Strategy::Agent, 9000, script);
-    let (turns, tokens) = (record.transcript.clone().unwrap(), record.tokens.unwrap());
+    let turns = record.transcript.clone().unwrap();
+    let tokens = record.tokens.unwrap();
     assert_eq!(
         (record.reports().unwrap()[0].place.to_string(), record.cut_off()),
         ("a.js:2".to_owned(), None)

@@ -17,9 +17,11 @@ use crate::{
     text::{clipped, printable},
 };
 
-/// A result has at most so many bytes, which are about 1,500 tokens of code.
+/// A result has at most this many bytes, which are about 1,500 tokens of code.
 const MAX_BYTES: usize = 4000;
+/// A listing of more files than this shows each subfolder as one entry.
 const MAX_LISTED: usize = 100;
+/// A match that ends more than this many bytes into a line is shown without the line's start.
 const FAR_ALONG: usize = 1000;
 const MAX_PATTERN_BYTES: usize = 1 << 20;
 
@@ -54,7 +56,7 @@ fn within(path: &str) -> &str {
     if path == "." { "" } else { path }
 }
 
-/// As many whole lines as a result has room for, and how many more there are.
+/// Joins as many whole lines as a result has room for, and says how many more there are.
 fn bounded(lines: impl Iterator<Item = String>) -> String {
     let mut text = String::new();
     let mut more = 0;
@@ -76,11 +78,15 @@ fn list(project: &View, folder: &str) -> Result<String, String> {
     }
     let mut entries: BTreeMap<&str, (usize, &str)> = BTreeMap::new();
     for file in &files {
-        match file.path[start.len()..].find('/').filter(|_| files.len() > MAX_LISTED) {
-            Some(end) => {
-                entries.entry(&file.path[..=start.len() + end]).or_insert((0, "files")).0 += 1
+        match file.path[start.len()..].find('/') {
+            Some(end) if files.len() > MAX_LISTED => {
+                let subfolder = &file.path[..=start.len() + end];
+                let (count, _) = entries.entry(subfolder).or_insert((0, "files"));
+                *count += 1;
             }
-            None => drop(entries.insert(&file.path, (file.lines_in_file, "lines"))),
+            _ => {
+                entries.insert(&file.path, (file.lines_in_file, "lines"));
+            }
         }
     }
     Ok(bounded(
@@ -125,7 +131,6 @@ fn search(project: &View, pattern: &str) -> Result<String, String> {
         )?;
     let shown = |line: &str| {
         let end = automaton.try_search_fwd(&Input::new(line).earliest(true)).ok()??.offset();
-        // Far along a line, it is the match that matters, and not the start.
         let start = if end > FAR_ALONG { line.floor_char_boundary(end - 100) } else { 0 };
         Some(clipped(line[start..].trim(), 200))
     };
@@ -134,7 +139,6 @@ fn search(project: &View, pattern: &str) -> Result<String, String> {
             Some(format!("{}:{number}|{}", printable(&file.path), shown(line)?))
         })
     });
-    Ok(Some(bounded(found))
-        .filter(|text| !text.is_empty())
-        .unwrap_or_else(|| "No line matches.\n".to_owned()))
+    let text = bounded(found);
+    Ok(if text.is_empty() { "No line matches.\n".to_owned() } else { text })
 }
