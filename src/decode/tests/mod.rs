@@ -70,12 +70,12 @@ proptest! {
     ) {
         let form = form(writes.then_some(r"[0-9]{1,2} is forced [a-dé]+\."), temperature);
         let form = budget.into_iter().fold(form, thinking);
-        let prompt = |shares: bool, own: &[Token]| [if shares { &PREFIX[..] } else { &[] }, own].concat();
+        let prompt = |shares: bool, suffix: &[Token]| [if shares { &PREFIX[..] } else { &[] }, suffix].concat();
         let (mut jobs, mut cold) = (Vec::new(), Vec::new());
-        for (key, (shares, own, repeats)) in findings.iter().enumerate() {
-            jobs.push(job(key, prompt(*shares, own), 1..=*repeats));
+        for (key, (shares, suffix, repeats)) in findings.iter().enumerate() {
+            jobs.push(job(key, prompt(*shares, suffix), 1..=*repeats));
             for repeat in 1..=*repeats {
-                cold.extend(run(ALONE, &[], &form, vec![job(key, prompt(*shares, own), repeat..=repeat)]));
+                cold.extend(run(ALONE, &[], &form, vec![job(key, prompt(*shares, suffix), repeat..=repeat)]));
             }
         }
         let limits = Limits { equal_feeds, ..Limits::new(parallel + 2, parallel, step_tokens) };
@@ -86,7 +86,7 @@ proptest! {
         };
         prop_assert_eq!(answers(&batched), answers(&cold));
         let prefilled: usize = batched.iter().map(|output| output.tokens.prefilled).sum();
-        prop_assert_eq!(prefilled, findings.iter().map(|(_, own, _)| own.len()).sum::<usize>());
+        prop_assert_eq!(prefilled, findings.iter().map(|(_, suffix, _)| suffix.len()).sum::<usize>());
     }
 }
 
@@ -132,18 +132,18 @@ proptest! {
 
     #[test]
     fn the_tree_changes_no_answer_and_reads_each_start_once(
-        mut owns in prop::collection::vec((prop::collection::vec(0..2u32, 1..7), 1..4u32), 1..14),
+        mut findings in prop::collection::vec((prop::collection::vec(0..2u32, 1..7), 1..4u32), 1..14),
         (parallel, step_tokens, room, cost) in (1..5usize, 1..24usize, 0..8usize, 0..3usize),
         (writes, is_as_planned, copies_within_step) in (any::<bool>(), prop::bool::weighted(0.7), any::<bool>()),
     ) {
         let form = form(writes.then_some(r"[ab]{1,3}\."), 1.0);
-        owns.sort_by_key(|(own, _)| [&own[..], &[9]].concat());
-        let prompts = Vec::from_iter(owns.iter().map(|(own, _)| [&PREFIX[..], own, &[9]].concat()));
+        findings.sort_by_key(|(suffix, _)| [&suffix[..], &[9]].concat());
+        let prompts = Vec::from_iter(findings.iter().map(|(suffix, _)| [&PREFIX[..], suffix, &[9]].concat()));
         let common = |pair: &[Vec<Token>]| pair[0].iter().zip(&pair[1]).take(pair[1].len() - 1).take_while(|(a, b)| a == b).count();
         let shared = Vec::from_iter([0].into_iter().chain(prompts.windows(2).map(common)));
         let branches = tree::branches(&shared, PREFIX.len(), cost);
         let needed = tree::most_kept(&shared, &branches);
-        let job_of = |key: usize| job(key, prompts[key].clone(), 1..=owns[key].1);
+        let job_of = |key: usize| job(key, prompts[key].clone(), 1..=findings[key].1);
         let mut jobs = Vec::from_iter(branches.into_iter().enumerate().map(|(key, branches)| Submission { branches, ..job_of(key) }));
         // After a crash, jobs come in any order.
         if !is_as_planned {

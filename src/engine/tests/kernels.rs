@@ -89,7 +89,7 @@ fn hybrid_window_and_expert_models_give_the_same_logits_and_states_both_ways() {
                     assert!(
                         [quantization, "attention"]
                             .iter()
-                            .all(|own| ran.contains(&own.to_string()))
+                            .all(|operation| ran.contains(&operation.to_string()))
                     );
                 }
             }

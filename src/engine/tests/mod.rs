@@ -94,7 +94,7 @@ fn assert_matches_cold(name: &str, tested: Box<dyn Engine>, cold: Box<dyn Engine
     let prefix = text(PREFIX_TOKENS);
     let trunk = text(140);
     let prompts = [(0, 1), (140, 300), (140, 160), (30, 7), (30, 120), (0, 5)]
-        .map(|(shared, own)| [&prefix, &trunk[..shared], &text(own)].concat());
+        .map(|(shared, unshared)| [&prefix, &trunk[..shared], &text(unshared)].concat());
     let forked = answers(tested, &prefix, &prompts, Some(4));
     assert_eq!(forked.len(), 24);
 

@@ -274,11 +274,11 @@ fn merge<I: Isa>(isa: I, parts: &[Part<I>], output: &mut [f32], width: usize) {
     let mut factors = Vec::with_capacity(parts.len());
     for (head, output) in output.chunks_exact_mut(width).enumerate() {
         let softmaxes = || parts.iter().map(|part| part.by_head[head]);
-        let highest = softmaxes().map(|own| own.highest_score).fold(f32::MIN, f32::max);
+        let highest = softmaxes().map(|softmax| softmax.highest_score).fold(f32::MIN, f32::max);
         factors.clear();
-        factors.extend(softmaxes().map(|own| (own.highest_score - highest).exp2()));
+        factors.extend(softmaxes().map(|softmax| (softmax.highest_score - highest).exp2()));
         let total: f32 =
-            softmaxes().zip(&factors).map(|(own, factor)| own.total_weight * factor).sum();
+            softmaxes().zip(&factors).map(|(softmax, factor)| softmax.total_weight * factor).sum();
         let factors = &factors;
         vectorized!(isa, {
             for (part, factor) in parts.iter().zip(factors) {

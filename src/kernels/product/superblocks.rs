@@ -234,12 +234,17 @@ fn signed_byte<I: Isa>(isa: I, word: I::Ints, index: usize) -> I::Ints {
     isa.shift_right(isa.shift_left(word, 24 - 8 * index), 24)
 }
 
-/// Eight numbers of six bits. The bytes of `own` hold the first four, and the top two bits of the
-/// others. The low bits of those others are a nibble of each byte of `shared`, from bit `nibble`.
+/// Eight numbers of six bits. The bytes of `packed` hold the first four, and the top two bits of
+/// the others. The low bits of the others are a nibble of each byte of `shared`, from bit `nibble`.
 #[inline(always)]
-fn six_bit_numbers<I: Isa>(isa: I, own: I::Ints, shared: I::Ints, nibble: usize) -> [I::Ints; 8] {
-    let first_four = bits_of_bytes(isa, own, 0, 6);
-    let top_bits = isa.shift_left(bits_of_bytes(isa, own, 6, 2), 4);
+fn six_bit_numbers<I: Isa>(
+    isa: I,
+    packed: I::Ints,
+    shared: I::Ints,
+    nibble: usize,
+) -> [I::Ints; 8] {
+    let first_four = bits_of_bytes(isa, packed, 0, 6);
+    let top_bits = isa.shift_left(bits_of_bytes(isa, packed, 6, 2), 4);
     let last_four = isa.or(bits_of_bytes(isa, shared, nibble, 4), top_bits);
     let mut numbers = [I::Ints::zeroed(); 8];
     for index in 0..4 {

@@ -104,7 +104,8 @@ pub(super) fn check(device: &Device, operation: Operation) -> KernelCheck {
     let mut is_right = true;
     let [prompt_speedup, answer_speedup] = [PROMPT_TOKENS, ANSWER_TOKENS].map(|tokens| {
         let (problem, tolerance) = problem(operation, tokens);
-        let [mut ours, mut theirs] = [Some(device), None].map(|own| Trial::new(&problem, own, 1));
+        let [mut ours, mut theirs] =
+            [Some(device), None].map(|device| Trial::new(&problem, device, 1));
         is_right &= difference(&ours.result(), &theirs.result()) <= tolerance;
         let mut speedup = |timings| {
             let (mut our_seconds, mut their_seconds) = (f64::MAX, f64::MAX);

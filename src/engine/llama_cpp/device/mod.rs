@@ -166,14 +166,14 @@ unsafe extern "C" fn supports_node(
     node: *const sys::ggml_tensor,
 ) -> bool {
     let (device, node) = unsafe { (Device::of(handle), tensor::Tensor::new(node)) };
-    let own = nodes::Kind::of(node, device);
+    let kind = nodes::Kind::of(node, device);
     // The loader asks where a weight should go by showing it in an empty buffer. Declining it
     // leaves the choice to llama.cpp, which may rearrange it for kernels of its own.
     if node.sources().any(|source| source.is_being_placed()) {
-        return matches!(own, Some(nodes::Kind::Product(_)));
+        return matches!(kind, Some(nodes::Kind::Product(_)));
     }
-    if let Some(own) = own {
-        device.used.lock().expect("no holder panics").extend(own.operation());
+    if let Some(kind) = kind {
+        device.used.lock().expect("no holder panics").extend(kind.operation());
         return true;
     }
     // ggml's kernels must never read rearranged weights. If we decline the node, they get a copy

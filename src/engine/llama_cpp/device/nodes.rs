@@ -41,7 +41,8 @@ impl Kind {
             sys::GGML_OP_FLASH_ATTN_EXT => Self::of_attention(node)?,
             _ => return None,
         };
-        let is_allowed = kind.operation().is_none_or(|own| device.allowed.contains(&own));
+        let is_allowed =
+            kind.operation().is_none_or(|operation| device.allowed.contains(&operation));
         (is_allowed && node.is_contiguous_f32()).then_some(kind)
     }
 

@@ -73,7 +73,7 @@ proptest! {
     #[test]
     fn integer_sums_are_exactly_those_of_ggml(seed: u64, tokens in 1..14usize) {
         let random = &mut ChaCha8Rng::seed_from_u64(seed);
-        for weight_type in WeightType::ALL.into_iter().filter(|own| *own != WeightType::F16) {
+        for weight_type in WeightType::ALL.into_iter().filter(|candidate| *candidate != WeightType::F16) {
             let mut product = ProductProblem::random(weight_type, [256, 40, tokens], random);
             product.weights = random_weights(weight_type, 256 * 40, random, |_| 1.0);
             for (place, input) in product.inputs.iter_mut().enumerate() {
@@ -125,7 +125,8 @@ proptest! {
 #[test]
 fn the_largest_weights_and_activations_overflow_nothing() {
     let random = &mut ChaCha8Rng::seed_from_u64(1);
-    for weight_type in WeightType::ALL.into_iter().filter(|own| *own != WeightType::F16) {
+    for weight_type in WeightType::ALL.into_iter().filter(|candidate| *candidate != WeightType::F16)
+    {
         for (byte, input) in
             [0x00, 0x7f, 0x80, 0xff].into_iter().flat_map(|b| [(b, 1.0), (b, -1.0)])
         {
@@ -252,8 +253,8 @@ fn small_attention(sees: impl Fn(usize, usize, usize) -> bool) -> AttentionProbl
 #[test]
 fn findings_in_one_step_never_read_each_others_cells() {
     // Twenty tokens of one prompt, twenty of another, and one of an answer.
-    let own_cells = |token: usize| token / 20 * 100..=token / 20 * 100 + 50 + token % 20;
-    let mut attention = small_attention(|_, token, cell| own_cells(token).contains(&cell));
+    let visible_cells = |token: usize| token / 20 * 100..=token / 20 * 100 + 50 + token % 20;
+    let mut attention = small_attention(|_, token, cell| visible_cells(token).contains(&cell));
     for cache in [&mut attention.keys, &mut attention.values] {
         cache[100 * 64..200 * 64].fill(f16::NAN.to_bits());
     }

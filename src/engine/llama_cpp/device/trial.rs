@@ -140,8 +140,9 @@ impl Trial {
             let (result, fillings) = match problem {
                 Problem::Product(product) => {
                     let (result, fillings) = product.node(for_weights, context);
-                    let own = device.map(|device| device.buffer_types[0]);
-                    let buffer_type = own.unwrap_or_else(|| llama_cpp_buffer_type(result));
+                    let device_buffer_type = device.map(|device| device.buffer_types[0]);
+                    let buffer_type =
+                        device_buffer_type.unwrap_or_else(|| llama_cpp_buffer_type(result));
                     buffers.push(allocate(for_weights, buffer_type));
                     (result, fillings)
                 }
