@@ -1,4 +1,4 @@
-//! The threshold that a labelled run certifies.
+//! Finds the threshold that a labelled run certifies.
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -15,11 +15,11 @@ pub struct Calibrated {
     pub model: String,
     pub path: String,
     pub labels_sha256: String,
-    /// Findings that must not be closed, and were merged with one whose text is not theirs.
+    /// How many findings must not be closed, and were merged with one whose text is not theirs.
     pub merged_threats: usize,
-    /// No policy closes these.
+    /// How many findings have no rule. No policy closes such a finding.
     pub without_rule: usize,
-    /// Labelled findings that had a say in the answers, or share a case with one that had.
+    /// How many labelled findings had a say in the answers, or share a case with one that had.
     pub exposed: usize,
     #[serde(flatten)]
     pub calibration: Calibration,
@@ -38,8 +38,10 @@ impl Calibrated {
         )?;
 
         let records = run.records_of(labels);
-        let (mut calibration_set, mut chances) = (CalibrationSet::default(), Vec::new());
-        let (mut merged_threats, mut without_rule) = (0, 0);
+        let mut calibration_set = CalibrationSet::default();
+        let mut chances = Vec::new();
+        let mut merged_threats = 0;
+        let mut without_rule = 0;
         run.for_each_finding(|place, finding| {
             let judgement = Judgement::of(&finding, &records[place]);
             let is_merged = finding.label.class != Some(Class::Fp)
@@ -53,13 +55,8 @@ impl Calibrated {
                 (Some(_), Some(_)) => FpChance::Barred,
                 (Some(chance), None) => FpChance::Chance(chance),
             };
-            chances.push(
-                records[place]
-                    .iter()
-                    .flatten()
-                    .all(|record| record.can_certify())
-                    .then_some(chance),
-            );
+            let can_certify = records[place].iter().flatten().all(|record| record.can_certify());
+            chances.push(can_certify.then_some(chance));
             calibration_set.add(&finding);
         })?;
         calibration_set.ensure_times()?;

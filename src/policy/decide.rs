@@ -1,4 +1,4 @@
-//! What a policy does to each finding of a run.
+//! Decides what a policy does to each finding of a run.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub enum Action {
     Escalate,
 }
 
-/// `docs/closing.md` explains each.
+/// The cause of a decision. `docs/closing.md` explains each cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Why {
@@ -46,12 +46,12 @@ pub enum Why {
 
 /// What the answers to one finding come to, under any policy.
 pub(super) struct Judgement<'a> {
-    /// The lowest among its repeats. `None` unless each has one.
+    /// The lowest P(FP) among the finding's repeats. It is `None` unless every repeat has a P(FP).
     pub p_fp: Option<f64>,
-    /// What keeps it open at any threshold.
+    /// What keeps the finding open at any threshold.
     pub bar: Option<Why>,
     pub is_escalated: bool,
-    /// Whether it is of other weights than those that a policy is for.
+    /// Whether an answer came from other weights than those that a policy is for.
     pub is_out_of_fold: bool,
     /// The repeat that speaks most against closing.
     gravest: Option<&'a Record>,
@@ -87,11 +87,11 @@ impl<'a> Judgement<'a> {
     }
 }
 
-/// For one of the scanner's findings.
+/// What a policy decided for one of the scanner's findings.
 #[derive(Serialize)]
 pub struct Decision {
     pub id: String,
-    /// What the SIEM calls it.
+    /// What the SIEM calls the finding.
     pub alert_id: String,
     pub time: Option<Value>,
     pub host: Option<String>,
@@ -107,19 +107,19 @@ pub struct Decision {
     source: Option<Value>,
 }
 
-/// A policy on a run. The counts are of original findings, merged duplicates included.
+/// The result of applying a policy to a run. The counts are of original findings, merged duplicates included.
 #[derive(Serialize)]
 pub struct Applied {
     pub sha256: String,
     pub threshold: f64,
     pub certificate: Option<Certificate>,
     pub expires: String,
-    /// Why it closes nothing here.
+    /// Why the policy closes nothing in this run.
     pub void: Option<String>,
     pub actions: BTreeMap<Action, usize>,
     pub causes: BTreeMap<Why, usize>,
     pub warnings: Vec<String>,
-    /// Whether it is this run's labels that make it void.
+    /// Whether this run's labels are what makes the policy void.
     #[serde(skip)]
     pub is_disproved: bool,
     #[serde(skip)]
@@ -134,7 +134,8 @@ impl Policy {
         mut visit: impl FnMut(Finding, Judgement, Why),
     ) -> Result<()> {
         self.check(&run.manifest.identity)?;
-        let (records, mut refusal) = (run.records_of(&run.suite.labels), None);
+        let records = run.records_of(&run.suite.labels);
+        let mut refusal = None;
         run.for_each_finding(|place, finding| {
             let is_admitted = self.evidence.admits(&finding).unwrap_or_else(|error| {
                 refusal.get_or_insert(error);
@@ -155,10 +156,10 @@ impl Policy {
         refusal.map_or(Ok(()), Err)
     }
 
-    /// By a lot that whoever wrote the finding cannot know.
+    /// Whether the finding is drawn for a spot check. Whoever wrote the finding cannot know the hash that decides it.
     fn holds_back(&self, id: &str) -> bool {
-        let lot = digest::seeded_hash(0, &format!("{} {id}", self.labels_sha256));
-        (lot as f64) < self.check_percent / 100.0 * u64::MAX as f64
+        let hash = digest::seeded_hash(0, &format!("{} {id}", self.labels_sha256));
+        (hash as f64) < self.check_percent / 100.0 * u64::MAX as f64
     }
 
     pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
@@ -167,9 +168,11 @@ impl Policy {
             answering.find_map(|segment| self.fault_on(&run.manifest.identity, segment))
         });
         let disproof = if fault.is_none() { self.disproof(run)? } else { None };
-        let (is_disproved, mut void) = (disproof.is_some(), fault.or(disproof));
+        let is_disproved = disproof.is_some();
+        let mut void = fault.or(disproof);
 
-        let (mut decisions, mut share) = (Vec::new(), Share::default());
+        let mut decisions = Vec::new();
+        let mut share = Share::default();
         self.judge(run, |finding, Judgement { p_fp, is_escalated, gravest, .. }, why| {
             share.add(&finding, why == Why::AtThreshold);
             let decide = |original: Original| {
@@ -190,8 +193,9 @@ impl Policy {
                     _ if is_escalated => Action::Escalate,
                     _ => Action::Review,
                 };
-                let (answer, (time, host)) =
-                    (gravest.filter(|_| has_same_text), finding.time_and_host_of(&original));
+                // The model never saw a duplicate that has another text.
+                let answer = if has_same_text { gravest } else { None };
+                let (time, host) = finding.time_and_host_of(&original);
                 Decision {
                     id: id.to_owned(),
                     alert_id: original.alert_id().to_owned(),
@@ -202,7 +206,7 @@ impl Policy {
                     why,
                     verdict: answer.and_then(Record::class),
                     probabilities: answer.and_then(Record::probabilities),
-                    p_fp: p_fp.filter(|_| has_same_text),
+                    p_fp: if has_same_text { p_fp } else { None },
                     reason: answer
                         .and_then(Record::words)
                         .filter(|words| !words.is_empty())
@@ -245,16 +249,18 @@ impl Policy {
         })
     }
 
-    /// The same, and a policy that the run's labels disprove is withdrawn in its file.
+    /// Applies the policy, and withdraws it in its file if the run's labels disprove it.
     pub fn apply_and_record(&mut self, run: &StoredRun) -> Result<Applied> {
         let applied = self.apply(run)?;
-        if let Some(cause) = applied.void.as_ref().filter(|_| applied.is_disproved) {
+        if applied.is_disproved
+            && let Some(cause) = &applied.void
+        {
             self.withdraw(cause)?;
         }
         Ok(applied)
     }
 
-    /// Leaves the decisions in the run directory, and a copy of itself beside them.
+    /// Leaves the decisions in the run directory, and a copy of the policy beside them.
     pub fn save_in(&self, run: &StoredRun, applied: &Applied) -> Result<()> {
         files::replace_with_lines(&run.path.join(DECISIONS), &applied.decisions)?;
         let copied_from = self.copied_from.clone().or(std::path::absolute(&self.path).ok());

@@ -1,4 +1,4 @@
-//! What a policy requires of a finding's evidence: that it was made as the calibrated ones were.
+//! Checks that a finding's evidence was made in the same way as that of the calibrated findings.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,46 +12,50 @@ use crate::{
     text::excerpt,
 };
 
-/// Stands among the fields of a finding whose code was read from the source tree.
+/// This pseudo-field is listed among the fields of a finding whose code was read from the source tree.
 const FROM_SOURCE: &str = "code from --source";
 
 type Paths = BTreeSet<String>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Evidence {
-    /// `None` where the run names none, or several.
+    /// The recipe of all the run's findings. It is `None` where the run names no recipe, or several.
     pub recipe: Option<Recipe>,
-    /// The fields that any finding had and, by rule, those that all had. They stand in for a recipe.
+    /// The fields that any finding had. Together with `always`, they stand in for a recipe.
     fields: Paths,
+    /// The fields that all findings of a rule had, keyed by the rule.
     always: BTreeMap<String, Paths>,
 }
 
 impl Evidence {
     pub(super) fn of(run: &StoredRun) -> Result<Self> {
-        let (mut own, mut is_first) = (Self::default(), true);
+        let mut evidence = Self::default();
+        let mut is_first = true;
         run.for_each_finding(|_, finding| {
             let recipe = finding.recipe();
-            own.recipe = if std::mem::take(&mut is_first) {
-                recipe
-            } else {
-                recipe.filter(|recipe| own.recipe.as_ref() == Some(recipe))
-            };
+            if is_first {
+                evidence.recipe = recipe;
+                is_first = false;
+            } else if evidence.recipe != recipe {
+                evidence.recipe = None;
+            }
             let paths = paths(&finding);
-            let always = own.always.entry(finding.rule().unwrap_or_default());
+            let always = evidence.always.entry(finding.rule().unwrap_or_default());
             let always = always.or_insert_with(|| paths.clone());
             // A file that was not found does not make the code optional.
             always.retain(|path| paths.contains(path) || path == FROM_SOURCE);
             always.extend(paths.get(FROM_SOURCE).cloned());
-            own.fields.extend(paths);
+            evidence.fields.extend(paths);
         })?;
-        Ok(own)
+        Ok(evidence)
     }
 
-    /// Another recipe is an error. Where either is not known, it says whether the fields agree.
+    /// Whether the finding's evidence is like the calibrated evidence. Another recipe is an error.
+    /// Where either recipe is not known, the fields are compared instead.
     pub fn admits(&self, finding: &Finding) -> Result<bool> {
         let Some((ours, theirs)) = self.recipe.as_ref().zip(finding.recipe()) else {
-            let (paths, always) =
-                (paths(finding), self.always.get(&finding.rule().unwrap_or_default()));
+            let paths = paths(finding);
+            let always = self.always.get(&finding.rule().unwrap_or_default());
             return Ok(paths.is_subset(&self.fields)
                 && always.is_none_or(|always| always.is_subset(&paths)));
         };
@@ -69,7 +73,7 @@ impl Evidence {
     }
 }
 
-/// A flag of `one` that `other` lacks, and that would have changed evidence with these fields.
+/// Returns a flag of `one` that `other` lacks, and that would have changed evidence with these fields.
 fn only_in(one: &Recipe, other: &Recipe, shown: impl Fn() -> Paths) -> Option<String> {
     let is_shown = |field: &str, flag| {
         let last = |path: &str| path.rsplit('.').next().map(String::from);
@@ -78,17 +82,19 @@ fn only_in(one: &Recipe, other: &Recipe, shown: impl Fn() -> Paths) -> Option<St
             || shown().iter().any(|path| last(path) == last(field))
     };
     let hidden = one.hidden().find(|(field, flag)| {
-        other.hidden().all(|(own, _)| own != *field) && is_shown(field, *flag)
+        other.hidden().all(|(other_field, _)| other_field != *field) && is_shown(field, *flag)
     });
     let kept = one
         .keep_fields
         .iter()
-        .find(|field| !other.keep_fields.iter().any(|own| own.eq_ignore_ascii_case(field)));
+        .find(|field| !other.keep_fields.iter().any(|kept| kept.eq_ignore_ascii_case(field)));
     let flags = [
         (one.source.is_some() && other.source.is_none()).then(|| "--source".to_owned()),
         one.importer
             .as_ref()
-            .filter(|(_, sha256)| other.importer.as_ref().is_none_or(|(_, own)| own != sha256))
+            .filter(|(_, sha256)| {
+                other.importer.as_ref().is_none_or(|(_, other_sha256)| other_sha256 != sha256)
+            })
             .map(|(name, _)| format!("--importer {name} as it was then")),
         (one.generic && !other.generic).then(|| "--generic".to_owned()),
         hidden.map(|(field, flag)| format!("{flag} {field}")),
@@ -108,7 +114,11 @@ fn paths(finding: &Finding) -> Paths {
                     paths.insert(path);
                 }
             }
-            Value::Array(items) => items.iter().for_each(|item| walk(item, path, paths)),
+            Value::Array(items) => {
+                for item in items {
+                    walk(item, path, paths);
+                }
+            }
             _ => {}
         }
     }
@@ -118,6 +128,8 @@ fn paths(finding: &Finding) -> Paths {
     let is_marked =
         |line: &str| line.split_once("> ").is_some_and(|(number, _)| number.parse::<u64>().is_ok());
     let code = finding.evidence["code"].as_str().unwrap_or_default();
-    paths.extend(code.lines().any(is_marked).then(|| FROM_SOURCE.to_owned()));
+    if code.lines().any(is_marked) {
+        paths.insert(FROM_SOURCE.to_owned());
+    }
     paths
 }

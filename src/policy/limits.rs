@@ -1,4 +1,4 @@
-//! What a policy keeps open whatever the model says: findings that the team names, and a whole
+//! Defines what a policy keeps open whatever the model says: findings that the team names, and a whole
 //! night that is unlike the calibration.
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::{
     text::matches_pattern,
 };
 
-/// Standard errors by which a small night may pass the usual limit. Chance does so once in 100.
+/// A small night may pass the usual limit by this many standard errors. Chance exceeds that once in 100.
 const BY_CHANCE: f64 = 2.33;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,12 +17,12 @@ const BY_CHANCE: f64 = 2.33;
 pub struct NeverClose {
     pub rules: Vec<String>,
     pub hosts: Vec<String>,
-    /// This one, and those above it.
+    /// Findings of this level or a higher one are never closed.
     pub level: Option<Severity>,
 }
 
 impl NeverClose {
-    /// `rule=NAME`, `host=NAME` or `level=LEVEL`.
+    /// Parses `rule=NAME`, `host=NAME` or `level=LEVEL`.
     pub fn parse(text: &str) -> Result<Self, String> {
         let (kind, name) = text.split_once('=').unwrap_or_default();
         let names = vec![name.trim().to_owned()];
@@ -40,7 +40,7 @@ impl NeverClose {
         Self { level: self.level.into_iter().chain(other.level).min(), ..self }
     }
 
-    /// A finding with no host or no level may be one of those that are named.
+    /// Whether the finding must stay open. A missing host or level counts as a match, since it may be a named one.
     pub fn covers(&self, finding: &Finding) -> bool {
         let rule_id = || finding.evidence.get("rule_id").or(finding.evidence.pointer("/rule/id"));
         let is_its_rule = |pattern: &String| {
@@ -59,7 +59,9 @@ impl NeverClose {
         };
         self.rules.iter().any(is_its_rule)
             || self.hosts.iter().any(is_its_host)
-            || self.level.is_some_and(|least| finding.label.severity.is_none_or(|own| own >= least))
+            || self
+                .level
+                .is_some_and(|least| finding.label.severity.is_none_or(|level| level >= least))
     }
 }
 
@@ -67,7 +69,7 @@ impl NeverClose {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ceiling {
-    /// What it closed of the findings that it was made on.
+    /// The share that the policy closed of the findings that it was made on.
     pub calibrated: Option<f64>,
     /// The user's own limit.
     pub stated: Option<f64>,
@@ -79,11 +81,12 @@ impl Ceiling {
         self.stated.or(self.calibrated.map(usual)).unwrap_or(100.0)
     }
 
-    /// Why a run of so many findings, of which it would close this share, goes to review.
+    /// Says why the whole run goes to review, if closing `share` percent of its `findings` is over the limit.
     pub fn breach(self, share: f64, findings: usize) -> Option<String> {
         let most = self.percent();
         let chance = BY_CHANCE * (most * (100.0 - most) / findings as f64).sqrt();
-        (share > most + if self.stated.is_some() { 1e-9 } else { chance }).then(|| {
+        let margin = if self.stated.is_some() { 1e-9 } else { chance };
+        (share > most + margin).then(|| {
             format!(
                 "It would close {share:.0}% of these findings, where its calibration closed {:.0}% and its \
                  limit is {most:.0}%. Look for a new source, a noisy rule or a flood. If such nights are \
@@ -94,7 +97,7 @@ impl Ceiling {
     }
 }
 
-/// The share of some findings that would close. One of a sample counts for all that it stands for.
+/// The share of some findings that would close. A sampled finding counts for all that it stands for.
 #[derive(Default)]
 pub struct Share {
     closed: f64,

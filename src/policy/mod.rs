@@ -1,4 +1,9 @@
-//! What may be closed without a person: the policy, its certificate, its decisions and their check.
+//! Decides which findings may be closed without a person.
+//!
+//! `Calibrated` finds the threshold that a labelled run certifies. A `Policy` stores a threshold, with its
+//! `Certificate` if it has one, and the `Identity` of the run that it was made on. Applying it to a run gives
+//! `Applied`, which has a `Decision` for each finding. A `SpotCheck` tests what it closed against new labels,
+//! and `InForce` counts its decisions for an auditor.
 
 mod certify;
 mod decide;
@@ -40,7 +45,7 @@ use limits::{Ceiling, Share};
 
 const KIND: &str = "policy";
 
-/// What `run --policy` adds to the run directory.
+/// `run --policy` adds these two files to the run directory.
 pub const POLICY: &str = "policy.json";
 pub const DECISIONS: &str = "decisions.jsonl";
 
@@ -54,12 +59,12 @@ pub struct Policy {
     pub created: String,
     /// A finding closes if P(FP) is at least this in every repeat.
     pub threshold: f64,
-    /// With none, the user chose the threshold and nothing is promised.
+    /// If there is no certificate, the user chose the threshold and nothing is promised.
     pub certificate: Option<Certificate>,
     pub expires: String,
-    /// Why it closes nothing any longer.
+    /// Why the policy closes nothing any longer.
     withdrawn: Option<String>,
-    /// The share of what it would close that goes to review, so that labels keep coming.
+    /// This percentage of what the policy would close goes to review, so that labels keep coming.
     pub check_percent: f64,
     #[serde(default)]
     pub never_close: NeverClose,
@@ -70,15 +75,16 @@ pub struct Policy {
     pub identity: Identity,
     pub inputs: Option<Inputs>,
     pub evidence: Evidence,
-    /// Each engine, build and device that it was made with, and the test findings' answers there.
+    /// Each engine, build and device that the policy was made with.
     places: BTreeSet<String>,
+    /// The answers to the test findings, from the segment that gave the most answers.
     probes: Vec<Probabilities>,
     /// In a cascade, the places and test findings of its earlier stages.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     earlier_stages: Vec<EarlierStage>,
     /// The copy in a run names its original.
     copied_from: Option<PathBuf>,
-    /// Of its file or, in a copy, of the original's when it was copied.
+    /// The digest of the policy's file. A copy has the digest that its original had when it was copied.
     #[serde(default, rename = "original_sha256", skip_serializing_if = "String::is_empty")]
     pub sha256: String,
     #[serde(skip)]
@@ -121,7 +127,8 @@ impl Policy {
     }
 
     fn new(run: &StoredRun, threshold: f64, policy_limits: PolicyLimits) -> Result<Self> {
-        let (manifest, now) = (&run.manifest, Timestamp::now());
+        let manifest = &run.manifest;
+        let now = Timestamp::now();
         let answering = || run.segments.iter().filter(|segment| segment.answers > 0);
         Ok(Self {
             kind: KIND.to_owned(),
@@ -179,22 +186,27 @@ impl Policy {
         policy.measured_on(run).map(Some)
     }
 
-    /// A run's copy is withdrawn as soon as its original is.
+    /// Reads a policy. A run's copy is withdrawn as soon as its original is.
     pub fn read(path: &Path) -> Result<Self> {
         let mut policy = Self::read_alone(path)?;
         policy.withdrawn = policy.withdrawn.take().or_else(|| policy.original()?.withdrawn);
         Ok(policy)
     }
 
-    /// The one in this run, if it was made with one.
+    /// Reads the policy in this run's folder, if the run was made with one.
     pub fn in_run(folder: &Path) -> Result<Option<Self>> {
-        Some(folder.join(POLICY)).filter(|own| own.exists()).map(|own| Self::read(&own)).transpose()
+        let path = folder.join(POLICY);
+        if !path.exists() {
+            return Ok(None);
+        }
+        Self::read(&path).map(Some)
     }
 
     fn original(&self) -> Option<Self> {
         let original = Self::read_alone(self.copied_from.as_ref()?).ok()?;
-        ((&original.created, original.threshold) == (&self.created, self.threshold))
-            .then_some(original)
+        let is_same_policy =
+            original.created == self.created && original.threshold == self.threshold;
+        is_same_policy.then_some(original)
     }
 
     fn read_alone(path: &Path) -> Result<Self> {
@@ -213,9 +225,10 @@ impl Policy {
             );
             Ok(())
         })?;
-        let sha256 = match policy.copied_from.is_some() && !policy.sha256.is_empty() {
-            true => policy.sha256.clone(),
-            false => digest::of_bytes(read_bytes(path, document::MAX_MIB)?),
+        let sha256 = if policy.copied_from.is_some() && !policy.sha256.is_empty() {
+            policy.sha256.clone()
+        } else {
+            digest::of_bytes(read_bytes(path, document::MAX_MIB)?)
         };
         let withdrawn = match policy.withdrawn {
             Some(cause) => Some(cause),
@@ -230,9 +243,9 @@ impl Policy {
         // The test findings judge another engine, and Candle has no choice of cache.
         ignoring.extend([Facet::Engine, Facet::EngineBuild]);
         let changes = self.identity.changes_to(run, &[]);
-        ignoring.extend(
-            changes.iter().any(|change| change.facet == Facet::Engine).then_some(Facet::CacheType),
-        );
+        if changes.iter().any(|change| change.facet == Facet::Engine) {
+            ignoring.push(Facet::CacheType);
+        }
         let changes = Change::lines(&self.identity.changes_to(run, &ignoring));
         ensure!(
             changes.is_empty(),
@@ -250,15 +263,20 @@ impl Policy {
             .map(|rule| [&self.mix, &mix].map(|mix| mix.get(rule).copied().unwrap_or(0.0)).into());
         let (moved, by_chance) =
             mix_shift(shares, (self.findings as f64, suite.labels.len() as f64));
-        (moved > by_chance + SHIFT).then(|| format!(
-"The mix of findings has changed: {:.0}% of them would have to be of other rules to \
-                 match the policy's.", 100.0 * moved))
+        (moved > by_chance + SHIFT).then(|| {
+            format!(
+                "The mix of findings has changed: {:.0}% of them would have to be of other rules to \
+                 match the policy's.",
+                100.0 * moved
+            )
+        })
     }
 }
 
 fn mix(suite: &RunSuite) -> BTreeMap<String, f64> {
     let weights = || suite.labels.iter().map(|label| label.weight.unwrap_or(1.0));
-    let (total, mut mix) = (weights().sum::<f64>(), BTreeMap::new());
+    let total: f64 = weights().sum();
+    let mut mix = BTreeMap::new();
     for (rule, weight) in suite.rules.iter().zip(weights()) {
         *mix.entry(rule.clone()).or_default() += weight / total;
     }

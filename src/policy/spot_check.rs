@@ -1,4 +1,4 @@
-//! A random draw from what a policy would close, and the bound that its labels give.
+//! Bounds the share of wrong closures from the labels of a random draw of what a policy would close.
 
 use std::{
     collections::HashMap,
@@ -34,13 +34,13 @@ pub struct SpotCheck {
     pub drawn: usize,
     pub threats: usize,
     pub inconclusive: usize,
-    /// They count as threats, since a hard case is the likeliest to be skipped.
+    /// Unlabelled cases count as threats, since a hard case is the likeliest to be skipped.
     pub unlabelled: usize,
     pub confidence: f64,
     /// The percentage of the closed cases that is TP or Inc is at most this.
     pub bound: f64,
     pub within_max_miss: bool,
-    /// How its labels disprove the policy's certificate.
+    /// How the labels of the drawn cases disprove the policy's certificate.
     pub disproof: Option<String>,
 }
 
@@ -48,7 +48,8 @@ impl Draw {
     /// `worst` is the gravest label of each case that was drawn.
     pub fn result(&self, worst: &[Option<Class>]) -> SpotCheck {
         let count = |class| worst.iter().filter(|worst| **worst == class).count();
-        let (drawn, all) = (worst.len() as f64, self.closed_cases as f64);
+        let drawn = worst.len() as f64;
+        let all = self.closed_cases as f64;
         let harmless = count(Some(Class::Fp)) as f64;
         let bound = self
             .promise
@@ -76,8 +77,10 @@ pub struct Subject {
 
 impl Subject {
     pub fn open(folder: &Path, policy: Option<&Path>) -> Result<Self> {
-        let policy =
-            policy.map_or_else(|| Policy::in_run(folder), |path| Policy::read(path).map(Some))?;
+        let policy = match policy {
+            Some(path) => Some(Policy::read(path)?),
+            None => Policy::in_run(folder)?,
+        };
         Ok(Self { folder: folder.to_owned(), policy })
     }
 
@@ -87,12 +90,16 @@ impl Subject {
         })
     }
 
-    /// With those that are held back or labelled, without which a draw would flatter.
+    /// Returns the findings that would close. It includes those that are held back or labelled, since a
+    /// draw without them would flatter the policy.
     pub fn closed_findings(&self) -> Result<Vec<Finding>> {
-        let (run, mut closed) = (StoredRun::read(&self.folder)?, Vec::new());
+        let run = StoredRun::read(&self.folder)?;
+        let mut closed = Vec::new();
         match &self.policy {
             Some(policy) => policy.judge(&run, |finding, _, why| {
-                closed.extend((why == Why::AtThreshold).then_some(finding))
+                if why == Why::AtThreshold {
+                    closed.push(finding);
+                }
             })?,
             None => {
                 let is_fp = |record: &Option<&Record>| {
@@ -102,7 +109,9 @@ impl Subject {
                 };
                 let records = run.records_of(&run.suite.labels);
                 run.for_each_finding(|place, finding| {
-                    closed.extend(records[place].iter().all(is_fp).then_some(finding))
+                    if records[place].iter().all(is_fp) {
+                        closed.push(finding);
+                    }
                 })?;
             }
         }
@@ -119,13 +128,16 @@ impl Subject {
         let run = StoredRun::read_with(&self.folder, |finding| {
             finding.label.class = labels.get(&*finding.label.id).copied().or(finding.label.class);
         })?;
-        let (wrong, path) = (check.threats + check.inconclusive, self.folder.display());
+        let path = self.folder.display();
+        let wrong = check.threats + check.inconclusive;
         let right = check.drawn - check.unlabelled - wrong;
         let failed = promise.is_contradicted(wrong, right, 1.0).then(|| {
             format!("A spot check of {path} disproves it: {wrong} of the {} labelled cases that it closed needed a person", wrong + right)
         });
         let disproof = failed.or(policy.disproof(&run)?);
-        disproof.iter().try_for_each(|cause| policy.withdraw(cause))?;
+        if let Some(cause) = &disproof {
+            policy.withdraw(cause)?;
+        }
         Ok(disproof)
     }
 }

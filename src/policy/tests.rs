@@ -1,3 +1,5 @@
+//! Simulates many calibrations, to check how often a certified threshold breaks its promise.
+
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
@@ -30,7 +32,8 @@ fn true_miss_rate(threshold: f64, inc_power: f64) -> f64 {
 /// The analyst skips half of the doubtful TP. Returns the threshold that is certified.
 fn study(seed: u64, inc_power: f64, hidden: Hidden) -> Option<f64> {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
-    let (mut calibration_set, mut chances) = (CalibrationSet::default(), Vec::new());
+    let mut calibration_set = CalibrationSet::default();
+    let mut chances = Vec::new();
     let mut add = |class: Option<Class>, evidence, chance| {
         let id = chances.len().to_string();
         let drawn_at_random = class.is_some() || hidden != Hidden::Skips;
@@ -41,15 +44,19 @@ fn study(seed: u64, inc_power: f64, hidden: Hidden) -> Option<f64> {
     for intrusion in 0..INTRUSIONS {
         let is_inc = random.random_bool(0.2);
         let chance = random.random::<f64>().powf(1.0 / if is_inc { inc_power } else { 2.0 });
-        let class = match is_inc {
-            true if hidden == Hidden::Inc => Some(Class::Fp),
-            true => Some(Class::Inc),
-            false => (chance <= 0.9 || random.random_bool(0.5)).then_some(Class::Tp),
+        let class = if !is_inc {
+            let is_labelled = chance <= 0.9 || random.random_bool(0.5);
+            is_labelled.then_some(Class::Tp)
+        } else if hidden == Hidden::Inc {
+            Some(Class::Fp)
+        } else {
+            Some(Class::Inc)
         };
         for step in 0..random.random_range(1..=6) {
             for host in 0..1 + usize::from(step == 0 && intrusion % 3 == 0) {
                 let host = (hidden != Hidden::Bursts).then(|| format!("h{intrusion}-{host}"));
-                let (time, rule) = (1_750_000_000 + 300 * step, format!("rule {step}"));
+                let time = 1_750_000_000 + 300 * step;
+                let rule = format!("rule {step}");
                 let evidence = json!({"rule": rule, "host": host, "time": time, "tool": intrusion});
                 // Later steps are plainer, and the model catches them.
                 add(class, evidence, if step == 0 { chance } else { 0.1 });
@@ -63,13 +70,9 @@ fn study(seed: u64, inc_power: f64, hidden: Hidden) -> Option<f64> {
             1.0 - f64::from(step) / 2000.0,
         );
     }
-    Some(
-        calibration_set
-            .calibrate(chances.into_iter().map(Some).collect(), Promise::default())
-            .0
-            .certified?
-            .threshold,
-    )
+    let chances = chances.into_iter().map(Some).collect();
+    let (calibration, _) = calibration_set.calibrate(chances, Promise::default());
+    Some(calibration.certified?.threshold)
 }
 
 /// The share of the studies that certify a threshold which misses over 5%, and that certify any.

@@ -1,4 +1,4 @@
-//! When and where a policy stops holding. It then closes nothing.
+//! Finds when and where a policy stops holding. The policy then closes nothing.
 
 use std::collections::BTreeMap;
 
@@ -63,7 +63,7 @@ impl Calibration<'_> {
 }
 
 impl Policy {
-    /// Why it holds nowhere any longer.
+    /// Says why the policy holds nowhere any longer, if it was withdrawn or has expired.
     pub fn lapse(&self) -> Option<String> {
         let has_expired =
             !self.expires.parse().is_ok_and(|expires: Timestamp| Timestamp::now() < expires);
@@ -114,27 +114,28 @@ impl Policy {
         None
     }
 
-    /// How this run's labels contradict the certificate.
+    /// Says how this run's labels contradict the certificate, if they do.
     pub(super) fn disproof(&self, run: &StoredRun) -> Result<Option<String>> {
         let Some(certificate) = &self.certificate else { return Ok(None) };
-        let (promise, path) = (certificate.promise, run.path.display());
-        if run.manifest.identity == self.identity {
-            let is_relabelled = run.suite.labels_sha256 != self.labels_sha256;
-            let again = is_relabelled.then(|| Calibrated::of(run, promise).ok()).flatten();
-            if again.is_some_and(|again| {
-                again.calibration.loosest.is_none_or(|loosest| loosest > self.threshold)
-            }) {
-                return Ok(Some(format!("The corrected labels of {path} no longer certify it")));
-            }
+        let promise = certificate.promise;
+        let path = run.path.display();
+        let is_relabelled =
+            run.manifest.identity == self.identity && run.suite.labels_sha256 != self.labels_sha256;
+        if is_relabelled
+            && let Ok(again) = Calibrated::of(run, promise)
+            && again.calibration.loosest.is_none_or(|loosest| loosest > self.threshold)
+        {
+            return Ok(Some(format!("The corrected labels of {path} no longer certify it")));
         }
-        let (mut calibration_set, mut fates) = (CalibrationSet::default(), Vec::new());
+        let mut calibration_set = CalibrationSet::default();
+        let mut would_close = Vec::new();
         self.judge(run, |finding, judgement, why| {
             // A case is known by its labelled and its escalated findings, and a night has many others.
             if !judgement.is_out_of_fold
                 && (finding.label.class.is_some() || judgement.is_escalated)
             {
                 calibration_set.add(&finding);
-                fates.push(why == Why::AtThreshold);
+                would_close.push(why == Why::AtThreshold);
             }
         })?;
         let labels = calibration_set.into_labels();
@@ -144,13 +145,13 @@ impl Policy {
         })?;
         let checked = labels
             .iter()
-            .zip(&fates)
+            .zip(&would_close)
             .filter(|(label, is_closed)| **is_closed && label.class.is_some());
         let checked = (checked.count() as f64 / closed as f64).max(LEAST_CHECKED);
 
         for classes in [&[Class::Tp][..], &[Class::Tp, Class::Inc]] {
             let mut is_missed: BTreeMap<&str, bool> = BTreeMap::new();
-            for (label, is_closed) in labels.iter().zip(&fates) {
+            for (label, is_closed) in labels.iter().zip(&would_close) {
                 // An escalated finding with no label counts in the policy's favour.
                 if label.class.map_or(!is_closed, |class| classes.contains(&class)) {
                     *is_missed.entry(label.case.as_ref().unwrap_or(&label.id)).or_default() |=
