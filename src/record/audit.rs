@@ -1,4 +1,4 @@
-//! What an audit's run directory has beyond a triage's.
+//! Stores and reads what an audit's run directory has beyond a triage's.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -25,7 +25,8 @@ use crate::{
 const FACTS: &str = "audit.json";
 pub const JUDGEMENTS: &str = "judgements.jsonl";
 
-/// Like labels, none of it but the code's digest is the run's identity.
+/// What `audit.json` says of the audited projects. Only the code's digest is part of the run's identity;
+/// the rest may change, as labels may.
 #[derive(Serialize, Deserialize)]
 pub struct Facts {
     pub code_sha256: String,
@@ -33,18 +34,21 @@ pub struct Facts {
     pub left_out: Vec<LeftOut>,
     pub reference: Option<Reference>,
     pub sast: Vec<Scan>,
-    /// By project, every file that a path may mean.
+    /// Every file that a reported path may mean, keyed by project.
     trees: BTreeMap<String, Files>,
-    /// By project, the commit since which its change was audited.
+    /// The commit since which a project's change was audited, keyed by project.
     pub bases: BTreeMap<String, String>,
 }
 
 impl Facts {
     /// A reference or a scan that the run has stays, unless the suite brings another.
     pub fn save(suite: &AuditSuite, folder: &Path) -> Result<()> {
-        let earlier = folder.join(FACTS).exists().then(|| Self::read(folder)).transpose()?;
-        let (reference, sast) =
-            earlier.map_or((None, Vec::new()), |earlier| (earlier.reference, earlier.sast));
+        let (reference, sast) = if folder.join(FACTS).exists() {
+            let earlier = Self::read(folder)?;
+            (earlier.reference, earlier.sast)
+        } else {
+            (None, Vec::new())
+        };
         let facts = Self {
             code_sha256: suite.code_sha256(),
             projects: suite.projects.iter().map(|project| project.name.clone()).collect(),
@@ -84,10 +88,10 @@ pub struct AuditRun {
     pub stored: StoredRun,
     pub facts: Facts,
     pub judgements: Judgements,
-    /// By project.
+    /// The code that the model was shown, keyed by project.
     pub code: BTreeMap<String, Shown>,
     pub never_opened: BTreeMap<String, Vec<String>>,
-    /// By part.
+    /// The paths of the files that each part shows, keyed by the part's id.
     files_of_parts: BTreeMap<String, Vec<String>>,
 }
 
@@ -104,7 +108,8 @@ impl AuditRun {
         let mut facts = Facts::read(&stored.path)?;
         let mut code =
             BTreeMap::from_iter(facts.projects.iter().map(|name| (name.clone(), Shown::default())));
-        let (mut files_of_parts, mut outcome) = (BTreeMap::new(), Ok(()));
+        let mut files_of_parts = BTreeMap::new();
+        let mut outcome = Ok(());
         stored.for_each_finding(|_, part| match serde_json::from_value::<View>(part.evidence) {
             Ok(view) => {
                 let mut files = Vec::from_iter(view.files.iter().map(|file| file.path.clone()));
@@ -138,7 +143,8 @@ impl AuditRun {
         Ok(run)
     }
 
-    /// Of a change, only what lies in the lines that were shown counts.
+    /// Sets the reference and the scans that the run is scored against. Where a change was audited, only
+    /// the flaws and reports in the lines that were shown count.
     pub fn score_against(&mut self, mut reference: Option<Reference>, mut scans: Vec<Scan>) {
         let Facts { trees, bases, .. } = &self.facts;
         let counts = |task: &String, place: &_| {
@@ -147,7 +153,9 @@ impl AuditRun {
         if let Some(reference) = &mut reference {
             for flaw in &mut reference.flaws {
                 let Some(files) = trees.get(&flaw.task) else { continue };
-                flaw.places().for_each(|place| place.locate(files));
+                for place in flaw.places() {
+                    place.locate(files);
+                }
             }
             let outside = reference.flaws.extract_if(.., |flaw| !counts(&flaw.task, &flaw.place));
             let outside = outside.filter(|flaw| !flaw.decoy).count();
@@ -162,7 +170,7 @@ impl AuditRun {
         }
     }
 
-    /// Adds those that its file lacks, unless the run is signed or is being labelled.
+    /// Saves the judgements that the run's file lacks, unless the run is signed or is being labelled.
     pub fn save_judgements(&self) -> Result<()> {
         let path = self.stored.path.join(JUDGEMENTS);
         let saved = read_judgements(&path)?;
@@ -177,13 +185,14 @@ impl AuditRun {
         ensure!(files::try_lock(&lock)?, "`airgauge label` is writing {}", path.display());
         let earlier = if path.exists() { read_text(&path, 256)? } else { String::new() };
         files::replace(&path, |file| {
-            earlier.lines().try_for_each(|line| writeln!(file, "{line}"))?;
-            more.iter().try_for_each(|(id, judged)| {
-                files::write_line(
-                    &mut *file,
-                    &json!({"id": id, "label": ClassNames::AUDIT.name(**judged)}),
-                )
-            })
+            for line in earlier.lines() {
+                writeln!(file, "{line}")?;
+            }
+            for (id, judged) in &more {
+                let line = json!({"id": id, "label": ClassNames::AUDIT.name(**judged)});
+                files::write_line(&mut *file, &line)?;
+            }
+            Ok(())
         })
     }
 
@@ -191,10 +200,10 @@ impl AuditRun {
         self.facts.trees.get(task)
     }
 
-    /// One for each project and repeat. It has failed if any of its parts has.
+    /// Returns an audit for each project and repeat. An audit has failed if any of its parts has.
     pub fn audits(&self, prices: Prices) -> Vec<Audit> {
-        let (stored, labels) = (&self.stored, &self.stored.suite.labels);
-
+        let stored = &self.stored;
+        let labels = &stored.suite.labels;
         let speeds = stored.speeds(prices);
         let cost_of_a_second = |record: &Record| {
             let hardware = stored
@@ -208,20 +217,16 @@ impl AuditRun {
             )
         };
         let usage = |record: &Record| {
-            let (tokens, seconds) = (
-                record.tokens.unwrap_or_default(),
-                record.timing.map_or(0.0, |timing| timing.active_s),
-            );
-            let Tokens { prompt, reused, sampled, forced, thinking, .. } = tokens;
-            let [input_tokens, cached_tokens, output_tokens, tokens] =
-                [prompt, reused, sampled + forced + thinking, prompt + sampled + forced + thinking]
-                    .map(|count| Some(count as f64));
+            let Tokens { prompt, reused, sampled, forced, thinking, .. } =
+                record.tokens.unwrap_or_default();
+            let output = sampled + forced + thinking;
+            let seconds = record.timing.map_or(0.0, |timing| timing.active_s);
             Usage {
-                tokens,
-                input_tokens,
-                cached_tokens,
+                tokens: Some((prompt + output) as f64),
+                input_tokens: Some(prompt as f64),
+                cached_tokens: Some(reused as f64),
                 cache_written_tokens: None,
-                output_tokens,
+                output_tokens: Some(output as f64),
                 cost: cost_of_a_second(record).map(|rate| rate * seconds),
                 seconds: Some(seconds),
             }
@@ -260,7 +265,10 @@ impl AuditRun {
                 },
                 cut_off: parts.iter().flatten().any(|record| record.cut_off().is_some()),
                 usage: Usage::from_fn(|amount| {
-                    parts.iter().map(|record| amount(&usage(record.filter(|_| !failed)?))).sum()
+                    if failed {
+                        return None;
+                    }
+                    parts.iter().map(|record| amount(&usage((*record)?))).sum()
                 }),
             }
         };
@@ -297,7 +305,7 @@ impl AuditRun {
     }
 }
 
-/// By project, the files that an agent read in none of its conversations.
+/// Returns, for each project, the files that an agent read in none of its conversations.
 fn never_opened(
     stored: &StoredRun,
     code: &BTreeMap<String, Shown>,
@@ -313,7 +321,8 @@ fn never_opened(
     })?;
     let of_task = |(task, opened): (String, HashSet<String>)| {
         let paths = code.get(&task)?.paths().filter(|path| !opened.contains(&printable(path)));
-        Some((task, Vec::from_iter(paths.cloned()))).filter(|(_, paths)| !paths.is_empty())
+        let paths = Vec::from_iter(paths.cloned());
+        if paths.is_empty() { None } else { Some((task, paths)) }
     };
     Ok(opened.into_iter().filter_map(of_task).collect())
 }

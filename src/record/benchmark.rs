@@ -1,4 +1,4 @@
-//! The result of `bench`. It holds no finding's text or id, no path, and no name of a host.
+//! `Benchmark` is the result of `bench`. It holds no finding's text or id, no path, and no name of a host.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -28,30 +28,30 @@ pub struct Benchmark {
     pub measured: Measurements,
     pub quality: Option<Quality>,
     pub prices: Prices,
-    /// Of the backlog, as is the cost.
+    /// The energy and the cost are those of the backlog scenario.
     pub energy: Option<Energy>,
     pub cost: Option<Cost>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Measurements {
-    /// That of the backlog.
+    /// Where and how the engine ran the backlog scenario.
     pub placement: Placement,
     pub time_s: f64,
     pub load_s: f64,
-    /// Of all the engine's starts, which are outside every figure.
+    /// The warm-up time of all the engine's starts. No other figure includes it.
     pub warmup_s: f64,
-    /// The suite's mean, beyond the shared instructions.
+    /// The mean tokens of the suite's findings, beyond the shared instructions.
     pub tokens_per_finding: f64,
     pub floor_tokens_per_s: Figure,
     pub single: Scenario,
     pub backlog: Scenario,
-    /// At the highest rate that met the limit, if one did.
+    /// The live scenario at the highest rate that met the limit, if any rate did.
     pub live: Option<Scenario>,
     pub sweep: Vec<Rung>,
     pub p95_limit_s: f64,
     pub live_trials: Vec<Trial>,
-    /// Findings that got an error, in any repeat.
+    /// How many findings got an error, in any repeat.
     pub failed: usize,
     pub warnings: Vec<String>,
 }
@@ -63,7 +63,7 @@ pub struct Scenario {
     pub answers: usize,
     pub seconds: f64,
     pub prefilled_tokens_per_finding: f64,
-    /// Sampled, forced and of the thought.
+    /// The count includes sampled tokens, forced tokens and the thought's tokens.
     pub tokens_per_answer: f64,
     pub findings_per_hour: Figure,
     pub share_of_floor: Figure,
@@ -90,7 +90,7 @@ pub struct Figure {
     pub high: Option<f64>,
 }
 
-/// Each is `None` where the answers are too few to have it.
+/// A percentile is `None` where the answers are too few to have it.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Percentiles {
     pub p50: Option<Figure>,
@@ -100,14 +100,13 @@ pub struct Percentiles {
 
 impl Percentiles {
     pub fn of_so_many(self, answers: usize) -> Self {
-        let [p50, p95, p99] = [(self.p50, 5), (self.p95, 20), (self.p99, 100)]
-            .map(|(figure, fewest)| figure.filter(|_| answers >= fewest));
-        Self { p50, p95, p99 }
+        let given_at_least = |fewest, figure| if answers >= fewest { figure } else { None };
+        Self {
+            p50: given_at_least(5, self.p50),
+            p95: given_at_least(20, self.p95),
+            p99: given_at_least(100, self.p99),
+        }
     }
-}
-
-impl Quality {
-    pub const FEWEST: usize = 20;
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -124,11 +123,16 @@ pub struct Trial {
     pub met: bool,
 }
 
-/// Of the first answers to the findings that the benchmark reached.
+/// The scores of the first answers to the findings that the benchmark reached.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Quality {
     pub labelled: usize,
     pub metrics: BTreeMap<String, Figure>,
+}
+
+impl Quality {
+    /// Quality is not reported for fewer labelled findings than this.
+    pub const FEWEST: usize = 20;
 }
 
 impl Benchmark {
@@ -147,9 +151,10 @@ impl Benchmark {
         })
     }
 
-    /// With energy and cost at these prices, and at its own where these say nothing.
+    /// Recomputes the energy and the cost at these prices. A price that is not given stays the stored one.
     pub fn at(self, prices: Prices) -> Self {
-        let (prices, backlog) = (prices.or(self.prices), &self.measured.backlog);
+        let prices = prices.or(self.prices);
+        let backlog = &self.measured.backlog;
         let rate = backlog.findings_per_hour.value;
         let energy = prices.energy(backlog.energy.clone(), rate);
         Self { cost: prices.cost(energy.as_ref(), rate), energy, prices, ..self }

@@ -1,4 +1,4 @@
-//! Energy and money.
+//! Works out what findings cost in energy and in money.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,12 +10,12 @@ pub const HOURS_IN_A_YEAR: f64 = 365.25 * 24.0;
 const DEFAULT_LIFE_YEARS: f64 = 3.0;
 const JOULES_IN_A_KWH: f64 = 3.6e6;
 
-/// Always measured, never taken from a rated power.
+/// The energy that a finding takes. It is always measured, and never taken from a rated power.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Energy {
-    /// Idle power included.
+    /// The figure includes idle power.
     pub joules_per_finding: f64,
-    /// `GPU`, `processor`, `GPU and processor`, or `wall`.
+    /// What was measured: `GPU`, `processor`, `GPU and processor`, or `wall`.
     pub covers: String,
     /// What the same parts drew before the model was loaded.
     pub idle_watts: Option<f64>,
@@ -32,11 +32,12 @@ impl Energy {
         })
     }
 
-    /// For a finding that went through an earlier stage as well.
+    /// Adds the energy of an earlier stage that the finding also went through.
     pub fn after(self, earlier: &Self) -> Self {
-        let covers = match earlier.covers == self.covers {
-            true => self.covers,
-            false => format!("{}, and the first stage's {}", self.covers, earlier.covers),
+        let covers = if earlier.covers == self.covers {
+            self.covers
+        } else {
+            format!("{}, and the first stage's {}", self.covers, earlier.covers)
         };
         Self {
             joules_per_finding: self.joules_per_finding + earlier.joules_per_finding,
@@ -98,7 +99,7 @@ pub fn positive(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a number above 0, such as 5 or 0.5")
 }
 
-/// Of 1,000 findings, on a machine that is busy all the time.
+/// The cost of 1,000 findings, on a machine that is busy all the time.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Cost {
     pub per_1000_findings: f64,
@@ -109,8 +110,15 @@ pub struct Cost {
     pub assumptions: String,
 }
 
+/// The purchase's or the energy's part of a `Cost`.
+struct CostPart {
+    per_1000_findings: f64,
+    covers: String,
+    assumption: String,
+}
+
 impl Prices {
-    /// These, and the others where these say nothing.
+    /// Fills each price that is missing here from `other`.
     pub fn or(self, other: Self) -> Self {
         Self {
             price: self.price.or(other.price),
@@ -121,7 +129,7 @@ impl Prices {
         }
     }
 
-    /// For those that come from a file, in which someone may have typed them.
+    /// Checks prices that come from a file, in which someone may have typed them.
     pub(super) fn check(&self) -> anyhow::Result<()> {
         let all = [
             ("price", self.price, amount as fn(&str) -> _),
@@ -130,10 +138,10 @@ impl Prices {
             ("wall_watts", self.wall_watts, positive),
         ];
         for (key, number, parse) in all {
-            number
-                .map(|number| parse(&number.to_string()))
-                .transpose()
-                .map_err(|cause| anyhow::anyhow!("prices.{key}: {cause}"))?;
+            if let Some(number) = number {
+                parse(&number.to_string())
+                    .map_err(|cause| anyhow::anyhow!("prices.{key}: {cause}"))?;
+            }
         }
         Ok(())
     }
@@ -142,7 +150,7 @@ impl Prices {
         self.life_years.unwrap_or(DEFAULT_LIFE_YEARS)
     }
 
-    /// The meter's reading, or else what was counted.
+    /// Returns the energy by the wall meter's reading, or else the energy that was counted.
     pub fn energy(&self, counted: Option<Energy>, findings_per_hour: f64) -> Option<Energy> {
         let metered = |watts| Energy {
             joules_per_finding: watts * 3600.0 / findings_per_hour,
@@ -154,31 +162,28 @@ impl Prices {
 
     pub fn cost(&self, energy: Option<&Energy>, findings_per_hour: f64) -> Option<Cost> {
         let years = self.life_years();
-        let purchase = self.price.map(|price| {
-            let assumption = format!("a price of {price} over {years} years, busy day and night");
-            (
-                1000.0 * price / (years * HOURS_IN_A_YEAR * findings_per_hour),
-                "purchase".to_owned(),
-                assumption,
-            )
+        let purchase = self.price.map(|price| CostPart {
+            per_1000_findings: 1000.0 * price / (years * HOURS_IN_A_YEAR * findings_per_hour),
+            covers: "purchase".to_owned(),
+            assumption: format!("a price of {price} over {years} years, busy day and night"),
         });
-        let energy = self.kwh_price.zip(energy).map(|(price, energy)| {
-            (
-                1000.0 * price * energy.joules_per_finding / JOULES_IN_A_KWH,
-                format!("{} energy", energy.covers),
-                format!("{price} for a kWh"),
-            )
+        let energy = self.kwh_price.zip(energy).map(|(price, energy)| CostPart {
+            per_1000_findings: 1000.0 * price * energy.joules_per_finding / JOULES_IN_A_KWH,
+            covers: format!("{} energy", energy.covers),
+            assumption: format!("{price} for a kWh"),
         });
         let parts: Vec<_> = purchase.iter().chain(&energy).collect();
-        let joined = |of: fn(&(f64, String, String)) -> &str, by| {
-            parts.iter().map(|part| of(part)).collect::<Vec<_>>().join(by)
-        };
-        (!parts.is_empty()).then(|| Cost {
-            per_1000_findings: parts.iter().map(|part| part.0).sum(),
-            purchase: purchase.as_ref().map(|part| part.0),
-            energy: energy.as_ref().map(|part| part.0),
-            covers: joined(|part| &part.1, " and "),
-            assumptions: joined(|part| &part.2, "; "),
+        if parts.is_empty() {
+            return None;
+        }
+        let covers = Vec::from_iter(parts.iter().map(|part| part.covers.as_str()));
+        let assumptions = Vec::from_iter(parts.iter().map(|part| part.assumption.as_str()));
+        Some(Cost {
+            per_1000_findings: parts.iter().map(|part| part.per_1000_findings).sum(),
+            purchase: purchase.as_ref().map(|part| part.per_1000_findings),
+            energy: energy.as_ref().map(|part| part.per_1000_findings),
+            covers: covers.join(" and "),
+            assumptions: assumptions.join("; "),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! What the program chose where the user did not. A run keeps it, whatever a later release prefers.
+//! Records what the program chose where the user did not. A run keeps those choices, whatever a later release prefers.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Small JSON files that people send each other. Each names its kind and format.
+//! Reads the small JSON files that people send each other. Each names its kind and format.
 
 use std::{path::Path, sync::LazyLock};
 
@@ -56,7 +56,7 @@ impl Document {
     }
 }
 
-/// `maker` is the command that writes this kind.
+/// Reads a document of this kind and checks it. `maker` is the command that writes this kind.
 pub fn read<T: DeserializeOwned>(
     path: &Path,
     kind: &str,
@@ -77,15 +77,16 @@ pub fn check_format(document: &Value, newest: u64) -> Result<()> {
     Ok(())
 }
 
-/// A setting that we would drop could make two kinds of answer pass for one.
+/// Refuses an identity with a key that this release does not know. A dropped setting
+/// could make two kinds of answer pass for one.
 pub(super) fn ensure_understood(identity: &Value) -> Result<()> {
     fn has_keys_of(stored: &Value, read: &Value) -> Result<()> {
-        stored.as_object().into_iter().flatten().try_for_each(|(key, value)| {
-            has_keys_of(
-                value,
-                read.get(key).with_context(|| format!("its {key:?} needs a newer airgauge"))?,
-            )
-        })
+        for (key, value) in stored.as_object().into_iter().flatten() {
+            let known =
+                read.get(key).with_context(|| format!("its {key:?} needs a newer airgauge"))?;
+            has_keys_of(value, known)?;
+        }
+        Ok(())
     }
     // Whoever reads the whole file names any other fault.
     Identity::deserialize(identity).map_or(Ok(()), |read| has_keys_of(identity, &json!(read)))

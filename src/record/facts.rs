@@ -1,4 +1,4 @@
-//! What a reader of any score must know of the run behind it.
+//! Gathers what a reader of any score must know of the run behind it.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub struct RunFacts {
     #[serde(skip)]
     pub leaks: Vec<LeakedField>,
     pub unread: Vec<String>,
-    /// The lines of its answers that were passed over.
+    /// The lines of the run's answers that were passed over.
     pub damaged: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shard: Option<Shard>,
@@ -24,7 +24,7 @@ pub struct RunFacts {
     pub labels_sha256: String,
     pub labels_changed: usize,
     pub sealed: bool,
-    /// Why each segment that was not sealed was not.
+    /// The cause for each segment that was not sealed.
     pub unsealed: Vec<String>,
     pub errors: BTreeMap<FailureKind, usize>,
     pub truncated: usize,

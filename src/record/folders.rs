@@ -1,4 +1,4 @@
-//! The folder of a run for which the user names none.
+//! Chooses the folder of a run for which the user names none.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,8 @@ fn holds(folder: &Path, identity: &Identity, shard: Option<Shard>) -> Option<Sta
 }
 
 impl Destination {
-    /// The one where this run began, if it is known or `resumes`, or else a new one named by the day.
+    /// Locks the folder `began_in`, if it is free or holds this run. Otherwise it locks an unfinished folder
+    /// of this run if `resumes` is set, or else a new folder that is named by the day.
     pub fn find(
         identity: &Identity,
         shard: Option<Shard>,
@@ -48,16 +49,16 @@ impl Destination {
         files::create_private_folder(RUNS.as_ref())?;
         let today = jiff::Timestamp::now().strftime("%Y-%m-%d").to_string();
         for number in 1.. {
-            let folder = Path::new(RUNS).join(if number == 1 {
-                today.clone()
-            } else {
-                format!("{today}-{number}")
-            });
+            let name = if number == 1 { today.clone() } else { format!("{today}-{number}") };
+            let folder = Path::new(RUNS).join(name);
             let existed = folder.exists();
-            match is_free(&folder).then(|| Self::lock(&folder)) {
-                Some(Ok(destination)) if is_free(&folder) => return Ok(destination),
-                Some(Err(error)) if !existed && !folder.exists() => return Err(error),
-                // Another run has it, or took it first.
+            if !is_free(&folder) {
+                continue;
+            }
+            match Self::lock(&folder) {
+                Ok(destination) if is_free(&folder) => return Ok(destination),
+                Err(error) if !existed && !folder.exists() => return Err(error),
+                // Another run took the folder first.
                 _ => {}
             }
         }

@@ -1,4 +1,4 @@
-//! All that decides a run's answers, and the one way in which two runs are compared.
+//! An `Identity` holds all that decides a run's answers. Two runs are always compared by its facets.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -213,7 +213,7 @@ impl AnswererId {
 }
 
 impl Identity {
-    /// The model that airgauge ran for it, if any.
+    /// The model that airgauge ran for these answers, if any.
     pub fn local(&self) -> Option<&Local> {
         match &self.answerer {
             AnswererId::Local(local) | AnswererId::Cascade { then: local, .. } => Some(local),
@@ -269,7 +269,7 @@ impl Identity {
         self
     }
 
-    /// All that is known, as text. The patterns are whole, so a new field does not compile until it
+    /// Returns each known facet as text. The patterns are whole, so a new field does not compile until it
     /// is a facet. Publications hold every facet, so none may quote a finding or name a site.
     #[rustfmt::skip]
     pub fn facets(&self) -> BTreeMap<Facet, String> {
@@ -330,8 +330,8 @@ impl Identity {
         all
     }
 
-    /// A facet that only one of the two has is passed over: the answerer or the task then differs,
-    /// and that is a change itself.
+    /// Lists the facets that differ. A facet that only one identity has is passed over:
+    /// the answerer or the task then differs, and that is a change itself.
     pub fn changes_to(&self, new: &Self, ignoring: &[Facet]) -> Vec<Change> {
         let mut new_facets = new.facets();
         let mut changes = Vec::new();
@@ -358,6 +358,7 @@ impl Identity {
         changes
     }
 
+    /// Lists the changes that matter in a first stage.
     /// Each night has a first stage of its own, and a policy checks that stage's build by its test findings.
     fn changes_as_first_stage(&self, new: &Self) -> Vec<Change> {
         let ignoring = [&Facet::OF_ONE_RUN[..], &[Facet::EngineBuild]].concat();

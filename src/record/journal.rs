@@ -1,4 +1,4 @@
-//! A JSON Lines file that is only appended to, and whose last line may have been torn.
+//! Reads and writes a JSON Lines file that is only appended to, and whose last line may have been torn.
 
 use std::{
     fs::File,
@@ -104,14 +104,16 @@ pub(super) fn read<T: Line>(path: &Path, mut visit: impl FnMut(T) -> Result<()>)
         match outcome {
             Err(cause) if cause.is::<Damaged>() => {
                 tail.damaged_count += 1;
-                let named = format!("{} is damaged ({})", place(), excerpt(&cause.to_string()));
-                tail.damaged.extend((tail.damaged_count <= DAMAGED_NAMED).then_some(named));
+                if tail.damaged_count <= DAMAGED_NAMED {
+                    let named = format!("{} is damaged ({})", place(), excerpt(&cause.to_string()));
+                    tail.damaged.push(named);
+                }
             }
             other => other.with_context(place)?,
         }
+        tail.whole_bytes += length as u64;
         // After a line that is too long, a spare line end does no harm.
-        (tail.whole_bytes, tail.lacks_newline) =
-            (tail.whole_bytes + length as u64, !line.ends_with(b"\n"));
+        tail.lacks_newline = !line.ends_with(b"\n");
     }
     Ok(tail)
 }
@@ -128,13 +130,14 @@ pub(super) struct Journal {
 impl Journal {
     /// Opens the file for appending, and cuts off what `read` found torn.
     pub fn open(path: PathBuf, tail: &Tail) -> Result<Self> {
-        let open = || {
+        let open = || -> io::Result<File> {
             files::private().write(true).open(&path)?.set_len(tail.whole_bytes)?;
             let mut file = files::private().append(true).open(&path)?;
             if tail.lacks_newline {
                 file.write_all(b"\n")?;
             }
-            files::sync_folder_of(&path).map(|()| file)
+            files::sync_folder_of(&path)?;
+            Ok(file)
         };
         let file = open().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Self { file, path, syncer: None })
@@ -148,7 +151,8 @@ impl Journal {
     /// One sync serves all the lines that are added while the one before is under way.
     pub fn sync_soon(&mut self) -> Result<()> {
         if self.syncer.is_none() {
-            let (file, (wake, wakings)) = (self.file.try_clone()?, mpsc::sync_channel(1));
+            let file = self.file.try_clone()?;
+            let (wake, wakings) = mpsc::sync_channel(1);
             let sync = move || wakings.into_iter().try_for_each(|()| file.sync_data());
             self.syncer = Some((wake, thread::spawn(sync)));
         }

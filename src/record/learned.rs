@@ -1,4 +1,4 @@
-//! `learned.json`: what `learn` made of the labels. It quotes the evidence.
+//! Reads and writes `learned.json`, which holds what `learn` made of the labels. The file quotes the evidence.
 
 use std::{
     collections::BTreeSet,
@@ -66,7 +66,7 @@ impl Classifier {
         Vocabulary::new(self.words.clone(), self.kept_fields.clone())
     }
 
-    /// A finding that has no rule is not of an unseen one.
+    /// Whether no labelled finding had this finding's rule. It is false for a finding that has no rule.
     pub fn has_not_seen_rule_of(&self, finding: &Finding) -> bool {
         finding.rule_key().is_some_and(|rule| !self.rules.contains(&rule))
     }
@@ -79,7 +79,7 @@ impl fmt::Debug for Learned {
 }
 
 impl Learned {
-    /// `save` then writes the file into this folder.
+    /// Wraps a classifier, which `save` then writes into this folder.
     pub fn new(classifier: Classifier, folder: &Path) -> Result<Self> {
         let path = std::path::absolute(folder.join(LEARNED))?;
         let mut learned =
@@ -141,7 +141,8 @@ impl Learned {
     }
 }
 
-/// The scores of the run around the file are of the very weights that `learn` wrote there.
+/// Refuses a file that has changed inside the run that `learn` wrote, since that run's scores belong to
+/// the weights as they were.
 fn ensure_unchanged(file: &Path, sha256: &str) -> Result<()> {
     if !file.ends_with(LEARNED) {
         return Ok(());

@@ -1,4 +1,4 @@
-//! What a run records of the labels that had a say in its answers.
+//! Defines what a run records of the labels that had a say in its answers.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -13,7 +13,7 @@ use crate::score::{Estimate, HoldOut, Key};
 pub enum Exposure {
     /// The finding was kept back from learning, to certify what was learned.
     Reserved,
-    /// The answer is of other weights than those that were kept.
+    /// The answer came from other weights than those that were kept.
     OutOfFold,
     /// The label was known when a cascade's thresholds were chosen.
     Thresholds,

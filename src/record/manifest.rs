@@ -1,4 +1,4 @@
-//! `run.json`: what a run is, and how far it got.
+//! The `Manifest`, stored as `run.json`, says what a run is and how far it got.
 
 use std::path::{Path, PathBuf};
 
@@ -140,13 +140,19 @@ impl Manifest {
     /// Returns `None` where the folder holds no run yet.
     pub fn in_folder(folder: &Path) -> Result<Option<Self>> {
         let path = folder.join(super::MANIFEST);
-        exists(&path)?.then(|| Self::read(&path)).transpose()
+        if !exists(&path)? {
+            return Ok(None);
+        }
+        Self::read(&path).map(Some)
     }
 
     fn read(path: &Path) -> Result<Self> {
         // Runs come from other sites, and a pipe or a device would never end.
         for entry in std::fs::read_dir(path.with_file_name(".")).into_iter().flatten().flatten() {
-            let is_special = entry.path().metadata().is_ok_and(|of| !of.is_file() && !of.is_dir());
+            let is_special = entry
+                .path()
+                .metadata()
+                .is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir());
             ensure!(!is_special, "{} is not a regular file", entry.path().display());
         }
         let read = || {

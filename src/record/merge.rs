@@ -57,7 +57,7 @@ pub fn merge(folders: &[&Path], out: &Path) -> Result<Status> {
     writer.finish(false)
 }
 
-/// `shards` are in the order of their indexes.
+/// Checks that the shards make up exactly one run. They must be in the order of their indexes.
 fn check(shards: &[StoredRun]) -> Result<()> {
     let first = &shards[0];
     let first_name = first.path.display();

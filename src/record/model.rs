@@ -1,4 +1,4 @@
-//! What is known of the model that answered.
+//! Records what is known of the model that answered.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,15 +32,15 @@ pub struct ModelSummary {
     pub quantization: String,
     pub file_bytes: u64,
     pub parameters: u64,
-    /// Measured: a quantization falls back to wider types for tensors that it does not fit.
+    /// This is measured, because a quantization falls back to wider types for tensors that it does not fit.
     pub bits_per_weight: f64,
     /// The weights that these were converted or quantized from, where airgauge did it.
     pub source_sha256: Option<String>,
-    /// The importance matrix that guided that.
+    /// The importance matrix that guided the quantization.
     pub imatrix_sha256: Option<String>,
     /// Whether the vocabulary asks for a beginning-of-sequence token.
     pub adds_bos: bool,
-    /// Too small to triage: good for testing the machinery only.
+    /// Whether the model is too small to triage, and good for testing the machinery only.
     pub smoke_test: bool,
 }
 

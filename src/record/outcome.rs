@@ -1,4 +1,4 @@
-//! What came of asking for one answer.
+//! An `Outcome` is what came of asking for one answer: a verdict, an audit's reports, or a failure.
 
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -11,7 +11,7 @@ use crate::{
 #[serde(try_from = "Keys", into = "Keys")]
 pub enum Outcome {
     Verdict(Verdict),
-    /// Of an audit.
+    /// The flaws that an audit reported.
     Reports {
         findings: Vec<Report>,
         cut_off: Option<CutOff>,
@@ -34,13 +34,19 @@ pub struct Verdict {
 
 impl From<Class> for Verdict {
     fn from(class: Class) -> Self {
-        let (confidence, priority, reason) = (None, None, None);
-        let (probabilities, outside_mass) = (None, None);
-        Self { class, confidence, priority, reason, reason_cut: false, probabilities, outside_mass }
+        Self {
+            class,
+            confidence: None,
+            priority: None,
+            reason: None,
+            reason_cut: false,
+            probabilities: None,
+            outside_mass: None,
+        }
     }
 }
 
-/// Of an answer that was made elsewhere.
+/// Converts an answer that was made elsewhere.
 impl From<Answer> for Outcome {
     fn from(answer: Answer) -> Self {
         let Answer { verdict, confidence, priority, probabilities, reason, .. } = answer;
@@ -126,12 +132,12 @@ struct Keys {
 }
 
 impl Verdict {
-    /// Whether most of the model's probability went to none of the classes, so that it was forced.
+    /// Whether most of the model's probability went to none of the classes, so that the verdict was forced.
     pub fn is_outside_classes(&self) -> bool {
         self.outside_mass.is_some_and(|mass| mass > 0.5)
     }
 
-    /// Programs read a model's priority as a whole number.
+    /// Writes a whole priority without a decimal point, since programs read it as a whole number.
     pub fn priority_as_json(&self) -> serde_json::Value {
         without_needless_point(&self.priority, serde_json::value::Serializer).unwrap_or_default()
     }

@@ -1,4 +1,4 @@
-//! Answers that were made elsewhere, and come as a file of verdicts.
+//! Reads answers that were made elsewhere, and come as a file of verdicts.
 
 use std::{
     cmp::Reverse,
@@ -26,7 +26,7 @@ pub struct Verdicts {
     file: PathBuf,
     records: Vec<Record>,
     repeats: u32,
-    /// Of those that were set aside.
+    /// Warnings about the answers that were set aside.
     pub warnings: Vec<String>,
 }
 
@@ -45,8 +45,9 @@ impl Verdicts {
         Ok(Self { file: file.to_owned(), records, repeats, warnings: Vec::new() })
     }
 
-    /// The findings that these answer: a run's, if it has all that are `listed` and no others that
-    /// are unanswered here; or else those that are listed; or else the only ones that any run has.
+    /// Chooses the suite that these verdicts answer. The first choice is the largest suite of a run that has
+    /// all the `listed` findings, and no other finding that is unanswered here. The second is `listed` itself.
+    /// The last is the runs' suite, if they all have the same one.
     pub fn findings_among<'a>(
         &self,
         runs: &'a [NamedSuite],
@@ -56,17 +57,17 @@ impl Verdicts {
         let wanted: HashSet<&str> = listed.into_iter().flat_map(ids).collect();
         let answered: HashSet<&str> = self.records.iter().map(|record| &*record.id).collect();
         let fits = |run: &&'a NamedSuite| {
-            let own: HashSet<&str> = ids(run).collect();
-            wanted.is_subset(&own) && own.difference(&wanted).all(|id| answered.contains(id))
+            let in_run: HashSet<&str> = ids(run).collect();
+            wanted.is_subset(&in_run) && in_run.difference(&wanted).all(|id| answered.contains(id))
         };
-        let only = runs
+        let common = runs
             .first()
             .filter(|(first, _)| runs.iter().all(|(other, _)| other.digests == first.digests));
         runs.iter()
             .filter(fits)
             .min_by_key(|(suite, _)| Reverse(suite.labels.len()))
             .or(listed)
-            .or(only)
+            .or(common)
     }
 
     /// Sets aside, with a warning, the answers to other findings than these.
@@ -74,13 +75,15 @@ impl Verdicts {
         let ids: HashSet<&str> = labels.iter().map(|label| label.id.as_str()).collect();
         let strays = Vec::from_iter(self.records.extract_if(.., |each| !ids.contains(&*each.id)));
         let Some(first) = strays.first() else { return Ok(()) };
-        let (file, example) = (self.file.display(), excerpt(&first.id));
+        let file = self.file.display();
+        let example = excerpt(&first.id);
         ensure!(
             !self.records.is_empty(),
             "no id of {file} is a finding's: it has {example:?}, and the findings have {:?}",
             excerpt(&labels[0].id)
         );
-        let (left_out, name) = (counted(strays.len(), "answer"), self.name(Path::file_name));
+        let left_out = counted(strays.len(), "answer");
+        let name = self.name(Path::file_name);
         self.warnings.push(format!(
             "Left out: {left_out} in {name} to other findings than these, such as {example:?}."
         ));
@@ -91,7 +94,7 @@ impl Verdicts {
         part(&self.file).unwrap_or_default().to_string_lossy().into_owned()
     }
 
-    /// The same answers have the same digest, however their file was saved.
+    /// Identifies these answers by a digest, which does not depend on how their file was saved.
     pub fn answerer(&self, model: &str) -> AnswererId {
         let digests = self
             .records
@@ -106,7 +109,7 @@ impl Verdicts {
         (Segment::elsewhere(whereabouts, None), self.records)
     }
 
-    /// A run that exists in memory only, and is named after the file.
+    /// Makes a run that exists in memory only, and is named after the file.
     pub fn into_run(mut self, suite: Arc<RunSuite>, suite_name: &str) -> Result<StoredRun> {
         self.keep(&suite.labels)?;
         let name = self.name(Path::file_stem);

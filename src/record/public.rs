@@ -1,4 +1,4 @@
-//! The library's view of a run directory.
+//! `Run` is the library's view of a run directory.
 
 use std::{error::Error, path::Path};
 
@@ -21,10 +21,13 @@ impl Run {
     /// Checks the run's digests. An audit is refused, since it has no verdicts. Labelled findings
     /// that taught the weights which answered them are left out.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Box<dyn Error + Send + Sync>> {
-        let read = StoredRun::read(folder.as_ref());
-        let run = read.and_then(|run| run.ensure_triage().map(|()| run));
-        run.map(|run| Self(run.without_taught().unwrap_or(run)))
-            .map_err(|error| format!("{error:#}").into())
+        let read = || {
+            let run = StoredRun::read(folder.as_ref())?;
+            run.ensure_triage()?;
+            anyhow::Ok(run)
+        };
+        let run = read().map_err(|error| format!("{error:#}"))?;
+        Ok(Self(run.without_taught().unwrap_or(run)))
     }
 
     /// The name of whatever answered.
@@ -37,17 +40,17 @@ impl Run {
         self.0.manifest.identity.repeats()
     }
 
-    /// The newest, one for each finding.
+    /// Returns the newest label of each finding.
     pub fn labels(&self) -> &[Label] {
         &self.0.suite.labels
     }
 
-    /// One for each finding and repeat that was tried.
+    /// Returns an answer for each finding and repeat that was tried.
     pub fn answers(&self) -> Vec<Answer> {
         self.0.records.iter().map(Record::answer).collect()
     }
 
-    /// With their evidence and their newest labels.
+    /// Reads the findings, with their evidence and their newest labels.
     pub fn findings(&self) -> Result<Vec<Finding>, Box<dyn Error + Send + Sync>> {
         let mut findings = Vec::new();
         self.0

@@ -1,4 +1,4 @@
-//! What may leave a site. Every field is a number, a digest or a name that no finding supplied.
+//! A `Publication` holds what may leave a site. Every field is a number, a digest or a name that no finding supplied.
 
 use std::{collections::BTreeMap, path::Path};
 
@@ -26,14 +26,14 @@ const KIND: &str = "publication";
 pub struct Publication {
     kind: String,
     format: u64,
-    /// The day alone.
+    /// The day of publication, without a time.
     created: String,
     airgauge: String,
     /// What the publisher chose to call the site.
     pub site: Option<String>,
     pub runs: Vec<Triaged>,
     pub audits: Vec<Audited>,
-    /// Of all the rest, so that damage shows with no key.
+    /// The digest of all the other fields, so that damage shows with no key.
     sha256: String,
 }
 
@@ -43,24 +43,21 @@ pub struct Provenance {
     pub status: Status,
     pub model: Model,
     pub identity: Identity,
-    /// A bundled one's name, or `own findings`, `own code` or `own prompt`.
+    /// A bundled suite's name, or else `own findings` or `own code`.
     pub suite: String,
+    /// A bundled prompt's name, or else `own prompt`.
     pub prompt: Option<String>,
     pub tier: Option<Tier>,
     pub sealed: bool,
     pub errors: BTreeMap<FailureKind, usize>,
     pub truncated: usize,
-
     pub shard: Option<Shard>,
-    /// Only their number, since they name files.
+    /// Only the number of warnings is published, since their texts name files.
     pub input_warnings: usize,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_unread_input: bool,
-
     pub reasons_cut: usize,
-
     pub thoughts_cut: usize,
-
     pub mean_outside_mass: Option<f64>,
     pub speed: Vec<Speed>,
 }
@@ -96,7 +93,7 @@ pub struct Audited {
     pub cut_off: usize,
     pub by_type: Option<Headline>,
     pub by_location: Option<Headline>,
-    /// For an audit, on average.
+    /// The tokens and the seconds are means for one audit.
     pub tokens: Option<f64>,
     pub seconds: Option<f64>,
 }
@@ -129,20 +126,23 @@ impl Publication {
     /// Tells a publication from a benchmark, and refuses a file that is neither.
     pub fn is_rather_than_benchmark(path: &Path) -> Result<bool> {
         let document = Document::open(path, &[(benchmark::KIND, "bench"), (KIND, "publish")]);
-        Ok(document.with_context(|| format!("cannot read {}", path.display()))?.whole["kind"]
-            == KIND)
+        let document = document.with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(document.whole["kind"] == KIND)
     }
 
     pub fn read(path: &Path) -> Result<Self> {
         let read = || {
             let document = Document::open(path, &[(KIND, "publish")])?;
-            // Of the file's own keys, which a later release may add to.
+            // The digest covers the keys that the file has, which a later release may add to.
             ensure!(
                 document.whole["sha256"] == digest_of(document.whole.clone()),
                 "it was changed after it was published"
             );
             let publication: Self = document.parse()?;
-            publication.runs.iter().try_for_each(Triaged::check).map(|()| publication)
+            for run in &publication.runs {
+                run.check()?;
+            }
+            Ok(publication)
         };
         read().with_context(|| format!("cannot read {}", path.display()))
     }

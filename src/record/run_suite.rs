@@ -1,4 +1,4 @@
-//! What a run was asked, with the newest labels.
+//! Reads the findings that a run was asked about, with their newest labels.
 
 use std::{collections::HashMap, path::Path, path::PathBuf};
 
@@ -14,24 +14,24 @@ use crate::{
     },
 };
 
-/// Of a line. An agent's whole project is one.
+/// These limit the size of one line of a stored suite. An agent's whole project is one line.
 const MAX_FINDING_MIB: usize = 64;
 const MAX_PROJECT_MIB: usize = 512;
 
 #[derive(Clone, Default)]
 pub struct RunSuite {
-    /// Each with its case.
+    /// The labels, each with its case and its rule filled in.
     pub labels: Vec<Label>,
-    /// The same as they are stored.
+    /// The labels as they are stored, without what is derived.
     pub(super) stated: Vec<Label>,
-    /// For each label, the rule that fired, or nothing.
+    /// The rule that fired for each label. It is empty where the finding has no rule.
     pub rules: Vec<String>,
-    /// For each label, how many findings were merged into its one.
+    /// How many of the scanner's findings each label stands for, merged duplicates included.
     pub members: Vec<usize>,
     pub labels_sha256: String,
     /// How many findings have another label or priority than when the run began.
     pub labels_changed: usize,
-    /// For each label, the digest of its id and evidence. Labels alone have none.
+    /// The digest of each finding's id and evidence. The list is empty where only labels are known.
     pub(super) digests: Vec<String>,
     /// The file that has the evidence.
     pub(super) file: Option<PathBuf>,
@@ -51,7 +51,8 @@ impl RunSuite {
             if newest.file == SUITE { Vec::new() } else { suite::read_labels(&labels_path)? };
         let later_by_id: HashMap<_, _> = later.iter().map(|label| (&label.id, label)).collect();
 
-        let (mut suite, mut cases) = (Self::default(), Cases::default());
+        let mut suite = Self::default();
+        let mut cases = Cases::default();
         let original = read_suite(folder, manifest, |mut finding| {
             let began_with = (finding.label.class, finding.label.priority);
             if let Some(label) = later_by_id.get(&finding.label.id) {
@@ -76,11 +77,15 @@ impl RunSuite {
         let whole = |((label, case), rule): ((&Label, _), _)| Label { case, rule, ..label.clone() };
         suite.labels =
             suite.stated.iter().zip(cases.assign().cases).zip(rules).map(whole).collect();
-        let (digests, file) = (original.digests, Some(folder.join(SUITE)));
-        Ok(Self { labels_sha256: labels_digest(&suite.stated), digests, file, ..suite })
+        Ok(Self {
+            labels_sha256: labels_digest(&suite.stated),
+            digests: original.digests,
+            file: Some(folder.join(SUITE)),
+            ..suite
+        })
     }
 
-    /// Where nothing is known of the findings but their labels.
+    /// Makes a suite of findings of which only the labels are known.
     pub fn of_labels(labels: Vec<Label>) -> Self {
         Self {
             rules: vec![String::new(); labels.len()],
@@ -92,7 +97,7 @@ impl RunSuite {
         }
     }
 
-    /// Of the findings or, where only their labels are known, of their ids.
+    /// Returns the digest of the findings or, where only their labels are known, of their ids.
     pub(super) fn sha256(&self) -> String {
         let of_ids = || self.labels.iter().map(|label| digest::of_bytes(&label.id)).collect();
         digest::of_set(if self.file.is_some() { self.digests.clone() } else { of_ids() })
@@ -104,12 +109,9 @@ impl RunSuite {
 
     pub(super) fn for_each_finding(&self, mut visit: impl FnMut(usize, Finding)) -> Result<()> {
         let Some(file) = &self.file else {
-            let finding = |label: &Label| Finding::new(label.clone(), "".into());
-            self.stated
-                .iter()
-                .map(finding)
-                .enumerate()
-                .for_each(|(place, each)| visit(place, each));
+            for (place, label) in self.stated.iter().enumerate() {
+                visit(place, Finding::new(label.clone(), "".into()));
+            }
             return Ok(());
         };
         let places = self.places();
@@ -121,7 +123,8 @@ impl RunSuite {
         })?)
     }
 
-    /// A suite's digest ignores the order of keys, and a model does not.
+    /// Whether both suites write their evidence's keys in the same order. A suite's digest ignores that
+    /// order, and a model does not.
     pub fn has_keys_in_the_order_of(&self, other: &Self) -> Result<bool> {
         if std::ptr::eq(self, other) || self.file.is_none() || other.file.is_none() {
             return Ok(true);
@@ -136,26 +139,25 @@ impl RunSuite {
         Ok(as_written(self)? == as_written(other)?)
     }
 
-    /// Equal for two runs only if `read` would give the same for both, and far quicker to tell.
+    /// Two runs have the same fingerprint only if `read` would give the same suite for both. It is far
+    /// quicker to compute than `read`.
     pub(super) fn fingerprint(folder: &Path, manifest: &Manifest) -> Result<String> {
         let newest = manifest.labels.last();
         let mut parts = vec![manifest.identity.suite_sha256.clone()];
         parts.extend(newest.map(|newest| newest.sha256.clone()));
-        for path in [SUITE]
-            .into_iter()
-            .chain(newest.map(|newest| newest.file.as_str()).filter(|file| *file != SUITE))
-            .map(|file| folder.join(file))
-        {
+        let later_labels = newest.map(|newest| newest.file.as_str()).filter(|file| *file != SUITE);
+        for name in [SUITE].into_iter().chain(later_labels) {
+            let path = folder.join(name);
             let hash = std::fs::File::open(&path)
-                .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
-            parts
-                .push(hash.with_context(|| format!("cannot read {}", path.display()))?.to_string());
+                .and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()))
+                .with_context(|| format!("cannot read {}", path.display()))?;
+            parts.push(hash.to_string());
         }
         Ok(parts.concat())
     }
 }
 
-/// The run's own suite, which must still hold what the run was asked.
+/// Reads the run's copy of its suite, which must still hold what the run was asked.
 pub(super) fn read_suite(
     folder: &Path,
     manifest: &Manifest,
@@ -198,7 +200,7 @@ impl SuiteContents {
     }
 }
 
-/// Covers what the user stated, and no derived case: the rule that derives one may improve.
+/// The digest covers what the user stated, and no derived case: the rule that derives one may improve.
 pub fn labels_digest(labels: &[Label]) -> String {
     let stated = |label: &Label| {
         let case = label.case.clone().filter(|case| !is_derived(case));

@@ -1,4 +1,4 @@
-//! A line of `segments.jsonl`: one start of a run.
+//! A `Segment` records one start of a run, as a line of `segments.jsonl`.
 
 use std::collections::BTreeMap;
 

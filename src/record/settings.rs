@@ -1,4 +1,4 @@
-//! The settings that decide what a local model answers.
+//! Defines the settings that decide what a local model answers.
 
 use serde::{Deserialize, Serialize};
 
@@ -163,7 +163,8 @@ impl Settings {
         self.audit().is_some_and(|audit| audit.strategy == Strategy::Agent)
     }
 
-    /// Forks of one prefill that sample nothing are the same answer, and show no steadiness.
+    /// Whether the repeats must agree. Forks of one prefill that sample nothing are the same answer, and
+    /// show no steadiness.
     pub fn repeats_agree(&self) -> bool {
         self.repeats > 1 && !self.cold_repeats && self.temperature == 0.0
     }

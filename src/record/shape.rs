@@ -1,4 +1,4 @@
-//! The lengths of a suite's prompts and what they share, with none of their text.
+//! A `SuiteShape` holds the lengths of a suite's prompts and what they share, with none of their text.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ const FORMAT: u64 = 1;
 const MAX_LENGTHS: usize = 256;
 const MAX_TOKENS: usize = 1 << 24;
 
-/// Of public sets of real alerts. `docs/benchmark.md` names them.
+/// The bundled shapes come from public sets of real alerts. `docs/benchmark.md` names them.
 const BUNDLED: [(&str, &str); 3] = [
     ("short", include_str!("../../fixtures/shapes/short.json")),
     ("typical", include_str!("../../fixtures/shapes/typical.json")),
@@ -24,18 +24,19 @@ const BUNDLED: [(&str, &str); 3] = [
 pub struct SuiteShape {
     kind: String,
     format: u64,
-    /// Whose tokenizer counted.
+    /// The model whose tokenizer counted the tokens.
     pub model: String,
     pub shared_tokens: usize,
-    /// Beyond the shared ones: of every finding, or the mean of each equal share of them.
+    /// Each finding's tokens beyond the shared ones. A large suite is cut into equal shares, and has the
+    /// mean of each share instead.
     pub own_tokens: Vec<usize>,
-    /// How many of each are taken from an earlier finding.
+    /// How many tokens of each entry in `own_tokens` are taken from an earlier finding.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     reused_tokens: Vec<usize>,
     /// The share of the findings that have an earlier one's very text.
     #[serde(default)]
     pub repeated: f64,
-    /// Of a bundled one.
+    /// Only a bundled shape has a name.
     #[serde(skip)]
     pub name: Option<&'static str>,
 }
@@ -43,21 +44,23 @@ pub struct SuiteShape {
 impl SuiteShape {
     pub const DEFAULT: &str = "typical";
 
-    /// Each finding has its own tokens, and how many of those it reuses. A repeated one reuses all.
+    /// Each entry of `findings` is a finding's tokens beyond the shared ones, and how many of those it
+    /// reuses. A repeated finding reuses them all.
     pub fn new(model: String, shared_tokens: usize, mut findings: Vec<[usize; 2]>) -> Self {
         findings.sort_unstable();
-        let (count, shares) = (findings.len(), findings.len().min(MAX_LENGTHS));
+        let count = findings.len();
+        let shares = count.min(MAX_LENGTHS);
         // Repeating each finding once for every share makes the shares whole.
         let [own_tokens, reused_tokens] = [0, 1].map(|side| {
             let mean = |share: usize| {
                 let places = share * count..(share + 1) * count;
-                (places.map(|place| findings[place / shares][side]).sum::<usize>() + count / 2)
-                    / count
+                let sum: usize = places.map(|place| findings[place / shares][side]).sum();
+                (sum + count / 2) / count
             };
             Vec::from_iter((0..shares).map(mean))
         });
-        let repeated = findings.iter().filter(|[own, reused]| own == reused).count() as f64
-            / count.max(1) as f64;
+        let repeats = findings.iter().filter(|[tokens, reused]| tokens == reused).count();
+        let repeated = repeats as f64 / count.max(1) as f64;
         Self {
             kind: KIND.to_owned(),
             format: FORMAT,
@@ -70,7 +73,7 @@ impl SuiteShape {
         }
     }
 
-    /// Each finding's own tokens, and how many of those it reuses.
+    /// Returns each finding's tokens beyond the shared ones, and how many of those it reuses.
     pub fn findings(&self) -> impl Iterator<Item = (usize, usize)> {
         let reused = self.reused_tokens.iter().copied().chain(std::iter::repeat(0));
         self.own_tokens.iter().copied().zip(reused)
@@ -81,12 +84,12 @@ impl SuiteShape {
         digest::of_json(lists.into_iter().flatten().copied().collect())
     }
 
-    /// As reports call it.
+    /// Returns what reports call this shape.
     pub fn title(&self) -> String {
         self.name.map_or("a shape".to_owned(), |name| format!("{name} alerts"))
     }
 
-    /// A bundled one's name, or a file.
+    /// Reads the bundled shape of this name, or else the file at this path.
     pub fn read(path: &Path) -> Result<Self> {
         if let Some((name, text)) = BUNDLED.into_iter().find(|(name, _)| path == Path::new(name)) {
             return Ok(Self { name: Some(name), ..serde_json::from_str(text)? });
@@ -97,14 +100,15 @@ impl SuiteShape {
                 (1..=MAX_LENGTHS).contains(&count),
                 "own_tokens has {count} lengths, and may have 1 to {MAX_LENGTHS}"
             );
-            let are_lengths = shape.own_tokens.iter().all(|own| (1..=MAX_TOKENS).contains(own));
+            let are_lengths =
+                shape.own_tokens.iter().all(|tokens| (1..=MAX_TOKENS).contains(tokens));
             ensure!(
                 are_lengths && shape.shared_tokens <= MAX_TOKENS,
                 "it has a length of 0, or of over {MAX_TOKENS}"
             );
             ensure!(
                 [0, count].contains(&shape.reused_tokens.len())
-                    && shape.findings().all(|(own, reused)| reused <= own),
+                    && shape.findings().all(|(tokens, reused)| reused <= tokens),
                 "reused_tokens needs a number for each of own_tokens, and none that is larger"
             );
             ensure!((0.0..1.0).contains(&shape.repeated), "repeated is not from 0 to below 1");
@@ -128,6 +132,6 @@ fn a_large_suite_keeps_its_means_whatever_its_tail() {
     assert_eq!((Vec::from_iter(small.findings()), small.repeated), (vec![(3, 1), (9, 9)], 0.5));
     let means = BUNDLED
         .map(|(name, _)| SuiteShape::read(name.as_ref()).unwrap().own_tokens)
-        .map(|own| own.iter().sum::<usize>() / own.len());
+        .map(|lengths| lengths.iter().sum::<usize>() / lengths.len());
     assert!(means.is_sorted(), "{means:?}");
 }

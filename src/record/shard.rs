@@ -1,4 +1,4 @@
-//! A share of a run's findings.
+//! A `Shard` is one of the parts that a run is split into, and its `Share` says which findings it answers.
 
 use std::{collections::HashSet, fmt, str::FromStr};
 
@@ -46,7 +46,7 @@ impl Shard {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Share(String);
 
-/// The order of a suite is no part of its identity.
+/// The ids are sorted because the order of a suite is no part of its identity.
 fn sorted_ids(labels: &[Label]) -> Vec<&str> {
     let mut ids: Vec<&str> = labels.iter().map(|label| label.id.as_str()).collect();
     ids.sort_unstable();

@@ -1,4 +1,4 @@
-//! What runs must have in common to be compared: their findings, and the cases of those.
+//! Gives runs what they must have in common to be compared: the same findings, in the same cases.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -13,15 +13,17 @@ use crate::{
     text::{counted, excerpt},
 };
 
-/// It changes them in memory only. An error stays an error, so no run gains by failing.
+/// Narrows the runs, in memory only, to the findings that they all tried.
+/// An error stays an error, so no run gains by failing.
 pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
-    // The first that has its evidence.
-    let Some(model) = runs.iter().min_by_key(|run| run.suite.file.is_none()) else { return Ok(()) };
-    let mut is_shared = vec![true; model.suite.labels.len()];
+    // The others are compared with the first run that has its evidence.
+    let Some(base) = runs.iter().min_by_key(|run| run.suite.file.is_none()) else { return Ok(()) };
+    let mut is_shared = vec![true; base.suite.labels.len()];
     for run in runs.iter() {
-        let (places, records) = (run.suite.places(), run.records_of(&model.suite.labels));
-        for (ours, label) in model.suite.labels.iter().enumerate() {
-            let digests = |theirs| run.suite.digests.get(theirs).zip(model.suite.digests.get(ours));
+        let places = run.suite.places();
+        let records = run.records_of(&base.suite.labels);
+        for (ours, label) in base.suite.labels.iter().enumerate() {
+            let digests = |theirs| run.suite.digests.get(theirs).zip(base.suite.digests.get(ours));
             is_shared[ours] &= records[ours].iter().all(Option::is_some)
                 && digests(places[label.id.as_str()]).is_none_or(|(one, other)| one == other);
         }
@@ -30,12 +32,12 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
     ensure!(!kept.is_empty(), "these runs share no finding with the same id and evidence");
     for run in runs.iter() {
         let places = run.suite.places();
-        for ours in kept.iter().map(|place| &model.suite.labels[*place]) {
+        for ours in kept.iter().map(|place| &base.suite.labels[*place]) {
             let theirs = &run.suite.labels[places[ours.id.as_str()]];
             ensure!(
                 (ours.class, ours.priority) == (theirs.class, theirs.priority),
                 "{} and {} label {:?} differently; give --labels",
-                model.path.display(),
+                base.path.display(),
                 run.path.display(),
                 excerpt(&ours.id)
             );
@@ -43,10 +45,10 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
     }
 
     let whole = runs.iter().map(|run| &run.suite).find(|suite| suite.labels.len() == kept.len());
-    let suite = match whole.filter(|suite| suite.file.is_some() == model.suite.file.is_some()) {
+    let suite = match whole.filter(|suite| suite.file.is_some() == base.suite.file.is_some()) {
         Some(suite) => suite.clone(),
         // What is left of a sample is no longer a random draw, and its weights stand for nothing.
-        None => Arc::new(narrowed(&model.suite, &kept, |label| Label {
+        None => Arc::new(narrowed(&base.suite, &kept, |label| Label {
             weight: None,
             drawn_at_random: false,
             ..label
@@ -55,15 +57,16 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
     let ids: HashSet<&str> = suite.labels.iter().map(|label| label.id.as_str()).collect();
     for run in runs {
         let had = run.suite.labels.len();
-        run.manifest.input_warnings.extend((had > ids.len()).then(|| {
-            format!(
+        if had > ids.len() {
+            run.manifest.input_warnings.push(format!(
                 "Only the {} findings that all runs share are scored, of its {had}. Its speed and \
                  cost are those of the whole run.",
                 ids.len()
-            )
-        }));
+            ));
+        }
         run.set_aside.extend(run.records.extract_if(.., |record| !ids.contains(&*record.id)));
-        (run.manifest.identity.suite_sha256, run.suite) = (suite.sha256(), suite.clone());
+        run.manifest.identity.suite_sha256 = suite.sha256();
+        run.suite = suite.clone();
     }
     Ok(())
 }
@@ -111,7 +114,7 @@ impl StoredRun {
         taught.map(|record| &record.id).filter(matters).cloned().collect()
     }
 
-    /// Whether a labelled finding is left without these or, where none has a label, any finding.
+    /// Whether the run has a labelled finding outside `ids`. In a run without labels, any finding counts.
     fn has_findings_beyond(&self, ids: &HashSet<String>) -> bool {
         let labels = &self.suite.labels;
         let is_labelled = labels.iter().any(|label| label.class.is_some());
@@ -120,7 +123,8 @@ impl StoredRun {
             .any(|label| (label.class.is_some() || !is_labelled) && !ids.contains(&label.id))
     }
 
-    /// The run as it is scored, where some of its labelled findings taught the weights that answered them.
+    /// Returns the run as it is scored: without the labelled findings that taught the weights which
+    /// answered them. Returns `None` if it has no such finding.
     pub fn without_taught(&self) -> Option<Self> {
         let taught = self.records.iter().filter(|record| record.was_taught() && record.is_answer());
         let taught: HashSet<&str> = taught.map(|record| &*record.id).collect();
@@ -128,15 +132,15 @@ impl StoredRun {
         self.without(|label| label.class.is_some() && taught.contains(&*label.id), why)
     }
 
-    /// `None` where it has no such finding.
+    /// Returns the run without the findings that `is_out` accepts, or `None` if it has no such finding.
     fn without(&self, is_out: impl Fn(&Label) -> bool, why: &str) -> Option<Self> {
         let labels = &self.suite.labels;
         let kept = Vec::from_iter((0..labels.len()).filter(|place| !is_out(&labels[*place])));
         if kept.len() == labels.len() {
             return None;
         }
-        let (suite, mut manifest) =
-            (narrowed(&self.suite, &kept, |label| label), self.manifest.clone());
+        let suite = narrowed(&self.suite, &kept, |label| label);
+        let mut manifest = self.manifest.clone();
         manifest.identity.suite_sha256 = suite.sha256();
         manifest.input_warnings.push(format!(
             "Left out of every score: {} {why}.",
@@ -146,9 +150,15 @@ impl StoredRun {
         let (records, mut set_aside): (_, Vec<_>) =
             self.records.iter().cloned().partition(|record| places.contains_key(&*record.id));
         set_aside.extend(self.set_aside.iter().cloned());
-        let (path, segments, damaged) =
-            (self.path.clone(), self.segments.clone(), self.damaged.clone());
-        Some(Self { path, manifest, suite: Arc::new(suite), records, set_aside, segments, damaged })
+        Some(Self {
+            path: self.path.clone(),
+            manifest,
+            suite: Arc::new(suite),
+            records,
+            set_aside,
+            segments: self.segments.clone(),
+            damaged: self.damaged.clone(),
+        })
     }
 }
 
@@ -183,9 +193,12 @@ pub fn share_cases<'a>(runs: impl Iterator<Item = &'a mut StoredRun>) {
         if runs.iter().all(|run| run.suite.labels == first.labels) {
             continue;
         }
-        let (places, mut groups) = (first.places(), Groups::default());
+        let places = first.places();
+        let mut groups = Groups::default();
         for label in runs.iter().flat_map(|run| &run.suite.labels) {
-            label.case.iter().for_each(|case| groups.link(places[&*label.id], case.clone()));
+            if let Some(case) = &label.case {
+                groups.link(places[&*label.id], case.clone());
+            }
         }
         let cases = groups.names(places.len());
         let mut rules = vec![None; places.len()];
@@ -196,7 +209,8 @@ pub fn share_cases<'a>(runs: impl Iterator<Item = &'a mut StoredRun>) {
         for run in runs {
             for label in &mut Arc::make_mut(&mut run.suite).labels {
                 let place = places[&*label.id];
-                (label.case, label.rule) = (cases[place].clone(), rules[place]);
+                label.case = cases[place].clone();
+                label.rule = rules[place];
             }
         }
     }

@@ -1,4 +1,4 @@
-//! A run's speed, derived from its records so that no pause or restart can change it.
+//! Derives a run's speed from its records, so that no pause or restart can change it.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ pub struct Speed {
     pub active_s: f64,
     pub load_s: f64,
     pub warmup_s: f64,
-    /// Findings with all their repeats.
+    /// A finding and the repeats that share its prefill count as one.
     pub findings_per_hour: Option<f64>,
     #[serde(flatten)]
     pub rates: Rates,
@@ -32,7 +32,7 @@ pub struct Speed {
     pub cost: Option<Cost>,
 }
 
-/// From steps that only prefill or only decode.
+/// The rates of tokens come from steps that only prefill or only decode.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rates {
     pub prefill_tokens_per_s: Option<f64>,
@@ -59,7 +59,8 @@ fn rate(count: f64, seconds: f64) -> Option<f64> {
     (count > 0.0 && seconds > 0.0).then(|| count / seconds)
 }
 
-/// The segments whose counters cover what the last one's do, weighted by their answers.
+/// Averages the energy of the segments whose counters cover what the last measured segment's do. Each
+/// is weighted by its answers.
 fn counted_energy(segments: &[&Segment]) -> Option<Energy> {
     let measured = segments
         .iter()
@@ -102,15 +103,14 @@ impl Speed {
     fn of(
         hardware: String,
         segments: &[&Segment],
-        records: &[&Record],
+        all_records: &[&Record],
         repeats: u32,
         prices: Prices,
     ) -> Self {
         let is_ours = |record: &&Record| {
             record.is_answer() && segments.iter().any(|ours| ours.segment == record.segment)
         };
-        let (all, records): (_, Vec<&Record>) =
-            (records, records.iter().copied().filter(is_ours).collect());
+        let records: Vec<&Record> = all_records.iter().copied().filter(is_ours).collect();
         let timings = || records.iter().filter_map(|record| record.timing.as_ref());
         let seconds = |of: fn(&Timing) -> f64| timings().map(of).sum::<f64>();
         let spread = |of: fn(&Timing) -> f64| {
@@ -118,7 +118,9 @@ impl Speed {
             Some(Spread { p50: quantile(&mut values, 0.5)?, p95: quantile(&mut values, 0.95)? })
         };
         let mut tokens = Tokens::default();
-        records.iter().filter_map(|record| record.tokens).for_each(|more| tokens += more);
+        for more in records.iter().filter_map(|record| record.tokens) {
+            tokens += more;
+        }
 
         let active_s = segments.iter().map(|segment| segment.active_s).sum();
         let findings = records.len() as f64 / f64::from(repeats);
@@ -127,10 +129,14 @@ impl Speed {
             segments.iter().rev().fold(prices, |prices, segment| prices.or(segment.prices));
         let energy =
             findings_per_hour.and_then(|rate| prices.energy(counted_energy(segments), rate));
-        // A vendor also bills the replies that are no answer.
-        let billed = prices.tokens.filter(|_| records.iter().all(|record| record.tokens.is_some()));
-        let billed = billed
-            .map(|prices| prices.cost(all.iter().filter_map(|record| record.tokens), findings));
+        let billed = match prices.tokens {
+            Some(token_prices) if records.iter().all(|record| record.tokens.is_some()) => {
+                // A vendor also bills the replies that are no answer.
+                let billed_tokens = all_records.iter().filter_map(|record| record.tokens);
+                Some(token_prices.cost(billed_tokens, findings))
+            }
+            _ => None,
+        };
         Self {
             hardware,
             answers: records.len(),

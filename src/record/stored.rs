@@ -21,16 +21,16 @@ use crate::{
 };
 
 pub struct StoredRun {
-    /// Its folder, or the file of verdicts that it was made of in memory.
+    /// The run's folder, or the file of verdicts that it was made of in memory.
     pub path: PathBuf,
     pub manifest: Manifest,
     pub suite: Arc<RunSuite>,
-    /// One for each finding and repeat that was tried.
+    /// There is one record for each finding and repeat that was tried.
     pub records: Vec<Record>,
-    /// Those of findings that a comparison leaves out. Their time was spent all the same.
+    /// The records of findings that a comparison leaves out. Their time was spent all the same.
     pub(super) set_aside: Vec<Record>,
     pub segments: Vec<Segment>,
-    /// Sentences on the lines of its answers that were passed over.
+    /// Warnings about the lines of the run's answers that were passed over.
     pub damaged: Vec<String>,
 }
 
@@ -46,7 +46,7 @@ impl StoredRun {
         Self::with_progress(folder, manifest, Arc::new(suite))
     }
 
-    /// Reads a suite once for all the runs that hold the same.
+    /// Reads a suite once for all the runs that hold the same suite.
     pub fn read_all(folders: &[&Path]) -> Result<Vec<Self>> {
         let open = |folder: &&Path| {
             let manifest = read_manifest(folder)?;
@@ -59,15 +59,15 @@ impl StoredRun {
             .zip(folders)
             .map(|((fingerprint, manifest), folder)| (fingerprint.clone(), (folder, manifest)))
             .collect();
-        let suite = distinct.into_par_iter().map(|(fingerprint, (folder, manifest))| {
+        let suites = distinct.into_par_iter().map(|(fingerprint, (folder, manifest))| {
             Ok((fingerprint, Arc::new(RunSuite::read(folder, manifest, |_| ())?)))
         });
-        let suite: BTreeMap<_, _> = suite.collect::<Result<_>>()?;
+        let suites: BTreeMap<_, _> = suites.collect::<Result<_>>()?;
         opened
             .into_par_iter()
             .zip(folders)
             .map(|((fingerprint, manifest), folder)| {
-                Self::with_progress(folder, manifest, suite[&fingerprint].clone())
+                Self::with_progress(folder, manifest, suites[&fingerprint].clone())
             })
             .collect()
     }
@@ -79,7 +79,9 @@ impl StoredRun {
             format!("{line}, and is passed over. Resuming the run replaces its answer.")
         }));
         let more = tail.damaged_count - damaged.len();
-        damaged.extend((more > 0).then(|| format!("So are {more} more lines.")));
+        if more > 0 {
+            damaged.push(format!("So are {more} more lines."));
+        }
         Ok(Self {
             path: folder.to_owned(),
             manifest,
@@ -96,18 +98,20 @@ impl StoredRun {
         self.suite.for_each_finding(visit)
     }
 
-    /// Those of the findings and of the labels. Only runs that share both can be ranked together.
+    /// Returns the digests of the findings and of the labels.
+    /// Only runs that share both can be ranked together.
     pub fn asked_digests(&self) -> (&str, &str) {
         (&self.manifest.identity.suite_sha256, &self.suite.labels_sha256)
     }
 
-    /// A folder that is no run at all gets its error when it is read.
+    /// Returns the task of the run in this folder. A folder that is no run gives `None` here, and gets its
+    /// error when it is read.
     pub fn task_in(folder: &Path) -> Option<Task> {
         read_manifest(folder).ok().map(|manifest| manifest.task())
     }
 
     pub fn is_in(folder: &Path) -> bool {
-        // One that may not be read gets its error when it is read.
+        // A folder that may not be read gets its error when it is read.
         folder.is_dir() && folder.join(MANIFEST).try_exists().unwrap_or(true)
     }
 
@@ -136,7 +140,7 @@ impl StoredRun {
         }
     }
 
-    /// For each of these findings, the record of each repeat that was tried.
+    /// Returns a row for each of these findings, with the record of each repeat that was tried.
     pub fn records_of(&self, labels: &[Label]) -> Vec<Vec<Option<&Record>>> {
         let places: HashMap<&str, usize> =
             labels.iter().map(|label| label.id.as_str()).zip(0..).collect();
@@ -159,7 +163,7 @@ impl StoredRun {
         Ok(Scored::new(&self.suite.labels, &answers, &options)?)
     }
 
-    /// One for each repeat, in the order of these labels.
+    /// Returns a pass for each repeat, with its predictions in the order of these labels.
     pub fn passes(&self, labels: &[Label]) -> Vec<Pass> {
         let said = |record: &Record| {
             Some(Prediction {
@@ -239,7 +243,7 @@ impl Progress {
             Ok(())
         })?;
 
-        // It says whether the answers were sealed, and nothing can make that up again.
+        // A segment's line says whether its answers were sealed, and nothing can make that up again.
         if let Some(line) = of_segments.damaged.first() {
             bail!("{line}");
         }
@@ -248,8 +252,10 @@ impl Progress {
         let tail =
             journal::read(&folder.join(manifest.task().answers_file()), |mut record: Record| {
                 // No score needs a thought, and thousands of them would fill the memory.
-                (record.thinking, record.transcript) = (None, None);
-                let (id, repeat) = (&record.id, record.repeat);
+                record.thinking = None;
+                record.transcript = None;
+                let id = &record.id;
+                let repeat = record.repeat;
                 ensure!(
                     ids.contains(id.as_str())
                         && (1..=manifest.identity.repeats()).contains(&repeat),

@@ -1,3 +1,5 @@
+//! Tests that a run directory survives being cut, damaged and resumed.
+
 use std::{fs, path::Path};
 
 use anyhow::Result;
@@ -16,7 +18,9 @@ const SUITE_TEXT: &str = r#"{"id": "a", "evidence": "x", "label": "TP"}
 
 fn open(folder: &Path, suite: &str, change: impl FnOnce(&mut Identity)) -> Result<RunWriter> {
     let mut contents = SuiteContents::default();
-    suite::read(file_with(suite))?.iter().for_each(|finding| contents.add(finding));
+    for finding in suite::read(file_with(suite))? {
+        contents.add(&finding);
+    }
     let (suite_sha256, labels) = contents.finish();
     let local = Local {
         field_order_sha256: None,

@@ -1,4 +1,4 @@
-//! What a run still lacks.
+//! Works out which answers a run still lacks.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use super::{FailureKind, Manifest, Record};
 use crate::suite::Label;
 
 pub struct Unanswered {
-    /// By id, the repeats that have a verdict or are another shard's.
+    /// The repeats that have a verdict or are another shard's, keyed by the finding's id.
     answered: HashMap<String, Vec<u32>>,
     repeats: u32,
     /// How many answers are missing or are errors.
@@ -30,7 +30,9 @@ impl Unanswered {
             follows_format |= record.verdict().is_some_and(|verdict| !verdict.is_outside_classes());
             match record.failure().map(|failure| failure.kind) {
                 None => answered.entry(record.id).or_default().push(record.repeat),
-                Some(FailureKind::EngineAbort) => drop(aborted.insert(record.id)),
+                Some(FailureKind::EngineAbort) => {
+                    aborted.insert(record.id);
+                }
                 Some(_) => {}
             }
         }

@@ -1,4 +1,4 @@
-//! A line of `verdicts.jsonl` or, for an audit, of `reports.jsonl`.
+//! A `Record` is a line of `verdicts.jsonl` or, for an audit, of `reports.jsonl`.
 
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub struct Record {
     pub transcript: Option<Vec<Turn>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exposure: Option<Exposure>,
-    /// What answered had learned from no finding of this rule.
+    /// Whether the classifier that answered had learned from no finding of this rule.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unseen_rule: bool,
     pub tokens: Option<Tokens>,
@@ -56,7 +56,7 @@ impl Turn {
 }
 
 impl Record {
-    /// The same answer for a finding with the same text, which cost nothing.
+    /// Copies this answer for a finding with the same text. The copy costs nothing.
     pub fn copied_for(&self, id: &str) -> Self {
         let tokens = self.tokens.map(Tokens::of_a_copy);
         let timing = self.timing.map(Timing::of_a_copy);

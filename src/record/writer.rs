@@ -1,4 +1,4 @@
-//! The one process that writes a run.
+//! Writes a run directory, under a lock that admits one process.
 
 use std::{
     ffi::OsString,
@@ -34,7 +34,8 @@ pub struct Destination {
     lock: File,
 }
 
-/// A finished run names no process or host, and has no byte that its digests do not cover.
+/// Empties the lock file, so that a finished run names no process or host, and has no
+/// byte that its digests do not cover.
 impl Drop for Destination {
     fn drop(&mut self) {
         self.lock.set_len(0).ok();
@@ -238,7 +239,7 @@ fn take_lock(folder: &Path) -> Result<File> {
         bail!("{} is locked by another writer: {}", folder.display(), holder.trim());
     }
     let host = Host::detect().name.unwrap_or_default();
-    // Only a courtesy to a second writer, so a full disk need not stop a finished run's scoring.
+    // The holder's name is only a courtesy to a second writer, so a full disk need not stop a finished run's scoring.
     lock.set_len(0).and_then(|()| writeln!(lock, "process {} on {host}", std::process::id())).ok();
     Ok(lock)
 }
