@@ -27,32 +27,45 @@ use crate::{
 
 const SCORES: &str = "scores.json";
 
-/// A report of many findings is the largest.
+/// The largest file that is signed is a report of many findings.
 const MAX_SIGNED_MIB: u64 = 2048;
 
-/// Two builds may sum in another order.
+/// A recomputed score may differ by this much, since two builds may sum in another order.
 const TOLERANCE: f64 = 1e-6;
 
-/// Point estimates only: a later release may improve how an interval is drawn.
+/// Scores by name. They are point estimates only, since a later release may improve how an interval is drawn.
 type Figures = BTreeMap<String, Option<f64>>;
 
 #[derive(Serialize)]
 pub struct Verified {
     pub kind: &'static str,
     pub signature: Signature,
-    /// How many have the digests that are listed for them.
+    /// How many files have the digests that are listed for them.
     pub files: usize,
-    /// Of a run, from its records.
+    /// A run's scores, recomputed from its records.
     pub scores: Option<Figures>,
 }
 
-/// Those that are shown, and those that the records give at face value. Signatures cover the
-/// second kind, which no later release changes, and only where it is the first kind too.
-fn figures(folder: &Path) -> Result<[Figures; 2]> {
+/// A run's scores, computed in two ways. A signature covers a recorded score, and only where it equals
+/// the shown one.
+struct RunFigures {
+    /// The scores that reports show.
+    shown: Figures,
+    /// The scores that the records give at face value, which no later release changes.
+    recorded: Figures,
+}
+
+fn figures(folder: &Path) -> Result<RunFigures> {
     let run = StoredRun::read(folder)?;
     match run.manifest.task() {
-        Task::Triage => Ok([triage_figures(&run, false)?, triage_figures(&run, true)?]),
-        Task::Audit => audit_figures(run).map(|figures| [figures.clone(), figures]),
+        Task::Triage => Ok(RunFigures {
+            shown: triage_figures(&run, false)?,
+            recorded: triage_figures(&run, true)?,
+        }),
+        Task::Audit => {
+            let recorded = audit_figures(run)?;
+            Ok(RunFigures { shown: recorded.clone(), recorded })
+        }
     }
 }
 
@@ -76,7 +89,7 @@ fn audit_figures(run: StoredRun) -> Result<Figures> {
     Ok(scores.chain([("failed".to_owned(), Some(audited.failed as f64))]).collect())
 }
 
-/// All that the digests cover, with its digest.
+/// Returns the name and the digest of each file that a run's list of digests covers.
 fn contents(folder: &Path) -> Result<Vec<(String, String)>> {
     let mut all = Vec::new();
     for entry in walkdir::WalkDir::new(folder).min_depth(1).sort_by_file_name() {
@@ -98,7 +111,7 @@ fn read_if_there(path: &Path) -> Result<Option<Vec<u8>>> {
     read_bytes(path, MAX_MIB).map(Some).with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Unlike all other writers, this one may write into a signed run.
+/// Writes a file even into a signed run, which no other writer may do.
 fn save(path: &Path, text: &str) -> Result<()> {
     let unfinished = files::Unfinished::begin(path)?;
     unfinished.write(|file| file.write_all(text.as_bytes()))?;
@@ -110,24 +123,24 @@ fn save_signature(path: &Path, key: &SecretKey) -> Result<()> {
     save(&path.with_added_extension(ENDING), &signature)
 }
 
-/// What a file is that has no digest of its own, as a publication does.
+/// Names the kind of a file that holds no digest of itself. Returns `None` for a file that must be read
+/// as a publication, which does hold one.
 fn other_kind(path: &Path) -> Result<Option<&'static str>> {
     fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let kind = Document::is_in(path).then(|| {
-        Document::open(path, &[("policy", ""), ("bench", ""), ("shape", "")])
-            .ok()
-            .map(|document| document.whole["kind"].clone())
-    });
-    Ok(match kind {
-        None => Some("file"),
-        Some(None) => None,
-        Some(Some(kind)) if kind == "policy" => Some("policy"),
-        Some(Some(kind)) if kind == "bench" => Some("benchmark"),
-        Some(Some(_)) => Some("file"),
-    })
+    if !Document::is_in(path) {
+        return Ok(Some("file"));
+    }
+    let Ok(document) = Document::open(path, &[("policy", ""), ("bench", ""), ("shape", "")]) else {
+        return Ok(None);
+    };
+    Ok(Some(match document.whole["kind"].as_str() {
+        Some("policy") => "policy",
+        Some("bench") => "benchmark",
+        _ => "file",
+    }))
 }
 
-/// With no key, it only writes down a run's digests.
+/// Signs a run or a file. If there is no key, it only writes down a run's digests.
 pub fn sign(path: &Path, key: Option<&SecretKey>) -> Result<()> {
     if !path.is_dir() {
         ensure!(!is_bundle(path), "a bundle is signed as it is made, with `bundle create --sign`");
@@ -143,13 +156,18 @@ pub fn sign(path: &Path, key: Option<&SecretKey>) -> Result<()> {
         .with_context(|| format!("{} is not a run directory", path.display()))?;
     ensure_resigned(&path.join(SUMS), key)?;
     let _no_writer = Destination::lock(path)?;
-    let [mut shown, recorded] = figures(path)?;
+    let RunFigures { mut shown, recorded } = figures(path)?;
     shown.retain(|key, value| recorded.get(key) == Some(value));
     save(&path.join(SCORES), &format!("{:#}\n", json!(shown)))?;
     let mut sums = Sums::default();
-    contents(path)?.into_iter().try_for_each(|(name, sha256)| sums.add(name, sha256))?;
+    for (name, sha256) in contents(path)? {
+        sums.add(name, sha256)?;
+    }
     save(&path.join(SUMS), &sums.to_text())?;
-    key.map_or(Ok(()), |key| save_signature(&path.join(SUMS), key))
+    if let Some(key) = key {
+        save_signature(&path.join(SUMS), key)?;
+    }
+    Ok(())
 }
 
 /// A file that is written anew needs a new signature, or its old one would fail.
@@ -180,22 +198,20 @@ pub fn verify(path: &Path, key: Option<&PublicKey>) -> Result<Verified> {
     if let Some(kind) = other_kind(path)? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let signature = read_if_there(&path.with_added_extension(ENDING))?;
-        let signature = signature.ok_or_else(|| {
-mismatch!("it is no publication and has no signature, so a change would not be seen; `airgauge sign --key` adds one")
-})?;
+        let Some(signature) = signature else {
+            return Err(mismatch!(
+                "it is no publication and has no signature, so a change would not be seen; `airgauge sign --key` adds one"
+            ));
+        };
         let signature =
             signing::check(key, &name, &read_bytes(path, MAX_SIGNED_MIB)?, Some(&signature))?;
         return Ok(Verified { kind, signature, files: 1, scores: None });
     }
     Publication::read(path).map_err(|error| mismatch!("{error:#}"))?;
-    let (name, bytes) =
-        (path.file_name().unwrap_or_default().to_string_lossy(), read_bytes(path, MAX_MIB)?);
-    let signature = signing::check(
-        key,
-        &name,
-        &bytes,
-        read_if_there(&path.with_added_extension(ENDING))?.as_deref(),
-    )?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let bytes = read_bytes(path, MAX_MIB)?;
+    let signature = read_if_there(&path.with_added_extension(ENDING))?;
+    let signature = signing::check(key, &name, &bytes, signature.as_deref())?;
     let as_written = serde_json::from_slice::<Value>(&bytes).map(|whole| format!("{whole:#}\n"));
     if signature != Signature::Valid && !as_written.is_ok_and(|text| text.as_bytes() == bytes) {
         return Err(mismatch!(
@@ -219,18 +235,21 @@ fn verify_run(folder: &Path, key: Option<&PublicKey>) -> Result<Verified> {
     };
     let signature =
         signing::check(key, SUMS, &listed, read_if_there(&folder.join(SIGNATURE))?.as_deref())?;
-    let (mut sums, contents) = (Sums::parse(&listed)?, contents(folder)?);
-    contents.iter().try_for_each(|(name, sha256)| sums.check(name, sha256))?;
+    let mut sums = Sums::parse(&listed)?;
+    let contents = contents(folder)?;
+    for (name, sha256) in &contents {
+        sums.check(name, sha256)?;
+    }
     sums.finish()?;
 
     let signed: Figures =
         serde_json::from_slice(&read_bytes(&folder.join(SCORES), 1).context(SCORES)?)
             .context(SCORES)?;
-    let [shown, recomputed] = figures(folder)?;
+    let RunFigures { shown, recorded } = figures(folder)?;
     let manifest = serde_json::from_slice(&read_bytes(&folder.join("run.json"), MAX_MIB)?)?;
     let is_rescored = migrate::is_scored_otherwise_now(&manifest);
     for (key, was) in signed.into_iter().filter(|(key, _)| !is_rescored || key == "failed") {
-        let now = recomputed.get(&key).copied().flatten();
+        let now = recorded.get(&key).copied().flatten();
         if was.is_some() != now.is_some()
             || was.zip(now).is_some_and(|(was, now)| (was - now).abs() > TOLERANCE)
         {

@@ -1,4 +1,5 @@
-//! From a run to what may leave. Each field is named here, so a new one stays behind until it is.
+//! Turns a run into what may leave the site. Each published field is named here, so a new field stays
+//! behind until it is added.
 
 use std::collections::BTreeMap;
 
@@ -16,12 +17,13 @@ use crate::{
     suite::{self, Label},
 };
 
-/// `name` is the publisher's own for the model.
+/// `name` is what the publisher chose to call the model.
 pub fn triaged(run: &StoredRun, name: Option<&str>) -> Result<Triaged> {
     let untaught = run.without_taught();
     let run = untaught.as_ref().unwrap_or(run);
     let scored = run.scored(Options::default())?;
-    let (extremes, scores) = (scored.extremes(), scored.scores);
+    let extremes = scored.extremes();
+    let scores = scored.scores;
     let by_key = |metrics: &BTreeMap<&str, Option<f64>>| {
         Key::ALL.into_iter().map(|key| (key, metrics[key.key()])).collect()
     };
@@ -49,8 +51,10 @@ pub fn triaged(run: &StoredRun, name: Option<&str>) -> Result<Triaged> {
 }
 
 pub fn audited(run: StoredRun, name: Option<&str>) -> Result<Audited> {
-    let (provenance, run) = (provenance(&run, name), AuditRun::new(run)?);
-    let (audits, mut reference) = (run.audits(Prices::default()), run.facts.reference.clone());
+    let provenance = provenance(&run, name);
+    let run = AuditRun::new(run)?;
+    let audits = run.audits(Prices::default());
+    let mut reference = run.facts.reference.clone();
     let figures = reference.as_mut().map(|reference| {
         audit::add_found_real(audits.iter().chain(&run.scanned()), reference, &run.judgements);
         audit::Scores::new(&audit::within_scope(&audits, &run.judgements), None, reference).figures
@@ -71,7 +75,8 @@ pub fn audited(run: StoredRun, name: Option<&str>) -> Result<Audited> {
 }
 
 fn provenance(run: &StoredRun, name: Option<&str>) -> Provenance {
-    let (facts, manifest) = (RunFacts::of(run), &run.manifest);
+    let facts = RunFacts::of(run);
+    let manifest = &run.manifest;
     let model = match &manifest.model {
         Model::Weights(weights) => Model::Weights(model(weights, name)),
         Model::Named(_) => Model::Named(name.unwrap_or(manifest.identity.answerer.noun()).into()),
@@ -118,7 +123,6 @@ pub fn model(model: &ModelSummary, name: Option<&str>) -> ModelSummary {
         .and_then(|(name, _)| catalog::entries().iter().find(|entry| entry.name == name));
     let name = match (name, listed) {
         (Some(name), _) => name.to_owned(),
-
         (_, Some(entry)) => format!("{}:{quantization}", entry.name),
         _ => format!("{architecture}-{:.1}b:{quantization}", model.parameters as f64 / 1e9),
     };
