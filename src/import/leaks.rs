@@ -1,4 +1,4 @@
-//! Which fields of a finding the test for leaks may withhold, and withholding them.
+//! Chooses the fields of a finding that the test for leaks may withhold, and withholds them.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -20,9 +20,9 @@ use crate::{
 #[derive(Default)]
 pub struct Screening {
     test: LeakTest,
-    /// By the names that findings give them.
+    /// The importers' descriptions, keyed by the names that findings give them.
     sources: HashMap<String, Option<Arc<Description>>>,
-    /// What was kept when the findings were first imported.
+    /// The fields that were kept when the findings were first imported.
     kept: Vec<String>,
 }
 
@@ -39,10 +39,11 @@ impl Screening {
             Some(&*source.key)
         });
         let open = |key: &String| {
-            let is_own = recipe.importer.as_ref().is_some_and(|(own, _)| own == key);
-            sources::bundled(key)
-                .cloned()
-                .or_else(|| is_own.then(|| sources::open(key.as_ref()).ok())?)
+            if let Some(source) = sources::bundled(key) {
+                return Some(source.clone());
+            }
+            let is_custom = recipe.importer.as_ref().is_some_and(|(name, _)| name == key);
+            if is_custom { sources::open(key.as_ref()).ok() } else { None }
         };
         let source =
             self.sources.entry(key.unwrap_or_default().to_owned()).or_insert_with_key(open);
@@ -58,22 +59,22 @@ impl Screening {
 
         let is_expected = |path: &str| {
             let path = path.strip_prefix("_source.").unwrap_or(path);
-            let is_own = |source: &Arc<Description>| {
+            let belongs_to = |source: &Arc<Description>| {
                 let mut roles = Role::ALL.into_iter().flat_map(|role| source.paths(role));
-                source.is_written_by_detector(path) || roles.any(|own| covers(own, path))
+                source.is_written_by_detector(path) || roles.any(|field| covers(field, path))
             };
             let mut named = recipe.rule_field.iter().chain(&recipe.level_field);
             let is_rule =
                 || rule.is_some() && shown.get(path).and_then(Value::as_str) == rule.as_deref();
-            source.is_some_and(is_own)
+            source.is_some_and(belongs_to)
                 || named.any(|field| is_named(path, field) || is_named(field, path))
-                || rates(path)
+                || names_rule_or_level(path)
                 || is_rule()
         };
         self.test.add(class, [rule.clone(), burst], &finding.evidence, &is_expected);
     }
 
-    /// `None` where there are too few labels to tell.
+    /// Returns the leaks, or `None` where there are too few labels to tell.
     pub fn finish(mut self, keep: &[String]) -> Option<Vec<Leak>> {
         Recipe::add(&mut self.kept, keep);
         let is_kept = |field: &str| {
@@ -81,43 +82,47 @@ impl Screening {
                 .iter()
                 .any(|kept| is_named(kept, field) || paths::after(field, kept).is_some())
         };
-        Some(
-            self.test
-                .leaks()?
-                .into_iter()
-                .map(|leak| Leak { kept: is_kept(&leak.field), ..leak })
-                .collect(),
-        )
+        let leaks = self.test.leaks()?.into_iter();
+        Some(leaks.map(|leak| Leak { kept: is_kept(&leak.field), ..leak }).collect())
     }
 }
 
 /// Whether a field of any source belongs to the rule or the level, by its name.
-fn rates(path: &str) -> bool {
+fn names_rule_or_level(path: &str) -> bool {
     let names =
         ["rule", "rule_*", "rulename*", "signature", "signature_id", "module", "level", "severity"];
     let mut levels = GENERIC.paths(Role::Level).iter();
     path.split('.').any(|key| names.iter().any(|name| covers(name, key)))
-        || levels.any(|own| covers(own, path))
+        || levels.any(|field| covers(field, path))
 }
 
 /// Takes these fields out of the evidence, and says so in the recipe.
 pub fn withhold(finding: &mut Finding, fields: &[String]) -> Result<(), String> {
     if !fields.is_empty() {
-        // Bursts are told by these, which a suite may have in its evidence alone.
-        let circumstances =
-            [("host", finding.host().map(Value::from)), ("time", finding.time().cloned())];
-        for field in fields {
-            finding.evidence.as_object_mut().and_then(|shown| paths::remove(shown, field));
+        // Bursts are told by the host and the time, which a suite may have in its evidence alone.
+        let host = finding.host();
+        let time = finding.time().cloned();
+        if let Some(shown) = finding.evidence.as_object_mut() {
+            for field in fields {
+                paths::remove(shown, field);
+            }
         }
-        let are_lost = [finding.host().is_none(), finding.time().is_none()];
-        let lost = circumstances.into_iter().zip(are_lost).filter(|(_, is_lost)| *is_lost);
-        finding.other.extend(lost.filter_map(|((key, value), _)| Some((key.to_owned(), value?))));
+        if finding.host().is_none()
+            && let Some(host) = host
+        {
+            finding.other.insert("host".to_owned(), host.into());
+        }
+        if finding.time().is_none()
+            && let Some(time) = time
+        {
+            finding.other.insert("time".to_owned(), time);
+        }
         amend_recipe(finding, |recipe| Recipe::add(&mut recipe.leaks, fields));
     }
-    match finding.evidence.as_object().is_some_and(|shown| shown.is_empty()) {
-        true => Err("nothing is left of the record to show as evidence".to_owned()),
-        false => Ok(()),
+    if finding.evidence.as_object().is_some_and(|shown| shown.is_empty()) {
+        return Err("nothing is left of the record to show as evidence".to_owned());
     }
+    Ok(())
 }
 
 pub fn amend_recipe(finding: &mut Finding, amend: impl FnOnce(&mut Recipe)) {

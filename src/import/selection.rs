@@ -1,4 +1,4 @@
-//! From files and folders to the findings of a suite: import, filter, label, thin.
+//! Turns files and folders into the findings of a suite, by importing, filtering, labelling and thinning.
 
 use std::{
     collections::BTreeSet,
@@ -32,7 +32,8 @@ pub fn read(path: impl AsRef<Path>) -> Result<Vec<Finding>, Error> {
         findings.push(finding);
         Ok(())
     })?;
-    selected.ensure_whole().map(|()| findings)
+    selected.ensure_whole()?;
+    Ok(findings)
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,16 +59,16 @@ pub struct Selected {
     pub files: Vec<Intake>,
     /// The fields that nearly give the label.
     pub leaks: Vec<Leak>,
-    /// Those that were found when a suite was imported, or when its policy was made.
+    /// The leaking fields that were found when a suite was imported, or when its policy was made.
     #[serde(skip)]
     pub earlier_leaks: BTreeSet<String>,
     #[serde(skip)]
     pub has_too_few_labels: bool,
-    /// Findings that an earlier night decided.
+    /// How many findings an earlier night decided.
     #[serde(skip)]
     pub seen: usize,
     pub below_min_level: usize,
-    /// Kept although `--min-level` was given, because the scanner gave them no level.
+    /// How many findings were kept although `--min-level` was given, because the scanner gave them no level.
     pub without_level: usize,
     pub duplicates: usize,
     pub not_sampled: usize,
@@ -83,10 +84,10 @@ pub struct Selected {
 
 impl Selected {
     pub fn ensure_whole(&self) -> Result<(), Error> {
-        let first = self.files.iter().find(|file| !file.unread.is_empty());
-        first.map_or(Ok(()), |file| {
-            Err(Error::in_file(Path::new(&file.file), file.unread.join("; ")))
-        })
+        match self.files.iter().find(|file| !file.unread.is_empty()) {
+            Some(file) => Err(Error::in_file(Path::new(&file.file), file.unread.join("; "))),
+            None => Ok(()),
+        }
     }
 
     pub fn is_usable(&self) -> bool {
@@ -117,16 +118,24 @@ impl Selection {
             || self.limit.is_some()
             || !self.case_by.is_empty();
         let mut sampler =
-            thins.then(|| Sampler::new(self.dedupe, self.seed)).transpose().map_err(no_room)?;
-        let (mut kept, mut labelled) = (0, 0);
+            if thins { Some(Sampler::new(self.dedupe, self.seed).map_err(no_room)?) } else { None };
+        let mut kept = 0;
+        let mut labelled = 0;
         let mut keep = |finding: Finding| {
             kept += 1;
             labelled += usize::from(finding.label.class.is_some());
             visit(finding)
         };
-        let (mut passed, mut seen, mut below_min_level, mut without_level) = (0, 0, 0, 0);
+        let mut passed = 0;
+        let mut seen = 0;
+        let mut below_min_level = 0;
+        let mut without_level = 0;
         let selected = self.read(&mut |(mut finding, links)| {
-            if self.min_level.zip(finding.label.severity).is_some_and(|(least, own)| own < least) {
+            if self
+                .min_level
+                .zip(finding.label.severity)
+                .is_some_and(|(least, level)| level < least)
+            {
                 below_min_level += 1;
                 return Ok(());
             }
@@ -136,7 +145,8 @@ impl Selection {
             }
             without_level +=
                 usize::from(self.min_level.is_some() && finding.label.severity.is_none());
-            (finding.record, passed) = (None, passed + 1);
+            finding.record = None;
+            passed += 1;
             match &mut sampler {
                 Some(sampler) => sampler.add(finding, links).map_err(no_room),
                 None => keep(finding),
@@ -145,10 +155,9 @@ impl Selection {
 
         let distinct = sampler.as_ref().map_or(passed, Sampler::len);
         if let Some(sampler) = sampler {
-            sampler
-                .finish(self.sample, self.limit)
-                .map_err(no_room)?
-                .try_for_each(|finding| keep(finding.map_err(no_room)?))?;
+            for finding in sampler.finish(self.sample, self.limit).map_err(no_room)? {
+                keep(finding.map_err(no_room)?)?;
+            }
         }
         let drawn = self.sample.map_or(distinct, |draw| draw.size().min(distinct));
         Ok(Selected {
@@ -164,7 +173,7 @@ impl Selection {
         })
     }
 
-    /// All the findings, with their labels and without their leaks.
+    /// Visits all the findings, with their labels and without their leaks.
     fn read(&self, visit: &mut dyn FnMut(Linked) -> Result<(), Error>) -> Result<Selected, Error> {
         let mut joiner = self.labels.as_ref().map(Joiner::open).transpose()?;
         let keep_records = self.import.keep_records || joiner.is_some() || !self.case_by.is_empty();
@@ -173,10 +182,11 @@ impl Selection {
         // Under a policy, the evidence is what was calibrated.
         let screens = !self.is_as_stored && !options.follows_policy;
         let mut selected = Selected { accepts_unread: options.skip_bad, ..Selected::default() };
-        let (mut held, mut unmet_links) = (None, Vec::from_iter(&self.case_by));
+        let mut held = None;
+        let mut unmet_links = Vec::from_iter(&self.case_by);
 
         let mut arrive = |Arrival { mut finding, key, may_have_label }| {
-            // First, so that the label of a finding that is filtered out is not listed as unmatched.
+            // Labels are joined first, so that the label of a finding that is filtered out is not listed as unmatched.
             let is_joined = joiner.as_mut().is_some_and(|joiner| joiner.apply(&mut finding));
             let mut links = Vec::new();
             for field in &self.case_by {
@@ -186,7 +196,9 @@ impl Selection {
                     links.push(format!("{field} {}", digest::short(&digest::of_bytes(value))));
                 }
             }
-            finding.record = finding.record.take().filter(|_| self.import.keep_records);
+            if !self.import.keep_records {
+                finding.record = None;
+            }
             let earlier = finding.other.get(RECIPE).and_then(|recipe| recipe["leaks"].as_array());
             selected.earlier_leaks.extend(
                 earlier.into_iter().flatten().filter_map(|field| Some(field.as_str()?.to_owned())),
@@ -201,31 +213,29 @@ impl Selection {
                 None => visit((finding, links)),
             }
         };
-        let (mut files, labels) = (Vec::new(), self.labels.as_ref().map(|labels| &*labels.file));
+        let labels = self.labels.as_ref().map(|labels| &*labels.file);
+        let mut files = Vec::new();
         for path in &self.paths {
             files.extend(import_path(&mut importer, path, labels, &mut arrive)?);
         }
-        (selected.files, selected.labels) = (files, joiner.map(Joiner::finish));
+        selected.files = files;
+        selected.labels = joiner.map(Joiner::finish);
         if selected.files.iter().any(|file| file.findings > 0) {
             self.ensure_named_fields(&importer, &selected, &unmet_links)?;
         }
         let Some(held) = held else { return Ok(selected) };
-        selected.labels.iter_mut().for_each(|report| report.joined -= held.joins_replaced);
+        if let Some(report) = &mut selected.labels {
+            report.joined -= held.joins_replaced;
+        }
 
         if screens && let Some(screening) = held.screen().map_err(no_room)? {
             let leaks = screening.finish(&options.keep_fields);
-            (selected.has_too_few_labels, selected.leaks) =
-                (leaks.is_none(), leaks.unwrap_or_default());
+            selected.has_too_few_labels = leaks.is_none();
+            selected.leaks = leaks.unwrap_or_default();
         }
-        let [withheld, kept] = [false, true].map(|is_kept| {
-            Vec::from_iter(
-                selected
-                    .leaks
-                    .iter()
-                    .filter(|leak| leak.kept == is_kept)
-                    .map(|leak| leak.field.clone()),
-            )
-        });
+        let has_kept_leak = selected.leaks.iter().any(|leak| leak.kept);
+        let withheld = selected.leaks.iter().filter(|leak| !leak.kept);
+        let withheld = Vec::from_iter(withheld.map(|leak| leak.field.clone()));
         for linked in held.release() {
             let (mut finding, links) = linked.map_err(no_room)?;
             leaks::withhold(&mut finding, &withheld).map_err(|cause| {
@@ -235,7 +245,7 @@ impl Selection {
                 );
                 Error::in_file(&self.paths[0], format!("{cause} {remedy}"))
             })?;
-            if !kept.is_empty() {
+            if has_kept_leak {
                 leaks::amend_recipe(&mut finding, |recipe| {
                     Recipe::add(&mut recipe.keep_fields, &options.keep_fields)
                 });
@@ -245,7 +255,8 @@ impl Selection {
         Ok(selected)
     }
 
-    /// A field that is misspelt would stay in the evidence, answer and all.
+    /// Fails if a flag names a field that no record has. A field that is misspelt would stay in the
+    /// evidence, answer and all.
     fn ensure_named_fields(
         &self,
         importer: &Importer,
@@ -265,22 +276,22 @@ impl Selection {
             roles.filter_map(|role| Some((options.fields.paths(role).first()?, role.flag())));
         let dropped =
             importer.fields_never_dropped().map(|field| (field, "--drop-field".to_owned()));
-        let label = options.label_field.iter().filter(|_| !importer.met_label_field());
-        let named =
-            dropped.chain(label.map(|field| (field, "--label-field".to_owned()))).chain(roles);
+        let label = if importer.met_label_field() { None } else { options.label_field.as_ref() };
+        let label = label.map(|field| (field, "--label-field".to_owned()));
         // What a policy hides is often what analysts write, and new findings lack that.
-        let named = named.filter(|_| !options.follows_policy);
-        if let Some((field, flag)) =
-            named.chain(unmet_links.iter().map(|field| (*field, "--case-by".to_owned()))).next()
-        {
+        let unmet =
+            if options.follows_policy { None } else { dropped.chain(label).chain(roles).next() };
+        let unmet_link = unmet_links.first().map(|field| (*field, "--case-by".to_owned()));
+        if let Some((field, flag)) = unmet.or(unmet_link) {
             let cause = format!("no record has the field {field:?}, which {flag} names");
             return Err(Error::in_file(&self.paths[0], cause));
         }
-        selected
-            .labels
-            .iter()
-            .filter(|_| !options.follows_policy)
-            .try_for_each(JoinReport::ensure_matched)
+        if !options.follows_policy
+            && let Some(report) = &selected.labels
+        {
+            report.ensure_matched()?;
+        }
+        Ok(())
     }
 }
 
