@@ -1,3 +1,5 @@
+//! A `Finding` is one line of a suite: a label, and the evidence that a model is shown.
+
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -26,16 +28,55 @@ const TIMES: [&str; 7] =
 pub(crate) struct Original<'a> {
     pub id: &'a str,
     pub source: Option<&'a Value>,
-    /// Whether it would be shown to a model exactly as that line is.
+    /// Whether this finding would be shown to a model exactly as that line is.
     pub has_same_text: bool,
-    /// Its entry among the duplicates.
+    /// This finding's entry among the line's duplicates, if it was merged.
     merged: Option<&'a Value>,
 }
 
 impl<'a> Original<'a> {
-    /// What the SIEM or the scanner calls it.
+    /// What the SIEM or the scanner calls this finding.
     pub fn alert_id(&self) -> &'a str {
         self.source.and_then(|source| source["id"].as_str()).unwrap_or(self.id)
+    }
+}
+
+/// How large a JSON value is, by each measure that reading limits.
+struct Size {
+    values: usize,
+    levels: usize,
+    /// The bytes of keys and strings, and 8 for any other scalar.
+    bytes: usize,
+}
+
+impl Size {
+    fn of(value: &Value) -> Self {
+        let mut size = Self { values: 1, levels: 1, bytes: 0 };
+        match value {
+            Value::Object(object) => {
+                for (key, item) in object {
+                    size.bytes += key.len();
+                    size.add(item);
+                }
+            }
+            Value::Array(items) => {
+                for item in items {
+                    size.add(item);
+                }
+            }
+            scalar => {
+                return Self { values: 1, levels: 0, bytes: scalar.as_str().map_or(8, str::len) };
+            }
+        }
+        size
+    }
+
+    /// Counts a value that lies directly inside this one.
+    fn add(&mut self, item: &Value) {
+        let item = Self::of(item);
+        self.values += item.values;
+        self.levels = self.levels.max(item.levels + 1);
+        self.bytes += item.bytes;
     }
 }
 
@@ -61,6 +102,7 @@ impl Finding {
     pub fn new(label: Label, evidence: Value) -> Self {
         Self { label, evidence, other: Object::new(), record: None }
     }
+
     pub(crate) fn from_object(object: Object) -> Result<Self, String> {
         let mut fields = Fields(object);
         let label = Label::take_from(&mut fields)?;
@@ -73,41 +115,23 @@ impl Finding {
         Ok(Self { label, evidence, other: fields.0, record: None })
     }
 
-    /// Refuses one whose line could not be read again. Importing adds keys, a level and escapes.
+    /// Refuses a finding whose line could not be read again. Importing adds keys, a level and escapes.
     pub(crate) fn check_size(&self) -> Result<(), String> {
-        /// Values, levels, and bytes of text.
-        fn size(value: &Value) -> [usize; 3] {
-            let add = |[values, levels, bytes]: [usize; 3], (key, item): (usize, &Value)| {
-                let own = size(item);
-                [values + own[0], levels.max(own[1] + 1), bytes + key + own[2]]
-            };
-            match value {
-                Value::Object(object) => {
-                    object.iter().map(|(key, item)| (key.len(), item)).fold([1, 1, 0], add)
-                }
-                Value::Array(items) => items.iter().map(|item| (0, item)).fold([1, 1, 0], add),
-                scalar => [1, 0, scalar.as_str().map_or(8, str::len)],
-            }
+        let mut size = Size { values: LABEL_VALUES, levels: 1, bytes: self.label.id.len() };
+        for value in self.other.values().chain([&self.evidence]) {
+            size.add(value);
         }
-        let sum = |all: [usize; 3], own: [usize; 3]| {
-            [all[0] + own[0], all[1].max(own[1] + 1), all[2] + own[2]]
-        };
-        let [values, levels, bytes] = self
-            .other
-            .values()
-            .chain([&self.evidence])
-            .map(size)
-            .fold([LABEL_VALUES, 1, self.label.id.len()], sum);
         let most = MAX_RECORD_MIB << 20;
-        let excess = match () {
-            _ if values > MAX_VALUES => format!("{MAX_VALUES} values"),
-            _ if levels > MAX_DEPTH => format!("{MAX_DEPTH} levels"),
-            _ if bytes > most / 16
-                && serde_json::to_vec(self).is_ok_and(|line| line.len() > most - 1000) =>
-            {
-                format!("{MAX_RECORD_MIB} MiB")
-            }
-            _ => return Ok(()),
+        let excess = if size.values > MAX_VALUES {
+            format!("{MAX_VALUES} values")
+        } else if size.levels > MAX_DEPTH {
+            format!("{MAX_DEPTH} levels")
+        } else if size.bytes > most / 16
+            && serde_json::to_vec(self).is_ok_and(|line| line.len() > most - 1000)
+        {
+            format!("{MAX_RECORD_MIB} MiB")
+        } else {
+            return Ok(());
         };
         Err(format!("as a line of a suite, the record would have over {excess}"))
     }
@@ -153,10 +177,10 @@ impl Finding {
 
     pub(crate) fn time_and_host_of(&self, original: &Original) -> (Option<Value>, Option<String>) {
         match original.merged {
-            Some(own) => (
-                Some(own["time"].clone()).filter(|time| !time.is_null()),
-                scalar_text(&own["host"]),
-            ),
+            Some(duplicate) => {
+                let time = Some(&duplicate["time"]).filter(|time| !time.is_null());
+                (time.cloned(), scalar_text(&duplicate["host"]))
+            }
             None => (self.time().cloned(), self.host()),
         }
     }
@@ -178,7 +202,7 @@ impl Finding {
         all.find(|value| scalar_text(value).is_some_and(|text| !text.trim().is_empty()))
     }
 
-    /// `None` for a finding that was imported before recipes were recorded.
+    /// Returns `None` for a finding that was imported before recipes were recorded.
     pub(crate) fn recipe(&self) -> Option<Recipe> {
         Recipe::deserialize(self.other.get(RECIPE)?).ok()
     }
@@ -192,21 +216,20 @@ impl Finding {
     pub(crate) fn originals(&self) -> impl Iterator<Item = Original<'_>> {
         let duplicates = self.other.get(DUPLICATES).and_then(Value::as_array).into_iter().flatten();
         let duplicates = duplicates.filter_map(|duplicate| {
-            let (id, source) = (duplicate["id"].as_str()?, duplicate.get("source"));
             Some(Original {
-                id,
-                source,
+                id: duplicate["id"].as_str()?,
+                source: duplicate.get("source"),
                 has_same_text: duplicate["same_text"] == true,
                 merged: Some(duplicate),
             })
         });
-        let own = Original {
+        let itself = Original {
             id: &self.label.id,
             source: self.other.get("source"),
             has_same_text: true,
             merged: None,
         };
-        std::iter::once(own).chain(duplicates)
+        std::iter::once(itself).chain(duplicates)
     }
 }
 
@@ -219,6 +242,8 @@ pub(crate) fn for_each_stored(
     let mut ids = DistinctIds::default();
     for_each_object(&Input::stored(path, record_mib)?, |line, object| {
         let finding = Finding::from_object(object)?;
-        ids.insert(&finding.label.id, line).map(|()| visit(finding))
+        ids.insert(&finding.label.id, line)?;
+        visit(finding);
+        Ok(())
     })
 }

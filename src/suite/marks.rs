@@ -1,4 +1,4 @@
-//! What a finding is known again by, in another file: its id, its text, its stated case and its burst.
+//! Recognises a finding in another file by its id, its text, its stated case and its burst.
 
 use std::collections::BTreeSet;
 
@@ -12,7 +12,9 @@ use crate::digest::seeded_hash;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Marks {
+    /// The hashes of the findings' ids, texts and stated cases.
     names: BTreeSet<u64>,
+    /// The host, the rule and the time of each finding, as `event_of` gives them.
     events: BTreeSet<(u64, u64, i64)>,
 }
 
@@ -31,8 +33,8 @@ impl Marks {
 
     pub fn contains(&self, finding: &Finding) -> bool {
         let is_in_burst = |(host, rule, second): (u64, u64, i64)| {
-            let [from, to] =
-                [-BURST_GAP_S, BURST_GAP_S].map(|gap| (host, rule, second.saturating_add(gap)));
+            let from = (host, rule, second.saturating_sub(BURST_GAP_S));
+            let to = (host, rule, second.saturating_add(BURST_GAP_S));
             self.events.range(from..=to).next().is_some()
         };
         event_of(finding).is_some_and(is_in_burst)
