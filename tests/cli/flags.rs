@@ -7,7 +7,9 @@ use regex::Regex;
 use serde_json::json;
 
 use crate::{
+    closing::remove_labels,
     made::{reply, said},
+    outside::right,
     support::{Desk, STORE, Snapshot},
 };
 
@@ -16,16 +18,19 @@ const RESOLVING: [&str; 7] =
 
 /// Each way to use each other command. Every one of these does its work.
 const USES: &[&str] = &[
-    "score q8",
-    "score q8 --per-finding",
+    "score q4",
+    "score q4 --labels labels.csv",
+    "score q4 --per-finding",
     "score --verdicts given.jsonl --labels labels.csv",
     "score audit",
     "score --reports scan.sarif",
-    "compare q8 q4 audit bench.json",
-    "report q8 q4 audit bench.json --json --out report.html",
-    "report q8 q4 audit bench.json --json --out report.md",
-    "report q8 --json --out report.csv",
-    "report q8 --json --out report.sarif",
+    "compare q8 q4 part audit bench.json",
+    "report q8 q4 part audit bench.json --json --out report.html",
+    "report q8 q4 part audit bench.json --json --out report.md",
+    "report q8 q4 part --json --format csv --out report.csv",
+    "report q8 q4 part --json --out report.sarif",
+    "report q8 q4 part --format csv --out report.csv",
+    "report q8 q4 part --out report.sarif",
     "calibrate q8 --out new.json",
     "import suite.jsonl",
     "label suite.jsonl --export sheet.csv",
@@ -35,9 +40,9 @@ const USES: &[&str] = &[
     "replies suite.jsonl --verdicts given.jsonl --model other --out out",
     "replies suite.jsonl --from replies.jsonl --out out",
     "merge shard --out whole",
-    "publish q8",
+    "publish q8 --out public.json",
     "sign q8",
-    "verify q4",
+    "verify part",
     "runs .",
     "bundle create --no-program --suite suite.jsonl --out new.tar",
     "bundle install kit.tar",
@@ -57,47 +62,150 @@ const SLOW: [&str; 5] = ["demo", "models pull", "models rm", "models convert", "
 const SAMPLES: &str = "
     importer=wazuh records=absent id-field=absent label-field=absent rule-field=absent level-field=absent
     level-map=absent;level-field=absent time-field=absent host-field=absent drop-field=absent keep-field=closed_as
-    source=absent min-level=high case-by=absent sample=3 random-sample=3 sample-seed=9;sample=3 seed=9;sample=3
+    source=absent min-level=high case-by=absent sample=3 random-sample=3 sample-seed=9;sample=3 seed=9
     limit=3 labels=labels.csv join-on=absent;labels=labels.csv label-column=absent;labels=labels.csv
     label-map=a=TP,a=FP rule-cwe=a=1,a=2;labels=labels.csv drawn-at-random;labels=labels.csv criteria=absent
     price=9 life-years=9;price=9 kwh-price=9;wall-watts=9 wall-watts=9 require=absent>1
     on-estimate;require=critical_miss_rate<=1 reference=absent sast=absent rule-type=a=xss,a=ssrf;sast=scan.sarif
-    verdicts=absent reports=absent baseline=absent policy=absent margin=50 need=9/day max-drop=1;baseline=q8
+    verdicts=absent reports=absent baseline=absent policy=absent margin=50 need=9/day max-drop=1;baseline=q4;shared
     out=other.html format=csv rows=runs into=absent max-miss=40 confidence=60 candidates=900 threshold=0.5
     check-share=9 expires-in=9 never-close=rule=r max-close=9 export=other.csv import=absent from=absent
     model=absent/model prompt=absent repeats=2 temperature=1 input-price=9;output-price=9 output-price=9;input-price=9
     cached-price=1;input-price=9;output-price=9 site=here name=other sign=absent key=absent new-key=new.key
-    suite=absent with-source;model=absent/model quantizations=Q8_0";
+    suite=absent with-source;model=example/placeholder:Q8_0 quantizations=Q8_0";
 
-/// The flags that a use cannot show, with the reason.
-const NOT_SHOWN: &[(&str, &str, &str)] =
-    &[("", "force", "it only lifts a refusal, which `losses` tests for every writer")];
+/// Samples that come first in a use that has one of these parts.
+const OWN_SAMPLES: [(&[&str], &str); 4] = [
+    (
+        &["compare ", "report "],
+        "price=q8=9 life-years=9;price=q8=9 kwh-price=9 baseline=q4;shared
+        on-estimate;max-drop=1;baseline=q4;shared drawn-at-random;labels=most.csv",
+    ),
+    (&["import suite", "replies "], "seed=9;sample=3"),
+    (
+        &["--import"],
+        "join-on=absent label-column=absent drawn-at-random seed=9;sample=40 sample-seed=9;sample=40",
+    ),
+    (&["score --verdicts"], "on-estimate;require=critical_miss_rate<=1;drawn-at-random"),
+];
+
+/// These flags act on something that a use's input lacks. Each is tried with a part of the use replaced.
+const INPUTS: &[(&str, &str, &str)] = &[
+    ("importer", "suite.jsonl", "scan.sarif"),
+    ("skip-bad", "suite.jsonl", "torn.jsonl"),
+    ("dedupe", "suite.jsonl", "tickets.jsonl"),
+    ("keep-field", "suite.jsonl", "tickets.jsonl"),
+    ("drawn-at-random", "compare q8 q4 part audit", "compare new --baseline old --max-drop 1"),
+    ("drawn-at-random", " audit ", " "),
+    ("seed", "replies.jsonl", "sampled.jsonl"),
+    ("seed", "--labels labels.csv", "--labels most.csv"),
+    ("seed", "scan.sarif", "audits.jsonl --reference known.jsonl"),
+    ("sample-seed", "replies.jsonl", "sampled.jsonl"),
+];
+
+/// The flags that a use cannot show: a part of the use, the flag and the reason.
+const NOT_SHOWN: &[(&str, &str, &str)] = &[
+    ("", "force", "it only lifts a refusal, which `losses` tests for every writer"),
+    ("--per-finding", "json", "it asks for JSON, which this list always is"),
+    ("report.md", "no-evidence", "it asks for no evidence, which Markdown never holds"),
+    ("score audit", "seed", "it resamples six projects or more, as `score --reports` shows"),
+];
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs");
 
 static FILES: LazyLock<Snapshot> = LazyLock::new(|| {
     let desk = Desk::with_labels([60, 0, 20]);
+    add_runs(&desk);
+    add_answers_and_labels(&desk);
+    add_untidy_suites(&desk);
+    add_audits(&desk);
+    add_model(&desk);
+    desk.write("bench.json", include_str!("../../fixtures/runs/bench-format-2.json"));
+    desk.call("sign part").exits(0);
+    desk.call("bundle create --no-program --suite scan.sarif --out kit.tar").exits(0);
+    desk.snapshot()
+});
+
+fn add_runs(desk: &Desk) {
     desk.make_rung(8, 0);
     desk.make_rung(4, 5);
+    desk.edit_lines("q8/segments.jsonl", |segment| {
+        segment["energy"] = json!({"joules_per_finding": 50.0, "covers": "GPU"});
+    });
     desk.make_run("shard", |_, label| said(label, 0.5));
     desk.edit("shard/run.json", |run| run["shard"] = json!({"index": 1, "of": 1}));
-    desk.write_verdicts("given.jsonl", crate::outside::right);
-    desk.write_lines(
-        "replies.jsonl",
-        desk.requests("").iter().map(|request| reply(request, r#"{"verdict": "TP"}"#)),
-    );
+    // `part` lacks the last finding, so `--shared` has something to leave out. `old` and `new` also
+    // lack labels.
+    let findings = desk.lines("suite.jsonl");
+    desk.write_lines("suite.jsonl", findings[..79].to_vec());
+    desk.make_run("part", right);
+    remove_labels(desk);
+    desk.make_run("old", right);
+    desk.make_run("new", right);
+    desk.write_lines("suite.jsonl", findings);
+}
+
+fn add_answers_and_labels(desk: &Desk) {
+    desk.write_verdicts("given.jsonl", right);
+    for (file, flags) in [("replies.jsonl", ""), ("sampled.jsonl", "--sample 3")] {
+        let requests = desk.requests(flags);
+        desk.write_lines(
+            file,
+            requests.iter().map(|request| reply(request, r#"{"verdict": "TP"}"#)),
+        );
+    }
     desk.write("labels.csv", "id,label\nf0,FP\nf1,Inc\nf70,TP\n");
-    let fixtures = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs");
-    desk.shell(&format!(
-        "cp -r {fixtures}/audit-format-2 audit; cp {fixtures}/bench-format-2.json bench.json"
-    ))
-    .exits(0);
+    let rows = (0..70).map(|place| format!("f{place},{}\n", ["TP", "Inc", "FP"][place % 3]));
+    desk.write("most.csv", "id,label\n".to_owned() + &String::from_iter(rows));
+}
+
+fn add_untidy_suites(desk: &Desk) {
+    desk.write("torn.jsonl", desk.read("suite.jsonl") + "{\"id\": \n");
+    // These findings come in equal pairs, and a field gives their labels away.
+    let tickets = desk.lines("suite.jsonl").into_iter().enumerate().map(|(place, mut finding)| {
+        finding["evidence"]["file"] = json!(format!("{}.exe", place / 2));
+        finding["evidence"]["closed_as"] = finding["label"].clone();
+        finding
+    });
+    desk.write_lines("tickets.jsonl", tickets);
+}
+
+fn add_audits(desk: &Desk) {
+    desk.shell(&format!("cp -r {FIXTURES}/audit-format-2 audit")).exits(0);
+    // Only reports that match no known flaw are left to be labelled.
+    desk.edit_lines("audit/reports.jsonl", |record| {
+        let report = |kind| json!({"type": kind, "file": "app.js", "line": 1, "severity": "high", "description": "A flaw."});
+        let unmatched = ["xss", "ssrf", "csrf", "idor"].map(report);
+        record["findings"].as_array_mut().unwrap().extend(unmatched);
+    });
+
     let place = json!({"physicalLocation": {"artifactLocation": {"uri": "app.js"}, "region": {"startLine": 1}}});
     let result = json!({"ruleId": "eval", "message": {"text": "eval"}, "locations": [place]});
     let run = json!({"tool": {"driver": {"name": "lint"}}, "results": [result]});
     desk.write_lines("scan.sarif", [json!({"version": "2.1.0", "runs": [run]})]);
-    desk.call("sign q4").exits(0);
-    desk.call("bundle create --no-program --suite suite.jsonl --out kit.tar").exits(0);
-    desk.snapshot()
-});
+
+    // Each of eight projects has one flaw, and one false report more than the last.
+    let flaw = |task: usize, line: usize| json!({"task": format!("t{task}"), "type": "xss", "file": "a.js", "line": line});
+    let audit = |task: usize| {
+        let findings = Vec::from_iter((0..=task).map(|number| flaw(task, 1 + 100 * number)));
+        json!({"config": "tool", "task": format!("t{task}"), "repetition": 1, "findings": findings})
+    };
+    desk.write_lines("known.jsonl", (0..8).map(|task| flaw(task, 1)));
+    desk.write_lines("audits.jsonl", (0..8).map(audit));
+}
+
+/// Puts `example/placeholder` into the desk's store, as Q8_0 and as its source in F16.
+fn add_model(desk: &Desk) {
+    let bundle = format!("{FIXTURES}/bundle-format-1.tar --key {FIXTURES}/format-1.pub");
+    desk.call(&format!("bundle install {bundle}")).exits(0);
+    let shelf = "home/models/example--placeholder";
+    let weights = fs::read(desk.path(&format!("{shelf}/placeholder-Q8_0.gguf"))).unwrap();
+    desk.write(&format!("{shelf}/placeholder-F16.gguf"), weights);
+    desk.edit(&format!("{shelf}/manifest.json"), |manifest| {
+        manifest["files"]["placeholder-F16.gguf"] =
+            manifest["files"]["placeholder-Q8_0.gguf"].clone();
+    });
+}
 
 /// All that a call shows, without what differs from one call to the next.
 #[derive(PartialEq)]
@@ -153,6 +261,12 @@ fn name_in(sample: &str) -> &str {
     sample.split(['=', ';']).next().unwrap()
 }
 
+fn sample_of(flag: &str, usage: &str) -> Option<&'static str> {
+    let own = OWN_SAMPLES.iter().filter(|(parts, _)| parts.iter().any(|part| usage.contains(part)));
+    let lists = own.map(|(_, samples)| *samples).chain([SAMPLES]);
+    lists.flat_map(str::split_whitespace).find(|sample| name_in(sample) == flag)
+}
+
 /// Returns the flags that this use neither uses nor refuses.
 fn ignored_in(usage: &str) -> Vec<String> {
     static FLAG: LazyLock<Regex> =
@@ -167,14 +281,14 @@ fn ignored_in(usage: &str) -> Vec<String> {
     for flag in FLAG.captures_iter(&help(&command)) {
         let name = &flag[1];
         let is_exempt =
-            NOT_SHOWN.iter().any(|(start, exempt, _)| usage.starts_with(start) && *exempt == name);
+            NOT_SHOWN.iter().any(|(part, exempt, _)| usage.contains(part) && *exempt == name);
         // A sweep passes these on as they are, and its jobs are runs.
         let is_of_a_run =
             command == "sweep" && help("run").contains(&format!("--{name}")) && name != "json";
         if name == "help" || is_given(name) || is_exempt || is_of_a_run {
             continue;
         }
-        let sample = match SAMPLES.split_whitespace().find(|sample| name_in(sample) == name) {
+        let sample = match sample_of(name, usage) {
             Some(sample) if flag.get(2).is_some() || !sample.starts_with(&format!("{name}=")) => {
                 sample
             }
@@ -186,14 +300,16 @@ fn ignored_in(usage: &str) -> Vec<String> {
         let companions = String::from_iter(
             words.filter(|word| !is_given(name_in(word))).map(|word| format!(" --{word}")),
         );
-        let with = effect(&format!("{usage}{companions} --{tried}"));
-        let is_same = if companions.is_empty() {
-            with == plain
-        } else {
-            with == effect(&format!("{usage}{companions}"))
+        let input = INPUTS.iter().find(|(flag, part, _)| *flag == name && usage.contains(part));
+        let without = match input {
+            Some((_, part, other)) => usage.replace(part, other) + &companions,
+            None => format!("{usage}{companions}"),
         };
-        if is_same && with.code != Some(2) {
-            ignored.push(format!("{usage}{companions} --{tried}"));
+        let with = effect(&format!("{without} --{tried}"));
+        let is_same = if without == usage { with == plain } else { with == effect(&without) };
+        // A refusal that is the same without the flag says nothing about the flag.
+        if is_same {
+            ignored.push(format!("{without} --{tried}"));
         }
     }
     ignored
