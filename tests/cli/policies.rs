@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     made::said,
     outside::{all_harmless, perfect},
-    support::{Desk, MODEL, assert_contains},
+    support::{Desk, MODEL, assert_contains, sha256},
 };
 
 const FIX: &str = "calibrate out --threshold 0.9 --check-share 0 --out policy.json";
@@ -262,6 +262,59 @@ fn a_spot_check_withdraws_a_policy_for_good() {
         desk.call("label --spot-check night --policy policy.json --import done.jsonl").exits(1);
     assert_contains(&checked.page(), "A spot check of night disproves it");
     assert_eq!(closed(&desk, 1), 0);
+}
+
+/// A desk on which a policy was signed, copied to `signed.json`, and then disproved.
+fn with_withdrawn_signed_policy() -> Desk {
+    let desk = certified();
+    desk.call("sign --new-key site.key").exits(0);
+    desk.call("sign policy.json --key site.key").exits(0);
+    desk.write("signed.json", desk.read("policy.json"));
+    relabel_as_threats(&desk, "out", &["f70"]);
+    desk
+}
+
+#[test]
+fn a_signed_policy_still_verifies_once_it_is_withdrawn() {
+    with_withdrawn_signed_policy().call("verify policy.json --key site.pub").exits(0);
+}
+
+#[test]
+fn a_signed_policy_is_withdrawn_in_a_file_beside_it() {
+    let desk = with_withdrawn_signed_policy();
+    let withdrawal = desk.read_json("policy.json.withdrawn");
+    assert_eq!(withdrawal["policy_sha256"], sha256(&desk.path("signed.json")));
+    assert_contains(withdrawal["cause"].as_str().unwrap(), "no longer certify it");
+}
+
+#[test]
+fn a_signed_policy_closes_nothing_once_it_is_withdrawn() {
+    assert_eq!(closed(&with_withdrawn_signed_policy(), 1), 0);
+}
+
+#[test]
+fn putting_its_signed_copy_back_does_not_revive_a_policy() {
+    let desk = with_withdrawn_signed_policy();
+    std::fs::rename(desk.path("signed.json"), desk.path("policy.json")).unwrap();
+    assert_eq!(closed(&desk, 1), 0);
+}
+
+#[test]
+fn a_withdrawal_of_format_2_opens() {
+    let stored = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs");
+    let desk = Desk::new();
+    desk.write("policy.json", include_str!("../../fixtures/runs/policy-format-2.json"));
+    desk.write(
+        "policy.json.withdrawn",
+        include_str!("../../fixtures/runs/withdrawal-format-2.json"),
+    );
+    let score = format!("score {stored}/format-2 --policy policy.json --json");
+    let summary = desk.call(&score).exits(1).json();
+    let withdrawal = desk.read_json("policy.json.withdrawn");
+    assert_contains(
+        summary["policy"]["void"].as_str().unwrap(),
+        withdrawal["cause"].as_str().unwrap(),
+    );
 }
 
 #[test]
