@@ -171,6 +171,38 @@ fn a_baseline_with_other_findings_or_labels_is_refused() {
     desk.call("compare q3 --baseline q6").refuses(&["q3", "other findings than q6"]);
 }
 
+/// A desk with two runs of ten findings, of which `f0` taught the run `q4`. Both miss the
+/// threats `f0` and `f1`, and `f1` stands for seven findings.
+fn with_one_taught_finding() -> Desk {
+    let desk = Desk::with_labels([5, 0, 5]);
+    desk.edit_lines("suite.jsonl", |finding| {
+        finding["weight"] = json!(if finding["id"] == "f1" { 7 } else { 1 });
+    });
+    desk.make_rung(8, 2);
+    desk.make_rung(4, 2);
+    let mut records = desk.lines("q4/verdicts.jsonl");
+    records[0]["exposure"] = json!("taught");
+    desk.write_lines("q4/verdicts.jsonl", records);
+    desk
+}
+
+#[test]
+fn a_finding_that_taught_one_run_is_left_out_of_both_in_one_table() {
+    let result = with_one_taught_finding().call("compare q8 q4 --json").exits(0).json();
+    assert_eq!(result["boards"].as_array().unwrap().len(), 1);
+    let counts = column(&result["boards"][0]["runs"], "counts");
+    assert_eq!(Vec::from_iter(counts.iter().map(|counts| &counts["findings"])), [9, 9]);
+}
+
+#[test]
+fn runs_of_one_suite_keep_their_weights_when_compared_on_what_they_share() {
+    let result = with_one_taught_finding().call("compare q8 q4 --shared --json").exits(0).json();
+    let metrics = column(&result["boards"][0]["runs"], "metrics");
+    let missed = metrics.iter().map(|metrics| &metrics["critical_miss_rate"]["weighted"]["value"]);
+    // With no weights, it would be one threat in four.
+    assert_eq!(Vec::from_iter(missed), [70.0, 70.0]);
+}
+
 #[test]
 fn an_edited_suite_is_noticed_though_runs_that_share_a_suite_read_it_once() {
     let desk = with_differing_suites();

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{
     documented::assert_documented_in,
-    support::{Desk, Finished, Snapshot, assert_contains, assert_lacks, skip},
+    support::{Desk, Finished, Snapshot, assert_contains, assert_lacks, derived_model, skip},
 };
 
 const JSON_PAGE: &str = include_str!("../../docs/json.md");
@@ -77,6 +77,67 @@ fn weights_outside_the_store_leave_out_the_findings_of_their_matrix() {
     let run =
         format!("run suite.jsonl -m own.gguf -o own --mode verdict --keep-going {FLAGS} --json");
     assert_eq!(desk.call(&run).exits(0).json()["counts"]["findings"], 4);
+}
+
+/// Encodes an entry of a GGUF header whose value is a text.
+fn text_entry(key: &str, value: &str) -> Vec<u8> {
+    let sized = |text: &str| [&(text.len() as u64).to_le_bytes(), text.as_bytes()].concat();
+    [sized(key), 8u32.to_le_bytes().to_vec(), sized(value)].concat()
+}
+
+/// Encodes an entry of a GGUF header whose value is a number.
+fn number_entry(key: &str, value: u32) -> Vec<u8> {
+    let length = (key.len() as u64).to_le_bytes();
+    [&length[..], key.as_bytes(), &4u32.to_le_bytes(), &value.to_le_bytes()].concat()
+}
+
+/// A desk with `m.gguf` and `theirs.gguf`. That is the smoke model, with the entries that
+/// `llama-quantize --imatrix elsewhere/m.gguf` adds to a header.
+fn with_weights_of_llama_quantize() -> Desk {
+    let (files, _) = &*MATRIX;
+    let desk = files.desk();
+    let matrix = fs::read(desk.path("m.gguf")).unwrap();
+    let start = memchr::memmem::find(&matrix, b"own findings").unwrap();
+    let length = u64::from_le_bytes(matrix[start - 8..start].try_into().unwrap()) as usize;
+    let dataset = str::from_utf8(&matrix[start..][..length]).unwrap();
+    let mut entries = [
+        text_entry("quantize.imatrix.file", "elsewhere/m.gguf"),
+        text_entry("quantize.imatrix.dataset", dataset),
+        number_entry("quantize.imatrix.chunks_count", 2),
+    ]
+    .concat();
+    // The tensors must stay at a multiple of 32 bytes.
+    let unpadded = entries.len() + text_entry("padding", "").len();
+    entries.extend(text_entry("padding", &" ".repeat(unpadded.next_multiple_of(32) - unpadded)));
+
+    // The first 24 bytes end with the number of entries.
+    let model = fs::read(derived_model()).unwrap();
+    let count = u64::from_le_bytes(model[16..24].try_into().unwrap()) + 4;
+    desk.write(
+        "theirs.gguf",
+        [&model[..16], &count.to_le_bytes(), &entries, &model[24..]].concat(),
+    );
+    desk
+}
+
+const RUN_THEIRS: &str = "--model theirs.gguf --mode verdict --keep-going --out out";
+
+#[test]
+fn weights_of_llama_quantize_count_the_findings_of_the_matrix_beside_them_as_taught() {
+    let desk = with_weights_of_llama_quantize();
+    assert_eq!(desk.run_own(RUN_THEIRS).exits(0).json()["counts"]["findings"], 4);
+    let mut taught = desk.verdicts();
+    taught.retain(|record| record["exposure"] == "taught");
+    let mut ids = Vec::from_iter(taught.iter().map(|record| record["id"].as_str().unwrap()));
+    ids.sort();
+    assert_eq!(ids, ["f0", "f1"]);
+}
+
+#[test]
+fn weights_of_llama_quantize_are_not_scored_without_their_matrix() {
+    let desk = with_weights_of_llama_quantize();
+    fs::remove_file(desk.path("m.gguf")).unwrap();
+    desk.run_own(RUN_THEIRS).refuses(&["none can be scored", "\"m.gguf\""]);
 }
 
 #[test]

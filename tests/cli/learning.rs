@@ -76,6 +76,29 @@ fn learning_can_be_repeated_into_the_same_folder() {
     with_words().call("learn suite.jsonl --out all").exits(0);
 }
 
+/// Adds new alerts to the words in `all`, and changes one of those words.
+fn with_edited_words() -> Desk {
+    let desk = with_words();
+    desk.write_lines("tonight.jsonl", alerts(400..404, false));
+    desk.write("all/learned.json", desk.read("all/learned.json").replace("mimikatz", "notepad"));
+    desk
+}
+
+#[test]
+fn words_that_were_edited_are_refused() {
+    with_edited_words()
+        .call("run tonight.jsonl --learned all --out night")
+        .refuses(&["all/learned.json", "has changed since"]);
+}
+
+#[test]
+fn learning_again_restores_words_that_were_edited() {
+    let desk = with_edited_words();
+    desk.call("learn suite.jsonl --out all").exits(0);
+    assert_eq!(desk.read("all/learned.json"), with_words().read("all/learned.json"));
+    desk.call("run tonight.jsonl --learned all --out night").exits(0);
+}
+
 #[test]
 fn words_that_give_the_label_away_score_well() {
     with_words().call("score all --require balanced_ots>=90 --on-estimate").exits(0);

@@ -401,6 +401,27 @@ fn a_forecast_counts_weights_to_derive_once() {
     assert_eq!(forecast["jobs"][1]["derived_bytes"], 0);
 }
 
+/// Returns the forecast of the first job of a plan that has this line among its settings.
+fn forecast_with(setting: &str) -> Value {
+    derived_model();
+    let desk = with_plan(&format!("'{MODEL}'"), "suite.jsonl");
+    replace_in_plan(&desk, "[settings]", &format!("[settings]\n{setting}"));
+    desk.call_with_store("sweep plan.toml --dry-run --json").exits(0).json()["jobs"][0].take()
+}
+
+#[test]
+fn a_forecast_takes_memory_as_a_limit() {
+    assert_eq!(forecast_with("memory = '50MB'")["fits"], false);
+}
+
+#[test]
+fn a_forecast_is_for_this_machine_however_much_memory_is_allowed() {
+    assert_eq!(
+        forecast_with("memory = '4000GB'")["memory_bytes"],
+        forecast_with("")["memory_bytes"]
+    );
+}
+
 /// Writes a plan of four tasks, and stand-ins for Slurm's commands. `sbatch` notes its arguments in
 /// `calls`, and `squeue` prints the file `queue`. The suite's name would make a file in a shell.
 fn with_slurm() -> Desk {
