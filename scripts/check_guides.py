@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs each `airgauge` command of the README and the guides as written, on the small model and a few findings.
 
-airgauge must be on the path, and smollm2-135m pulled. The lines that install or build are those of `.ci/run`.
+airgauge must be on the path. The lines that install or build are those of `.ci/run`.
 """
 
 import json
