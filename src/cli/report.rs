@@ -84,6 +84,9 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
 
     let study = inputs.study(&inputs.margins())?;
     ensure!(study.has_runs() || format != Format::Sarif, "SARIF is of runs, and none is given");
+    if format == Format::Csv && study.has_runs() {
+        given.check(&table::CSV_OF_RUNS)?;
+    }
 
     match out.zip(file) {
         Some((out, file)) => {

@@ -196,7 +196,9 @@ pub const PRINT_AGENT: Use =
         .chosen_by("--strategy agent")
         .needing(&[RULE_TYPE_NEEDS]);
 
-const TRIAGE_SCORE_NEEDS: &[(&str, &str)] = &[("label-map", "labels"), ("on-estimate", "require")];
+const NO_SAVE_NEEDS: (&str, &str) = ("no-save", "labels policy baseline");
+const TRIAGE_SCORE_NEEDS: &[(&str, &str)] =
+    &[("label-map", "labels"), ("on-estimate", "require"), NO_SAVE_NEEDS];
 pub const SCORE_RUN: Use = Use::new(
     "a triage's score",
     &[&["json no-save policy require on-estimate", SCORING, LABELS, PRICES]],
@@ -204,7 +206,8 @@ pub const SCORE_RUN: Use = Use::new(
 .needing(TRIAGE_SCORE_NEEDS);
 pub const SCORE_FINDINGS: Use =
     Use::new("a list of findings", &[&["json per-finding policy no-save"]])
-        .chosen_by("--per-finding");
+        .chosen_by("--per-finding")
+        .needing(&[NO_SAVE_NEEDS]);
 pub const SCORE_VERDICTS: Use = Use::new(
     "a file of verdicts",
     &[&["json verdicts labels label-map drawn-at-random require on-estimate", SCORING]],
@@ -213,7 +216,7 @@ pub const SCORE_VERDICTS: Use = Use::new(
 .needing(TRIAGE_SCORE_NEEDS);
 pub const SCORE_AUDIT: Use =
     Use::new("an audit's score", &[&["json baseline no-save seed require", TRUTH, PRICES]])
-        .needing(&[RULE_TYPE_NEEDS]);
+        .needing(&[RULE_TYPE_NEEDS, NO_SAVE_NEEDS]);
 pub const SCORE_REPORTS: Use =
     Use::new("a file of reports", &[&["json reports seed require", TRUTH]]).chosen_by("--reports");
 
@@ -225,6 +228,19 @@ const STUDY: &[&str] = &[
 ];
 const STUDY_NEEDS: &[(&str, &str)] =
     &[("label-map", "labels"), RULE_TYPE_NEEDS, ("on-estimate", "max-drop")];
+/// A file of findings holds no figures, so these flags show only in the comparison of `--json`, or in other rows.
+const EXPORT_NEEDS: &[(&str, &str)] = &[
+    ("label-map", "labels"),
+    RULE_TYPE_NEEDS,
+    ("baseline", "json rows"),
+    ("margin", "json rows"),
+    ("seed", "json rows"),
+    ("need", "json rows"),
+    ("price", "json rows"),
+    ("life-years", "json rows"),
+    ("kwh-price", "json rows"),
+    ("drawn-at-random", "json rows"),
+];
 const ANY_REPORT: &str = "out force format no-evidence";
 pub const COMPARE: Use =
     Use::new("a comparison", &[STUDY, &["max-drop on-estimate"]]).needing(STUDY_NEEDS);
@@ -233,9 +249,11 @@ pub const REPORT_PAGE: Use = Use::new("a page", &[STUDY, &[ANY_REPORT, "policy",
     .needing(STUDY_NEEDS);
 pub const REPORT_CSV: Use =
     Use::new("CSV", &[STUDY, &[ANY_REPORT, "rows"]]).chosen_by("--format csv").needing(STUDY_NEEDS);
+/// Benchmarks alone give a row for each machine, with its figures. Runs give one for each finding.
+pub const CSV_OF_RUNS: Use = REPORT_CSV.needing(EXPORT_NEEDS);
 pub const REPORT_SARIF: Use = Use::new("SARIF", &[STUDY, &[ANY_REPORT, "policy into"]])
     .chosen_by("--format sarif")
-    .needing(STUDY_NEEDS);
+    .needing(EXPORT_NEEDS);
 
 const SHEETS: &str =
     "json seed export import force label-map join-on label-column rule-cwe drawn-at-random";
