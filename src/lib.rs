@@ -40,6 +40,7 @@ mod digest;
 mod import;
 mod machine;
 mod migrate;
+mod precedent;
 mod project;
 mod read;
 mod record;

@@ -26,9 +26,15 @@ pub fn document(document: &mut Value) {
         let leaks = leaks_in_warnings(&document["input_warnings"]);
         fill(document, json!({"leaks": leaks}));
     }
-    if document["format"] != 1 {
-        return;
+    if document["format"] == 1 {
+        of_format_1(document);
     }
+    if document["kind"] == "policy" && document["format"] == 2 {
+        policy_without_precedents(document);
+    }
+}
+
+fn of_format_1(document: &mut Value) {
     if document["kind"].is_null() && document["identity"].is_object() {
         let defaults = defaults(document);
         fill(document, json!({"defaults": defaults, "input_warnings": []}));
@@ -92,16 +98,30 @@ fn benchmark(benchmark: &mut Value) {
 
 /// A policy of format 1 counted bursts as many threats, left Inc out, and bound neither evidence nor device.
 fn policy(policy: &mut Value) {
-    let withdrawn = "It was made by an earlier release, whose certificates could be false. Its run is \
-        still good: make the policy again with `airgauge calibrate RUN --out FILE`";
     policy["format"] = 2.into();
     let expires = policy["created"].clone();
     let evidence = json!({"fields": [], "always": {}});
-    fill(policy, json!({"withdrawn": withdrawn, "expires": expires, "check_percent": 0}));
+    fill(policy, json!({"expires": expires, "check_percent": 0}));
     fill(policy, json!({"evidence": evidence, "places": [], "probes": []}));
     if let Some(point) = policy.pointer_mut("/certificate/in_sample") {
         fill(point, json!({"harmless_closed": 0, "missed_with_inc": 0}));
     }
+}
+
+/// A policy of format 2 closed whatever reached its threshold, with or without a precedent.
+fn policy_without_precedents(policy: &mut Value) {
+    let withdrawn = "It was made by an earlier release, which also closed what nobody had seen before. Its run is \
+        still good: make the policy again with `airgauge calibrate RUN --out FILE`";
+    let second =
+        |key: &str| Some(policy[key].as_str()?.parse::<jiff::Timestamp>().ok()?.as_second());
+    let days = second("expires").zip(second("created")).map(|(end, start)| (end - start) / 86_400);
+    let days = days.filter(|days| (1..=3650).contains(days)).unwrap_or(90);
+    policy["format"] = 3.into();
+    if policy["withdrawn"].is_null() {
+        policy["withdrawn"] = withdrawn.into();
+    }
+    let precedents = json!({"rules": {}, "families": {}});
+    fill(policy, json!({"days": days, "closes_unfamiliar": true, "precedents": precedents}));
 }
 
 /// Migrates `audit.json`. Format 1 had one scan at most, and no list of a project's files.

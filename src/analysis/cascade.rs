@@ -49,7 +49,7 @@ fn stages(runs: &[Entry]) -> Option<(&Entry, &Entry)> {
         .iter()
         .filter(|entry| entry.summary.complete && entry.stored.is_some() && !is_cascade(entry));
     let (learned, others): (Vec<_>, Vec<_>) =
-        complete.partition(|entry| matches!(entry.identity().answerer, AnswererId::Learned { .. }));
+        complete.partition(|entry| entry.identity().answerer.is_learned());
     let is_faster = |(one, other): &(&Entry, &Entry)| {
         one.findings_per_hour()
             .zip(other.findings_per_hour())

@@ -78,6 +78,12 @@ impl Need {
         self.findings / self.hours
     }
 
+    /// The need of a model that reads only this percentage of the findings.
+    pub fn of_remainder(&self, percent: f64) -> Self {
+        let as_written = format!("the {percent:.1}% of {} with no precedent", self.as_written);
+        Self { findings: self.findings * percent / 100.0, hours: self.hours, as_written }
+    }
+
     pub fn text(&self) -> &str {
         &self.as_written
     }

@@ -1,4 +1,4 @@
-//! A cascade keeps the answers of an earlier run, its first stage, and asks another answerer only where that run is unsure.
+//! A cascade keeps the answers of its first stage, and asks another answerer only where that stage is unsure.
 
 use std::{
     collections::HashMap,
@@ -9,11 +9,12 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 
+use super::precedent::PrecedentAnswerer;
 use crate::{
     digest,
-    record::{AnswererId, Exposure, Model, Prices, Record, StoredRun, Timing, Unsure},
+    record::{AnswererId, Exposure, Identity, Model, Prices, Record, StoredRun, Timing, Unsure},
     run::{Answerer, Description, EarlierCost, Spool, Started, Work},
-    suite::Finding,
+    suite::{Class, Finding},
     text::excerpt,
     worker::Update,
 };
@@ -22,35 +23,74 @@ use crate::{
 #[derive(Debug)]
 pub struct After {
     pub run: PathBuf,
-    pub unsure: Unsure,
+    pub unsure: Option<Unsure>,
 }
 
 pub struct Cascade<'a> {
-    first: StoredRun,
-    unsure: Unsure,
+    first: FirstStage,
+    /// With no band, all that the first stage calls Inc is passed on.
+    unsure: Option<Unsure>,
     /// The first stage's record of each of the cascade's findings, by id.
     records: HashMap<String, Record>,
     then: Box<dyn Answerer + 'a>,
 }
 
+struct FirstStage {
+    identity: Identity,
+    name: String,
+    /// The file of its precedents, by which a policy asks it again.
+    learned: Option<PathBuf>,
+    /// Its run, unless it answered within this one.
+    run: Option<StoredRun>,
+}
+
 impl<'a> Cascade<'a> {
     /// The first stage must have tried every finding, with the same evidence.
-    pub fn open(
+    pub fn after_run(
         folder: &Path,
-        unsure: Unsure,
+        unsure: Option<Unsure>,
         then: Box<dyn Answerer + 'a>,
         spool: &Spool,
     ) -> Result<Self> {
         let read = || {
-            let first = StoredRun::read(folder)?;
-            let records = records_of(&first, spool)?;
+            let run = StoredRun::read(folder)?;
+            let records = records_of(&run, unsure, spool)?;
+            let identity = run.manifest.identity.clone();
+            let name = run.manifest.model.name().to_owned();
+            let is_precedent = matches!(identity.answerer, AnswererId::Precedent { .. });
+            let learned = if is_precedent {
+                run.manifest.inputs.as_ref().and_then(|inputs| inputs.learned.clone())
+            } else {
+                None
+            };
+            let first = FirstStage { identity, name, learned, run: Some(run) };
             anyhow::Ok(Self { first, unsure, records, then })
         };
         read().with_context(|| format!("cannot go on from {}", folder.display()))
     }
 
+    pub fn after_precedent(
+        precedent: &PrecedentAnswerer,
+        then: Box<dyn Answerer + 'a>,
+        spool: &Spool,
+    ) -> Result<Self> {
+        let description = precedent.describe(spool)?;
+        let first = FirstStage {
+            identity: Identity { suite_sha256: spool.sha256.clone(), answerer: description.id },
+            name: description.model.name().to_owned(),
+            learned: description.inputs.and_then(|inputs| inputs.learned),
+            run: None,
+        };
+        let records = precedent.records().map(|record| (record.id.clone(), record)).collect();
+        Ok(Self { first, unsure: None, records, then })
+    }
+
     fn passes_on(&self, id: &str) -> bool {
-        self.unsure.passes_on(self.records.get(id))
+        let first = self.records.get(id);
+        match self.unsure {
+            Some(band) => band.passes_on(first),
+            None => first.and_then(Record::class).is_none_or(|class| class == Class::Inc),
+        }
     }
 
     /// The first stage's answer to a finding that it keeps. Its tokens are another model's, and count in no rate.
@@ -74,22 +114,31 @@ impl<'a> Cascade<'a> {
     }
 }
 
-fn records_of(first: &StoredRun, spool: &Spool) -> Result<HashMap<String, Record>> {
+fn records_of(
+    first: &StoredRun,
+    unsure: Option<Unsure>,
+    spool: &Spool,
+) -> Result<HashMap<String, Record>> {
     first.ensure_triage()?;
     ensure!(
         first.manifest.identity.repeats() == 1,
         "it has repeats, and a first stage gives one answer for each finding"
     );
-    ensure!(
-        first.has_probabilities() || spool.labels.is_empty(),
-        "it has no class probabilities, so nothing says where it is unsure"
-    );
+    if matches!(first.manifest.identity.answerer, AnswererId::Precedent { .. }) {
+        ensure!(unsure.is_none(), "precedent passes on all that has none, so it takes no --unsure");
+    } else {
+        ensure!(unsure.is_some(), "--after needs --unsure LOW,HIGH, such as 0.1,0.9");
+        ensure!(
+            first.has_probabilities() || spool.suite.labels.is_empty(),
+            "it has no class probabilities, so nothing says where it is unsure"
+        );
+    }
     let mut asked = HashMap::new();
     first.for_each_finding(|_, Finding { label, evidence, .. }| {
         asked.insert(label.id, (digest::of_json(evidence), label.class));
     })?;
     let mut records = HashMap::new();
-    for (finding, tried) in spool.findings()?.zip(first.records_of(&spool.labels)) {
+    for (finding, tried) in spool.findings()?.zip(first.records_of(&spool.suite.labels)) {
         let Finding { label, evidence, .. } = finding?;
         let id = excerpt(&label.id);
         let Some((record, (evidence_sha256, class))) = tried[0].zip(asked.get(&label.id)) else {
@@ -101,7 +150,10 @@ fn records_of(first: &StoredRun, spool: &Spool) -> Result<HashMap<String, Record
         );
         let mut record = record.clone();
         // Whoever knew the label could choose the thresholds by it.
-        if record.exposure.is_none() && (label.class.is_some() || class.is_some()) {
+        if unsure.is_some()
+            && record.exposure.is_none()
+            && (label.class.is_some() || class.is_some())
+        {
             record.exposure = Some(Exposure::Thresholds);
         }
         records.insert(label.id, record);
@@ -117,10 +169,13 @@ impl Answerer for Cascade<'_> {
         else {
             bail!("the second stage of a cascade must be a model on this machine");
         };
-        model.name = format!("{}, then {}", self.first.manifest.model.name(), model.name);
+        model.name = format!("{}, then {}", self.first.name, model.name);
         let said = self.records.values().map(|record| json!([record.id, record.outcome]));
         let verdicts_sha256 = digest::of_set(said.map(digest::of_json).collect());
-        let first = self.first.manifest.identity.clone();
+        let first = self.first.identity.clone();
+        if let Some(inputs) = &mut description.inputs {
+            inputs.learned.clone_from(&self.first.learned);
+        }
         description.id = AnswererId::cascade(first, verdicts_sha256, self.unsure, then);
 
         for record in self.records.values() {
@@ -143,18 +198,21 @@ impl Answerer for Cascade<'_> {
             return Ok(None);
         };
         let Started { mut segment, adds_bos, answer, .. } = then;
-        for earlier in &self.first.segments {
-            segment.seal = segment.seal.and(earlier.seal.clone());
+        let mut earlier_cost = None;
+        if let Some(first) = &self.first.run {
+            for earlier in &first.segments {
+                segment.seal = segment.seal.and(earlier.seal.clone());
+            }
+            segment.earlier_stages = first.as_earlier_stages();
+            let busiest =
+                first.speeds(Prices::default()).into_iter().max_by_key(|speed| speed.answers);
+            earlier_cost = Some(EarlierCost { energy: busiest.and_then(|speed| speed.energy) });
         }
-        segment.earlier_stages = self.first.as_earlier_stages();
-        let speeds = self.first.speeds(Prices::default());
-        let energy =
-            speeds.into_iter().max_by_key(|speed| speed.answers).and_then(|speed| speed.energy);
 
         let started = Started::new(segment, move |tell| {
             let mut kept = Vec::new();
             let mut passed_on = 0;
-            for label in &work.spool.labels {
+            for label in &work.spool.suite.labels {
                 if self.passes_on(&label.id) {
                     passed_on += 1;
                 } else {
@@ -164,11 +222,11 @@ impl Answerer for Cascade<'_> {
             }
             eprintln!(
                 "The first stage passes on {passed_on} of {} findings",
-                work.spool.labels.len()
+                work.spool.suite.labels.len()
             );
             tell(Update::of(kept))?;
             answer(&mut |update| tell(update.map(|record| self.with_first_time(record))))
         });
-        Ok(Some(Started { adds_bos, earlier_cost: Some(EarlierCost { energy }), ..started }))
+        Ok(Some(Started { adds_bos, earlier_cost, ..started }))
     }
 }

@@ -13,27 +13,40 @@ use crate::{
     learn::dense,
     machine::{Seal, interrupt::INTERRUPTED},
     record::{
-        Change, Classifier, Facet, Head, Identity, Learned, Local, Model, Placement, Record,
-        Segment, Timing,
+        Change, Classifier, Facet, Head, Identity, Learned, Local, Model, Outcome, Placement,
+        Record, Segment, Timing,
     },
     run::{Answerer, Description, Influences, Spool, Started, Tell, Work},
-    suite::Answer,
+    suite::{Answer, Class},
     task::{PROBES, Reply},
     worker::{Runner, Texts, Update},
 };
 
-/// So many answers of words are written at once.
+/// So many answers that took no model are written at once.
 const WRITTEN_AT_ONCE: usize = 256;
 
-/// A segment in which words answer, on one thread.
+/// A segment in which the command answers by itself, with no worker.
+pub fn segment_without_model(threads: usize, seal: &Seal) -> Segment {
+    let placement = Placement { parallel: 1, ..Placement::on(&[], threads, 0) };
+    Segment::new(placement, seal.clone(), 0.0, 0.0)
+}
+
 pub fn segment_of_words(classifier: &Classifier, seal: &Seal) -> Segment {
     let vocabulary = classifier.vocabulary();
     let probe = |text| {
         let evidence = serde_json::from_str(text).expect("a test finding is JSON");
         classifier.model.probabilities(&vocabulary.known_in(&evidence))
     };
-    let placement = Placement { parallel: 1, ..Placement::on(&[], 1, 0) };
-    Segment { probes: PROBES.map(probe).into(), ..Segment::new(placement, seal.clone(), 0.0, 0.0) }
+    Segment { probes: PROBES.map(probe).into(), ..segment_without_model(1, seal) }
+}
+
+/// Hands over records that need no more work.
+pub fn tell_all(records: impl Iterator<Item = Record>, tell: Tell) -> Result<()> {
+    let mut records = records.peekable();
+    while records.peek().is_some() {
+        tell(Update::of(records.by_ref().take(WRITTEN_AT_ONCE).collect()))?;
+    }
+    Ok(())
 }
 
 /// The record of an answer that took so many seconds, and no tokens.
@@ -46,6 +59,16 @@ pub fn timed(answer: Answer, seconds: f64) -> Record {
         ..Timing::default()
     };
     Record { timing: Some(timing), ..Record::new(&answer.id.clone(), 1, answer.into()) }
+}
+
+/// What was learned says nothing of a rule that it never saw, so the verdict becomes Inc.
+pub fn of_unseen_rule(mut record: Record) -> Record {
+    if let Outcome::Verdict(verdict) = &mut record.outcome {
+        verdict.class = Class::Inc;
+        verdict.confidence = verdict.probabilities.map(|chances| 100.0 * chances.inc);
+        verdict.reason = Some("No finding of its rule was learned from.".to_owned());
+    }
+    Record { unseen_rule: true, ..record }
 }
 
 fn description<'a>(learned: &'a Learned, reader: Option<&Local>) -> Description<'a> {
@@ -97,7 +120,8 @@ fn answer_by_words(classifier: &Classifier, work: Work, tell: Tell) -> Result<()
         let now = Instant::now();
         let seconds = (now - charged_until).as_secs_f64();
         charged_until = now;
-        records.push(Record { unseen_rule, ..timed(answer, seconds) });
+        let record = timed(answer, seconds);
+        records.push(if unseen_rule { of_unseen_rule(record) } else { record });
         if records.len() == WRITTEN_AT_ONCE {
             tell(Update::of(std::mem::take(&mut records)))?;
         }
@@ -174,7 +198,7 @@ impl Answerer for HeadAnswerer<'_> {
                     embedding.judged(answer.into())
                 }
             };
-            Record { unseen_rule: of_unseen_rules.contains(&record.id), ..record }
+            if of_unseen_rules.contains(&record.id) { of_unseen_rule(record) } else { record }
         };
         Ok(Some(Started::new(runner.segment.clone(), move |tell| {
             runner.run(&*work.pending, work.aborted_before, &mut |update| tell(update.map(&judge)))

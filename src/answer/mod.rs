@@ -1,7 +1,7 @@
 //! What can answer in a run. Each kind implements `run::Answerer` in a file of its own.
 //!
 //! An `AnswererSpec` is what the user asked for, and opening it gives the answerer: a `ModelAnswerer`,
-//! learned words, a head, or a cascade around a model. `Recorded` holds answers that exist already,
+//! precedent, learned words, a head, or a cascade around a model. `Recorded` holds answers that exist already,
 //! such as a vendor's `replies`. A `ModelSpec` names a model and how it is asked.
 
 pub mod audit;
@@ -10,6 +10,7 @@ pub mod embedding;
 mod learned;
 mod model;
 mod model_spec;
+mod precedent;
 mod recorded;
 pub mod replies;
 
@@ -18,9 +19,10 @@ use std::path::Path;
 use anyhow::Result;
 
 pub use cascade::After;
-pub use learned::{segment_of_words, timed};
+pub use learned::{of_unseen_rule, segment_of_words, segment_without_model, timed};
 pub use model::ModelAnswerer;
 pub use model_spec::{LoadedModel, ModelOptions, ModelSpec};
+pub use precedent::{PrecedentAnswerer, record_of_standing};
 pub use recorded::{Recorded, Trained};
 
 use self::{
@@ -28,17 +30,31 @@ use self::{
     learned::{HeadAnswerer, WordsAnswerer},
 };
 use crate::{
-    record::Learned,
+    record::{Learned, LearnedPrecedents},
     run::{Answerer, FieldOrdering, Spool},
+    suite::Recipe,
 };
 
 /// What is to triage the findings. Each kind holds only its own settings.
 #[derive(Debug)]
 pub enum AnswererSpec {
     Model(ModelSpec),
+    Precedent {
+        learned: Box<LearnedPrecedents>,
+        /// A precedent lapses after so many days.
+        days: u16,
+        /// The model that reads what has no precedent.
+        then: Option<ModelSpec>,
+    },
     Words(Box<Learned>),
-    Head { learned: Box<Learned>, model: ModelSpec },
-    Cascade { after: After, then: ModelSpec },
+    Head {
+        learned: Box<Learned>,
+        model: ModelSpec,
+    },
+    Cascade {
+        after: After,
+        then: ModelSpec,
+    },
 }
 
 impl AnswererSpec {
@@ -48,13 +64,16 @@ impl AnswererSpec {
             Self::Model(model) | Self::Head { model, .. } | Self::Cascade { then: model, .. } => {
                 Some(model)
             }
+            Self::Precedent { then, .. } => then.as_ref(),
             Self::Words(_) => None,
         }
     }
 
-    pub fn learned(&self) -> Option<&Learned> {
+    /// How the findings that it learned from were read.
+    pub fn recipe(&self) -> Option<&Recipe> {
         match self {
-            Self::Words(learned) | Self::Head { learned, .. } => Some(learned),
+            Self::Precedent { learned, .. } => learned.site.recipe.as_ref(),
+            Self::Words(learned) | Self::Head { learned, .. } => learned.classifier.recipe.as_ref(),
             Self::Model(_) | Self::Cascade { .. } => None,
         }
     }
@@ -67,7 +86,7 @@ impl AnswererSpec {
     pub fn first_stage(&self) -> Option<&Path> {
         match self {
             Self::Cascade { after, .. } => Some(&after.run),
-            Self::Model(_) | Self::Words(_) | Self::Head { .. } => None,
+            Self::Model(_) | Self::Precedent { .. } | Self::Words(_) | Self::Head { .. } => None,
         }
     }
 
@@ -80,12 +99,23 @@ impl AnswererSpec {
     ) -> Result<Box<dyn Answerer + '_>> {
         Ok(match self {
             Self::Model(model) => Box::new(ModelAnswerer::open(model)?),
+            Self::Precedent { learned, days, then } => {
+                let precedent = PrecedentAnswerer::open(learned, *days, spool)?;
+                match then {
+                    Some(model) => Box::new(Cascade::after_precedent(
+                        &precedent,
+                        Box::new(ModelAnswerer::open(model)?),
+                        spool,
+                    )?),
+                    None => Box::new(precedent),
+                }
+            }
             Self::Words(learned) => Box::new(WordsAnswerer { learned }),
             Self::Head { learned, model } => Box::new(HeadAnswerer::open(learned, model)?),
             Self::Cascade { after, then } => {
                 let then = Box::new(ModelAnswerer::open(then)?);
                 let first = first_stage.unwrap_or(&after.run);
-                Box::new(Cascade::open(first, after.unsure, then, spool)?)
+                Box::new(Cascade::after_run(first, after.unsure, then, spool)?)
             }
         })
     }

@@ -1,15 +1,20 @@
 //! Answers that exist before their run does: a vendor's replies, a file of verdicts, or the folds of `learn`.
 
-use std::{cell::Cell, collections::HashMap, path::Path};
+use std::{
+    cell::Cell,
+    path::{Path, PathBuf},
+    rc::Rc,
+};
 
 use anyhow::Result;
 
+use super::learned::tell_all;
 use crate::{
+    machine::files,
     model::MatrixFindings,
-    record::{AnswererId, Exposure, Learned, Learning, Model, Named, Record, Segment},
+    record::{AnswererId, Exposure, Inputs, Learning, Model, Named, Record, Segment},
     run::{Answerer, Description, Influences, Spool, Started, Work},
     text::counted,
-    worker::Update,
 };
 
 pub struct Recorded {
@@ -20,35 +25,43 @@ pub struct Recorded {
     /// Where the answers were made.
     pub segment: Segment,
     /// The records are handed over once, when the run takes them.
-    pub records: Cell<Vec<Record>>,
+    pub(super) records: Cell<Option<Box<dyn Iterator<Item = Record>>>>,
     pub trained: Option<Trained>,
 }
 
 /// What the run of `learn` holds beside its answers.
 pub struct Trained {
-    pub learned: Learned,
+    pub inputs: Inputs,
+    /// The path and the text of each file that holds what was learned.
+    pub files: Vec<(PathBuf, String)>,
     pub learning: Learning,
-    pub exposures: HashMap<String, Exposure>,
+    /// Each finding's exposure, in the suite's order.
+    pub exposures: Vec<Exposure>,
     /// The findings that made the importance matrix of a head's model.
     pub matrix: Option<MatrixFindings>,
 }
 
 impl Recorded {
-    pub fn new(id: AnswererId, name: &str, segment: Segment, records: Vec<Record>) -> Self {
+    pub fn new(
+        id: AnswererId,
+        name: &str,
+        segment: Segment,
+        records: impl IntoIterator<Item = Record> + 'static,
+    ) -> Self {
         Self {
             id,
             model: Model::Named(name.into()),
             prompt: None,
             warnings: Vec::new(),
             segment,
-            records: Cell::new(records),
+            records: Cell::new(Some(Box::new(records.into_iter()))),
             trained: None,
         }
     }
 }
 
 impl Answerer for Recorded {
-    fn describe(&self, _: &Spool) -> Result<Description<'_>> {
+    fn describe(&self, spool: &Spool) -> Result<Description<'_>> {
         let mut description = Description {
             prompt: self.prompt.clone(),
             warnings: self.warnings.clone(),
@@ -56,34 +69,58 @@ impl Answerer for Recorded {
             ..Description::new(self.id.clone(), self.model.clone())
         };
         if let Some(trained) = &self.trained {
-            description.inputs = Some(trained.learned.inputs());
+            let ids = spool.suite.labels.iter().map(|label| label.id.clone());
+            description.inputs = Some(trained.inputs.clone());
             description.learning = Some(trained.learning.clone());
             description.influences = Influences {
                 matrix: trained.matrix.as_ref(),
                 taught: None,
-                stated: trained.exposures.clone(),
+                stated: ids.zip(trained.exposures.iter().copied()).collect(),
             };
         }
         Ok(description)
     }
 
     fn start<'a>(&'a self, work: Work<'a>) -> Result<Option<Started<'a>>> {
-        let is_new = |record: &Record| (work.pending)(&record.id).contains(&record.repeat);
-        let (new, known): (Vec<_>, Vec<_>) = self.records.take().into_iter().partition(is_new);
-        if !known.is_empty() {
-            let verdicts = counted(known.len(), "verdict");
-            eprintln!("The run keeps the {verdicts} that it has for some of these replies");
-        }
-        if new.is_empty() {
+        let known = Rc::new(Cell::new(0));
+        let mut new = self
+            .records
+            .take()
+            .into_iter()
+            .flatten()
+            .filter({
+                let known = known.clone();
+                move |record| {
+                    let is_new = (work.pending)(&record.id).contains(&record.repeat);
+                    known.set(known.get() + usize::from(!is_new));
+                    is_new
+                }
+            })
+            .peekable();
+        let say_what_is_kept = move || {
+            if known.get() > 0 {
+                let verdicts = counted(known.get(), "verdict");
+                eprintln!("The run keeps the {verdicts} that it has for some of these replies");
+            }
+        };
+        if new.peek().is_none() {
+            say_what_is_kept();
             return Ok(None);
         }
-        Ok(Some(Started::new(self.segment.clone(), |tell| tell(Update::of(new)))))
+        Ok(Some(Started::new(self.segment.clone(), move |tell| {
+            tell_all(new, tell)?;
+            say_what_is_kept();
+            Ok(())
+        })))
     }
 
     fn save_in(&self, _: &Path) -> Result<()> {
-        match &self.trained {
-            Some(trained) => trained.learned.save(),
-            None => Ok(()),
+        for (path, text) in self.trained.iter().flat_map(|trained| &trained.files) {
+            // A file that is unchanged keeps the run's signature valid.
+            if !std::fs::read(path).is_ok_and(|stored| stored == text.as_bytes()) {
+                files::replace(path, |file| file.write_all(text.as_bytes()))?;
+            }
         }
+        Ok(())
     }
 }

@@ -44,7 +44,7 @@ pub fn of_vendor(
 
 pub fn of_verdicts(spool: &Spool, file: &Path, model: &str) -> Result<Recorded> {
     let mut verdicts = Verdicts::read(file)?;
-    verdicts.keep(&spool.labels)?;
+    verdicts.keep(&spool.suite.labels)?;
     let id = verdicts.answerer(model);
     let warnings = std::mem::take(&mut verdicts.warnings);
     let (segment, records) = verdicts.into_parts();

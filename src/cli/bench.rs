@@ -26,6 +26,7 @@ use crate::{
     trial::{
         ModelOnFindings,
         bench::{self, BenchRequest},
+        remainder::precedents_for,
     },
     worker::bench::Terms,
 };
@@ -48,6 +49,9 @@ pub struct Arguments {
     /// Instead of a suite, use the lengths of short, typical or long real alerts, or those that `prompts --shape` wrote down
     #[arg(long, value_name = "NAME|FILE", conflicts_with = "paths")]
     shape: Option<PathBuf>,
+    /// Measure only the findings that have none of the precedents that `airgauge learn` left in this folder
+    #[arg(long, value_name = "DIR")]
+    learned: Option<PathBuf>,
     /// Save the result, which holds nothing of the findings, for `compare`
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -95,7 +99,7 @@ impl Arguments {
         let mut defaults = Defaults::default();
         let choices = Choices::of(self.model, &mut defaults)?;
         let mut shape = None;
-        let findings = if self.findings.paths.is_empty() {
+        let mut findings = if self.findings.paths.is_empty() {
             given.check(&table::BENCH_SHAPE)?;
             shape = Some(SuiteShape::read(&self.shape.unwrap_or(SuiteShape::DEFAULT.into()))?);
             Selection::of(TEXT_FOR_SHAPES.as_ref())
@@ -108,9 +112,12 @@ impl Arguments {
             );
             self.findings.into_selection(choices.seed, choices.prompting.limit)?
         };
+        let precedents =
+            self.learned.map(|path| precedents_for(&mut findings, &path)).transpose()?;
         let request = BenchRequest {
             work: ModelOnFindings { model: choices.into_spec(&mut defaults)?, findings },
             shape,
+            precedents,
             terms: Terms { time_s: self.time, p95_s: self.p95 },
             tier: self.machine.tier,
             prices: self.machine.prices.into(),
@@ -124,12 +131,16 @@ pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outco
     sealing.check(seal)?;
     let kind = Kind("result of `bench`", |path| Benchmark::read(path).is_ok());
     let out = out.map(|out| force.claim(&out, kind, [])).transpose()?;
-    let benchmark = bench::run(&request, seal)?;
+    let (benchmark, remainder) = bench::run(&request, seal)?;
     // The figures are printed even if they cannot be saved.
     let saved = out.map_or(Ok(()), |out| out.write_json(&benchmark));
+    let need = match remainder {
+        Some(remainder) => need.map(|need| need.of_remainder(remainder.percent)),
+        None => need,
+    };
     let need = need.and_then(|need| need.sizing_for(&benchmark));
     let report = Report { benchmark, need };
-    output.print(&report, || report.to_text())?;
+    output.print_behind(remainder, &report, || report.to_text())?;
     saved?;
     Ok(Outcome::success_if(report.benchmark.measured.failed == 0))
 }

@@ -1,59 +1,84 @@
-//! The `calibrate` command, which makes a policy for closing findings from labelled runs.
+//! `calibrate`: makes a policy from a labelled run, or says why it makes none.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{
     Outcome,
     destination::{Force, Kind},
     flags::{
         criteria::{Risk, percent, threshold},
+        table::Given,
         values::up_to,
     },
     inputs::distinct,
     output::Output,
+    run::answerer_of,
 };
 use crate::{
-    policy::{Calibrated, NeverClose, Policy, PolicyLimits, Why},
+    job::answer_twins,
+    machine::Seal,
+    model::catalog,
+    policy::{Calibrated, Draft, Limits, NeverClose, Policy, Replayed, Scope, twins::TwinAnswers},
+    precedent::ReplayedPeriod,
     record::StoredRun,
-    render::Page,
-    report::calibration::Candidates,
-    text::counted,
+    report::calibration::{Candidates, Making, Refusal},
+    score::Promise,
 };
 
 #[derive(clap::Args)]
+#[command(mut_arg("max_miss", |flag| flag.help_heading("A certificate")))]
+#[command(mut_arg("confidence", |flag| flag.help_heading("A certificate")))]
 pub struct Arguments {
     /// A labelled run. Of several on the same findings, the one that closes the most is chosen
     #[arg(value_name = "RUN", required = true)]
     runs: Vec<PathBuf>,
+    /// Also close what has no precedent. This takes a certificate
+    #[arg(long, help_heading = "A certificate")]
+    close_unfamiliar: bool,
     #[command(flatten)]
     risk: Risk,
     /// How many models, prompts and settings you have tried on these findings [default: the runs given]
-    #[arg(long, value_name = "N", value_parser = up_to(1_000_000))]
+    #[arg(long, value_name = "N", value_parser = up_to(1_000_000), help_heading = "A certificate")]
     candidates: Option<usize>,
-    /// Fix the policy at this P(FP), with no promise. It is refused if it closes a known threat
+    #[command(flatten, next_help_heading = "Limits")]
+    limits: LimitFlags,
+    /// Close only what also has this P(FP) or more
     #[arg(long, value_name = "P", value_parser = threshold, conflicts_with_all = ["Risk", "candidates"])]
     threshold: Option<f64>,
-    /// The share of what the policy would close that goes to review, so that labels can check it
-    #[arg(long, value_name = "PERCENT", default_value_t = 5.0, value_parser = |text: &str| percent(text, 0.0))]
-    check_share: f64,
-    /// After so many days the policy closes nothing
-    #[arg(long, value_name = "DAYS", default_value_t = 90, value_parser = clap::value_parser!(u16).range(1..=3650))]
-    expires_in: u16,
-    /// Keep these open whatever the model says: rule=NAME, host=NAME (* is any text), or level=LEVEL and above. May be repeated
-    #[arg(long, value_name = "WHAT=NAME", value_parser = NeverClose::parse)]
-    never_close: Vec<NeverClose>,
-    /// A run of which it would close more than this goes to review [default: a margin above what it closes here]
-    #[arg(long, value_name = "PERCENT", value_parser = share)]
-    max_close: Option<f64>,
-    /// Save the policy, for `run --policy`
-    #[arg(long, value_name = "FILE")]
+    /// Make the policy although its replay closed up to so many threats
+    #[arg(
+        long,
+        value_name = "N",
+        default_value_t = 0,
+        hide_default_value = true,
+        conflicts_with = "close_unfamiliar"
+    )]
+    accept_misses: usize,
+    /// Save the policy, for `run --policy`. One that it replaces keeps its limits
+    #[arg(long, value_name = "FILE", help_heading = None)]
     out: Option<PathBuf>,
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = None)]
     force: Force,
     #[command(flatten)]
     output: Output,
+}
+
+#[derive(clap::Args)]
+struct LimitFlags {
+    /// The share of what the policy would close that goes to review, so that labels can check it [default: 5]
+    #[arg(long, value_name = "PERCENT", value_parser = |text: &str| percent(text, 0.0))]
+    check_share: Option<f64>,
+    /// A precedent lapses, and the policy expires, so many days after its newest label [default: 90]
+    #[arg(long, value_name = "DAYS", value_parser = clap::value_parser!(u16).range(1..=3650))]
+    expires_in: Option<u16>,
+    /// Keep these open: rule=NAME, host=NAME (* is any text), level=LEVEL and above, or pattern=ID. May be repeated
+    #[arg(long, value_name = "WHAT=NAME", value_parser = NeverClose::parse)]
+    never_close: Vec<NeverClose>,
+    /// A run of which it would close more than this goes to review
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    max_close: Option<f64>,
 }
 
 fn share(text: &str) -> Result<f64, &'static str> {
@@ -61,38 +86,29 @@ fn share(text: &str) -> Result<f64, &'static str> {
     number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a number from 0 to 100")
 }
 
-pub fn execute(arguments: Arguments) -> Result<Outcome> {
-    let Arguments {
-        runs,
-        risk,
-        candidates,
-        threshold,
-        out,
-        output,
-        check_share,
-        expires_in,
-        force,
-        never_close,
-        max_close,
-    } = arguments;
-    let never_close = never_close.into_iter().fold(NeverClose::default(), NeverClose::and);
-    let policy_limits =
-        PolicyLimits { check_percent: check_share, days: expires_in, never_close, max_close };
+pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outcome> {
     let kind = Kind("policy", |path| Policy::read(path).is_ok());
-    let file = out.as_ref().map(|out| force.claim(out, kind, [])).transpose()?;
-    let runs = StoredRun::read_all(&distinct(&runs)?)?;
-    let policy = match threshold {
-        Some(threshold) => fix(&runs, threshold, policy_limits, output)?,
-        None => certify(&runs, risk, candidates.unwrap_or(runs.len()), policy_limits, output)?,
+    let out = arguments.out.as_deref();
+    let file = out.map(|out| arguments.force.claim(out, kind, [])).transpose()?;
+    let runs = StoredRun::read_all(&distinct(&arguments.runs)?)?;
+    let drafts = arguments.drafts(&runs)?;
+    let asks_for_a_bound =
+        ["max-miss", "confidence", "candidates"].iter().any(|flag| given.has(flag));
+    let making = if arguments.close_unfamiliar {
+        arguments.certify(drafts, Scope::Unfamiliar, seal)?
+    } else if asks_for_a_bound {
+        arguments.certify(drafts, Scope::Familiar, seal)?
+    } else {
+        arguments.replay(drafts)?
     };
-    if let Some(policy) = &policy {
-        eprintln!("{}", policy.limits_in_words().join(" "));
-    }
-    match (&policy, out.zip(file)) {
+    arguments.output.show(&making)?;
+
+    let policy = if making.refusal.is_none() { making.policy.as_ref() } else { None };
+    match (policy, out.zip(file)) {
         (Some(policy), Some((out, file))) => {
             file.write_json(policy)?;
             eprintln!(
-                "The policy is in {0}; use it with `airgauge run --policy {0}`",
+                "The policy is in {0}; use it with `airgauge run FINDINGS --policy {0}`",
                 out.display()
             );
         }
@@ -103,61 +119,144 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
     Ok(Outcome::success_if(policy.is_some()))
 }
 
-/// Makes a policy at the user's threshold, or returns `None` if that policy would be void.
-fn fix(
-    runs: &[StoredRun],
-    threshold: f64,
-    policy_limits: PolicyLimits,
-    output: Output,
-) -> Result<Option<Policy>> {
-    let [run] = runs else { bail!("--threshold takes one run") };
-    ensure!(run.has_probabilities(), "{} has no class probabilities", run.path.display());
-    let policy = Policy::fixed(run, threshold, policy_limits)?;
-    let mut applied = policy.apply(run)?;
-    let mut page = Page::default();
-    if let Some(count) = applied.causes.get(&Why::Labelled) {
-        let cause = format!(
-            "At {threshold}, it would close {} labelled TP or Inc. Take a higher threshold, or leave \
-             --threshold out to have one certified",
-            counted(*count, "finding")
-        );
-        page.paragraph(&format!("No policy is made. {cause}."));
-        applied.void = Some(cause);
-    } else {
-        applied.write(&mut page);
+impl Arguments {
+    fn drafts<'a>(&self, runs: &'a [StoredRun]) -> Result<Vec<Draft<'a>>> {
+        let flags = &self.limits;
+        let never_close =
+            flags.never_close.iter().cloned().fold(NeverClose::default(), NeverClose::and);
+        let given = Limits {
+            never_close,
+            max_close: flags.max_close,
+            check_percent: flags.check_share,
+            days: flags.expires_in,
+        };
+        let mut limits = given.clone();
+        for (path, earlier) in renewed(self.out.as_deref(), runs)? {
+            eprintln!("The limits of the policy in {} are kept", path.display());
+            limits = limits.keeping(&earlier);
+        }
+        let mut drafts = Vec::new();
+        for run in runs {
+            let path = run.path.display();
+            ensure!(
+                run.asked_digests() == runs[0].asked_digests(),
+                "{path} has other findings or labels than {}",
+                runs[0].path.display()
+            );
+            let replayed = Replayed::of(run, limits.days())?;
+            given.never_close.ensure_matched(run, &replayed.precedents)?;
+            drafts.push(Draft::new(replayed, limits.clone())?);
+        }
+        Ok(drafts)
     }
-    output.print(&applied, || page.into_text())?;
-    Ok(applied.void.is_none().then_some(policy))
+
+    /// Of several runs, the one whose replay closed the fewest threats and then the most findings is chosen.
+    fn replay(&self, drafts: Vec<Draft>) -> Result<Making> {
+        let mut all = Vec::new();
+        for mut draft in drafts {
+            let run = draft.replayed.run;
+            ensure!(
+                self.threshold.is_none() || run.has_probabilities(),
+                "{} has no class probabilities, so it takes no --threshold",
+                run.path.display()
+            );
+            draft.policy.threshold = self.threshold;
+            all.push(self.making(draft, None)?);
+        }
+        let harm_and_gain = |making: &Making| {
+            let ReplayedPeriod { threats_closed, closed, .. } =
+                making.policy.as_ref()?.replay.as_ref()?.total();
+            Some((threats_closed.len(), std::cmp::Reverse(closed)))
+        };
+        Ok(all.into_iter().min_by_key(harm_and_gain).expect("a run is given"))
+    }
+
+    fn certify(&self, mut drafts: Vec<Draft>, scope: Scope, seal: &Seal) -> Result<Making> {
+        let candidates = self.candidates.unwrap_or(drafts.len());
+        ensure!(
+            candidates >= drafts.len(),
+            "--candidates is {candidates}, and {} runs are given",
+            drafts.len()
+        );
+        let mut all = Vec::new();
+        for draft in &drafts {
+            let calibrated = calibrate(draft, self.risk.among(candidates), scope, seal);
+            all.push(calibrated.with_context(|| {
+                format!("cannot calibrate {}", draft.replayed.run.path.display())
+            })?);
+        }
+        if let Some(threshold) = self.threshold {
+            for calibrated in &mut all {
+                calibrated.fix_threshold(threshold);
+            }
+        }
+        let candidates = Candidates::among(all);
+        let best = drafts.iter().position(|draft| {
+            draft.replayed.run.path.display().to_string() == candidates.best.path
+        });
+        let mut draft = drafts.swap_remove(best.expect("the best is one of the runs"));
+        if candidates.best.calibration.certified.is_none() {
+            return Ok(Making::refused(&draft, candidates));
+        }
+        draft.certify(&candidates.best, scope);
+        self.making(draft, Some(candidates))
+    }
+
+    fn making(&self, draft: Draft, candidates: Option<Candidates>) -> Result<Making> {
+        let run = draft.replayed.run;
+        let policy =
+            draft.finish().with_context(|| format!("cannot calibrate {}", run.path.display()))?;
+        let missed = policy.replay.as_ref().map_or(0, |replay| replay.total().threats_closed.len());
+        let refusal = if policy.closes_unfamiliar {
+            None
+        } else if policy.closing_patterns() == 0 {
+            Some(Refusal::NoPattern)
+        } else if missed > self.accept_misses {
+            Some(Refusal::ThreatsClosed)
+        } else {
+            None
+        };
+        Ok(Making::new(run, policy, candidates, refusal))
+    }
 }
 
-/// Makes a policy from the best of the runs, or returns `None` if no threshold is certified.
-fn certify(
-    runs: &[StoredRun],
-    risk: Risk,
-    candidates: usize,
-    policy_limits: PolicyLimits,
-    output: Output,
-) -> Result<Option<Policy>> {
-    ensure!(
-        candidates >= runs.len(),
-        "--candidates is {candidates}, and {} runs are given",
-        runs.len()
-    );
-    let calibrate = |run: &StoredRun| {
-        let path = run.path.display();
-        ensure!(
-            run.asked_digests() == runs[0].asked_digests(),
-            "{path} has other findings or labels than {}",
-            runs[0].path.display()
-        );
-        Calibrated::of(run, risk.among(candidates))
-            .with_context(|| format!("cannot calibrate {path}"))
-    };
-    let choice = Candidates::among(runs.iter().map(calibrate).collect::<Result<_>>()?);
-    output.print(&choice, || choice.to_text())?;
-    let best = runs.iter().find(|run| run.path.display().to_string() == choice.best.path);
-    match best {
-        Some(run) => Policy::certified(run, &choice.best.calibration, policy_limits),
-        None => Ok(None),
+/// The policies that the new one follows: that in its file, or else those that its runs were made under.
+fn renewed(out: Option<&Path>, runs: &[StoredRun]) -> Result<Vec<(PathBuf, Policy)>> {
+    if let Some(out) = out
+        && let Ok(policy) = Policy::read(out)
+    {
+        return Ok(vec![(out.to_owned(), policy)]);
     }
+    let mut earlier = Vec::new();
+    for run in runs {
+        earlier.extend(Policy::in_run(&run.path)?.map(|policy| (run.path.clone(), policy)));
+    }
+    Ok(earlier)
+}
+
+fn calibrate(draft: &Draft, promise: Promise, scope: Scope, seal: &Seal) -> Result<Calibrated> {
+    let manifest = &draft.replayed.run.manifest;
+    let plain = || Calibrated::of(&draft.replayed, promise, scope, &TwinAnswers::default());
+    if scope == Scope::Familiar {
+        return plain();
+    }
+    // A head has its model's name within its own, and so has a cascade. Where only a cascade's second stage
+    // runs a model, the first may still close.
+    let closer = manifest.identity.first_stage().unwrap_or(&manifest.identity);
+    let is_named =
+        |entry: &catalog::Entry| entry.smoke_test && manifest.model.name().contains(&entry.name);
+    let has_smoke_test = manifest.model.is_smoke_test() || catalog::entries().iter().any(is_named);
+    ensure!(
+        closer.local().is_none() || !has_smoke_test,
+        "its model is a smoke test, too small to close what has no precedent"
+    );
+    let plain = plain()?;
+    if plain.calibration.certified.is_none() || !manifest.identity.can_be_asked_again() {
+        return Ok(plain);
+    }
+    let twins =
+        answerer_of(&draft.policy).and_then(|answerer| answer_twins(draft, &answerer, seal));
+    let twins =
+        twins.context("its answerer must also answer injected and padded twins of the threats")?;
+    Calibrated::of(&draft.replayed, promise, scope, &twins)
 }

@@ -24,9 +24,9 @@ use crate::{
     render::{Page, row},
     report::{Printable, export::Export},
     run::RunOptions,
-    score::{Criteria, HoldOut, Key, Options},
+    score::{Criteria, Key, Options},
     text::{bytes, decimal},
-    train::{Encoder, Training, train},
+    train::{Encoder, Method, Training, train},
 };
 
 const SMOKE_MODEL: &str = "smollm2-135m";
@@ -98,8 +98,8 @@ fn ask_the_model(out: &Path, limit: Option<usize>, seal: &Seal) -> Result<Stored
 fn learn_words(out: &Path, seal: &Seal) -> Result<StoredRun> {
     let training = Training {
         findings: Selection::of("starter".as_ref()),
-        encoder: Encoder::Words,
-        hold_out: HoldOut::Case,
+        method: Some(Method::Classifier(Encoder::Words)),
+        hold_out: None,
         reserve: 0.0,
         seed: 0,
     };
@@ -121,7 +121,7 @@ fn what_labels_teach(words: &StoredRun) -> Result<String> {
         row!["History: what the rule's other cases were labelled", decimal(of_baseline("history"))],
         row!["Words, learned from the other cases", decimal(scores.metric(Key::BalancedOts).value)],
     ]);
-    page.paragraph("Try your own labelled alerts with `airgauge learn FILE --out runs/words`.");
+    page.paragraph("Try your own labelled alerts with `airgauge learn FILE --out runs/learned`.");
     Ok(page.into_text() + "\n")
 }
 

@@ -52,7 +52,7 @@ const EXAMPLES: [Example; 33] = [
     example("label", "suite.jsonl", "export spot-check"),
     example("prompts", "alerts.json --model granite-3.3-8b --limit 1", "shape format"),
     example("run", "alerts.json --model granite-3.3-8b --out runs/first", "mode labels strategy"),
-    example("learn", "closed-alerts.json --out runs/words", "model labels hold-out"),
+    example("learn", "closed-alerts.json --out runs/learned", "method labels hold-out"),
     example(
         "sweep",
         "alerts.json --model granite-3.3-2b --quantizations F16,Q8_0,Q4_0 --out ladder",
@@ -64,7 +64,7 @@ const EXAMPLES: [Example; 33] = [
     example("runs", "runs", ""),
     example("score", "runs/first --labels labels.csv", "require verdicts per-finding"),
     example("compare", "runs/first runs/second", "baseline shared need"),
-    example("calibrate", "runs/first --out policy.json", "max-miss confidence"),
+    example("calibrate", "runs/learned --out policy.json", "never-close close-unfamiliar"),
     example("report", "runs/first runs/second --out report.html", "format no-evidence baseline"),
     example("bundle", "create --model granite-3.3-8b --out kit.tar", ""),
     example("bundle create", "--model granite-3.3-8b --sign site.key --out kit.tar", "suite"),

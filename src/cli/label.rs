@@ -44,7 +44,7 @@ const SPOT_CHECK_LABELS: &str = "spot-check.labels.jsonl";
 pub struct Arguments {
     #[command(flatten)]
     risk: Risk,
-    /// SUITE is a run: label a random draw of --sample cases from what a policy closes, and bound the share of TP and Inc there
+    /// SUITE is a run: label a draw of --sample cases from what a policy closes, to check that policy
     #[arg(long)]
     spot_check: bool,
     /// The policy to check [default: the one that the run was made with, or else its FP verdicts]
@@ -70,7 +70,7 @@ pub struct Arguments {
 /// What is to be labelled.
 enum Subject {
     Findings,
-    /// A random draw of what a policy closes in a run.
+    /// A draw of what a policy closes in a run.
     SpotCheck {
         checked: Box<SpotChecked>,
         draw: Draw,
@@ -159,14 +159,17 @@ fn draw_closed(
     seed: u64,
 ) -> Result<(Subject, Queue)> {
     let run = &selection.paths[0];
-    let checked = SpotChecked::open(run, policy)?;
-    let closed = checked.closed_findings()?;
+    let (checked, closed) = SpotChecked::open(run, policy)?;
     let closed_by = checked.closed_by();
     ensure!(!closed.is_empty(), "{closed_by} closes no finding of {}", run.display());
     let closed_findings = closed.iter().map(|finding| finding.originals().count()).sum();
     let mut queue = Queue::of(closed, seed)?;
-    let draw = Draw { closed_by, closed_findings, closed_cases: queue.cases.len(), seed, promise };
-    queue.cases.truncate(selection.sample.map_or(promise.cases_needed(0), suite::Draw::size));
+    let closed_cases = queue.cases.len();
+    let size = selection.sample.map_or(promise.cases_needed(0), suite::Draw::size);
+    let patterns = checked.draw(&mut queue.cases, size, |case| {
+        case.findings.iter().map(|member| &*member.label.id).collect()
+    });
+    let draw = Draw { closed_by, closed_findings, closed_cases, seed, patterns, promise };
     Ok((Subject::SpotCheck { checked: Box::new(checked), draw }, queue))
 }
 

@@ -22,11 +22,13 @@ use crate::{
     record::{Defaults, Layout, Mode, Prices},
     report::learning::TrainingReport,
     score::{HoldOut, Options},
-    train::{Encoder, Training, TrainingRun, train},
+    train::{Encoder, Lessons, Method, Training, TrainingRun, train},
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Method {
+enum MethodName {
+    /// The patterns that people have closed before. It needs no labelled threat
+    Precedent,
     /// The words of the evidence, with no model
     Words,
     /// A model's state part of the way up, which needs --model
@@ -35,16 +37,16 @@ enum Method {
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// What it learns from
-    #[arg(long, value_enum, default_value_t = Method::Words)]
-    method: Method,
+    /// What it learns from [default: precedent where findings have times and rules, else words]
+    #[arg(long, value_enum)]
+    method: Option<MethodName>,
     /// A new run directory, which also holds what was learned, for `run --learned`
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// What the scored findings do not share with those that taught
-    #[arg(long, value_enum, default_value_t = HoldOut::Case)]
-    hold_out: HoldOut,
-    /// Keep this share of the cases back, such as 0.3 or 30%, so that `calibrate` can certify what is learned
+    /// What the scored findings do not share with those that taught [default: time where findings have times, else case]
+    #[arg(long, value_enum)]
+    hold_out: Option<HoldOut>,
+    /// Keep this share of the findings back, such as 0.3 or 30%, so that `calibrate` can certify what is learned
     #[arg(long, value_name = "SHARE", value_parser = share)]
     reserve: Option<f64>,
     /// Take only the first N findings
@@ -103,13 +105,16 @@ pub struct Resolved {
 impl Arguments {
     pub fn resolve(self, given: &Given) -> Result<Resolved> {
         let Self { seed, limit, layer, layout, template, context, truncate, .. } = self;
-        let encoder = match self.method {
-            Method::Words => {
-                given.check(&table::LEARN_WORDS)?;
-                Encoder::Words
-            }
-            Method::Head => {
-                given.check(&table::LEARN_HEAD)?;
+        given.check(if self.method == Some(MethodName::Head) {
+            &table::LEARN_HEAD
+        } else {
+            &table::LEARN_WITHOUT_MODEL
+        })?;
+        let method = match self.method {
+            None => None,
+            Some(MethodName::Precedent) => Some(Method::Precedent),
+            Some(MethodName::Words) => Some(Method::Classifier(Encoder::Words)),
+            Some(MethodName::Head) => {
                 // A head reads the state in which the model would choose a class.
                 let mode = Some(Mode::Verdict);
                 let prompting = PromptFlags {
@@ -130,12 +135,12 @@ impl Arguments {
                 };
                 let model = choices.into_spec(&mut Defaults::default())?;
                 model.ensure_gives_states()?;
-                Encoder::States { model: Box::new(model), layer }
+                Some(Method::Classifier(Encoder::States { model: Box::new(model), layer }))
             }
         };
         let training = Training {
             findings: self.findings.into_selection(seed, limit)?,
-            encoder,
+            method,
             hold_out: self.hold_out,
             reserve: self.reserve.unwrap_or(0.0),
             seed,
@@ -147,13 +152,19 @@ impl Arguments {
 pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outcome> {
     let Resolved { training, out, sealing, output } = arguments.resolve(given)?;
     sealing.check(seal)?;
-    let TrainingRun { run, top_features } = train(&training, &out, seal)?;
+    let TrainingRun { run, lessons } = train(&training, &out, seal)?;
     eprintln!(
         "The run is in {0}; apply what it learned with `airgauge run FINDINGS --learned {0}`",
         out.display()
     );
-    let summary = Summary::of_run(&run, Options::default(), Prices::default())?;
+    let summary = Summary::of_run(&run.into_untaught(), Options::default(), Prices::default())?;
     let outcome = Outcome::success_if(summary.complete);
-    output.show(&TrainingReport { summary, top_features })?;
+    let mut report = TrainingReport { summary, top_features: None, patterns: None, folder: out };
+    match lessons {
+        Lessons::Patterns(patterns) => report.patterns = Some(patterns),
+        Lessons::Words(top_features) => report.top_features = Some(top_features),
+        Lessons::Nothing => {}
+    }
+    output.show(&report)?;
     Ok(outcome)
 }

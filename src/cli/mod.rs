@@ -73,7 +73,7 @@ enum Command {
     Bench(bench::Arguments),
     /// Rank runs and machines, and measure what a quantization loses
     Compare(compare::Arguments),
-    /// Find which findings may safely be closed without a person
+    /// Make a policy that closes findings without a person
     Calibrate(calibrate::Arguments),
     /// Write a report as HTML, Markdown, CSV or SARIF
     Report(report::Arguments),
@@ -168,7 +168,7 @@ fn dispatch(command: Command, given: &Given) -> Result<Outcome> {
         Command::Score(arguments) => score::execute(arguments, given),
         Command::Bench(arguments) => bench::execute(arguments, given, &seal),
         Command::Compare(arguments) => compare::execute(arguments, given),
-        Command::Calibrate(arguments) => calibrate::execute(arguments),
+        Command::Calibrate(arguments) => calibrate::execute(arguments, given, &seal),
         Command::Report(arguments) => report::execute(arguments, given),
         Command::Replies(arguments) => replies::execute(arguments, &seal),
         Command::Sweep(arguments) => sweep::execute(arguments),

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use crate::report::Printable;
+use crate::{render::Page, report::Printable, trial::remainder::Remainder};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct Output {
@@ -17,6 +17,21 @@ pub struct Output {
 impl Output {
     /// Prints a result and makes standard output private, because scores come with the models'
     /// reasons, which quote the evidence.
+    /// Prints figures that are of the findings with no precedent, if `remainder` says so.
+    pub fn print_behind(
+        self,
+        remainder: Option<Remainder>,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> Result<()> {
+        let Some(remainder) = remainder else { return self.print(value, text) };
+        let mut value = serde_json::to_value(value)?;
+        value["remainder"] = serde_json::to_value(remainder)?;
+        let mut page = Page::default();
+        page.paragraph(&remainder.in_words());
+        self.print(&value, || format!("{}\n{}", page.into_text(), text()))
+    }
+
     pub fn show(self, result: &impl Printable) -> Result<()> {
         crate::machine::files::make_stdout_private();
         self.print(&result.to_json(), || result.to_text())

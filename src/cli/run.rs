@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::{
@@ -26,7 +26,11 @@ use crate::{
     job::{Audit, Done, Request, Task, Triage},
     machine::Seal,
     policy::Policy,
-    record::{AnswererId, Defaults, Inputs, Learned, Shard, Status, Strategy, Unsure},
+    precedent::USUAL_DAYS,
+    record::{
+        AnswererId, AnyLearned, Defaults, Inputs, Learned, LearnedPrecedents, Shard, Status,
+        Strategy, Unsure,
+    },
     run::RunOptions,
     score::Options,
     suite::Dedupe,
@@ -73,9 +77,9 @@ pub struct Arguments {
 }
 
 /// The flags that choose another answerer than a model alone.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 struct AnswererFlags {
-    /// Answer with what `airgauge learn` left in this folder, instead of asking a model
+    /// Answer with what `airgauge learn` left in this folder. With precedents and --model, the model reads only what has none
     #[arg(long, value_name = "DIR")]
     learned: Option<PathBuf>,
     /// Keep the answers of this run of the same findings, and ask the model only where it is unsure
@@ -141,10 +145,25 @@ impl AnswererFlags {
         defaults: &mut Defaults,
     ) -> Result<AnswererSpec> {
         let learned_of_policy = || policy?.inputs.as_ref()?.learned.clone();
-        if let Some(path) = self.learned.or_else(learned_of_policy) {
-            return resolve_learned(Learned::read(&path)?, choices, given, defaults);
+        let learned = if self.after.is_some() {
+            self.learned
+        } else {
+            self.learned.or_else(learned_of_policy)
+        };
+        if let Some(path) = learned {
+            return match AnyLearned::read(&path)? {
+                AnyLearned::Classifier(learned) => {
+                    resolve_classifier(learned, choices, given, defaults)
+                }
+                AnyLearned::Precedents(learned) => {
+                    resolve_precedent(learned, choices, policy, given, defaults)
+                }
+            };
         }
-        let inherited = policy.map(inherited_from).transpose()?;
+        let is_behind_precedent =
+            self.after.is_some() && policy.is_some_and(Policy::is_of_precedent_alone);
+        let inherited =
+            if is_behind_precedent { None } else { policy.map(inherited_from).transpose()? };
         let unsure_of_policy = match policy.map(|policy| &policy.identity.answerer) {
             Some(AnswererId::Cascade { unsure, .. }) => Some(*unsure),
             _ => None,
@@ -160,8 +179,7 @@ impl AnswererFlags {
             return Ok(AnswererSpec::Model(choices.into_spec(defaults)?));
         };
         given.check(&table::CASCADE)?;
-        let unsure = self.unsure.or(unsure_of_policy);
-        let unsure = unsure.context("--after needs --unsure LOW,HIGH, such as 0.1,0.9")?;
+        let unsure = self.unsure.or(unsure_of_policy.flatten());
         Ok(AnswererSpec::Cascade {
             after: After { run, unsure },
             then: choices.into_spec(defaults)?,
@@ -169,22 +187,52 @@ impl AnswererFlags {
     }
 }
 
-fn resolve_learned(
-    learned: Learned,
+/// The answerer that a policy was made for, asked as `run --policy` would ask it with no other flag.
+pub fn answerer_of(policy: &Policy) -> Result<AnswererSpec> {
+    let choices = Choices { keeps_going: true, ..Choices::default() };
+    AnswererFlags::default().resolve(
+        choices,
+        Some(policy),
+        &Given::default(),
+        &mut Defaults::default(),
+    )
+}
+
+fn resolve_precedent(
+    learned: Box<LearnedPrecedents>,
+    choices: Choices,
+    policy: Option<&Policy>,
+    given: &Given,
+    defaults: &mut Defaults,
+) -> Result<AnswererSpec> {
+    let days = policy.map_or(USUAL_DAYS, |policy| policy.days);
+    let policy_with_model = policy.filter(|policy| policy.identity.local().is_some());
+    let inherited = policy_with_model.map(inherited_from).transpose()?;
+    if choices.model.is_none() && inherited.is_none() {
+        given.check(&table::PRECEDENT)?;
+        return Ok(AnswererSpec::Precedent { learned, days, then: None });
+    }
+    given.check(&table::PRECEDENT_THEN_MODEL)?;
+    let then = Choices { inherited, ..choices }.into_spec(defaults)?;
+    Ok(AnswererSpec::Precedent { learned, days, then: Some(then) })
+}
+
+fn resolve_classifier(
+    learned: Box<Learned>,
     choices: Choices,
     given: &Given,
     defaults: &mut Defaults,
 ) -> Result<AnswererSpec> {
     let Some(head) = &learned.classifier.head else {
         given.check(&table::WORDS)?;
-        return Ok(AnswererSpec::Words(Box::new(learned)));
+        return Ok(AnswererSpec::Words(learned));
     };
     given.check(&table::HEAD)?;
     let inherited =
         Inherited { local: &head.reader, inputs: head.inputs.clone(), prompt: Some(&head.prompt) };
     let model = Choices { inherited: Some(inherited), ..choices }.into_spec(defaults)?;
     model.ensure_gives_states()?;
-    Ok(AnswererSpec::Head { learned: Box::new(learned), model })
+    Ok(AnswererSpec::Head { learned, model })
 }
 
 fn inherited_from(policy: &Policy) -> Result<Inherited<'_>> {
@@ -210,8 +258,7 @@ fn read_as_before(
         findings.dedupe = Some(Dedupe::SameText);
     }
     let of_policy = policy.and_then(|policy| policy.evidence.recipe.as_ref());
-    let of_learned = answerer.learned().and_then(|learned| learned.classifier.recipe.as_ref());
-    if let Some(recipe) = of_policy.or(of_learned) {
+    if let Some(recipe) = of_policy.or(answerer.recipe()) {
         findings.import.follow(recipe.clone())?;
     }
     Ok(())

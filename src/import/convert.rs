@@ -117,6 +117,15 @@ impl<'a> Converter<'a> {
                 *is_met |= paths::remove_everywhere(shown, field);
             }
         }
+        // A field that the user drops is thereby named as the analyst's.
+        let mut withheld_text = imported.finding.withheld_text();
+        if !withheld_text.is_empty() {
+            for (field, is_met) in options.drop_fields.iter().zip(&mut dropped) {
+                *is_met |=
+                    withheld_text.extract_if(.., |path| paths::is_named(field, path)).count() > 0;
+            }
+            imported.finding.set_withheld_text(withheld_text);
+        }
         imported.dropped = (0..dropped.len()).filter(|index| dropped[*index]).collect();
         let finding = &mut imported.finding;
         super::leaks::withhold(finding, &options.leaks)
@@ -295,6 +304,7 @@ impl<'a> Converter<'a> {
             label_field: label_field.as_deref(),
             team_words: self.team_words,
             withheld: Vec::new(),
+            withheld_text: Vec::new(),
         };
         let draft = match description.hook {
             None => self.draft(description, alert, source_id.as_ref().map(|(field, _)| *field)),
@@ -372,6 +382,7 @@ impl<'a> Converter<'a> {
         imported.content = given_id.is_none().then_some(content);
         imported.lacks_code = unseen == Some(Unseen::MissingCode);
         imported.has_label_field = named_label.is_some();
+        imported.finding.set_withheld_text(withholding.withheld_text);
         imported.withheld = withholding.withheld;
         imported.remark = remark;
         Ok(Converted::Finding(imported))

@@ -298,13 +298,16 @@ impl ImportOptions {
     }
 
     fn named(&self) -> Vec<&String> {
-        self.id_field.iter().chain(&self.label_field).collect()
+        // New findings lack the labels' column that a policy was made with.
+        let label_field = if self.ignores_label { None } else { self.label_field.as_ref() };
+        self.id_field.iter().chain(label_field).collect()
     }
 
     /// The description for records that fit no sign. Unknown records may hold their own answer, so
     /// they are read only once a flag shows that the user has looked at them.
     fn fallback(&self) -> Option<Arc<Description>> {
         let is_asked_for = self.generic
+            || self.label_field.is_some()
             || self.records.is_some()
             || !(self.named().is_empty() && self.drop_fields.is_empty() && self.fields.is_empty());
         match &self.importer {

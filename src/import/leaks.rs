@@ -9,6 +9,7 @@ use super::{
     description::Description,
     paths::{self, covers, find_anywhere, is_named},
     sources::{self, GENERIC},
+    withhold::has_free_text,
 };
 use crate::{
     migrate,
@@ -102,11 +103,15 @@ pub fn withhold(finding: &mut Finding, fields: &[String]) -> Result<(), String> 
         // Bursts are told by the host and the time, which a suite may have in its evidence alone.
         let host = finding.host();
         let time = finding.time().cloned();
+        let mut withheld_text = finding.withheld_text();
         if let Some(shown) = finding.evidence.as_object_mut() {
             for field in fields {
-                paths::remove(shown, field);
+                if paths::remove(shown, field).is_some_and(|value| has_free_text(&value)) {
+                    withheld_text.push(field.clone());
+                }
             }
         }
+        finding.set_withheld_text(withheld_text);
         if finding.host().is_none()
             && let Some(host) = host
         {

@@ -8,6 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
+    ANNOTATION,
     description::Description,
     evidence::is_blank,
     identity,
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     read::{Object, pattern},
-    suite::{LabelMap, is_same_word},
+    suite::{LabelMap, is_same_word, time},
 };
 
 const MAX_DECISION_BYTES: usize = 80;
@@ -124,6 +125,29 @@ pub struct Withholding<'a> {
     pub team_words: &'a LabelMap,
     /// The paths of what was taken out.
     pub withheld: Vec<String>,
+    /// The paths of those fields that had text, and that no description names as the analyst's.
+    pub withheld_text: Vec<String>,
+}
+
+/// Whether a value has anything but numbers, times and the words of a decision.
+pub fn has_free_text(value: &Value) -> bool {
+    match value {
+        Value::Object(object) => object.values().any(has_free_text),
+        Value::Array(items) => items.iter().any(has_free_text),
+        Value::String(text) => {
+            let mut buffer = [0; MAX_DECISION_BYTES];
+            let is_decision = letters(text, &mut buffer).is_some_and(|letters| {
+                DECISION.is_match(letters)
+                    || STAGE.is_match(letters)
+                    || ["inc", "true", "false", "yes", "no"].contains(&letters)
+            });
+            text.contains(char::is_alphabetic)
+                && !is_decision
+                && !is_blank(value)
+                && time::seconds(value).is_none()
+        }
+        _ => false,
+    }
 }
 
 impl Withholding<'_> {
@@ -135,10 +159,22 @@ impl Withholding<'_> {
                 && !self.keep.iter().any(|kept| kept.eq_ignore_ascii_case(key))
                 && !(value.is_object() && self.description.lookalikes.iter().any(is_lookalike));
             if is_withheld {
-                self.withheld.push(key.clone());
+                self.note_withheld(key, value);
             }
             !is_withheld
         });
+    }
+
+    fn note_withheld(&mut self, path: &str, value: &Value) {
+        self.withheld.push(path.to_owned());
+        let source = self.description;
+        let is_named_as_analysts = source.analysts.cover(path)
+            || self.label_field.is_some_and(|field| is_named(field, path));
+        let is_label = value.as_str().is_some_and(|text| self.is_label_word(text));
+        if !is_named_as_analysts && !is_label && !is_named(ANNOTATION, path) && has_free_text(value)
+        {
+            self.withheld_text.push(path.to_owned());
+        }
     }
 
     pub fn apply(&mut self, evidence: &mut Object) {
@@ -154,7 +190,7 @@ impl Withholding<'_> {
             path.push_str(key.strip_prefix("_source.").unwrap_or(key));
             let stays = self.field_stays(key, value, path, above);
             if !stays && !is_blank(value) {
-                self.withheld.push(path.clone());
+                self.note_withheld(path, value);
             }
             path.truncate(end);
             stays

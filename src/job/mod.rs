@@ -10,15 +10,18 @@ mod seen;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::{
     answer::{AnswererSpec, ModelAnswerer, ModelSpec},
     import::{ProjectSelection, Selection},
     machine::Seal,
-    policy::Applied,
+    policy::{
+        Applied, Draft,
+        twins::{self, TwinAnswers},
+    },
     record::{Status, StoredRun},
-    run::{Folder, RunOptions, execute},
+    run::{Folder, RunOptions, Spool, execute},
 };
 
 #[derive(Debug)]
@@ -92,6 +95,25 @@ impl Request {
             }
         }
     }
+}
+
+/// Has a run's answerer answer the twins of its threats, in a run that is not kept.
+pub fn answer_twins(draft: &Draft, answerer: &AnswererSpec, seal: &Seal) -> Result<TwinAnswers> {
+    let twins = twins::of(&draft.replayed)?;
+    eprintln!(
+        "Trying {} twins of the threats, with an order to the model or with harmless words added",
+        twins.len()
+    );
+    let mut spool = Spool::of_findings("twins".to_owned(), twins.into_iter().map(Ok))?;
+    spool.follow(&answerer.field_ordering());
+    let answerer = answerer.open(&spool, None)?;
+    let folder = tempfile::tempdir()?;
+    // The policy refuses other weights or settings than those of its run.
+    let options = RunOptions { policy: Some(draft.policy.clone()), ..RunOptions::default() };
+    let run =
+        execute(spool, &*answerer, &options, Folder::named(&folder.path().join("twins")), seal)?;
+    ensure!(run.manifest.status != Status::Interrupted, "that was interrupted");
+    Ok(TwinAnswers::in_run(&run))
 }
 
 fn say_where(run: &StoredRun) {

@@ -230,7 +230,7 @@ impl PendingNight {
             _ => true,
         };
         let has_no_other_gaps = tonight.unread.is_empty() || tonight.unread == self.note.unread;
-        Ok(tonight.labels.is_empty() && goes_to_out && has_no_other_gaps)
+        Ok(tonight.suite.labels.is_empty() && goes_to_out && has_no_other_gaps)
     }
 
     /// The folder in which the night's run began.

@@ -16,7 +16,10 @@ use super::{
 use crate::{
     machine::files,
     read::{exists, read_text},
-    suite::{self, Class, ClassNames, Label, case::Cases},
+    suite::{
+        self, Class, ClassNames, Label,
+        case::{Cases, Links},
+    },
 };
 
 pub struct LabelsFile {
@@ -100,7 +103,10 @@ impl LabelsFile {
     pub fn threat_cases(&self) -> Result<usize> {
         let mut cases = Cases::default();
         for threat in self.queue.members().filter(|member| member.label.class == Some(Class::Tp)) {
-            cases.add(&self.queue.finding(threat)?);
+            let links = Links::of(&self.queue.finding(threat)?);
+            if links.tell_its_attack() {
+                cases.add_linked(links);
+            }
         }
         Ok(HashSet::<_>::from_iter(cases.assign().intrusions).len())
     }

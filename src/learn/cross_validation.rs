@@ -71,22 +71,12 @@ impl CrossValidation<'_> {
         Some(model.answer(&self.folds.labels[place].id, self.vectors[place].as_ref()?, words))
     }
 
+    /// Folds by case or rule also train on shares of the labels, to show whether more would help.
     pub fn validate(&self, among: &[usize], hold_out: HoldOut) -> Result<Validated> {
-        self.validate_at(among, hold_out, &[])
-    }
-
-    /// Also trains on shares of the labels, to show whether more would help.
-    pub fn validate_with_curve(&self, among: &[usize], hold_out: HoldOut) -> Result<Validated> {
-        self.validate_at(among, hold_out, &CURVE_SHARES)
-    }
-
-    fn validate_at(&self, among: &[usize], hold_out: HoldOut, shares: &[f64]) -> Result<Validated> {
         let labelled = among.iter().filter(|place| self.class(**place).is_some()).count();
-        let is_few = hold_out != HoldOut::Time && labelled <= FEW_LABELS;
-        let mut splits = self.folds.split(among, hold_out, if is_few { 10 } else { 5 });
-        if hold_out == HoldOut::Time {
-            splits.remove(0);
-        }
+        let splits = self.folds.split(among, hold_out, if labelled <= FEW_LABELS { 10 } else { 5 });
+        // A replay's own periods show what more labels bring.
+        let shares = if hold_out == HoldOut::Time { &[] } else { &CURVE_SHARES[..] };
         let mut results = Vec::new();
         // Only two folds run at a time, since each holds a copy of its rows.
         for pair in splits.chunks(2) {
@@ -105,10 +95,17 @@ impl CrossValidation<'_> {
                 || (hold_out == HoldOut::Time && !self.has_threat(&split.test))
         };
         Ok(Validated {
-            unseen_rules: splits.iter().flat_map(|split| self.of_unseen_rules(split)).collect(),
+            unseen_rules: splits
+                .iter()
+                .flat_map(|split| self.of_unseen_rules(&split.train, &split.test))
+                .collect(),
             folds: splits.len(),
             folds_without_threat: splits.iter().filter(lacks_threat).count(),
-            curve: (0..=shares.len()).map(point).collect(),
+            curve: if shares.is_empty() {
+                Vec::new()
+            } else {
+                (0..=shares.len()).map(point).collect()
+            },
             answers: results.into_iter().flat_map(|fold| fold.answers).collect(),
         })
     }
@@ -120,11 +117,15 @@ impl CrossValidation<'_> {
         for share in shares {
             let some =
                 self.folds.thinned(train, usize::MAX, |all| (share * all as f64).ceil() as usize);
-            let predictions = self.predict(&self.fit(&some, &hyperparameters)?, test);
+            let predictions =
+                self.predict_as_used(&self.fit(&some, &hyperparameters)?, &some, test, hold_out);
             steps.push(CurveStep { trained_on: some.len(), predictions });
         }
         let model = self.fit(train, &hyperparameters)?;
-        steps.push(CurveStep { trained_on: train.len(), predictions: self.predict(&model, test) });
+        steps.push(CurveStep {
+            trained_on: train.len(),
+            predictions: self.predict_as_used(&model, train, test, hold_out),
+        });
         let answers = test.iter().filter_map(|place| Some((*place, self.answer(&model, *place)?)));
         Ok(FoldResult { answers: answers.collect(), steps })
     }
@@ -137,7 +138,7 @@ impl CrossValidation<'_> {
             splits = self.folds.split(&some, HoldOut::Rule, TRIAL_FOLDS);
         }
         if splits.len() != TRIAL_FOLDS {
-            splits = self.folds.split(&some, HoldOut::Case, TRIAL_FOLDS);
+            splits = self.folds.split_for_a_trial(&some, TRIAL_FOLDS);
         }
         let trial = |hyperparameters: Hyperparameters| {
             let mut predictions = Vec::new();
@@ -168,6 +169,28 @@ impl CrossValidation<'_> {
         among.iter().filter_map(predict).collect()
     }
 
+    /// A finding of a rule that did not train gets Inc, unless such rules are what is tested.
+    fn predict_as_used(
+        &self,
+        model: &Model,
+        train: &[usize],
+        test: &[usize],
+        hold_out: HoldOut,
+    ) -> Vec<Prediction> {
+        if hold_out == HoldOut::Rule {
+            return self.predict(model, test);
+        }
+        let unseen: HashSet<usize> = self.of_unseen_rules(train, test).into_iter().collect();
+        let (unseen, seen): (Vec<usize>, Vec<usize>) =
+            test.iter().partition(|place| unseen.contains(place));
+        let inconclusive = |prediction| Prediction { chances: [0.0, 1.0, 0.0], ..prediction };
+        self.predict(model, &unseen)
+            .into_iter()
+            .map(inconclusive)
+            .chain(self.predict(model, &seen))
+            .collect()
+    }
+
     fn class(&self, place: usize) -> Option<Class> {
         self.folds.labels[place].class
     }
@@ -177,11 +200,11 @@ impl CrossValidation<'_> {
     }
 
     /// The test findings of a rule that no training finding has.
-    fn of_unseen_rules(&self, split: &Split) -> Vec<usize> {
+    fn of_unseen_rules(&self, train: &[usize], test: &[usize]) -> Vec<usize> {
         let rule = |place: &usize| self.folds.labels[*place].rule;
-        let seen: HashSet<_> = split.train.iter().filter_map(rule).collect();
+        let seen: HashSet<_> = train.iter().filter_map(rule).collect();
         let is_unseen = |place: &usize| rule(place).is_some_and(|rule| !seen.contains(&rule));
-        split.test.iter().copied().filter(is_unseen).collect()
+        test.iter().copied().filter(is_unseen).collect()
     }
 }
 

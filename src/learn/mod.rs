@@ -14,5 +14,5 @@ mod tests;
 
 pub use cross_validation::{CrossValidation, Validated};
 pub use evidence::masked;
-pub use model::{FeatureVector, Features, Model, dense};
-pub use words::{Influence, TopFeatures, Vocabulary};
+pub use model::{CaseCounts, FeatureVector, Features, Model, dense};
+pub use words::{Influence, TopFeatures, Vocabulary, words_of};

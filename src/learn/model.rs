@@ -1,6 +1,9 @@
 //! Weights on a finding's features, with all that was chosen from the findings that taught them.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::Range,
+};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
@@ -125,15 +128,41 @@ fn state_scales(
     columns.map(scale).collect()
 }
 
+/// How many cases of each side there are to learn from.
+pub struct CaseCounts {
+    pub harmless: usize,
+    pub threats: usize,
+}
+
+impl CaseCounts {
+    pub fn among<'a>(labels: impl Iterator<Item = &'a Label>) -> Self {
+        let mut harmless = HashSet::new();
+        let mut threats = HashSet::new();
+        for label in labels {
+            let case = label.case.as_ref().unwrap_or(&label.id);
+            match label.class {
+                Some(Class::Fp) => harmless.insert(case),
+                Some(Class::Tp | Class::Inc) => threats.insert(case),
+                None => continue,
+            };
+        }
+        Self { harmless: harmless.len(), threats: threats.len() }
+    }
+
+    pub fn are_enough(&self) -> bool {
+        self.harmless >= 2 && self.threats >= 2
+    }
+}
+
 impl Model {
-    /// If the examples have one class, there is nothing to tell apart, and no chance is favoured.
+    /// With too few cases there is nothing to tell apart, and no chance is favoured.
     pub(super) fn fit(
         examples: &[(&FeatureVector, &Label)],
         hyperparameters: &Hyperparameters,
     ) -> Result<Self> {
         let is_present =
             Class::ALL.map(|class| examples.iter().any(|(_, label)| label.class == Some(class)));
-        let can_learn = is_present.iter().filter(|is| **is).count() > 1;
+        let can_learn = CaseCounts::among(examples.iter().map(|(_, label)| *label)).are_enough();
         let scales = match hyperparameters.layer_columns.clone() {
             _ if !can_learn => Vec::new(),
             None => word_scales(examples),
@@ -242,7 +271,8 @@ impl Model {
         let row = self.row(example);
         let chances @ [tp, inc, fp] = self.chances_of(&row);
         let probabilities = Probabilities { tp, inc, fp };
-        let verdict = Points::default().best_verdict(chances);
+        let verdict =
+            if row.is_empty() { Class::Inc } else { Points::default().best_verdict(chances) };
         if !probabilities.are_sound() {
             let reason = Some("what was learned gives no number for this finding".to_owned());
             return Answer { verdict: None, reason, ..Answer::new(id, verdict) };

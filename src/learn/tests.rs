@@ -14,7 +14,7 @@ fn validation<'a>(
     words: &'a Vocabulary,
 ) -> CrossValidation<'a> {
     CrossValidation {
-        folds: Folds::new(labels, Vec::new(), 0),
+        folds: Folds::new(labels, 0),
         vectors: examples,
         features: Features::Words(&words.words),
     }
@@ -32,7 +32,7 @@ fn the_fit_is_scikit_learns() {
             Some(point) => {
                 (0..).zip(point.iter().map(|value| value.as_f64().unwrap() as f32)).collect()
             }
-            None => words.add(input),
+            None => words.add(&words_of(input, &[])),
         }));
         let labels = Vec::from_iter(
             list("labels")
@@ -63,13 +63,19 @@ fn times_ids_and_counters_are_no_words_unless_their_field_is_kept() {
         })
     };
     let mut words = Vocabulary::default();
-    assert_eq!(words.add(&evidence(2, 7)), words.add(&evidence(21, 123_456)));
+    assert_eq!(
+        words.add(&words_of(&evidence(2, 7), &[])),
+        words.add(&words_of(&evidence(21, 123_456), &[]))
+    );
     assert_eq!(
         words.words,
         ["event", "id", "id=4625", "level", "level=5", "log", "sshd", "from", "192.0.2.7"]
     );
     let mut words = Vocabulary::new(Vec::new(), vec!["firedtimes".to_owned()]);
-    assert_ne!(words.add(&evidence(2, 7)), words.add(&evidence(2, 8)));
+    assert_ne!(
+        words.add(&words_of(&evidence(2, 7), &[])),
+        words.add(&words_of(&evidence(2, 8), &[]))
+    );
 }
 
 #[test]
@@ -77,8 +83,9 @@ fn with_shuffled_labels_nothing_beats_the_baselines() {
     let starter = include_str!("../../fixtures/suites/starter.jsonl").lines();
     let findings = Vec::from_iter(starter.map(|line| serde_json::from_str::<Value>(line).unwrap()));
     let mut words = Vocabulary::default();
-    let examples =
-        Vec::from_iter(findings.iter().map(|finding| Some(words.add(&finding["evidence"]))));
+    let examples = Vec::from_iter(
+        findings.iter().map(|finding| Some(words.add(&words_of(&finding["evidence"], &[])))),
+    );
     let mut classes: Vec<Class> = findings
         .iter()
         .map(|finding| serde_json::from_value(finding["label"].clone()).unwrap())
@@ -131,7 +138,7 @@ fn a_certificate_on_reserved_findings_keeps_its_bound() {
         let chances = examples[200..]
             .iter()
             .flatten()
-            .map(|example| (FpChance::Chance(model.chances(example)[2]), 1.0));
+            .map(|example| FpChance::Chance(model.chances(example)[2]).into());
         let Some(step) =
             Calibration::new(&labels[200..], &Vec::from_iter(chances), Promise::default())
                 .certified

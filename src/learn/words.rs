@@ -14,6 +14,7 @@ use crate::read::{pattern, scalar_text};
 
 const LONGEST_WORD: usize = 40;
 const MOST_SHOWN: usize = 10;
+const WORD_END: char = '\0';
 
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"[0-9]+\.[0-9]+\.[0-9]+\.[0-9]+|[\p{L}\p{N}]+"));
@@ -31,17 +32,18 @@ impl Vocabulary {
         Self { columns: words.iter().cloned().zip(0..).collect(), words, kept_fields }
     }
 
-    /// Returns the evidence's vector, and gives each new word a new column.
-    pub fn add(&mut self, evidence: &Value) -> FeatureVector {
-        let Self { words, columns, kept_fields } = self;
+    /// Returns the vector of a finding's words, as `words_of` gives them, and gives each new word a new column.
+    pub fn add(&mut self, words: &str) -> FeatureVector {
         let mut found = Vec::new();
-        for_each_word(evidence, kept_fields, &mut |_, word| {
-            let column = columns.entry(word).or_insert_with_key(|word| {
-                words.push(word.clone());
-                words.len() as u32 - 1
+        for word in words.split_terminator(WORD_END) {
+            let column = self.columns.get(word).copied().unwrap_or_else(|| {
+                let column = self.words.len() as u32;
+                self.words.push(word.to_owned());
+                self.columns.insert(word.to_owned(), column);
+                column
             });
-            found.push(*column);
-        });
+            found.push(column);
+        }
         counted(found)
     }
 
@@ -53,6 +55,17 @@ impl Vocabulary {
         });
         counted(found)
     }
+}
+
+/// Returns all that the words learner sees of some evidence, as one text.
+pub fn words_of(evidence: &Value, kept_fields: &[String]) -> String {
+    let mut words = String::new();
+    for_each_word(evidence, kept_fields, &mut |_, word| {
+        // A field's name may hold any character, and is part of the word of its number.
+        words.extend(word.split(WORD_END));
+        words.push(WORD_END);
+    });
+    words
 }
 
 /// Weighs each column by the logarithm of its count, since a word's tenth time says less than its first.

@@ -1,19 +1,25 @@
 //! Decides what a policy does to each finding of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Certificate, DECISIONS, POLICY, Policy, limits::Share};
-use crate::{
-    digest,
-    machine::files,
-    migrate,
-    record::{Exposure, Record, StoredRun, Verdict},
-    suite::{Class, Finding, Original, Probabilities},
+use super::{
+    Certificate, DECISIONS, POLICY, Policy, ceilings,
+    judge::{Judgement, Why},
 };
+use crate::{
+    machine::files,
+    precedent::{Cause, Replay, SpotChecks},
+    record::{Record, StoredRun},
+    suite::{Class, Finding, Original, Probabilities},
+    text::{counted, some_of},
+};
+
+/// A run of fewer findings may close far less than the replay did by chance.
+const FEWEST_FOR_A_WARNING: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -21,70 +27,6 @@ pub enum Action {
     Close,
     Review,
     Escalate,
-}
-
-/// The cause of a decision. `docs/closing.md` explains each cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Why {
-    AtThreshold,
-    BelowThreshold,
-    Error,
-    Truncated,
-    UnseenEvidence,
-    OutsideClasses,
-    NoRule,
-    UnseenRule,
-    OtherFields,
-    OtherText,
-    NeverClose,
-    Labelled,
-    SpotCheck,
-    PolicyVoid,
-    Surge,
-}
-
-/// What the answers to one finding come to, under any policy.
-pub(super) struct Judgement<'a> {
-    /// The lowest P(FP) among the finding's repeats. It is `None` unless every repeat has a P(FP).
-    pub p_fp: Option<f64>,
-    /// What keeps the finding open at any threshold.
-    pub bar: Option<Why>,
-    pub is_escalated: bool,
-    /// Whether an answer came from other weights than those that a policy is for.
-    pub is_out_of_fold: bool,
-    /// The repeat that speaks most against closing.
-    gravest: Option<&'a Record>,
-}
-
-impl<'a> Judgement<'a> {
-    pub fn of(finding: &Finding, records: &[Option<&'a Record>]) -> Self {
-        let chances = records.iter().map(|record| Some(record.as_ref()?.probabilities()?.fp));
-        let answers = || records.iter().flatten();
-        let verdicts = || answers().filter_map(|record| record.verdict());
-        let bars = [
-            (finding.rule().is_none(), Why::NoRule),
-            (
-                finding.is_marked_unseen() || migrate::says_it_was_cut(&finding.evidence),
-                Why::UnseenEvidence,
-            ),
-            (answers().any(|record| record.truncated.is_some()), Why::Truncated),
-            (verdicts().any(Verdict::is_outside_classes), Why::OutsideClasses),
-        ];
-        let urgency = |record: &Record| {
-            let rank = [Some(Class::Tp), None, Some(Class::Inc), Some(Class::Fp)]
-                .iter()
-                .position(|class| *class == record.class());
-            (rank, record.probabilities().map(|chances| chances.fp.to_bits()))
-        };
-        Self {
-            gravest: answers().copied().min_by_key(|record| urgency(record)),
-            p_fp: chances.reduce(|one, other| Some(one?.min(other?))).flatten(),
-            bar: bars.into_iter().find_map(|(holds, why)| holds.then_some(why)),
-            is_out_of_fold: answers().any(|record| record.exposure == Some(Exposure::OutOfFold)),
-            is_escalated: verdicts().any(|verdict| verdict.class == Class::Tp),
-        }
-    }
 }
 
 /// What a policy decided for one of the scanner's findings.
@@ -102,6 +44,10 @@ pub struct Decision {
     pub probabilities: Option<Probabilities>,
     p_fp: Option<f64>,
     pub reason: Option<String>,
+    /// The id of the finding's own pattern, if the policy knows that.
+    pub pattern: Option<String>,
+    /// The fields in which it differs from the nearest pattern.
+    pub new: Vec<String>,
     pub policy_sha256: String,
     judged_as: String,
     source: Option<Value>,
@@ -111,8 +57,11 @@ pub struct Decision {
 #[derive(Serialize)]
 pub struct Applied {
     pub sha256: String,
-    pub threshold: f64,
+    pub closes_unfamiliar: bool,
+    pub threshold: Option<f64>,
     pub certificate: Option<Certificate>,
+    #[serde(skip)]
+    pub replay: Option<Replay>,
     pub expires: String,
     /// Why the policy closes nothing in this run.
     pub void: Option<String>,
@@ -127,106 +76,63 @@ pub struct Applied {
 }
 
 impl Policy {
-    /// Visits each finding with what the policy makes of its answers, before any label or check.
-    pub(super) fn judge(
-        &self,
-        run: &StoredRun,
-        mut visit: impl FnMut(Finding, Judgement, Why),
-    ) -> Result<()> {
-        self.check(&run.manifest.identity)?;
-        let records = run.records_of(&run.suite.labels);
-        let mut refusal = None;
-        run.for_each_finding(|place, finding| {
-            let is_admitted = self.evidence.admits(&finding).unwrap_or_else(|error| {
-                refusal.get_or_insert(error);
-                false
-            });
-            let judgement = Judgement::of(&finding, &records[place]);
-            let why = match (judgement.p_fp, judgement.bar) {
-                (None, _) => Why::Error,
-                (Some(chance), _) if chance < self.threshold => Why::BelowThreshold,
-                (_, Some(bar)) => bar,
-                _ if !self.rules.contains(&run.suite.rules[place]) => Why::UnseenRule,
-                _ if !is_admitted => Why::OtherFields,
-                _ if self.never_close.covers(&finding) => Why::NeverClose,
-                _ => Why::AtThreshold,
-            };
-            visit(finding, judgement, why);
-        })?;
-        refusal.map_or(Ok(()), Err)
-    }
-
-    /// Whether the finding is drawn for a spot check. Whoever wrote the finding cannot know the hash that decides it.
-    fn holds_back(&self, id: &str) -> bool {
-        let hash = digest::seeded_hash(0, &format!("{} {id}", self.labels_sha256));
-        (hash as f64) < self.check_percent / 100.0 * u64::MAX as f64
-    }
-
     pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
+        let labels = &run.suite.labels;
+        let mut judgements = self.judge(run)?;
+        let mut warnings = self.hold_grown_rules(labels, &mut judgements);
         let mut answering = run.segments.iter().filter(|segment| segment.answers > 0);
-        let fault = self.lapse().or_else(|| {
+        let fault = self.withdrawn.clone();
+        let fault = fault.or_else(|| {
             answering.find_map(|segment| self.fault_on(&run.manifest.identity, segment))
         });
-        let disproof = if fault.is_none() { self.disproof(run)? } else { None };
+        let fault = fault.or_else(|| self.expiry(&mut judgements, &mut warnings));
+        let disproof = if fault.is_none() { self.disproof(run, &judgements)? } else { None };
         let is_disproved = disproof.is_some();
         let mut void = fault.or(disproof);
-
-        let mut decisions = Vec::new();
-        let mut share = Share::default();
-        self.judge(run, |finding, Judgement { p_fp, is_escalated, gravest, .. }, why| {
-            share.add(&finding, why == Why::AtThreshold);
-            let decide = |original: Original| {
-                let Original { id, source, has_same_text, .. } = original;
-                let why = match why {
-                    _ if !has_same_text => Why::OtherText,
-                    Why::AtThreshold if void.is_some() => Why::PolicyVoid,
-                    Why::AtThreshold
-                        if matches!(finding.label.class, Some(Class::Tp | Class::Inc)) =>
-                    {
-                        Why::Labelled
-                    }
-                    Why::AtThreshold if self.holds_back(id) => Why::SpotCheck,
-                    why => why,
-                };
-                let action = match why {
-                    Why::AtThreshold => Action::Close,
-                    _ if is_escalated => Action::Escalate,
-                    _ => Action::Review,
-                };
-                // The model never saw a duplicate that has another text.
-                let answer = if has_same_text { gravest } else { None };
-                let (time, host) = finding.time_and_host_of(&original);
-                Decision {
-                    id: id.to_owned(),
-                    alert_id: original.alert_id().to_owned(),
-                    time,
-                    host,
-                    rule: finding.rule(),
-                    action,
-                    why,
-                    verdict: answer.and_then(Record::class),
-                    probabilities: answer.and_then(Record::probabilities),
-                    p_fp: if has_same_text { p_fp } else { None },
-                    reason: answer
-                        .and_then(Record::words)
-                        .filter(|words| !words.is_empty())
-                        .map(String::from),
-                    policy_sha256: self.sha256.clone(),
-                    judged_as: finding.label.id.clone(),
-                    source: source.cloned(),
-                }
-            };
-            decisions.extend(finding.originals().map(decide));
-        })?;
-        let breach = self.ceiling.breach(share.percent(), run.suite.labels.len());
-        if void.is_none() && breach.is_some() {
-            void = breach;
-            for decision in decisions.iter_mut().filter(|each| each.action == Action::Close) {
-                let is_threat = decision.verdict == Some(Class::Tp);
-                decision.action = if is_threat { Action::Escalate } else { Action::Review };
-                decision.why = Why::Surge;
+        let mut why_not = void.is_some().then_some(Why::PolicyVoid);
+        if void.is_none() {
+            let closed =
+                ceilings::closed_percent(labels.iter().zip(judgements.iter().map(|each| each.why)));
+            void = self.ceiling.breach(closed, labels.len());
+            why_not = void.is_some().then_some(Why::Surge);
+            warnings.extend(self.shortfall(closed, &judgements));
+        }
+        for judgement in judgements.iter_mut().filter(|each| each.why.closes()) {
+            if judgement.sighting.is_threat() {
+                judgement.why = Why::Labelled;
+            } else if let Some(why) = why_not {
+                judgement.why = why;
             }
         }
+
+        let mut decisions = Vec::new();
+        let mut patterns = Vec::new();
+        let decide_all = |place: usize, finding: Finding| {
+            Vec::from_iter(
+                finding
+                    .originals()
+                    .map(|original| self.decide(&finding, &original, &judgements[place])),
+            )
+        };
+        run.map_findings(decide_all, |place, of_finding| {
+            let pattern = judgements[place].standing.familiar_pattern();
+            patterns
+                .extend(std::iter::repeat_n(pattern.map(|pattern| &**pattern), of_finding.len()));
+            decisions.extend(of_finding);
+        })?;
+        let closing =
+            Vec::from_iter((0..decisions.len()).filter(|place| decisions[*place].why.closes()));
+        let candidates =
+            Vec::from_iter(closing.iter().map(|place| (&*decisions[*place].id, patterns[*place])));
+        let are_checked = SpotChecks { percent: self.check_percent, secret: &self.labels_sha256 }
+            .choose(&candidates);
+        for (place, is_checked) in closing.into_iter().zip(are_checked) {
+            if is_checked {
+                decisions[place].action = Action::Review;
+                decisions[place].why = Why::SpotCheck;
+            }
+        }
+
         let mut actions = BTreeMap::from(
             [Action::Close, Action::Review, Action::Escalate].map(|action| (action, 0)),
         );
@@ -237,16 +143,98 @@ impl Policy {
         }
         Ok(Applied {
             sha256: self.sha256.clone(),
+            closes_unfamiliar: self.closes_unfamiliar,
             threshold: self.threshold,
             certificate: self.certificate.clone(),
+            replay: self.replay.clone(),
             expires: self.expires.clone(),
             void,
             actions,
             causes,
-            warnings: Vec::from_iter(self.change_of_mix(&run.suite)),
+            warnings,
             is_disproved,
             decisions,
         })
+    }
+
+    fn decide(&self, finding: &Finding, original: &Original, judgement: &Judgement) -> Decision {
+        let Judgement { standing, answers, .. } = judgement;
+        let (time, host) = finding.time_and_host_of(original);
+        // Nothing judged a duplicate that has another text, or the same text on another host.
+        let was_judged = original.has_same_text && host == finding.host();
+        let why = if was_judged { judgement.why } else { Why::OtherText };
+        let action = if why.closes() {
+            Action::Close
+        } else if answers.is_escalated || standing.cause == Cause::KnownThreat {
+            Action::Escalate
+        } else {
+            Action::Review
+        };
+        let mut decision = Decision {
+            id: original.id.to_owned(),
+            alert_id: original.alert_id().to_owned(),
+            time,
+            host,
+            rule: finding.rule(),
+            action,
+            why,
+            verdict: None,
+            probabilities: None,
+            p_fp: None,
+            reason: None,
+            pattern: None,
+            new: Vec::new(),
+            policy_sha256: self.sha256.clone(),
+            judged_as: finding.label.id.clone(),
+            source: original.source.cloned(),
+        };
+        if was_judged {
+            decision.verdict = answers.gravest.and_then(Record::class);
+            decision.probabilities = answers.gravest.and_then(Record::probabilities);
+            decision.p_fp = answers.p_fp;
+            decision.pattern = standing.own_pattern().map(|pattern| pattern.id.clone());
+            decision.new = standing.new_fields().into_iter().map(String::from).collect();
+            let mut reason = standing.reason();
+            if let Some(words) = answers.gravest.and_then(Record::words)
+                && !words.is_empty()
+                && !answers.is_by_precedent
+            {
+                reason.extend([" The answer says: ", words]);
+            }
+            decision.reason = Some(reason);
+        }
+        decision
+    }
+
+    /// A source that has changed its format makes every finding new, and the fields that differ show how.
+    fn shortfall(&self, closed_percent: f64, judgements: &[Judgement]) -> Option<String> {
+        let replayed = self.replay.as_ref()?.total();
+        let usual =
+            100.0 * (replayed.closed + replayed.spot_checks) as f64 / replayed.alerts.max(1) as f64;
+        if judgements.len() < FEWEST_FOR_A_WARNING || 2.0 * closed_percent >= usual {
+            return None;
+        }
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        for field in judgements.iter().flat_map(|judgement| judgement.standing.new_fields()) {
+            *counts.entry(field).or_default() += 1;
+        }
+        let mut counts = Vec::from_iter(counts);
+        counts.sort_by_key(|(field, count)| (std::cmp::Reverse(*count), *field));
+        let fields =
+            Vec::from_iter(counts.iter().map(|(field, count)| format!("{field} ({count})")));
+        let mut warning = format!(
+            "Only {closed_percent:.0}% of these findings can close, where its replay had {usual:.0}%."
+        );
+        let of_new_rules =
+            judgements.iter().filter(|each| each.standing.is_of_a_new_rule()).count();
+        if of_new_rules > 0 {
+            warning +=
+                &format!(" It has no label for the rules of {}.", counted(of_new_rules, "finding"));
+        }
+        if !fields.is_empty() {
+            warning += &format!(" Those that differ from a pattern do so in {}.", some_of(&fields));
+        }
+        Some(warning)
     }
 
     /// Applies the policy, and withdraws it in its file if the run's labels disprove it.

@@ -1,26 +1,35 @@
 //! Decides which findings may be closed without a person.
 //!
-//! `Calibrated` finds the threshold that a labelled run certifies. A `Policy` stores a threshold, with its
-//! `Certificate` if it has one, and the `Identity` of the run that it was made on. Applying it to a run gives
+//! A `Policy` closes a finding that has a precedent and the verdict FP. It is made from a `Draft`, which
+//! replays a labelled run. `Calibrated` finds the threshold that such a run certifies, and only with that
+//! `Certificate` may a policy also close what has no precedent. Applying a policy to a run gives
 //! `Applied`, which has a `Decision` for each finding. A `SpotCheck` tests what it closed against new labels,
 //! and `InForce` counts its decisions for an auditor.
 
+mod answers;
+mod ceilings;
 mod certify;
 mod decide;
+mod disproof;
+mod draft;
 mod evidence;
 mod in_force;
+mod judge;
 mod limits;
 mod spot_check;
+pub mod twins;
 mod validity;
 mod withdrawal;
 
 #[cfg(test)]
 mod tests;
 
-pub use certify::Calibrated;
-pub use decide::{Action, Applied, Decision, Why};
+pub use certify::{Calibrated, Scope};
+pub use decide::{Action, Applied, Decision};
+pub use draft::{Draft, Replayed};
 pub use in_force::InForce;
-pub use limits::NeverClose;
+pub use judge::Why;
+pub use limits::{Limits, NeverClose};
 pub use spot_check::{Draw, SpotCheck, Subject as SpotChecked};
 
 use std::{
@@ -29,39 +38,42 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     digest,
+    precedent::{Precedents, Replay},
     read::read_bytes,
-    record::{Change, EarlierStage, Facet, Identity, Inputs, Named, RunSuite, StoredRun, document},
-    score::{Calibration, OperatingPoint, Promise, mix_shift},
-    suite::Probabilities,
+    record::{AnswererId, Change, EarlierStage, Facet, Identity, Inputs, Named, document},
+    score::{OperatingPoint, Promise},
+    suite::{Probabilities, Severity},
 };
 
+use ceilings::Ceiling;
 use evidence::Evidence;
-use limits::{Ceiling, Share};
-
-const KIND: &str = "policy";
 
 /// `run --policy` adds these two files to the run directory.
 pub const POLICY: &str = "policy.json";
 pub const DECISIONS: &str = "decisions.jsonl";
-
-/// A mix of rules has changed when this share of the findings has moved, beyond chance.
-const SHIFT: f64 = 0.1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Policy {
     kind: String,
     format: u64,
     pub created: String,
-    /// A finding closes if P(FP) is at least this in every repeat.
-    pub threshold: f64,
-    /// If there is no certificate, the user chose the threshold and nothing is promised.
+    /// Whether a finding with no precedent may close too, which takes a certificate.
+    pub closes_unfamiliar: bool,
+    /// The least P(FP) in every repeat. Where unfamiliar findings may close, it holds for those alone.
+    pub threshold: Option<f64>,
     pub certificate: Option<Certificate>,
+    /// What the policy would have closed of its own run. One that closes unfamiliar findings has its certificate instead.
+    pub replay: Option<Replay>,
+    /// The time of the newest finding that had a label, if that is known.
+    pub newest_label: Option<String>,
+    /// The policy closes no finding of this time or later. It is so many `days` after its newest label,
+    /// or else after its making.
     pub expires: String,
+    pub days: u16,
     /// Why the policy closes nothing any longer.
     withdrawn: Option<String>,
     /// This percentage of what the policy would close goes to review, so that labels keep coming.
@@ -91,10 +103,13 @@ pub struct Policy {
     path: PathBuf,
     pub labels_sha256: String,
     pub findings: usize,
-    /// The rules whose findings may close.
-    rules: BTreeSet<String>,
-    /// Each rule's share of the findings.
+    /// The rules whose unfamiliar findings may close, each with the levels that its labelled findings had.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    levels: BTreeMap<String, BTreeSet<Option<Severity>>>,
+    /// Each rule's share of the unfamiliar findings that closed in the calibration.
     mix: BTreeMap<String, f64>,
+    /// They quote the evidence.
+    pub precedents: Precedents,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -103,89 +118,12 @@ pub struct Certificate {
     pub promise: Promise,
     pub threats: usize,
     pub in_sample: OperatingPoint,
-}
-
-/// How a policy is kept honest after it is made.
-#[derive(Clone)]
-pub struct PolicyLimits {
-    pub never_close: NeverClose,
-    pub max_close: Option<f64>,
-    pub check_percent: f64,
-    pub days: u16,
+    /// How many injected and padded twins of the threats it holds on too.
+    #[serde(default)]
+    pub twins: usize,
 }
 
 impl Policy {
-    pub fn fixed(run: &StoredRun, threshold: f64, policy_limits: PolicyLimits) -> Result<Self> {
-        Self::new(run, threshold, policy_limits)?.measured_on(run)
-    }
-
-    fn measured_on(mut self, run: &StoredRun) -> Result<Self> {
-        let mut share = Share::default();
-        self.judge(run, |finding, _, why| share.add(&finding, why == Why::AtThreshold))?;
-        self.ceiling.calibrated = Some(share.percent());
-        Ok(self)
-    }
-
-    fn new(run: &StoredRun, threshold: f64, policy_limits: PolicyLimits) -> Result<Self> {
-        let manifest = &run.manifest;
-        let now = Timestamp::now();
-        let answering = || run.segments.iter().filter(|segment| segment.answers > 0);
-        Ok(Self {
-            kind: KIND.to_owned(),
-            format: document::FORMAT,
-            created: format!("{now:.0}"),
-            threshold,
-            certificate: None,
-            expires: format!(
-                "{:.0}",
-                now + SignedDuration::from_hours(24 * i64::from(policy_limits.days))
-            ),
-            withdrawn: None,
-            check_percent: policy_limits.check_percent,
-            never_close: policy_limits.never_close,
-            ceiling: Ceiling { calibrated: None, stated: policy_limits.max_close },
-            model: manifest.model.name().to_owned(),
-            prompt: manifest.prompt.clone(),
-            identity: manifest.identity.clone(),
-            inputs: manifest.inputs.clone(),
-            evidence: Evidence::of(run)?,
-            places: answering().map(|segment| segment.place(&manifest.identity)).collect(),
-            probes: answering()
-                .max_by_key(|segment| segment.answers)
-                .map(|segment| segment.probes.clone())
-                .unwrap_or_default(),
-            earlier_stages: validity::earlier_stages(run),
-            copied_from: None,
-            sha256: String::new(),
-            path: PathBuf::new(),
-            labels_sha256: run.suite.labels_sha256.clone(),
-            findings: run.suite.labels.len(),
-            rules: run.suite.rules.iter().cloned().collect(),
-            mix: mix(&run.suite),
-        })
-    }
-
-    pub fn certified(
-        run: &StoredRun,
-        calibration: &Calibration,
-        policy_limits: PolicyLimits,
-    ) -> Result<Option<Self>> {
-        let Calibration { promise, threats, certified, .. } = *calibration;
-        let Some(in_sample) = certified else { return Ok(None) };
-        let labelled = run
-            .suite
-            .rules
-            .iter()
-            .zip(&run.suite.labels)
-            .filter(|(_, label)| label.class.is_some());
-        let policy = Self {
-            certificate: Some(Certificate { promise, threats, in_sample }),
-            rules: labelled.map(|(rule, _)| rule.clone()).collect(),
-            ..Self::new(run, in_sample.threshold, policy_limits)?
-        };
-        policy.measured_on(run).map(Some)
-    }
-
     /// Reads a policy. A run's copy is withdrawn as soon as its original is.
     pub fn read(path: &Path) -> Result<Self> {
         let mut policy = Self::read_alone(path)?;
@@ -204,31 +142,37 @@ impl Policy {
 
     fn original(&self) -> Option<Self> {
         let original = Self::read_alone(self.copied_from.as_ref()?).ok()?;
-        let is_same_policy =
-            original.created == self.created && original.threshold == self.threshold;
+        let is_same_policy = original.created == self.created
+            && original.threshold == self.threshold
+            && original.labels_sha256 == self.labels_sha256;
         is_same_policy.then_some(original)
     }
 
     fn read_alone(path: &Path) -> Result<Self> {
-        let policy = document::read(path, KIND, "calibrate", |policy: &Self| {
+        let policy = document::read(path, document::POLICY_KIND, "calibrate", |policy: &Self| {
             ensure!(
-                policy.threshold > 0.0 && policy.threshold <= 1.0,
+                policy.threshold.is_none_or(|threshold| threshold > 0.0 && threshold <= 1.0),
                 "its threshold is not above 0 and at most 1"
             );
             ensure!(
-                policy
-                    .certificate
-                    .as_ref()
-                    .is_none_or(|certificate| certificate.in_sample.threshold <= policy.threshold),
+                policy.certificate.as_ref().is_none_or(|certificate| Some(
+                    certificate.in_sample.threshold
+                ) <= policy.threshold),
                 "its threshold was lowered below the certified one; `airgauge calibrate --threshold` \
                  makes a policy with no promise"
+            );
+            ensure!(
+                !policy.closes_unfamiliar
+                    || policy.certificate.is_some()
+                    || policy.withdrawn.is_some(),
+                "it closes what has no precedent, and lacks the certificate for that"
             );
             Ok(())
         })?;
         let sha256 = if policy.copied_from.is_some() && !policy.sha256.is_empty() {
             policy.sha256.clone()
         } else {
-            digest::of_bytes(read_bytes(path, document::MAX_MIB)?)
+            digest::of_bytes(read_bytes(path, document::POLICY_MAX_MIB)?)
         };
         let withdrawn = match policy.withdrawn {
             Some(cause) => Some(cause),
@@ -237,8 +181,22 @@ impl Policy {
         Ok(Self { path: path.to_owned(), sha256, withdrawn, ..policy })
     }
 
-    /// Refuses a run whose probabilities mean something else.
+    /// How many patterns close, apart from those that are struck out.
+    pub fn closing_patterns(&self) -> usize {
+        self.precedents.closing().filter(|pattern| !self.never_close.strikes_out(pattern)).count()
+    }
+
+    /// Whether precedent alone answered in its run. A model may then stand behind that, and closes nothing.
+    pub fn is_of_precedent_alone(&self) -> bool {
+        matches!(self.identity.answerer, AnswererId::Precedent { .. })
+    }
+
+    /// Refuses a run whose answers mean something else.
     pub fn check(&self, run: &Identity) -> Result<()> {
+        let run = match run.first_stage() {
+            Some(first) if self.is_of_precedent_alone() => first,
+            _ => run,
+        };
         let mut ignoring = Facet::OF_ONE_RUN.to_vec();
         // The test findings judge another engine, and Candle has no choice of cache.
         ignoring.extend([Facet::Engine, Facet::EngineBuild]);
@@ -254,31 +212,4 @@ impl Policy {
         );
         Ok(())
     }
-
-    fn change_of_mix(&self, suite: &RunSuite) -> Option<String> {
-        let mix = mix(suite);
-        let rules: BTreeSet<_> = self.mix.keys().chain(mix.keys()).collect();
-        let shares = rules
-            .into_iter()
-            .map(|rule| [&self.mix, &mix].map(|mix| mix.get(rule).copied().unwrap_or(0.0)).into());
-        let (moved, by_chance) =
-            mix_shift(shares, (self.findings as f64, suite.labels.len() as f64));
-        (moved > by_chance + SHIFT).then(|| {
-            format!(
-                "The mix of findings has changed: {:.0}% of them would have to be of other rules to \
-                 match the policy's.",
-                100.0 * moved
-            )
-        })
-    }
-}
-
-fn mix(suite: &RunSuite) -> BTreeMap<String, f64> {
-    let weights = || suite.labels.iter().map(|label| label.weight.unwrap_or(1.0));
-    let total: f64 = weights().sum();
-    let mut mix = BTreeMap::new();
-    for (rule, weight) in suite.rules.iter().zip(weights()) {
-        *mix.entry(rule.clone()).or_default() += weight / total;
-    }
-    mix
 }

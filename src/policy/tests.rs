@@ -54,7 +54,9 @@ fn study(seed: u64, inc_power: f64, hidden: Hidden) -> Option<f64> {
         };
         for step in 0..random.random_range(1..=6) {
             for host in 0..1 + usize::from(step == 0 && intrusion % 3 == 0) {
-                let host = (hidden != Hidden::Bursts).then(|| format!("h{intrusion}-{host}"));
+                // A burst is hidden where each of its steps seems to be on a host of its own.
+                let seeming = if hidden == Hidden::Bursts { step } else { 0 };
+                let host = format!("h{intrusion}-{host}-{seeming}");
                 let time = 1_750_000_000 + 300 * step;
                 let rule = format!("rule {step}");
                 let evidence = json!({"rule": rule, "host": host, "time": time, "tool": intrusion});
@@ -70,7 +72,7 @@ fn study(seed: u64, inc_power: f64, hidden: Hidden) -> Option<f64> {
             1.0 - f64::from(step) / 2000.0,
         );
     }
-    let chances = chances.into_iter().map(Some).collect();
+    let chances = chances.into_iter().map(|chance| Some(chance.into())).collect();
     let (calibration, _) = calibration_set.calibrate(chances, Promise::default());
     Some(calibration.certified?.threshold)
 }

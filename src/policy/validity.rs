@@ -1,23 +1,19 @@
 //! Finds when and where a policy stops holding. The policy then closes nothing.
 
-use std::collections::BTreeMap;
-
-use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Calibrated, Policy, decide::Why};
+use super::{
+    Policy,
+    judge::{Judgement, Why},
+};
 use crate::{
     record::{EarlierStage, Identity, Segment, StoredRun},
-    score::CalibrationSet,
-    suite::{Class, Probabilities},
+    suite::{Probabilities, time},
     text::{counted, listed},
 };
 
 /// How far a probability may move on another engine, build or device.
 const MOST_DRIFT: f64 = 0.02;
-
-/// One missed threat that somebody went looking for must not count as thousands.
-const LEAST_CHECKED: f64 = 0.05;
 
 /// Where a cascade's earlier stages ran, in all the starts of it that gave answers.
 pub(super) fn earlier_stages(run: &StoredRun) -> Vec<EarlierStage> {
@@ -63,19 +59,75 @@ impl Calibration<'_> {
 }
 
 impl Policy {
-    /// Says why the policy holds nowhere any longer, if it was withdrawn or has expired.
+    /// Says why the policy closes no finding at all any longer.
     pub fn lapse(&self) -> Option<String> {
-        let has_expired =
-            !self.expires.parse().is_ok_and(|expires: Timestamp| Timestamp::now() < expires);
-        self.withdrawn.clone().or_else(|| {
-            has_expired.then(|| {
-                format!("It expired at {}; calibrate again on recent labels", self.expires)
-            })
-        })
+        let goes_by_the_clock = self.newest_label.is_none();
+        let expiry =
+            || (goes_by_the_clock && self.has_expired_for(None)).then(|| self.expiry_in_words());
+        self.withdrawn.clone().or_else(expiry)
+    }
+
+    /// A finding with no time, or with none that has a year, goes by the clock and the day of the policy's making.
+    fn has_expired_for(&self, second: Option<i64>) -> bool {
+        let read = |time: &str| Some(time.parse::<Timestamp>().ok()?.as_second());
+        let now = Timestamp::now().as_second();
+        let (age_at, end) = match second.filter(|second| time::has_year(*second)) {
+            _ if self.newest_label.is_none() => (now, read(&self.expires)),
+            Some(second) => (second, read(&self.expires)),
+            None => {
+                (now, read(&self.created).map(|created| created + 86_400 * i64::from(self.days)))
+            }
+        };
+        end.is_none_or(|end| age_at >= end)
+    }
+
+    fn expiry_in_words(&self) -> String {
+        let since = match &self.newest_label {
+            Some(newest) => format!("its newest label, which is of {newest}"),
+            None => "it was made".to_owned(),
+        };
+        format!(
+            "It expired at {}, {} after {since}. Calibrate again on recent labels",
+            self.expires,
+            counted(self.days.into(), "day")
+        )
+    }
+
+    /// Keeps open each finding that is too late for the policy. Says why if all are, and warns if some are.
+    pub(super) fn expiry(
+        &self,
+        judgements: &mut [Judgement],
+        warnings: &mut Vec<String>,
+    ) -> Option<String> {
+        let mut expired = 0;
+        for judgement in &mut *judgements {
+            if self.has_expired_for(judgement.sighting.second) {
+                expired += 1;
+                if judgement.why.closes() || judgement.why == Why::Lapsed {
+                    judgement.why = Why::PolicyVoid;
+                }
+            }
+        }
+        if expired == 0 {
+            return self.lapse();
+        }
+        if expired == judgements.len() {
+            return Some(self.expiry_in_words());
+        }
+        warnings.push(format!(
+            "{} came too late for it. {}.",
+            counted(expired, "finding"),
+            self.expiry_in_words()
+        ));
+        None
     }
 
     /// Says why the policy does not hold for the answers of this start.
     pub fn fault_on(&self, identity: &Identity, segment: &Segment) -> Option<String> {
+        // No device moves a precedent, and a model that stands behind it closes nothing.
+        if self.is_of_precedent_alone() {
+            return None;
+        }
         let calibration =
             Calibration { places: self.places.iter().collect(), probes: &self.probes };
         let fault = match calibration.difference(&segment.place(identity), &segment.probes) {
@@ -112,63 +164,5 @@ impl Policy {
             }
         }
         None
-    }
-
-    /// Says how this run's labels contradict the certificate, if they do.
-    pub(super) fn disproof(&self, run: &StoredRun) -> Result<Option<String>> {
-        let Some(certificate) = &self.certificate else { return Ok(None) };
-        let promise = certificate.promise;
-        let path = run.path.display();
-        let is_relabelled =
-            run.manifest.identity == self.identity && run.suite.labels_sha256 != self.labels_sha256;
-        if is_relabelled
-            && let Ok(again) = Calibrated::of(run, promise)
-            && again.calibration.loosest.is_none_or(|loosest| loosest > self.threshold)
-        {
-            return Ok(Some(format!("The corrected labels of {path} no longer certify it")));
-        }
-        let mut calibration_set = CalibrationSet::default();
-        let mut would_close = Vec::new();
-        self.judge(run, |finding, judgement, why| {
-            // A case is known by its labelled and its escalated findings, and a night has many others.
-            if !judgement.is_out_of_fold
-                && (finding.label.class.is_some() || judgement.is_escalated)
-            {
-                calibration_set.add(&finding);
-                would_close.push(why == Why::AtThreshold);
-            }
-        })?;
-        let labels = calibration_set.into_labels();
-        let mut closed = 0;
-        self.judge(run, |_, judgement, why| {
-            closed += usize::from(why == Why::AtThreshold && !judgement.is_out_of_fold)
-        })?;
-        let checked = labels
-            .iter()
-            .zip(&would_close)
-            .filter(|(label, is_closed)| **is_closed && label.class.is_some());
-        let checked = (checked.count() as f64 / closed as f64).max(LEAST_CHECKED);
-
-        for classes in [&[Class::Tp][..], &[Class::Tp, Class::Inc]] {
-            let mut is_missed: BTreeMap<&str, bool> = BTreeMap::new();
-            for (label, is_closed) in labels.iter().zip(&would_close) {
-                // An escalated finding with no label counts in the policy's favour.
-                if label.class.map_or(!is_closed, |class| classes.contains(&class)) {
-                    *is_missed.entry(label.case.as_ref().unwrap_or(&label.id)).or_default() |=
-                        is_closed;
-                }
-            }
-            let missed = is_missed.values().filter(|is_missed| **is_missed).count();
-            if promise.is_contradicted(missed, is_missed.len() - missed, checked) {
-                return Ok(Some(format!(
-                    "The labels of {path} disprove it: it would close {} that needed a person, beside \
-                     {} that it caught, which is too many for a miss rate of {}%",
-                    counted(missed, "case"),
-                    is_missed.len() - missed,
-                    promise.max_miss
-                )));
-            }
-        }
-        Ok(None)
     }
 }

@@ -7,6 +7,7 @@
 pub mod cell;
 mod cursor;
 mod error;
+mod in_order;
 mod input;
 mod lines;
 mod object;
@@ -20,6 +21,7 @@ use regex::Regex;
 
 pub use cursor::Cursor;
 pub use error::Error;
+pub use in_order::InOrder;
 pub use input::{Input, exists, read_bytes, read_json_text, read_text};
 pub use lines::for_each_line;
 pub use object::{
@@ -67,6 +69,29 @@ pub fn for_each_object(
         visit(line, object).map_err(|cause| Fault::new(line, cause))
     });
     read.map_err(|fault| fault.in_file(input))
+}
+
+/// Does what `for_each_object` does, but parses each object and gives it to `map` on any core.
+pub fn map_objects<T: Send>(
+    input: &Input,
+    map: impl Fn(Object) -> Result<T, String> + Sync,
+    mut visit: impl FnMut(usize, T) -> Result<(), String>,
+) -> Result<(), Error> {
+    let parse = |(line, bytes): (usize, Vec<u8>)| {
+        let object = parse_object(&bytes, line, Duplicates::Refuse)?;
+        Ok((line, map(object).map_err(|cause| Fault::new(line, cause))?))
+    };
+    let mut records = InOrder::new(parse, |parsed: Result<_, Fault>| {
+        let (line, mapped) = parsed?;
+        visit(line, mapped).map_err(|cause| Fault::new(line, cause))
+    });
+    let read = Cursor::new(input)?.records(|record| {
+        let (line, bytes) = record?;
+        let length = bytes.len();
+        records.push((line, bytes), length)
+    });
+    // A fault among the records that still wait lies before the one that ended the reading.
+    records.flush().and(read).map_err(|fault| fault.in_file(input))
 }
 
 /// Opens a JSON file whose layout only the caller knows, and calls `visit` with each object and its

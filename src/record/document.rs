@@ -17,6 +17,15 @@ use crate::{
 pub const FORMAT: u64 = 2;
 pub const MAX_MIB: u64 = 16;
 
+/// A policy has a format of its own, and room for its patterns.
+pub const POLICY_KIND: &str = "policy";
+pub const POLICY_FORMAT: u64 = 3;
+pub const POLICY_MAX_MIB: u64 = 256;
+
+fn newest_format(document: &Value) -> u64 {
+    if document["kind"] == POLICY_KIND { POLICY_FORMAT } else { FORMAT }
+}
+
 /// A file that says what kind it is.
 pub struct Document {
     text: String,
@@ -32,15 +41,16 @@ impl Document {
             format!("it is not a file that {} wrote", makers.join(" or "))
         };
         ensure!(!path.metadata()?.is_dir(), other_kind());
-        let text = read_json_text(path, MAX_MIB)?;
+        let may_be_policy = kinds.iter().any(|(kind, _)| *kind == POLICY_KIND);
+        let text = read_json_text(path, if may_be_policy { POLICY_MAX_MIB } else { MAX_MIB })?;
         let whole: Value = serde_json::from_str(&text).with_context(other_kind)?;
         ensure!(kinds.iter().any(|(kind, _)| whole["kind"] == *kind), other_kind());
-        check_format(&whole, FORMAT)?;
+        check_format(&whole, newest_format(&whole))?;
         Ok(Self { text, whole })
     }
 
     pub(super) fn parse<T: DeserializeOwned>(mut self) -> Result<T> {
-        let is_todays = self.whole["format"] == FORMAT;
+        let is_todays = self.whole["format"] == newest_format(&self.whole);
         migrate::document(&mut self.whole);
         ensure_understood(&self.whole["identity"])?;
         // Today's format is parsed from the text, so that an error has its line.

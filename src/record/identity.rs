@@ -44,6 +44,12 @@ pub enum AnswererId {
         /// The model whose states a head is given. Learned words have none.
         reader: Option<Box<Local>>,
     },
+    /// The patterns that people at a site have closed before.
+    Precedent {
+        learned_sha256: String,
+        /// This is set in the run that `learn` wrote, whose answers are mostly those of its replay.
+        hold_out: Option<HoldOut>,
+    },
     /// An earlier run's answers, and a model's where those were unsure.
     Cascade {
         /// The first stage's identity. Some stored runs and all publications have only its digest.
@@ -52,7 +58,8 @@ pub enum AnswererId {
         first_sha256: String,
         /// The digest of what the first stage said.
         verdicts_sha256: String,
-        unsure: Unsure,
+        /// Precedent has no probabilities, and passes on all that it calls Inc.
+        unsure: Option<Unsure>,
         then: Box<Local>,
     },
 }
@@ -193,7 +200,7 @@ impl AnswererId {
     pub fn cascade(
         first: Identity,
         verdicts_sha256: String,
-        unsure: Unsure,
+        unsure: Option<Unsure>,
         then: Box<Local>,
     ) -> Self {
         let first_sha256 = migrate::first_stage_sha256(&json!(first), &json!(first.facets()));
@@ -207,8 +214,23 @@ impl AnswererId {
             Self::Outside { .. } => "a file of verdicts",
             Self::Learned { reader: None, .. } => "learned words",
             Self::Learned { .. } => "a learned head",
+            Self::Precedent { .. } => "precedent",
             Self::Cascade { .. } => "a cascade",
         }
+    }
+
+    /// Whether this is the run of `learn`, and each of its tested answers knew only earlier labels.
+    pub fn is_replayed(&self) -> bool {
+        matches!(
+            self,
+            Self::Learned { hold_out: Some(HoldOut::Time), .. }
+                | Self::Precedent { hold_out: Some(HoldOut::Time), .. }
+        )
+    }
+
+    /// Whether it answers by what was learned from a site's labels, with no verdict of a model.
+    pub fn is_learned(&self) -> bool {
+        matches!(self, Self::Learned { .. } | Self::Precedent { .. })
     }
 }
 
@@ -218,7 +240,9 @@ impl Identity {
         match &self.answerer {
             AnswererId::Local(local) | AnswererId::Cascade { then: local, .. } => Some(local),
             AnswererId::Learned { reader, .. } => reader.as_deref(),
-            AnswererId::Vendor { .. } | AnswererId::Outside { .. } => None,
+            AnswererId::Precedent { .. }
+            | AnswererId::Vendor { .. }
+            | AnswererId::Outside { .. } => None,
         }
     }
 
@@ -227,6 +251,23 @@ impl Identity {
         match &self.answerer {
             AnswererId::Cascade { first, .. } => first.as_deref(),
             _ => None,
+        }
+    }
+
+    /// Whether precedent gives the answers, or those that a cascade keeps.
+    pub fn begins_with_precedent(&self) -> bool {
+        matches!(self.first_stage().unwrap_or(self).answerer, AnswererId::Precedent { .. })
+    }
+
+    /// Whether airgauge can answer other findings in the same way by itself. A first stage that is a run of
+    /// its own has to be run by the user.
+    pub fn can_be_asked_again(&self) -> bool {
+        match self.answerer {
+            AnswererId::Local(_) | AnswererId::Learned { .. } | AnswererId::Precedent { .. } => {
+                true
+            }
+            AnswererId::Cascade { .. } => self.begins_with_precedent(),
+            AnswererId::Vendor { .. } | AnswererId::Outside { .. } => false,
         }
     }
 
@@ -246,7 +287,7 @@ impl Identity {
             AnswererId::Local(local) | AnswererId::Cascade { then: local, .. } => {
                 local.settings.repeats
             }
-            AnswererId::Learned { .. } => 1,
+            AnswererId::Learned { .. } | AnswererId::Precedent { .. } => 1,
             AnswererId::Vendor { repeats, .. } | AnswererId::Outside { repeats, .. } => *repeats,
         }
     }
@@ -260,7 +301,7 @@ impl Identity {
     /// a first stage, which may have such a name, is known only by its digest.
     pub fn for_publication(mut self, name: &str) -> Self {
         match &mut self.answerer {
-            AnswererId::Local(_) | AnswererId::Learned { .. } => {}
+            AnswererId::Local(_) | AnswererId::Learned { .. } | AnswererId::Precedent { .. } => {}
             AnswererId::Cascade { first, .. } => *first = None,
             AnswererId::Vendor { model, .. } | AnswererId::Outside { model, .. } => {
                 name.clone_into(model)
@@ -289,12 +330,13 @@ impl Identity {
                 note!(Model: model, Prompt: prompt_sha256, TaskVersion: task_version);
                 note!(Repeats: repeats, Temperature: temperature);
             }
-            AnswererId::Learned { learned_sha256, hold_out, reader: _ } => {
+            AnswererId::Learned { learned_sha256, hold_out, reader: _ }
+            | AnswererId::Precedent { learned_sha256, hold_out } => {
                 note!(Learned: learned_sha256, HoldOut: hold_out);
             }
             AnswererId::Cascade { first_sha256, verdicts_sha256, unsure, first: _, then: _ } => {
                 note!(FirstStage: first_sha256, Verdicts: verdicts_sha256);
-                note!(Unsure: unsure.to_string());
+                note!(Unsure: unsure.map(|unsure| unsure.to_string()));
             }
             AnswererId::Local(_) => {}
         }

@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Record, Segment};
@@ -143,9 +143,8 @@ impl Journal {
         Ok(Self { file, path, syncer: None })
     }
 
-    pub fn append(&mut self, value: &impl Serialize) -> Result<()> {
-        files::write_line(&self.file, value)
-            .with_context(|| format!("cannot write {}", self.path.display()))
+    pub fn append(&mut self, lines: &[u8]) -> Result<()> {
+        self.file.write_all(lines).with_context(|| format!("cannot write {}", self.path.display()))
     }
 
     /// One sync serves all the lines that are added while the one before is under way.

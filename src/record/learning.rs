@@ -5,7 +5,10 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 
 use super::Record;
-use crate::score::{Estimate, HoldOut, Key};
+use crate::{
+    precedent::Replay,
+    score::{Estimate, HoldOut, Key},
+};
 
 /// What an answer had to do with its own finding's label, from the least to the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -40,11 +43,17 @@ pub struct Learning {
     /// How many labelled findings were learned from, and how many were kept back.
     pub taught: usize,
     pub reserved: usize,
-    /// The scores on rules that were never seen, if the findings have two rules or more.
+    /// The scores on rules that were never seen, where those were held out.
     pub unseen_rules: Option<BTreeMap<Key, Estimate>>,
     pub curve: Vec<CurvePoint>,
     /// After how many layers a head reads the state.
     pub layer: Option<usize>,
+    /// What a policy with its usual limits would have closed, where the findings were replayed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay: Option<Replay>,
+    /// How many patterns would close from now on, where the findings were replayed or precedents learned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub patterns: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ pub use settings::{
 };
 
 pub use outcome::{CutOff, Failure, FailureKind, Outcome, Verdict};
-pub use run_suite::{RunSuite, SuiteContents, labels_digest};
+pub use run_suite::{Digested, RunSuite, SuiteBuilder, Timeline};
 pub use segment::{Buffer, EarlierStage, OwnKernels, Placement, Segment};
 pub use shape::SuiteShape;
 pub use shard::{Shard, Share};
@@ -66,7 +66,7 @@ pub use stored::StoredRun;
 pub use verdict::{Record, Timing, Tokens, Truncation, Turn};
 #[cfg(feature = "cli")]
 pub use {
-    learned::{Classifier, Head, Learned},
+    learned::{AnyLearned, Classifier, Head, Learned, LearnedPrecedents, PrecedentsOfSite},
     merge::merge,
     unanswered::Unanswered,
     writer::{Destination, RunWriter},
@@ -78,4 +78,5 @@ const SEGMENTS: &str = "segments.jsonl";
 const VERDICTS: &str = "verdicts.jsonl";
 const REPORTS: &str = "reports.jsonl";
 const LEARNED: &str = "learned.json";
+pub const PATTERNS: &str = "patterns.txt";
 pub const LOCK: &str = "writer.lock";

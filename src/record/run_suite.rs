@@ -3,14 +3,16 @@
 use std::{collections::HashMap, path::Path, path::PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
 use serde_json::json;
 
 use super::{MANIFEST, Manifest, SUITE, Task};
 use crate::{
-    digest,
+    digest::{self, SortedKeys},
     suite::{
         self, Finding, Label,
-        case::{Cases, is_derived},
+        case::{Cases, Links, is_derived},
+        periods::Periods,
     },
 };
 
@@ -20,10 +22,10 @@ const MAX_PROJECT_MIB: usize = 512;
 
 #[derive(Clone, Default)]
 pub struct RunSuite {
-    /// The labels, each with its case and its rule filled in.
+    /// The labels, each with its case, its rule and its past filled in.
     pub labels: Vec<Label>,
-    /// The labels as they are stored, without what is derived.
-    pub(super) stated: Vec<Label>,
+    /// The case that each label has as it is stored.
+    pub(super) stated_cases: Vec<Option<String>>,
     /// The rule that fired for each label. It is empty where the finding has no rule.
     pub rules: Vec<String>,
     /// How many of the scanner's findings each label stands for, merged duplicates included.
@@ -35,6 +37,64 @@ pub struct RunSuite {
     pub(super) digests: Vec<String>,
     /// The file that has the evidence.
     pub(super) file: Option<PathBuf>,
+}
+
+/// What a replay needs of a suite, beside its labels.
+#[derive(Default)]
+pub struct Timeline {
+    /// The name of each finding's intrusion.
+    pub intrusions: Vec<Option<String>>,
+    /// There are periods where most findings have a time.
+    pub periods: Option<Periods>,
+}
+
+/// What a suite keeps of a finding's evidence. Working it out takes long, and any core can do it.
+pub struct Digested {
+    digest: String,
+    links: Links,
+    rule: String,
+    members: usize,
+}
+
+impl Digested {
+    pub fn of(finding: &Finding) -> Self {
+        Self {
+            digest: finding_digest(finding),
+            links: Links::of(finding),
+            rule: finding.rule().unwrap_or_default(),
+            members: finding.originals().count(),
+        }
+    }
+}
+
+/// Gathers what is kept in memory of a suite that is streamed.
+#[derive(Default)]
+pub struct SuiteBuilder {
+    suite: RunSuite,
+    cases: Cases,
+}
+
+impl SuiteBuilder {
+    pub fn add(&mut self, label: Label, digested: Digested) {
+        let Digested { digest, links, rule, members } = digested;
+        let suite = &mut self.suite;
+        self.cases.add_linked(links);
+        suite.stated_cases.push(label.case.clone());
+        suite.labels.push(Label { rule: Finding::key_of_rule(&rule), ..label });
+        suite.rules.push(rule);
+        suite.members.push(members);
+        suite.digests.push(digest);
+    }
+
+    pub fn finish(self) -> (RunSuite, Timeline) {
+        let Self { mut suite, cases } = self;
+        // The labels still have their stated cases.
+        let (labels_sha256, mut assigned) =
+            rayon::join(|| labels_digest(&suite.labels), || cases.assign());
+        suite.labels_sha256 = labels_sha256;
+        assigned.give_to(&mut suite.labels);
+        (suite, Timeline { intrusions: assigned.intrusions, periods: assigned.periods })
+    }
 }
 
 impl RunSuite {
@@ -51,38 +111,54 @@ impl RunSuite {
             if newest.file == SUITE { Vec::new() } else { suite::read_labels(&labels_path)? };
         let later_by_id: HashMap<_, _> = later.iter().map(|label| (&label.id, label)).collect();
 
-        let mut suite = Self::default();
-        let mut cases = Cases::default();
-        let original = read_suite(folder, manifest, |mut finding| {
-            let began_with = (finding.label.class, finding.label.priority);
-            if let Some(label) = later_by_id.get(&finding.label.id) {
-                finding.label = (*label).clone();
+        let mut builder = SuiteBuilder::default();
+        let mut labels_changed = 0;
+        // These are the first labels of the findings that now have another, by their places.
+        let mut replaced = Vec::new();
+        let path = folder.join(SUITE);
+        let study = |finding: Finding| (Digested::of(&finding), finding.label.clone(), finding);
+        suite::map_stored(
+            &path,
+            record_mib(manifest),
+            study,
+            |(mut digested, first, mut finding)| {
+                if let Some(label) = later_by_id.get(&finding.label.id) {
+                    finding.label = Label { rule: None, past: None, ..(*label).clone() };
+                }
+                correct(&mut finding);
+                let label = &finding.label;
+                labels_changed +=
+                    usize::from((label.class, label.priority) != (first.class, first.priority));
+                if label.class != first.class || label.case != first.case {
+                    digested.links = Links::of(&finding);
+                }
+                if *label != first && later.is_empty() {
+                    replaced.push((builder.suite.labels.len(), first));
+                }
+                builder.add(finding.label, digested);
+            },
+        )?;
+        let (suite, _) = builder.finish();
+        ensure_unedited(&path, &suite.digests, manifest)?;
+
+        let stored_sha256 = if !later.is_empty() {
+            labels_digest(&later)
+        } else if replaced.is_empty() {
+            suite.labels_sha256.clone()
+        } else {
+            let mut first_labels = suite.stated_labels();
+            for (place, first) in replaced {
+                first_labels[place] = first;
             }
-            correct(&mut finding);
-            suite.labels_changed +=
-                usize::from((finding.label.class, finding.label.priority) != began_with);
-            cases.add(&finding);
-            suite.rules.push(finding.rule().unwrap_or_default());
-            suite.members.push(finding.originals().count());
-            suite.stated.push(finding.label);
-        })?;
+            labels_digest(&first_labels)
+        };
         ensure!(
-            labels_digest(if later.is_empty() { &original.labels } else { &later })
-                == newest.sha256,
+            stored_sha256 == newest.sha256,
             "{} was edited: its labels are not those that {MANIFEST} names. Undo that, and correct \
              labels with `airgauge score RUN --labels FILE`",
             labels_path.display()
         );
-        let rules = suite.rules.iter().map(|rule| Finding::key_of_rule(rule));
-        let whole = |((label, case), rule): ((&Label, _), _)| Label { case, rule, ..label.clone() };
-        suite.labels =
-            suite.stated.iter().zip(cases.assign().cases).zip(rules).map(whole).collect();
-        Ok(Self {
-            labels_sha256: labels_digest(&suite.stated),
-            digests: original.digests,
-            file: Some(folder.join(SUITE)),
-            ..suite
-        })
+        Ok(Self { labels_changed, file: Some(path), ..suite })
     }
 
     /// Makes a suite of findings of which only the labels are known.
@@ -91,34 +167,74 @@ impl RunSuite {
             rules: vec![String::new(); labels.len()],
             members: vec![1; labels.len()],
             labels_sha256: labels_digest(&labels),
-            stated: labels.clone(),
+            stated_cases: labels.iter().map(|label| label.case.clone()).collect(),
             labels,
             ..Self::default()
         }
     }
 
+    fn stated_label(&self, place: usize) -> Label {
+        Label { case: self.stated_cases[place].clone(), past: None, ..self.labels[place].clone() }
+    }
+
+    /// The labels as they are stored, without the cases that are derived.
+    pub(super) fn stated_labels(&self) -> Vec<Label> {
+        (0..self.labels.len()).map(|place| self.stated_label(place)).collect()
+    }
+
+    /// Keeps the findings whose places `is_kept` accepts, and changes their labels.
+    pub(super) fn narrow(&mut self, is_kept: &[bool], change: impl Fn(&mut Label)) {
+        fn retain<T>(items: &mut Vec<T>, is_kept: &[bool]) {
+            let mut is_kept = is_kept.iter();
+            items.retain(|_| is_kept.next() == Some(&true));
+        }
+        retain(&mut self.labels, is_kept);
+        retain(&mut self.stated_cases, is_kept);
+        retain(&mut self.rules, is_kept);
+        retain(&mut self.members, is_kept);
+        retain(&mut self.digests, is_kept);
+        for label in &mut self.labels {
+            change(label);
+        }
+        let digests = (0..self.labels.len())
+            .into_par_iter()
+            .map(|place| label_digest(self.stated_label(place)));
+        self.labels_sha256 = digest::of_set(digests.collect());
+    }
+
     /// Returns the digest of the findings or, where only their labels are known, of their ids.
-    pub(super) fn sha256(&self) -> String {
-        let of_ids = || self.labels.iter().map(|label| digest::of_bytes(&label.id)).collect();
-        digest::of_set(if self.file.is_some() { self.digests.clone() } else { of_ids() })
+    pub fn sha256(&self) -> String {
+        if self.digests.len() == self.labels.len() {
+            digest::of_set_in(&self.digests)
+        } else {
+            digest::of_set(self.labels.iter().map(|label| digest::of_bytes(&label.id)).collect())
+        }
     }
 
     pub(super) fn places(&self) -> HashMap<&str, usize> {
         self.labels.iter().map(|label| label.id.as_str()).zip(0..).collect()
     }
 
-    pub(super) fn for_each_finding(&self, mut visit: impl FnMut(usize, Finding)) -> Result<()> {
+    pub(super) fn map_findings<T: Send>(
+        &self,
+        map: impl Fn(usize, Finding) -> T + Sync,
+        mut visit: impl FnMut(usize, T),
+    ) -> Result<()> {
         let Some(file) = &self.file else {
-            for (place, label) in self.stated.iter().enumerate() {
-                visit(place, Finding::new(label.clone(), "".into()));
+            for place in 0..self.labels.len() {
+                visit(place, map(place, Finding::new(self.stated_label(place), "".into())));
             }
             return Ok(());
         };
         let places = self.places();
-        Ok(suite::for_each_stored(file, MAX_PROJECT_MIB, |mut finding| {
-            if let Some(&place) = places.get(finding.label.id.as_str()) {
-                finding.label = self.stated[place].clone();
-                visit(place, finding);
+        let map_if_listed = |mut finding: Finding| {
+            let place = *places.get(finding.label.id.as_str())?;
+            finding.label = self.stated_label(place);
+            Some((place, map(place, finding)))
+        };
+        Ok(suite::map_stored(file, MAX_PROJECT_MIB, map_if_listed, |mapped| {
+            if let Some((place, mapped)) = mapped {
+                visit(place, mapped);
             }
         })?)
     }
@@ -131,9 +247,10 @@ impl RunSuite {
         }
         let as_written = |suite: &Self| {
             let mut digests = Vec::new();
-            suite.for_each_finding(|_, finding| {
-                digests.push(digest::of_bytes(finding.evidence.to_string()))
-            })?;
+            suite.map_findings(
+                |_, finding| digest::of_bytes(finding.evidence.to_string()),
+                |_, digest| digests.push(digest),
+            )?;
             anyhow::Ok(digest::of_set(digests))
         };
         Ok(as_written(self)? == as_written(other)?)
@@ -157,54 +274,45 @@ impl RunSuite {
     }
 }
 
-/// Reads the run's copy of its suite, which must still hold what the run was asked.
-pub(super) fn read_suite(
-    folder: &Path,
-    manifest: &Manifest,
-    mut visit: impl FnMut(Finding),
-) -> Result<SuiteContents> {
-    let path = folder.join(SUITE);
-    let mut contents = SuiteContents::default();
-    let record_mib = match manifest.task() {
+fn record_mib(manifest: &Manifest) -> usize {
+    match manifest.task() {
         Task::Triage => MAX_FINDING_MIB,
         Task::Audit => MAX_PROJECT_MIB,
-    };
-    suite::for_each_stored(&path, record_mib, |finding| {
-        contents.add(&finding);
-        visit(finding);
-    })?;
+    }
+}
+
+/// The run's copy of its suite must still hold what the run was asked.
+pub(super) fn check_suite(folder: &Path, manifest: &Manifest) -> Result<()> {
+    let path = folder.join(SUITE);
+    let mut digests = Vec::new();
+    suite::map_stored(
+        &path,
+        record_mib(manifest),
+        |finding| finding_digest(&finding),
+        |digest| digests.push(digest),
+    )?;
+    ensure_unedited(&path, &digests, manifest)
+}
+
+fn ensure_unedited(path: &Path, digests: &[String], manifest: &Manifest) -> Result<()> {
     ensure!(
-        digest::of_set(contents.digests.clone()) == manifest.identity.suite_sha256,
+        digest::of_set_in(digests) == manifest.identity.suite_sha256,
         "{} was edited or cut: its findings are not those that {MANIFEST} names",
         path.display()
     );
-    Ok(contents)
+    Ok(())
 }
 
-/// What a run keeps in memory of a suite that it streams.
-#[derive(Default)]
-pub struct SuiteContents {
-    digests: Vec<String>,
-    labels: Vec<Label>,
-}
-
-impl SuiteContents {
-    pub fn add(&mut self, finding: &Finding) {
-        self.digests.push(digest::of_json(json!([finding.label.id, finding.evidence])));
-        self.labels.push(finding.label.clone());
-    }
-
-    /// The digest of ids and evidence, and the labels.
-    pub fn finish(self) -> (String, Vec<Label>) {
-        (digest::of_set(self.digests), self.labels)
-    }
+fn finding_digest(finding: &Finding) -> String {
+    digest::of_serialized(&(&finding.label.id, SortedKeys(&finding.evidence)))
 }
 
 /// The digest covers what the user stated, and no derived case: the rule that derives one may improve.
-pub fn labels_digest(labels: &[Label]) -> String {
-    let stated = |label: &Label| {
-        let case = label.case.clone().filter(|case| !is_derived(case));
-        digest::of_json(json!(Label { case, ..label.clone() }))
-    };
-    digest::of_set(labels.iter().map(stated).collect())
+pub(super) fn labels_digest(labels: &[Label]) -> String {
+    digest::of_set(labels.par_iter().cloned().map(label_digest).collect())
+}
+
+fn label_digest(mut label: Label) -> String {
+    label.case.take_if(|case| is_derived(case));
+    digest::of_json(json!(label))
 }

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 
-use super::{RunSuite, StoredRun, labels_digest};
+use super::{Record, RunSuite, StoredRun};
 use crate::{
     suite::{Label, case::Groups},
     text::{counted, excerpt},
@@ -48,11 +48,14 @@ pub fn narrow_to_shared(runs: &mut [StoredRun]) -> Result<()> {
     let suite = match whole.filter(|suite| suite.file.is_some() == base.suite.file.is_some()) {
         Some(suite) => suite.clone(),
         // What is left of a sample is no longer a random draw, and its weights stand for nothing.
-        None => Arc::new(narrowed(&base.suite, &kept, |label| Label {
-            weight: None,
-            drawn_at_random: false,
-            ..label
-        })),
+        None => {
+            let mut suite = RunSuite::clone(&base.suite);
+            suite.narrow(&is_shared, |label| {
+                label.weight = None;
+                label.drawn_at_random = false;
+            });
+            Arc::new(suite)
+        }
     };
     let ids: HashSet<&str> = suite.labels.iter().map(|label| label.id.as_str()).collect();
     for run in runs {
@@ -92,9 +95,7 @@ pub fn without_taught_findings<'a>(runs: impl Iterator<Item = &'a mut StoredRun>
             "that one of these runs had learned from, or that are of the same cases"
         };
         for run in runs {
-            if let Some(rest) = run.without(|label| ids.contains(&label.id), why) {
-                *run = rest;
-            }
+            run.leave_out(|label| ids.contains(&label.id), why);
         }
     }
 }
@@ -123,60 +124,35 @@ impl StoredRun {
             .any(|label| (label.class.is_some() || !is_labelled) && !ids.contains(&label.id))
     }
 
-    /// Returns the run as it is scored: without the labelled findings that taught the weights which
-    /// answered them. Returns `None` if it has no such finding.
+    /// The run as it is scored, if some of its labelled findings taught what answered them.
     pub fn without_taught(&self) -> Option<Self> {
+        self.records.iter().any(Record::was_taught).then(|| self.clone().into_untaught())
+    }
+
+    /// The run as it is scored.
+    pub fn into_untaught(mut self) -> Self {
         let taught = self.records.iter().filter(|record| record.was_taught() && record.is_answer());
-        let taught: HashSet<&str> = taught.map(|record| &*record.id).collect();
-        let why = "that the weights had learned from, or that are of the same cases";
-        self.without(|label| label.class.is_some() && taught.contains(&*label.id), why)
+        let taught: HashSet<String> = taught.map(|record| record.id.clone()).collect();
+        let why = "that had taught what answered them, or that are of the same cases";
+        self.leave_out(|label| label.class.is_some() && taught.contains(&label.id), why);
+        self
     }
 
-    /// Returns the run without the findings that `is_out` accepts, or `None` if it has no such finding.
-    fn without(&self, is_out: impl Fn(&Label) -> bool, why: &str) -> Option<Self> {
+    /// Sets aside the findings that `is_out` accepts.
+    fn leave_out(&mut self, is_out: impl Fn(&Label) -> bool, why: &str) {
         let labels = &self.suite.labels;
-        let kept = Vec::from_iter((0..labels.len()).filter(|place| !is_out(&labels[*place])));
-        if kept.len() == labels.len() {
-            return None;
+        let is_kept = Vec::from_iter(labels.iter().map(|label| !is_out(label)));
+        let out: HashSet<&str> =
+            labels.iter().filter(|label| is_out(label)).map(|label| &*label.id).collect();
+        if out.is_empty() {
+            return;
         }
-        let suite = narrowed(&self.suite, &kept, |label| label);
-        let mut manifest = self.manifest.clone();
-        manifest.identity.suite_sha256 = suite.sha256();
-        manifest.input_warnings.push(format!(
-            "Left out of every score: {} {why}.",
-            counted(labels.len() - kept.len(), "finding")
-        ));
-        let places = suite.places();
-        let (records, mut set_aside): (_, Vec<_>) =
-            self.records.iter().cloned().partition(|record| places.contains_key(&*record.id));
-        set_aside.extend(self.set_aside.iter().cloned());
-        Some(Self {
-            path: self.path.clone(),
-            manifest,
-            suite: Arc::new(suite),
-            records,
-            set_aside,
-            segments: self.segments.clone(),
-            damaged: self.damaged.clone(),
-        })
-    }
-}
-
-fn narrowed(suite: &RunSuite, kept: &[usize], change: fn(Label) -> Label) -> RunSuite {
-    fn pick<T: Clone>(all: &[T], kept: &[usize]) -> Vec<T> {
-        kept.iter().filter_map(|place| all.get(*place).cloned()).collect()
-    }
-    let [labels, stated] = [&suite.labels, &suite.stated]
-        .map(|labels| Vec::from_iter(pick(labels, kept).into_iter().map(change)));
-    RunSuite {
-        labels_sha256: labels_digest(&stated),
-        labels,
-        stated,
-        rules: pick(&suite.rules, kept),
-        members: pick(&suite.members, kept),
-        digests: pick(&suite.digests, kept),
-        labels_changed: suite.labels_changed,
-        file: suite.file.clone(),
+        self.manifest
+            .input_warnings
+            .push(format!("Left out of every score: {} {why}.", counted(out.len(), "finding")));
+        self.set_aside.extend(self.records.extract_if(.., |record| out.contains(&*record.id)));
+        Arc::make_mut(&mut self.suite).narrow(&is_kept, |_| ());
+        self.manifest.identity.suite_sha256 = self.suite.sha256();
     }
 }
 
@@ -202,15 +178,19 @@ pub fn share_cases<'a>(runs: impl Iterator<Item = &'a mut StoredRun>) {
         }
         let cases = groups.names(places.len());
         let mut rules = vec![None; places.len()];
+        let mut pasts = vec![None; places.len()];
         for label in runs.iter().flat_map(|run| &run.suite.labels) {
             let rule = &mut rules[places[&*label.id]];
             *rule = label.rule.max(*rule);
+            let past = &mut pasts[places[&*label.id]];
+            *past = past.or(label.past);
         }
         for run in runs {
             for label in &mut Arc::make_mut(&mut run.suite).labels {
                 let place = places[&*label.id];
                 label.case = cases[place].clone();
                 label.rule = rules[place];
+                label.past = pasts[place];
             }
         }
     }

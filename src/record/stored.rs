@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{BTreeMap, HashMap},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -20,6 +20,7 @@ use crate::{
     suite::{Finding, Label, Probabilities},
 };
 
+#[derive(Clone)]
 pub struct StoredRun {
     /// The run's folder, or the file of verdicts that it was made of in memory.
     pub path: PathBuf,
@@ -44,6 +45,18 @@ impl StoredRun {
         let manifest = read_manifest(folder)?;
         let suite = RunSuite::read(folder, &manifest, correct)?;
         Self::with_progress(folder, manifest, Arc::new(suite))
+    }
+
+    /// Reads a run whose suite was just written from this one. Unless its labels have changed, that is not read again.
+    pub fn read_with_suite(folder: &Path, suite: RunSuite) -> Result<Self> {
+        let manifest = read_manifest(folder)?;
+        match &manifest.labels[..] {
+            [only] if only.sha256 == suite.labels_sha256 => {
+                let suite = RunSuite { file: Some(folder.join(super::SUITE)), ..suite };
+                Self::with_progress(folder, manifest, Arc::new(suite))
+            }
+            _ => Self::read(folder),
+        }
     }
 
     /// Reads a suite once for all the runs that hold the same suite.
@@ -95,7 +108,16 @@ impl StoredRun {
 
     /// Streams the findings, each with its newest label and its place among the labels.
     pub fn for_each_finding(&self, visit: impl FnMut(usize, Finding)) -> Result<()> {
-        self.suite.for_each_finding(visit)
+        self.suite.map_findings(|_, finding| finding, visit)
+    }
+
+    /// Streams the findings through `map` on all cores. `visit` gets what it made of each, in the suite's order.
+    pub fn map_findings<T: Send>(
+        &self,
+        map: impl Fn(usize, Finding) -> T + Sync,
+        visit: impl FnMut(usize, T),
+    ) -> Result<()> {
+        self.suite.map_findings(map, visit)
     }
 
     /// Returns the digests of the findings and of the labels.
@@ -117,9 +139,10 @@ impl StoredRun {
 
     /// Whether the path is, or would be taken for, a file that a run keeps.
     pub fn owns(path: &Path) -> bool {
-        const NAMES: [&str; 9] = [
+        const NAMES: [&str; 10] = [
             MANIFEST,
             super::LEARNED,
+            super::PATTERNS,
             super::LOCK,
             "audit.json",
             "policy.json",
@@ -235,7 +258,8 @@ pub(super) struct Progress {
 
 impl Progress {
     pub fn read(folder: &Path, manifest: &Manifest, labels: &[Label]) -> Result<Self> {
-        let ids: HashSet<&str> = labels.iter().map(|label| label.id.as_str()).collect();
+        let findings: HashMap<&str, usize> =
+            labels.iter().map(|label| label.id.as_str()).zip(0..).collect();
         let mut segments = Vec::new();
         // The last checkpoint may be older than the last record, so totals come from the records.
         let of_segments = journal::read(&folder.join(SEGMENTS), |segment: Segment| {
@@ -247,6 +271,7 @@ impl Progress {
         if let Some(line) = of_segments.damaged.first() {
             bail!("{line}");
         }
+        let repeats = manifest.identity.repeats();
         let mut records: Vec<Record> = Vec::new();
         let mut places = HashMap::new();
         let tail =
@@ -256,11 +281,10 @@ impl Progress {
                 record.transcript = None;
                 let id = &record.id;
                 let repeat = record.repeat;
-                ensure!(
-                    ids.contains(id.as_str())
-                        && (1..=manifest.identity.repeats()).contains(&repeat),
-                    Damaged(format!("the run did not ask for {id:?}, repeat {repeat}"))
-                );
+                let finding = findings.get(id.as_str());
+                let (Some(finding), true) = (finding, (1..=repeats).contains(&repeat)) else {
+                    bail!(Damaged(format!("the run did not ask for {id:?}, repeat {repeat}")));
+                };
                 let task = match record.outcome {
                     Outcome::Verdict(_) => Task::Triage,
                     Outcome::Reports { .. } => Task::Audit,
@@ -272,7 +296,7 @@ impl Progress {
                     .with_context(|| format!("its segment is not in {SEGMENTS}"))?
                     .count(&record);
 
-                let place = *places.entry((id.clone(), repeat)).or_insert(records.len());
+                let place = *places.entry((*finding, repeat)).or_insert(records.len());
                 match records.get_mut(place) {
                     None => records.push(record),
                     Some(earlier) if !earlier.is_answer() => *earlier = record,

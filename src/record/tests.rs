@@ -17,11 +17,13 @@ const SUITE_TEXT: &str = r#"{"id": "a", "evidence": "x", "label": "TP"}
 "#;
 
 fn open(folder: &Path, suite: &str, change: impl FnOnce(&mut Identity)) -> Result<RunWriter> {
-    let mut contents = SuiteContents::default();
+    let mut builder = SuiteBuilder::default();
     for finding in suite::read(file_with(suite))? {
-        contents.add(&finding);
+        let digested = Digested::of(&finding);
+        builder.add(finding.label, digested);
     }
-    let (suite_sha256, labels) = contents.finish();
+    let (read, _) = builder.finish();
+    let suite_sha256 = read.sha256();
     let local = Local {
         field_order_sha256: None,
         weights_sha256: "w".into(),
@@ -39,7 +41,7 @@ fn open(folder: &Path, suite: &str, change: impl FnOnce(&mut Identity)) -> Resul
     let earlier = destination.earlier_run(&identity, None)?;
     let manifest = earlier
         .unwrap_or_else(|| Manifest::new(identity, Model::Named(named.clone()), None, named));
-    destination.open(manifest, &labels, suite.as_bytes())
+    destination.open(manifest, &read, suite.as_bytes())
 }
 
 /// Answers what is pending of `ids`, at two seconds each, and leaves without finishing.

@@ -12,8 +12,8 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
-    Change, Identity, LOCK, MANIFEST, Manifest, Record, SEGMENTS, SUITE, Segment, Shard, Status,
-    TokenPrices,
+    Change, Identity, LOCK, MANIFEST, Manifest, Record, RunSuite, SEGMENTS, SUITE, Segment, Shard,
+    Status, TokenPrices,
     journal::Journal,
     manifest::LabelsVersion,
     run_suite,
@@ -101,7 +101,7 @@ impl Destination {
         if manifest.labels.last().is_some_and(|newest| newest.sha256 == run.suite.labels_sha256) {
             return Ok(false);
         }
-        self.add_labels(&mut manifest, &run.suite.stated, Some(source))?;
+        self.add_labels(&mut manifest, &run.suite.stated_labels(), Some(source))?;
         Ok(true)
     }
 
@@ -121,17 +121,18 @@ impl Destination {
         files::replace_with_json(&self.folder.join(MANIFEST), manifest)
     }
 
-    /// Starts or resumes the run. `suite` is the text of a suite that has these labels.
+    /// Starts or resumes the run. `text` is that of the suite.
     pub fn open(
         self,
         mut manifest: Manifest,
-        labels: &[Label],
-        mut suite: impl Read,
+        suite: &RunSuite,
+        mut text: impl Read,
     ) -> Result<RunWriter> {
         let folder = &self.folder;
-        let sha256 = run_suite::labels_digest(labels);
+        let labels = &suite.labels;
+        let sha256 = &suite.labels_sha256;
         if folder.join(SUITE).exists() {
-            run_suite::read_suite(folder, &manifest, |_| ())?;
+            run_suite::check_suite(folder, &manifest)?;
         } else {
             // The manifest comes first: a folder with other files but none is not taken for ours.
             manifest.labels = vec![LabelsVersion {
@@ -140,12 +141,12 @@ impl Destination {
                 corrected_from: None,
             }];
             files::replace_with_json(&folder.join(MANIFEST), &manifest)?;
-            files::replace(&folder.join(SUITE), |file| io::copy(&mut suite, file).map(drop))?;
+            files::replace(&folder.join(SUITE), |file| io::copy(&mut text, file).map(drop))?;
         }
         let progress = Progress::read(folder, &manifest, labels)?;
         // A suite that has not changed must not undo a correction that was made since.
-        if !manifest.took_from_suite(&sha256) {
-            self.add_labels(&mut manifest, labels, None)?;
+        if !manifest.took_from_suite(sha256) {
+            self.add_labels(&mut manifest, &suite.stated_labels(), None)?;
         }
         self.into_writer(manifest, labels, progress)
     }
@@ -153,7 +154,7 @@ impl Destination {
     /// Starts or resumes the whole run of which this is a shard, with each version of its labels.
     pub(super) fn open_whole(self, shard: &StoredRun) -> Result<RunWriter> {
         let folder = &self.folder;
-        let labels = &shard.suite.stated;
+        let labels = &shard.suite.stated_labels();
         let fresh = Manifest {
             shard: None,
             share: None,
@@ -162,7 +163,7 @@ impl Destination {
         };
         let mut manifest = match self.earlier_run(&fresh.identity, None)? {
             Some(earlier) if folder.join(SUITE).exists() => {
-                run_suite::read_suite(folder, &earlier, |_| ())?;
+                run_suite::check_suite(folder, &earlier)?;
                 let Manifest { unread, input_warnings, leaks, .. } = fresh;
                 Manifest { unread, input_warnings, leaks, ..earlier }
             }
@@ -314,12 +315,14 @@ impl RunWriter {
     /// No kill loses the records once this returns. They reach the disk soon after, and by `finish` at the latest.
     pub fn append_all(&mut self, records: impl IntoIterator<Item = Record>) -> Result<()> {
         let had_none = self.segment().answers == 0;
+        let mut lines = Vec::new();
         for mut record in records {
             record.segment = self.segment().segment;
-            self.verdicts.append(&record)?;
+            files::write_line(&mut lines, &record)?;
             self.segment().count(&record);
             self.unanswered -= usize::from(record.is_answer());
         }
+        self.verdicts.append(&lines)?;
         self.verdicts.sync_soon()?;
         if (had_none && self.segment().answers > 0)
             || self.checkpointed.elapsed() > CHECKPOINT_INTERVAL

@@ -427,6 +427,7 @@ struct DecisionRow {
     p_fp: String,
     reason: String,
     policy_sha256: String,
+    pattern: String,
 }
 
 impl DecisionRow {
@@ -446,6 +447,7 @@ impl DecisionRow {
             p_fp: json_cell(decision.probabilities.map(|odds| odds.fp)),
             reason: json_cell(&decision.reason),
             policy_sha256: as_text(&decision.policy_sha256),
+            pattern: json_cell(&decision.pattern),
         }
     }
 }

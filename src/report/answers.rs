@@ -1,7 +1,9 @@
 //! Answers a reader's first questions in plain words: what a run does, and whether to trust it.
 
+use super::replay::no_pattern_in_words;
 use crate::{
     analysis::Summary,
+    precedent::Replay,
     record::RunFacts,
     score::{Comparison, Estimate, Key, Standing},
     suite::Class::{self, Fp, Inc, Tp},
@@ -116,6 +118,10 @@ impl Summary {
         [misses, load].into_iter().flatten().collect()
     }
 
+    fn met_only_harmless_findings(&self) -> bool {
+        self.scores.confusion.keys().all(|label| *label == Fp)
+    }
+
     pub fn beats_baseline(&self) -> bool {
         self.scores.against_baseline.is_some_and(|against| against.standing == Standing::Better)
     }
@@ -124,6 +130,9 @@ impl Summary {
         let Comparison { baseline, lead, standing } = self.scores.against_baseline?;
         if self.is_unfinished() {
             return Some("The run is unfinished, so it is compared with nothing yet. The command that began it resumes it.".to_owned());
+        }
+        if self.met_only_harmless_findings() {
+            return Some("That is not known. With no labelled threat, nothing scores higher than dismissing everything.".to_owned());
         }
         let points = lead.value.unwrap_or(0.0);
         let has_failures = self.scores.counts.failed > 0;
@@ -168,8 +177,34 @@ impl Summary {
         }
     }
 
+    pub fn replay(&self) -> Option<&Replay> {
+        self.run.as_ref()?.learning.as_ref()?.replay.as_ref()
+    }
+
+    fn trust_by(&self, replay: &Replay) -> String {
+        let learning = self.run.as_ref().and_then(|run| run.learning.as_ref());
+        let patterns = learning.and_then(|learning| learning.patterns).unwrap_or(0);
+        let replayed = replay.in_words();
+        if patterns == 0 {
+            format!("Not yet. {}", no_pattern_in_words())
+        } else if !replay.total().threats_closed.is_empty() {
+            format!(
+                "Not as it stands. A policy closes only what people have closed before. {replayed}"
+            )
+        } else {
+            format!(
+                "For what people have closed before, which is {}. {replayed} The command \"airgauge calibrate\" makes \
+                 that policy from this run.",
+                counted(patterns, "pattern")
+            )
+        }
+    }
+
     /// Says whether the run can be trusted to close findings, when no threshold has been sought.
     pub fn trust(&self) -> String {
+        if let Some(replay) = self.replay() {
+            return self.trust_by(replay);
+        }
         if let Some(reason) = self.bar_to_closing() {
             return reason.to_owned();
         }
@@ -181,12 +216,7 @@ impl Summary {
                 decimal(worst_miss_rate)
             );
         }
-        let has_probabilities = self.scores.metric(Key::Brier).value.is_some();
-        answer += if has_probabilities {
-            " The command \"airgauge calibrate\" finds whether its surest verdicts are safe to close."
-        } else {
-            " It does not say how sure it is of each class, so its safe verdicts cannot be picked out."
-        };
+        answer += " A policy therefore closes only what people have closed before.";
         answer
     }
 }

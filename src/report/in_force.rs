@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::policy::write_causes;
+use super::policy::{assurance, what_closes, write_causes};
 use crate::{
-    policy::{Action, Certificate, InForce},
+    policy::{Action, Certificate, InForce, Policy},
     render::{Page, row},
     text::{counted, printable},
 };
@@ -28,14 +28,7 @@ fn sentence(runs: &[&InForce]) -> String {
     let policy = &runs[0].policy;
     let closed: usize = runs.iter().map(|run| count(run, Action::Close)).sum();
     let all = runs.iter().flat_map(|run| run.actions.values()).sum();
-    let promise = match &policy.certificate {
-        Some(Certificate { promise, .. }) => format!(
-            "It was certified to close at most {}% of real threats, with {}% confidence.",
-            promise.max_miss, promise.confidence
-        ),
-        None => "It has no certificate, so nothing is promised about the threats that it closes."
-            .to_owned(),
-    };
+    let promise = assurance(policy.certificate.as_ref(), policy.replay.as_ref());
     let verb = if runs[0].is_recorded { "closed" } else { "would close" };
     let lapse = policy.lapse().map(|cause| format!(" It closes nothing any longer. {cause}."));
     format!(
@@ -44,6 +37,16 @@ fn sentence(runs: &[&InForce]) -> String {
         counted(all, "finding"),
         lapse.unwrap_or_default()
     )
+}
+
+fn closes(policy: &Policy) -> String {
+    let rule = what_closes(policy.closes_unfamiliar, policy.threshold);
+    match (policy.closing_patterns(), policy.threshold) {
+        (0, Some(threshold)) if policy.closes_unfamiliar => {
+            format!("where the model gives \"harmless\" a probability of {threshold} or more")
+        }
+        (patterns, _) => format!("{rule}, by {}", counted(patterns, "pattern")),
+    }
 }
 
 pub fn write(page: &mut Page, runs: &[&InForce]) {
@@ -55,13 +58,7 @@ pub fn write(page: &mut Page, runs: &[&InForce]) {
         row!["Made", format!("{}, on {}", policy.created, counted(policy.findings, "finding"))],
         row!["Their labels' SHA-256", &policy.labels_sha256],
         row!["Expires", &policy.expires],
-        row![
-            "Closes",
-            format!(
-                "where the model gives \"harmless\" a probability of {} or more",
-                policy.threshold
-            )
-        ],
+        row!["Closes", closes(policy)],
         row![
             "Sent to review as a check",
             format!("{}% of what it would close", policy.check_percent)

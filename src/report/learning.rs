@@ -1,5 +1,7 @@
 //! What `learn` prints, and what is said wherever its run is scored.
 
+use std::{cmp::Reverse, collections::BTreeMap, path::PathBuf};
+
 use serde::Serialize;
 use serde_json::json;
 
@@ -7,52 +9,94 @@ use super::{Printable, estimate::with_interval};
 use crate::{
     analysis::Summary,
     learn::TopFeatures,
-    record::{CurvePoint, Learning},
+    precedent::Listed,
+    record::{CurvePoint, Learning, PATTERNS},
     render::{Page, row},
     score::{HoldOut, Key},
-    text::{clipped, counted, decimal, listed},
+    text::{clipped, counted, decimal, listed, printable},
 };
 
 /// If doubling the labels gains fewer points of balanced OTS than this, that is within their noise.
 const LEAST_GAIN: f64 = 2.0;
 const WORD_WIDTH: usize = 18;
 const FIELD_WIDTH: usize = 38;
+const RULE_WIDTH: usize = 66;
+const MOST_RULES: usize = 10;
 
 pub struct TrainingReport {
     pub summary: Summary,
-    /// A head has no words or fields that weigh most.
+    /// Only words have these.
     pub top_features: Option<TopFeatures>,
+    /// Only precedent has these.
+    pub patterns: Option<Vec<Listed>>,
+    pub folder: PathBuf,
+}
+
+impl TrainingReport {
+    fn write_patterns(&self, page: &mut Page, patterns: &[Listed]) {
+        if patterns.is_empty() {
+            return;
+        }
+        let mut rules: BTreeMap<&str, Vec<&Listed>> = BTreeMap::new();
+        for pattern in patterns {
+            rules.entry(&pattern.rule).or_default().push(pattern);
+        }
+        let closures =
+            |patterns: &[&Listed]| patterns.iter().map(|pattern| pattern.harmless).sum::<usize>();
+        let mut rules = Vec::from_iter(rules);
+        rules.sort_by_key(|(_, patterns)| Reverse(closures(patterns)));
+        let mut rows = vec![row!["Rule", "Patterns", "Closed by people"]];
+        for (rule, patterns) in rules.iter().take(MOST_RULES) {
+            rows.push(row![
+                clipped(&printable(rule), RULE_WIDTH),
+                patterns.len(),
+                closures(patterns)
+            ]);
+        }
+        page.caption("The rules with the most precedents");
+        page.table("<>", &rows);
+        page.paragraph(&format!(
+            "Read the {} in {} before you make a policy. To strike one out, give calibrate --never-close pattern=ID.",
+            counted(patterns.len(), "pattern"),
+            self.folder.join(PATTERNS).display()
+        ));
+    }
 }
 
 impl Learning {
     pub(super) fn notes(&self) -> Vec<String> {
+        let mut learned = format!("It learned from {}", counted(self.taught, "labelled finding"));
+        if self.reserved > 0 {
+            learned += &format!(", and {} more are kept back to certify it", self.reserved);
+        }
+        let folds = counted(self.folds, "fold");
         let how = match self.hold_out {
-            HoldOut::Case => "weights that never saw its case",
-            HoldOut::Rule => "weights that never saw its rule",
-            HoldOut::Time => "weights that learned from earlier findings only",
+            HoldOut::Time => format!(
+                "Each scored answer knew only earlier labels, which were learned anew {}.",
+                counted(self.folds, "time")
+            ),
+            HoldOut::Case => format!(
+                "Each scored answer is of a learner that never saw its case, in {folds}. That lets later labels teach, so \
+                 expect less in use."
+            ),
+            HoldOut::Rule => format!(
+                "Each scored answer is of a learner that never saw its rule, in {folds}. That lets later labels teach. In \
+                 use, it says Inc to a rule that it never saw."
+            ),
         };
-        let reserved = (self.reserved > 0)
-            .then(|| format!(", and {} more are kept back to certify it", self.reserved));
-        let mut notes = vec![format!(
-            "It learned from {}{}. Each scored answer is of {how}, in {}.",
-            counted(self.taught, "labelled finding"),
-            reserved.unwrap_or_default(),
-            counted(self.folds, "fold")
-        )];
-        notes.push(match &self.unseen_rules {
-            Some(metrics) => {
-                let figure = |key| metrics.get(&key).map_or("-".to_owned(), |estimate| with_interval(*estimate));
-                format!(
-                    "On rules that it never saw, its balanced OTS is {}, and its critical misses are {} percent.",
-                    figure(Key::BalancedOts),
-                    figure(Key::CriticalMissRate)
-                )
-            }
-            None => "The findings have fewer than two rules, so nothing shows how it does on a new one.".to_owned(),
-        });
+        let mut notes = vec![format!("{learned}. {how}")];
+        if let Some(metrics) = &self.unseen_rules {
+            let figure =
+                |key| metrics.get(&key).map_or("-".to_owned(), |estimate| with_interval(*estimate));
+            notes.push(format!(
+                "On rules that it never saw, its balanced OTS is {}, and its critical misses are {} percent.",
+                figure(Key::BalancedOts),
+                figure(Key::CriticalMissRate)
+            ));
+        }
         if self.folds_without_threat > 0 {
             notes.push(format!(
-            "In {} of those folds, the findings that taught or those that were scored hold no threat, so the score says little of threats.",
+            "In {} of those tests, the findings that taught or those that were scored hold no threat, so the score says little of threats.",
             self.folds_without_threat
         ));
         }
@@ -109,12 +153,16 @@ impl Printable for TrainingReport {
                  --drop-field keeps a field from it.",
             );
         }
+        if let Some(patterns) = &self.patterns {
+            self.write_patterns(&mut page, patterns);
+        }
         [self.summary.to_text(), page.into_text()].join("\n").trim_end().to_owned() + "\n"
     }
 
     fn to_json(&self) -> impl Serialize {
         let mut all = json!(self.summary.to_json());
         all["goes_by"] = json!(self.top_features);
+        all["patterns"] = json!(self.patterns);
         all
     }
 }

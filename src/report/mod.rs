@@ -20,6 +20,7 @@ mod policy;
 mod quality;
 mod queue;
 mod repeats;
+mod replay;
 mod speed;
 mod study;
 mod summary;

@@ -4,29 +4,54 @@ use std::collections::BTreeMap;
 
 use crate::{
     policy::{Action, Applied, Certificate, NeverClose, Policy, SpotCheck, Why},
+    precedent::Replay,
     render::Page,
     score::BestBound,
     text::{at_most, counted, listed},
 };
 
+/// What a policy closes, such as "what has a precedent and the verdict FP".
+pub(super) fn what_closes(closes_unfamiliar: bool, threshold: Option<f64>) -> String {
+    const FAMILIAR: &str = "what has a precedent and the verdict FP";
+    match threshold {
+        None => FAMILIAR.to_owned(),
+        Some(threshold) if closes_unfamiliar => {
+            format!("what has the verdict FP, and a precedent or a P(FP) of {threshold} or more")
+        }
+        Some(threshold) => format!("{FAMILIAR}, at a P(FP) of {threshold} or more"),
+    }
+}
+
+/// What is known of the threats that a policy closes.
+pub(super) fn assurance(certificate: Option<&Certificate>, replay: Option<&Replay>) -> String {
+    match (certificate, replay) {
+        (Some(Certificate { promise, .. }), _) => format!(
+            "It was certified to close at most {}% of real threats, with {}% confidence.",
+            promise.max_miss, promise.confidence
+        ),
+        (None, Some(replay)) => format!("It has no certificate. {}", replay.in_words()),
+        (None, None) => {
+            "It has no certificate, so nothing is promised about the threats that it closes."
+                .to_owned()
+        }
+    }
+}
+
 impl Applied {
     pub fn write(&self, page: &mut Page) {
         let [close, review, escalate] =
             [Action::Close, Action::Review, Action::Escalate].map(|action| self.actions[&action]);
-        let promise = match (&self.void, &self.certificate) {
-            (Some(cause), _) => format!("It closes NOTHING here. {cause}."),
-            (None, Some(Certificate { promise, .. })) => format!(
-                "It was certified to close at most {}% of threats, with {}% confidence, and expires at {}.",
-                promise.max_miss, promise.confidence, self.expires
+        let state = match &self.void {
+            Some(cause) => format!("It closes NOTHING here. {cause}."),
+            None => format!(
+                "{} It expires at {}.",
+                assurance(self.certificate.as_ref(), self.replay.as_ref()),
+                self.expires
             ),
-            (None, None) => {
-                "It promises nothing: `airgauge label --spot-check` bounds its mistakes.".to_owned()
-            }
         };
         page.paragraph(&format!(
-            "The policy, at a P(FP) of {} or more: {close} close, {review} review, {escalate} \
-             escalate. {promise}",
-            self.threshold
+            "The policy closes {}: {close} close, {review} review, {escalate} escalate. {state}",
+            what_closes(self.closes_unfamiliar, self.threshold)
         ));
         write_causes(page, &self.causes);
         for warning in &self.warnings {
@@ -37,19 +62,27 @@ impl Applied {
 
 pub(super) fn write_causes(page: &mut Page, counts: &BTreeMap<Why, usize>) {
     let causes = [
+        (Why::NoPrecedent, "people have not closed the like of them often enough, or at all"),
+        (Why::KnownThreat, "their pattern was once labelled TP or Inc"),
+        (Why::Lapsed, "their precedent is too old"),
+        (
+            Why::WithheldText,
+            "they have text in a withheld field; if only analysts write there, name it with --drop-field when you learn",
+        ),
+        (Why::UnseenLevel, "the policy was made without their rule at that level"),
         (Why::Error, "an answer failed or is missing"),
         (Why::Truncated, "the model saw only the start"),
-        (Why::UnseenEvidence, "the model was not shown all that the scanner reported"),
+        (Why::UnseenEvidence, "the evidence lacks a part of what the scanner reported"),
         (Why::OutsideClasses, "the model did not answer with one of the three classes"),
         (Why::NoRule, "no rule is known; name its field with --rule-field"),
         (Why::UnseenRule, "the policy was made without their rule"),
         (Why::OtherFields, "the evidence has other fields than the calibrated findings had"),
-        (Why::OtherText, "the model answered a duplicate, and never this very text"),
-        (Why::NeverClose, "the policy never closes their rule, host or level"),
+        (Why::OtherText, "a duplicate was judged, and never this very finding"),
+        (Why::NeverClose, "the policy never closes their rule, host, level or pattern"),
         (Why::PolicyVoid, "the policy did not hold"),
-        (Why::Surge, "the policy would have closed too large a share of the run"),
-        (Why::Labelled, "labelled TP or Inc, although the answer reaches the threshold"),
-        (Why::SpotCheck, "drawn at random, so that your labels can check the policy"),
+        (Why::Surge, "far more of them would close than ever before"),
+        (Why::Labelled, "labelled TP or Inc, although they would close"),
+        (Why::SpotCheck, "drawn as a spot check, so that your labels can check the policy"),
     ];
     for (why, cause) in causes {
         if let Some(count) = counts.get(&why) {
@@ -60,7 +93,7 @@ pub(super) fn write_causes(page: &mut Page, counts: &BTreeMap<Why, usize>) {
 
 impl Policy {
     pub fn limits_in_words(&self) -> Vec<String> {
-        let NeverClose { rules, hosts, level } = &self.never_close;
+        let NeverClose { rules, hosts, level, patterns } = &self.never_close;
         let quoted = |names: &[String]| {
             listed(&Vec::from_iter(names.iter().map(|name| format!("{name:?}"))))
         };
@@ -73,16 +106,30 @@ impl Policy {
             limits.push(never(format!("on the hosts {}, or with no host", quoted(hosts))));
         }
         if let Some(level) = level {
-            let level = format!("{level:?}").to_lowercase();
+            let level = level.name();
             limits.push(never(format!("of the level {level} or above, or with no level")));
         }
+        if !patterns.is_empty() {
+            limits.push(never(format!(
+                "of the patterns {}, or of others that differ from those in numbers alone",
+                quoted(patterns)
+            )));
+        }
         if let Some(share) = self.ceiling.calibrated {
-            limits.push(format!("It closes {share:.0}% of the findings that it was made on."));
+            limits
+                .push(format!("It closed up to {share:.0}% of the findings that it was made on."));
         }
         let most = self.ceiling.percent();
         if most < 100.0 {
             limits.push(format!("A run of which it would close over {most:.0}% goes to review."));
         }
+        limits.push(match &self.newest_label {
+            Some(newest) => format!(
+                "Its newest label is of {newest}, so it closes no finding from {} on.",
+                self.expires
+            ),
+            None => format!("It expires at {}.", self.expires),
+        });
         limits
     }
 }
@@ -103,24 +150,45 @@ impl SpotCheck {
             counted(draw.closed_cases, "case"),
             draw.seed
         ));
-        page.paragraph(&format!(
-            "With {confidence}% confidence, at most {}% of the closed cases are TP or Inc. That \
-             is {} the {}% asked for.",
-            at_most(self.bound),
-            if self.within_max_miss { "within" } else { "above" },
-            draw.promise.max_miss
-        ));
+        if let Some(bound) = self.bound {
+            page.paragraph(&format!(
+                "With {confidence}% confidence, at most {}% of the closed cases are TP or Inc. That \
+                 is {} the {}% asked for.",
+                at_most(bound),
+                if self.within_max_miss { "within" } else { "above" },
+                draw.promise.max_miss
+            ));
+            page.paragraph(
+                "It is a share of what is closed, not of all threats. It holds if the policy, the seed and the size of \
+                 the draw were fixed before any of it was labelled.",
+            );
+        }
+        if let Some(patterns) = draw.patterns {
+            page.paragraph(&format!(
+                "The draw reaches {} of the {} that closed, rare and old ones first. It checks those patterns, and \
+                 gives no rate of misses.",
+                patterns.drawn,
+                counted(patterns.closed, "pattern")
+            ));
+        }
         if let Some(cause) = &self.disproof {
             page.paragraph(&format!("The policy is withdrawn. {cause}."));
         }
-        page.paragraph("It is a share of what is closed, not of all threats. It holds if the policy, the seed and the size of the draw were fixed before any of it was labelled.");
         page.into_text()
     }
 }
 
+pub(super) fn unplaced_in_words(threats: usize) -> String {
+    format!(
+        "No host or no time is known for {}, which may all be one attack and so certify nothing. Name those fields \
+         with --host-field and --time-field, or the field of their incidents with --case-by.",
+        counted(threats, "threat")
+    )
+}
+
 impl BestBound {
     pub fn sentence(&self) -> String {
-        let Self { threats, threat_cases, best_bound, cases_needed, obstacle } = self;
+        let Self { threats, threat_cases, unplaced, best_bound, cases_needed, obstacle } = self;
         let held = format!(
             "{} labelled TP, in {}",
             counted(*threats, "finding"),
@@ -139,6 +207,10 @@ impl BestBound {
         } else {
             format!(" Showing 5% takes {cases_needed} cases of equal weight.")
         };
-        format!("{held}. {worth}.{more}")
+        let mut sentence = format!("{held}. {worth}.{more}");
+        if *unplaced > 0 {
+            sentence += &format!(" {}", unplaced_in_words(*unplaced));
+        }
+        sentence
     }
 }

@@ -20,10 +20,16 @@ impl Printable for Summary {
         page.paragraph(&self.headline());
         if self.scores.against_baseline.is_some() {
             self.write_answers(&mut page);
+        } else if self.replay().is_some() {
+            page.answer(CAN_IT_CLOSE, &self.trust());
         } else if self.run.as_ref().is_some_and(|run| run.model.is_smoke_test()) {
             page.paragraph("This model is a smoke test. It is too small to rely on for triage.");
         }
+        if let Some(replay) = self.replay() {
+            replay.write(&mut page);
+        }
         match &self.review_queue {
+            Some(_) if self.replay().is_some() => {}
             Some(queued) if queued.is_empty() => page.paragraph("There are no findings to triage."),
             Some(queued) => queue::write(&mut page, queued),
             None => quality::write(&mut page, &self.scores),
@@ -83,6 +89,7 @@ impl Summary {
     fn subject(&self) -> &'static str {
         match self.run.as_ref().map(|run| &run.identity.answerer) {
             Some(AnswererId::Learned { .. }) => "What was learned",
+            Some(AnswererId::Precedent { .. }) => "Precedent",
             Some(AnswererId::Cascade { .. }) => "The cascade",
             _ => "The model",
         }

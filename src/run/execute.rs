@@ -80,50 +80,72 @@ pub fn execute(
     folder: Folder,
     seal: &Seal,
 ) -> Result<StoredRun> {
-    let mut description = answerer.describe(&spool)?;
+    let Written { path, is_new } = write(&mut spool, answerer, options, folder, seal)?;
+    // A resumed run's own copy may have its findings in another order.
+    if is_new {
+        StoredRun::read_with_suite(&path, spool.into_suite())
+    } else {
+        StoredRun::read(&path)
+    }
+}
+
+struct Written {
+    path: PathBuf,
+    /// Whether the run began now.
+    is_new: bool,
+}
+
+fn write(
+    spool: &mut Spool,
+    answerer: &dyn Answerer,
+    options: &RunOptions,
+    folder: Folder,
+    seal: &Seal,
+) -> Result<Written> {
+    let mut description = answerer.describe(spool)?;
     let identity =
         Identity { suite_sha256: spool.sha256.clone(), answerer: description.id.clone() };
     if let Some(policy) = &options.policy {
         policy.check(&identity)?;
         spool.ensure_admitted_by(policy)?;
     }
-    let exposures = exposures(&mut spool, std::mem::take(&mut description.influences), options)?;
+    let exposures = exposures(spool, std::mem::take(&mut description.influences), options)?;
     spool.warnings.append(&mut description.warnings);
     let is_recorded = description.is_recorded;
 
-    let (destination, earlier) = lock(folder, &identity, &spool, options.shard)?;
+    let (destination, earlier) = lock(folder, &identity, spool, options.shard)?;
     let path = destination.folder.clone();
     let open = |destination: Destination, manifest, spool: &Spool| {
-        let writer = destination.open(manifest, &spool.labels, spool.text()?)?;
+        let writer = destination.open(manifest, &spool.suite, spool.text()?)?;
         answerer.save_in(&path)?;
         anyhow::Ok(writer)
     };
     let opening = match earlier {
         Some(earlier) => {
-            let writer = open(destination, spool.continuing(earlier), &spool)?;
+            let writer = open(destination, spool.continuing(earlier), spool)?;
             announce_resuming(&path, &writer, &options.defaults);
             // The run's own copy may order the keys otherwise, and its earlier answers were to that copy.
             spool.read_from(File::open(writer.suite_path())?);
             Opening::Resumed(writer)
         }
         None => {
-            let manifest = new_manifest(&spool, identity.clone(), description, options)?;
+            let manifest = new_manifest(spool, identity.clone(), description, options)?;
             Opening::New { destination, manifest }
         }
     };
 
     let pending = match &opening {
         Opening::New { manifest, .. } => {
-            Rc::new(Unanswered::after(Vec::new(), manifest, &spool.labels))
+            Rc::new(Unanswered::after(Vec::new(), manifest, &spool.suite.labels))
         }
         Opening::Resumed(writer) => writer.unanswered_at_opening(),
     };
     let has_work = match &opening {
-        Opening::New { .. } => !spool.labels.is_empty(),
+        Opening::New { .. } => !spool.suite.labels.is_empty(),
         Opening::Resumed(writer) => writer.unanswered() > 0,
     };
     let work = Work {
-        spool: &spool,
+        spool,
         pending: Rc::new(|id| pending.repeats_of(id)),
         seal,
         aborted_before: &pending.aborted,
@@ -133,13 +155,14 @@ pub fn execute(
     let gauge = (has_work && !is_recorded).then(Gauge::open);
     let started = if has_work { answerer.start(work)? } else { None };
 
+    let is_new = matches!(opening, Opening::New { .. });
     let mut writer = match opening {
         Opening::Resumed(writer) => writer,
         Opening::New { destination, mut manifest } => {
             if let (Model::Weights(model), Some(started)) = (&mut manifest.model, &started) {
                 model.adds_bos = started.adds_bos;
             }
-            let mut writer = open(destination, manifest, &spool)?;
+            let mut writer = open(destination, manifest, spool)?;
             if started.is_none() {
                 writer.begin_segment(Segment::without_work(seal.clone()))?;
             }
@@ -151,7 +174,7 @@ pub fn execute(
         None => Ok(()),
     };
     finish(writer, answered, options).context(Stopped)?;
-    StoredRun::read(&path)
+    Ok(Written { path, is_new })
 }
 
 /// Labelled findings that all made the importance matrix are refused, unless a policy is to decide them.
@@ -159,7 +182,7 @@ fn exposures(spool: &mut Spool, influences: Influences, options: &RunOptions) ->
     let matrix = influences.matrix;
     let exposures = Exposures::of(spool, influences)?;
     let is_for_scores =
-        options.policy.is_none() && spool.labels.iter().any(|label| label.class.is_some());
+        options.policy.is_none() && spool.suite.labels.iter().any(|label| label.class.is_some());
     match matrix {
         Some(MatrixFindings::Unknown { matrix_name }) => {
             let cause = format!(
@@ -190,7 +213,7 @@ fn lock(
         Some(out) => Destination::lock(out)?,
         None => {
             // Two nights with no findings have one identity, and are still two nights.
-            let may_resume = !spool.labels.is_empty();
+            let may_resume = !spool.suite.labels.is_empty();
             Destination::find(identity, shard, folder.began_in.as_deref(), may_resume)?
         }
     };
@@ -208,7 +231,7 @@ fn new_manifest(
     options: &RunOptions,
 ) -> Result<Manifest> {
     let share = match options.shard {
-        Some(shard) => Some(Share::of(&spool.texts()?.share(shard), &spool.labels)),
+        Some(shard) => Some(Share::of(&spool.texts()?.share(shard), &spool.suite.labels)),
         None => None,
     };
     Ok(Manifest {

@@ -5,11 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 
 use super::spool::Spool;
-use crate::{
-    model::MatrixFindings,
-    record::Exposure,
-    suite::{Marks, case::Cases},
-};
+use crate::{model::MatrixFindings, record::Exposure, suite::Marks};
 
 /// The findings that had a say in an answerer.
 #[derive(Default)]
@@ -35,10 +31,11 @@ impl Exposures {
             Some(MatrixFindings::Listed(marks)) => met_by(marks, spool)?,
             // Any finding may have made a matrix whose list is lost.
             Some(MatrixFindings::Unknown { .. }) => {
-                spool.labels.iter().map(|label| label.id.clone()).collect()
+                spool.suite.labels.iter().map(|label| label.id.clone()).collect()
             }
         };
-        let matrix_covers_all = !in_matrix.is_empty() && in_matrix.len() == spool.labels.len();
+        let matrix_covers_all =
+            !in_matrix.is_empty() && in_matrix.len() == spool.suite.labels.len();
         let taught = match influences.taught {
             Some(marks) => met_by(marks, spool)?,
             None => HashSet::new(),
@@ -57,23 +54,18 @@ impl Exposures {
 
 /// The ids of the findings that the marks know, and of the other findings of their cases.
 fn met_by(marks: &Marks, spool: &Spool) -> Result<HashSet<String>> {
-    let mut cases = Cases::default();
     let mut are_known = Vec::new();
-    for finding in spool.findings()? {
-        let finding = finding?;
-        cases.add(&finding);
-        are_known.push(marks.contains(&finding));
-    }
-    let cases = cases.assign().cases;
+    spool.map_findings(|finding| marks.contains(&finding), |is_known| are_known.push(is_known))?;
+    let cases = Vec::from_iter(spool.suite.labels.iter().map(|label| label.case.as_ref()));
     let mut met_cases = HashSet::new();
     for (case, is_known) in cases.iter().zip(&are_known) {
         if let (Some(case), true) = (case, is_known) {
-            met_cases.insert(case);
+            met_cases.insert(*case);
         }
     }
     let mut ids = HashSet::new();
-    for (place, label) in spool.labels.iter().enumerate() {
-        if are_known[place] || cases[place].as_ref().is_some_and(|case| met_cases.contains(case)) {
+    for (place, label) in spool.suite.labels.iter().enumerate() {
+        if are_known[place] || cases[place].is_some_and(|case| met_cases.contains(case)) {
             ids.insert(label.id.clone());
         }
     }

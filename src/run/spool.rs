@@ -3,7 +3,7 @@
 use std::{
     cell::OnceCell,
     fs::File,
-    io::{BufReader, BufWriter, Seek},
+    io::{BufRead, BufReader, BufWriter, Seek, Write},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -12,10 +12,10 @@ use crate::{
     import::Selection,
     machine::files,
     policy::Policy,
-    read::Error,
-    record::{LeakedField, Manifest, SuiteContents},
+    read::{Error, InOrder},
+    record::{Digested, LeakedField, Manifest, RunSuite, SuiteBuilder, Timeline},
     report::intake,
-    suite::{FieldCounter, FieldOrder, Finding, Label},
+    suite::{FieldCounter, FieldOrder, Finding},
     task::Question,
     worker::Texts,
 };
@@ -25,7 +25,8 @@ pub struct Spool {
     file: File,
     pub name: String,
     pub sha256: String,
-    pub labels: Vec<Label>,
+    pub suite: RunSuite,
+    pub timeline: Timeline,
     pub warnings: Vec<String>,
     pub leaks: Vec<LeakedField>,
     pub unread: Vec<String>,
@@ -57,6 +58,16 @@ impl Spool {
         Self::read_new(selection, ordering, &mut |_| Ok(true))
     }
 
+    /// Also gives each finding to `study` on any core, and what that made of it to `visit`, in the suite's order.
+    pub fn read_and_study<T: Send>(
+        selection: &Selection,
+        ordering: &FieldOrdering,
+        study: impl Fn(&Finding) -> T + Sync,
+        visit: impl FnMut(T),
+    ) -> Result<Self> {
+        Self::copy(selection, ordering, &mut |_| Ok(true), study, visit)
+    }
+
     /// Copies only the findings that `is_new` accepts. An order is counted on all of those, before
     /// any is merged, sampled or beyond the limit.
     pub fn read_new(
@@ -64,8 +75,24 @@ impl Spool {
         ordering: &FieldOrdering,
         is_new: &mut dyn FnMut(&Finding) -> Result<bool, Error>,
     ) -> Result<Self> {
-        let mut copy = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
-        let mut contents = SuiteContents::default();
+        Self::copy(selection, ordering, is_new, |_| (), |()| ())
+    }
+
+    fn copy<T: Send>(
+        selection: &Selection,
+        ordering: &FieldOrdering,
+        is_new: &mut dyn FnMut(&Finding) -> Result<bool, Error>,
+        study: impl Fn(&Finding) -> T + Sync,
+        mut visit: impl FnMut(T),
+    ) -> Result<Self> {
+        let mut copy = BufWriter::with_capacity(1 << 16, tempfile::tempfile().map_err(no_room)?);
+        let mut contents = SuiteBuilder::default();
+        let digest = |finding: Finding| (Digested::of(&finding), study(&finding), finding.label);
+        let mut findings = InOrder::new(digest, |(digested, studied, label)| {
+            contents.add(label, digested);
+            visit(studied);
+            Ok(())
+        });
         let mut tally = match ordering {
             FieldOrdering::Counted => Some(FieldCounter::new().map_err(no_room)?),
             FieldOrdering::None | FieldOrdering::Fixed(_) => None,
@@ -79,10 +106,15 @@ impl Spool {
             }
             Ok(true)
         };
+        let mut line = Vec::new();
         let selected = selection.for_each_new(count_if_new, |finding| {
-            contents.add(&finding);
-            files::write_line(&mut copy, &finding).map_err(no_room)
+            line.clear();
+            serde_json::to_writer(&mut line, &finding).map_err(|error| no_room(error.into()))?;
+            line.push(b'\n');
+            copy.write_all(&line).map_err(no_room)?;
+            findings.push(finding, line.len())
         })?;
+        findings.flush()?;
         eprint!("{}", intake::to_text(&selected));
 
         let names = selection.paths.iter().map(|path| path.file_name().unwrap_or_default());
@@ -116,31 +148,55 @@ impl Spool {
 
     /// Opens a file that holds an earlier spool's text.
     pub fn of_copy(file: File, name: String) -> Result<Self> {
-        let mut contents = SuiteContents::default();
+        let mut contents = SuiteBuilder::default();
         for finding in findings_in(&file) {
-            contents.add(&finding?);
+            let finding = finding?;
+            let digested = Digested::of(&finding);
+            contents.add(finding.label, digested);
         }
         Ok(Self::new(file, name, contents))
     }
 
     pub fn of_audit_parts(name: String, parts: Vec<Finding>) -> Result<Self> {
-        let mut contents = SuiteContents::default();
-        let mut copy = BufWriter::new(tempfile::tempfile()?);
-        for part in parts {
-            contents.add(&part);
-            files::write_line(&mut copy, &part)
-                .context("cannot copy the code to the temporary folder")?;
-        }
-        Ok(Self { keeps_its_order: true, ..Self::new(copy.into_inner()?, name, contents) })
+        Ok(Self { keeps_its_order: true, ..Self::of_findings(name, parts.into_iter().map(Ok))? })
     }
 
-    fn new(file: File, name: String, contents: SuiteContents) -> Self {
-        let (sha256, labels) = contents.finish();
+    pub fn of_findings(
+        name: String,
+        findings: impl Iterator<Item = Result<Finding>>,
+    ) -> Result<Self> {
+        let mut contents = SuiteBuilder::default();
+        let mut copy = BufWriter::new(tempfile::tempfile()?);
+        for finding in findings {
+            let finding = finding?;
+            files::write_line(&mut copy, &finding).map_err(no_room)?;
+            let digested = Digested::of(&finding);
+            contents.add(finding.label, digested);
+        }
+        Ok(Self::new(copy.into_inner()?, name, contents))
+    }
+
+    /// Keeps the findings whose places `is_kept` accepts.
+    pub fn retain(self, is_kept: impl Fn(usize) -> bool) -> Result<Self> {
+        let kept = self.findings()?.enumerate().filter(|(place, _)| is_kept(*place));
+        let copy = Self::of_findings(self.name.clone(), kept.map(|(_, finding)| finding))?;
+        Ok(Self {
+            warnings: self.warnings,
+            leaks: self.leaks,
+            unread: self.unread,
+            order: self.order,
+            ..copy
+        })
+    }
+
+    fn new(file: File, name: String, contents: SuiteBuilder) -> Self {
+        let (suite, timeline) = contents.finish();
         Self {
             file,
             name,
-            sha256,
-            labels,
+            sha256: suite.sha256(),
+            suite,
+            timeline,
             warnings: Vec::new(),
             leaks: Vec::new(),
             unread: Vec::new(),
@@ -166,18 +222,24 @@ impl Spool {
         self.texts.take();
     }
 
+    pub(super) fn into_suite(self) -> RunSuite {
+        self.suite
+    }
+
     /// Fails if the suite is empty.
     pub fn ensure_filled(self) -> Result<Self> {
-        ensure!(!self.labels.is_empty(), "{} gives no findings", self.name);
+        ensure!(!self.suite.labels.is_empty(), "{} gives no findings", self.name);
         Ok(self)
     }
 
     /// Fails if the findings were read in another way than those that the policy was made on.
     pub fn ensure_admitted_by(&self, policy: &Policy) -> Result<()> {
-        for finding in self.findings()? {
-            policy.evidence.admits(&finding?)?;
-        }
-        Ok(())
+        let mut refusal = None;
+        self.map_findings(
+            |finding| policy.evidence.admits(&finding).err(),
+            |error| refusal = refusal.take().or(error),
+        )?;
+        refusal.map_or(Ok(()), Err)
     }
 
     /// Updates an earlier run's word on its input. The same findings may now come from a scan that
@@ -196,6 +258,25 @@ impl Spool {
 
     pub fn findings(&self) -> Result<impl Iterator<Item = Result<Finding>>> {
         Ok(findings_in(self.text()?))
+    }
+
+    /// Streams the findings through `map` on all cores. `visit` gets what it made of each, in the suite's order.
+    pub fn map_findings<T: Send>(
+        &self,
+        map: impl Fn(Finding) -> T + Sync,
+        mut visit: impl FnMut(T),
+    ) -> Result<()> {
+        let parse = |line: Vec<u8>| {
+            let finding = Finding::from_object(serde_json::from_slice(&line)?);
+            Ok(map(finding.map_err(anyhow::Error::msg)?))
+        };
+        let mut lines = InOrder::new(parse, |mapped: Result<T>| mapped.map(&mut visit));
+        for line in BufReader::with_capacity(1 << 16, self.text()?).split(b'\n') {
+            let line = line?;
+            let bytes = line.len();
+            lines.push(line, bytes)?;
+        }
+        lines.flush()
     }
 
     /// The text that a model is shown of a finding.

@@ -30,6 +30,39 @@ impl FpChance {
     pub fn chance(self) -> Option<f64> {
         if let Self::Chance(chance) = self { Some(chance) } else { None }
     }
+
+    /// Returns whichever of the two closes a threat sooner.
+    pub fn or_worse(self, other: Self) -> Self {
+        if other.missed_from() > self.missed_from() { other } else { self }
+    }
+
+    /// The strictest threshold at which a threat counts as missed.
+    fn missed_from(self) -> f64 {
+        match self {
+            Self::Chance(chance) => chance,
+            // Another time the finding may be answered, and closed.
+            Self::Failed => f64::INFINITY,
+            Self::Barred => f64::NEG_INFINITY,
+        }
+    }
+}
+
+/// What a calibration knows of a finding, beside its label.
+#[derive(Clone, Copy)]
+pub(crate) struct Answered {
+    pub chance: FpChance,
+    /// The P(FP) as it was answered. A verdict, a precedent or a twin may give the finding another chance.
+    pub p_fp: Option<f64>,
+    /// How many findings this one was drawn for.
+    pub weight: f64,
+    /// Whether its host and time, or a stated case, show which attack the finding belongs to.
+    pub tells_its_attack: bool,
+}
+
+impl From<FpChance> for Answered {
+    fn from(chance: FpChance) -> Self {
+        Self { chance, p_fp: chance.chance(), weight: 1.0, tells_its_attack: true }
+    }
 }
 
 /// The promise that at most `max_miss` percent of threats are closed, with `confidence` percent of
@@ -86,6 +119,8 @@ pub(crate) struct Calibration {
     pub threats_with_inc: usize,
     /// Findings that were drawn and have no label. Each that is closed counts as a missed threat.
     pub skipped: usize,
+    /// Threats that have no host or no time, and no stated case. They count only where they are closed.
+    pub unplaced: usize,
     /// Threats that count as missed at any threshold.
     pub always_missed: usize,
     /// The fewest threats that could certify a threshold, with no further miss.
@@ -134,8 +169,8 @@ struct Threat {
     /// The strictest threshold that closes any of the case's findings.
     missed_from: f64,
     weight: f64,
-    /// Whether a label makes the case a threat. A case that was only skipped counts as a threat
-    /// just where that is worse, which is where it is closed.
+    /// Whether the case is known to be a separate threat. One that was skipped, or that may be part of
+    /// any attack, counts as a threat just where that is worse, which is where it is closed.
     is_known: bool,
 }
 
@@ -149,21 +184,18 @@ struct MissRate {
 struct Threats(Vec<Threat>);
 
 impl Threats {
-    fn new(labels: &[Label], findings: &[(FpChance, f64)], classes: &[Class]) -> Self {
+    fn new(labels: &[Label], findings: &[Answered], classes: &[Class]) -> Self {
         let (case_of, cases) = case_numbers(labels);
         let mut threats: Vec<Option<Threat>> =
             std::iter::repeat_with(|| None).take(cases).collect();
-        for ((label, (fp_chance, weight)), case) in labels.iter().zip(findings).zip(case_of) {
-            let is_known = label.class.is_some_and(|class| classes.contains(&class));
-            if !is_known && !label.was_skipped() {
+        for ((label, answered), case) in labels.iter().zip(findings).zip(case_of) {
+            let Answered { chance: fp_chance, weight, tells_its_attack, .. } = answered;
+            let is_threat = label.class.is_some_and(|class| classes.contains(&class));
+            if !is_threat && !label.was_skipped() {
                 continue;
             }
-            let missed_from = match fp_chance {
-                FpChance::Chance(chance) => *chance,
-                // Another time the finding may be answered, and closed.
-                FpChance::Failed => f64::INFINITY,
-                FpChance::Barred => f64::NEG_INFINITY,
-            };
+            let is_known = is_threat && *tells_its_attack;
+            let missed_from = fp_chance.missed_from();
             let threat =
                 threats[case].get_or_insert(Threat { missed_from, weight: *weight, is_known });
             threat.missed_from = threat.missed_from.max(missed_from);
@@ -199,8 +231,7 @@ impl Threats {
 }
 
 impl Calibration {
-    /// `findings` has, for each label, what the model made of it and how many findings it was drawn for.
-    pub fn new(labels: &[Label], findings: &[(FpChance, f64)], promise: Promise) -> Self {
+    pub fn new(labels: &[Label], findings: &[Answered], promise: Promise) -> Self {
         let [threats, with_inc] = [&[Class::Tp][..], &[Class::Tp, Class::Inc]]
             .map(|classes| Threats::new(labels, findings, classes));
         let known = threats.known_weights();
@@ -222,7 +253,7 @@ impl Calibration {
                 .zip(findings)
                 .filter(|(label, _)| class.is_none() || label.class == class);
             let mut chances =
-                Vec::from_iter(wanted.filter_map(|(_, (fp_chance, _))| fp_chance.chance()));
+                Vec::from_iter(wanted.filter_map(|(_, answered)| answered.chance.chance()));
             chances.sort_unstable_by(|one, other| other.total_cmp(one));
             chances
         };
@@ -272,7 +303,10 @@ impl Calibration {
             labels
                 .iter()
                 .zip(findings)
-                .filter_map(|(label, (fp_chance, _))| fp_chance.chance().zip(label.class))
+                .filter_map(|(label, answered)| answered.p_fp.zip(label.class))
+        };
+        let is_unplaced = |(label, answered): &(&Label, &Answered)| {
+            label.class == Some(Class::Tp) && !answered.tells_its_attack
         };
         Self {
             promise,
@@ -280,6 +314,7 @@ impl Calibration {
             effective_threats: if known.is_empty() { 0.0 } else { effective_count(&known) },
             threats_with_inc: with_inc.known_weights().len(),
             skipped: labels.iter().filter(|label| label.was_skipped()).count(),
+            unplaced: labels.iter().zip(findings).filter(is_unplaced).count(),
             always_missed,
             threats_needed: promise.cases_needed(always_missed),
             loosest,

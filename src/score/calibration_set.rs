@@ -5,9 +5,13 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{Calibration, FpChance, Promise};
+use super::{Answered, Calibration, FpChance, Promise};
 use crate::{
-    suite::{Class, Finding, Label, case::Cases, time},
+    suite::{
+        Class, Finding, Label,
+        case::{Cases, Links},
+        time,
+    },
     text::excerpt,
 };
 
@@ -19,6 +23,7 @@ pub(crate) struct CalibrationSet {
     /// How many findings each sampled finding was drawn for. A weight also counts merged
     /// duplicates, but those are one case, so they are divided out.
     drawn_for: Vec<f64>,
+    tell_their_attacks: Vec<bool>,
     first_unread_time: Option<UnreadTime>,
 }
 
@@ -35,6 +40,8 @@ pub(crate) struct BestBound {
     pub threats: usize,
     /// How many independent cases the threats are.
     pub threat_cases: usize,
+    /// How many of the threats have no host or no time, and no stated case.
+    pub unplaced: usize,
     /// The bound on the miss rate, in percent and at 95% confidence, if no threat were missed.
     pub best_bound: Option<f64>,
     pub cases_needed: usize,
@@ -44,7 +51,9 @@ pub(crate) struct BestBound {
 
 impl CalibrationSet {
     pub fn add(&mut self, finding: &Finding) {
-        self.cases.add(finding);
+        let links = Links::of(finding);
+        self.tell_their_attacks.push(links.tell_its_attack());
+        self.cases.add_linked(links);
         self.labels.push(finding.label.clone());
         let members = finding.originals().count() as f64;
         self.drawn_for.push(finding.label.weight.map_or(1.0, |weight| weight / members));
@@ -55,6 +64,11 @@ impl CalibrationSet {
             self.first_unread_time =
                 Some(UnreadTime { id: finding.label.id.clone(), text: time.to_string() });
         }
+    }
+
+    /// Gives the digest of what the answerer sees of the finding that was added last. Threats with the same are one.
+    pub fn note_text(&mut self, digest: &str) {
+        self.cases.join_as_one_text(self.labels.len() - 1, digest);
     }
 
     pub fn ensure_times(&self) -> Result<()> {
@@ -78,32 +92,37 @@ impl CalibrationSet {
         self.labels.into_iter().zip(self.cases.assign().intrusions).map(with_case).collect()
     }
 
-    /// Calibrates on each finding's chance. The chance is `None` where the finding's label had a
-    /// say in its answer. Such a finding is left out, with its whole case. Also returns how many
+    /// Calibrates on each finding's answer, which is `None` where the finding's label had a
+    /// say in it. Such a finding is left out, with its whole case. Also returns how many
     /// labelled findings were left out.
     pub fn calibrate(
         self,
-        chances: Vec<Option<FpChance>>,
+        mut answers: Vec<Option<Answered>>,
         promise: Promise,
     ) -> (Calibration, usize) {
-        let drawn_for = self.drawn_for.clone();
+        for (place, answered) in answers.iter_mut().enumerate() {
+            if let Some(answered) = answered {
+                answered.weight = self.drawn_for[place];
+                answered.tells_its_attack = self.tell_their_attacks[place];
+            }
+        }
         let all_labels = self.into_labels();
         let exposed_cases: HashSet<String> = all_labels
             .iter()
-            .zip(&chances)
-            .filter(|(_, chance)| chance.is_none())
+            .zip(&answers)
+            .filter(|(_, answered)| answered.is_none())
             .filter_map(|(label, _)| label.case.clone())
             .collect();
         let mut labels = Vec::new();
         let mut findings = Vec::new();
         let mut exposed = 0;
-        for ((label, chance), drawn_for) in all_labels.into_iter().zip(chances).zip(drawn_for) {
+        for (label, answered) in all_labels.into_iter().zip(answers) {
             let is_in_exposed_case =
                 label.case.as_ref().is_some_and(|case| exposed_cases.contains(case));
-            match chance {
-                Some(chance) if !is_in_exposed_case => {
+            match answered {
+                Some(answered) if !is_in_exposed_case => {
                     labels.push(label);
-                    findings.push((chance, drawn_for));
+                    findings.push(answered);
                 }
                 _ => exposed += usize::from(label.class.is_some()),
             }
@@ -120,12 +139,13 @@ impl CalibrationSet {
         let threats = count(Some(Class::Tp));
         let promise = Promise::default();
         let obstacle = self.ensure_times().err();
-        let none_missed = vec![Some(FpChance::Barred); self.labels.len()];
+        let none_missed = vec![Some(FpChance::Barred.into()); self.labels.len()];
         let (best, _) = self.calibrate(none_missed, promise);
         Some(BestBound {
             threats,
             threat_cases: best.threats,
-            best_bound: (threats > 0 && obstacle.is_none())
+            unplaced: best.unplaced,
+            best_bound: (best.threats > 0 && obstacle.is_none())
                 .then(|| promise.upper_bound(0.0, best.effective_threats)),
             cases_needed: best.threats_needed,
             obstacle: obstacle.map(|error| error.to_string()),

@@ -1,11 +1,17 @@
-//! Divides findings so that a learner is never scored on a case that it was trained on.
+//! Divides findings into those that train a learner and those that it is scored on.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    ops::Range,
+};
 
 use serde::{Deserialize, Serialize};
 
 use super::sample::case_of;
-use crate::{digest, suite::Label};
+use crate::{
+    digest,
+    suite::{Class, Label},
+};
 
 /// What a learner's test findings do not share with its training findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,22 +33,59 @@ pub(crate) struct Folds<'a> {
     pub labels: &'a [Label],
     /// Each finding's case, as a hash that depends on the seed.
     cases: Vec<u64>,
-    seconds: Vec<Option<i64>>,
+    /// Each finding's attack or, if it is of none, its case, as such a hash.
+    attacks: Vec<u64>,
+    /// The number of each finding's period. There are none where the findings have no times.
+    periods: &'a [Option<usize>],
     seed: u64,
 }
 
 impl<'a> Folds<'a> {
-    pub fn new(labels: &'a [Label], seconds: Vec<Option<i64>>, seed: u64) -> Self {
+    pub fn new(labels: &'a [Label], seed: u64) -> Self {
         let by_id = labels.iter().map(|label| (label.id.as_str(), label)).collect();
         let cases = labels
             .iter()
             .map(|label| digest::seeded_hash(seed, &format!("{:?}", case_of(label, &by_id))));
-        Self { labels, cases: cases.collect(), seconds, seed }
+        let cases = Vec::from_iter(cases);
+        Self { labels, attacks: cases.clone(), cases, periods: &[], seed }
     }
 
-    /// Whether a finding's case is in a random draw of this share of all cases.
+    /// Takes the name of each finding's intrusion, so that an attack lies whole in one fold.
+    pub fn with_intrusions(mut self, intrusions: &[Option<String>]) -> Self {
+        let places: HashMap<&str, usize> =
+            self.labels.iter().map(|label| &*label.id).zip(0..).collect();
+        for (place, label) in self.labels.iter().enumerate() {
+            let original =
+                label.twin_of.as_deref().and_then(|id| places.get(id).copied()).unwrap_or(place);
+            if let Some(name) = &intrusions[original]
+                && Some(name) != self.labels[original].case.as_ref()
+            {
+                self.attacks[place] =
+                    digest::seeded_hash(self.seed, &format!("{:?}", (true, name)));
+            }
+        }
+        self
+    }
+
+    pub fn with_periods(self, periods: &'a [Option<usize>]) -> Self {
+        Self { periods, ..self }
+    }
+
+    /// How many attacks the threats among these findings are.
+    pub fn count_attacks(&self, among: &[usize]) -> usize {
+        let is_threat =
+            |place: &&usize| matches!(self.labels[**place].class, Some(Class::Tp | Class::Inc));
+        among
+            .iter()
+            .filter(is_threat)
+            .map(|place| self.attacks[*place])
+            .collect::<HashSet<_>>()
+            .len()
+    }
+
+    /// Whether a finding's attack or case is in a random draw of this share of all.
     pub fn is_drawn(&self, place: usize, share: f64) -> bool {
-        self.cases[place] as f64 <= share * u64::MAX as f64
+        self.attacks[place] as f64 <= share * u64::MAX as f64
     }
 
     fn labelled(&self, among: &[usize]) -> Vec<usize> {
@@ -76,35 +119,58 @@ impl<'a> Folds<'a> {
         places.chunk_by(|one, next| class(one) == class(next)).flat_map(of_class).collect()
     }
 
-    /// Makes up to `count` splits, which together test each finding once. By time, the first split
-    /// has nothing to train on.
+    /// Makes up to `count` splits, which together test each finding once. By time, the first period
+    /// and the findings with no time are not tested.
     pub fn split(&self, among: &[usize], hold_out: HoldOut, count: usize) -> Vec<Split> {
+        let rule = |place: usize| {
+            digest::seeded_hash(self.seed, &format!("{:?}", self.labels[place].rule))
+        };
         let folds = match hold_out {
-            HoldOut::Case => self.balanced_folds(among, count, |place| self.cases[place]),
-            HoldOut::Rule => self.balanced_folds(among, count, |place| {
-                digest::seeded_hash(self.seed, &format!("{:?}", self.labels[place].rule))
-            }),
-            HoldOut::Time => self.periods(among, count),
+            HoldOut::Time => return self.split_by_time(among, count),
+            HoldOut::Case => self.balanced_folds(among, count, |place| self.attacks[place]),
+            HoldOut::Rule => self.balanced_folds(among, count, rule),
         };
-        let split = |fold: usize| {
-            let having = |is_wanted: &dyn Fn(usize) -> bool| {
-                Vec::from_iter(
-                    among
-                        .iter()
-                        .zip(&folds)
-                        .filter(|(_, its_fold)| is_wanted(**its_fold))
-                        .map(|(place, _)| *place),
-                )
-            };
-            let test = having(&|other| other == fold);
-            let tested: HashSet<u64> = test.iter().map(|place| self.cases[*place]).collect();
-            let is_for_training =
-                |other: usize| other < fold || (other > fold && hold_out != HoldOut::Time);
-            let mut train = self.labelled(&having(&is_for_training));
-            train.retain(|place| !tested.contains(&self.cases[*place]));
-            Split { train, test }
+        self.splits_of(among, &folds, &self.attacks)
+    }
+
+    /// These splits may cut through an attack, so they serve to choose a setting and never to score.
+    pub fn split_for_a_trial(&self, among: &[usize], count: usize) -> Vec<Split> {
+        self.splits_of(
+            among,
+            &self.balanced_folds(among, count, |place| self.cases[place]),
+            &self.cases,
+        )
+    }
+
+    /// A finding trains no split that tests another of its unit.
+    fn splits_of(&self, among: &[usize], folds: &[usize], units: &[u64]) -> Vec<Split> {
+        let mut splits = Vec::new();
+        for fold in BTreeSet::from_iter(folds) {
+            let of_fold = among.iter().zip(folds).filter(|(_, its_fold)| *its_fold == fold);
+            let test = Vec::from_iter(of_fold.map(|(place, _)| *place));
+            let tested: HashSet<u64> = test.iter().map(|place| units[*place]).collect();
+            let mut train = self.labelled(among);
+            train.retain(|place| !tested.contains(&units[*place]));
+            splits.push(Split { train, test });
+        }
+        splits
+    }
+
+    /// Training begins anew before the second period, and before later ones at even distances.
+    fn split_by_time(&self, among: &[usize], count: usize) -> Vec<Split> {
+        let periods = among.iter().filter_map(|place| self.periods[*place]).max().unwrap_or(0);
+        let mut starts = Vec::from_iter((0..=count).map(|step| 1 + step * periods / count));
+        starts.dedup();
+        let within = |range: Range<usize>| {
+            let is_within =
+                |place: &usize| self.periods[*place].is_some_and(|period| range.contains(&period));
+            Vec::from_iter(among.iter().copied().filter(is_within))
         };
-        (0..count).map(split).filter(|split| !split.test.is_empty()).collect()
+        let split = |[start, end]: &[usize; 2]| Split {
+            train: self.labelled(&within(0..*start)),
+            test: within(*start..*end),
+        };
+        starts.array_windows().map(split).collect()
     }
 
     /// Returns each finding's fold. Each unit, which is a case or a rule, goes whole to the fold
@@ -141,20 +207,6 @@ impl<'a> Folds<'a> {
         }
         units.iter().map(|unit| fold_of.get(unit).copied().unwrap_or(0)).collect()
     }
-
-    /// Returns each finding's period of time. The periods have about equally many labelled
-    /// findings.
-    fn periods(&self, among: &[usize], count: usize) -> Vec<usize> {
-        let mut times =
-            Vec::from_iter(self.labelled(among).iter().map(|place| self.seconds[*place]));
-        times.sort_unstable();
-        let starts =
-            Vec::from_iter((1..count).filter_map(|period| times.get(period * times.len() / count)));
-        among
-            .iter()
-            .map(|place| starts.partition_point(|start| **start <= self.seconds[*place]))
-            .collect()
-    }
 }
 
 #[cfg(test)]
@@ -162,27 +214,31 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{suite::Class, testing::seeded};
+    use crate::testing::seeded;
 
     proptest! {
         #![proptest_config(seeded(100))]
 
         #[test]
         fn no_split_trains_on_what_it_holds_out(
-            findings in prop::collection::vec((0..4usize, 0..12u8, 0..5u64, 0..30i64), 1..50),
+            findings in prop::collection::vec((0..4usize, 0..12u8, 0..5u64, 0..9usize), 1..50),
             hold_out in prop::sample::select(vec![HoldOut::Case, HoldOut::Rule, HoldOut::Time]),
         ) {
             let labels = Vec::from_iter(findings.iter().enumerate().map(|(id, (class, case, rule, _))| Label {
                 id: id.to_string(), class: Class::ALL.get(*class).copied(), case: Some(case.to_string()), rule: Some(*rule), ..Label::default()
             }));
             let all = Vec::from_iter(0..labels.len());
-            let splits = Folds::new(&labels, findings.iter().map(|each| Some(each.3)).collect(), 1).split(&all, hold_out, 4);
+            let periods = Vec::from_iter(findings.iter().map(|each| Some(each.3)));
+            // Each two cases are one attack.
+            let intrusions = Vec::from_iter(findings.iter().map(|each| Some((each.1 / 2 * 2).to_string())));
+            let splits = Folds::new(&labels, 1).with_intrusions(&intrusions).with_periods(&periods).split(&all, hold_out, 4);
             let mut tested = Vec::from_iter(splits.iter().flat_map(|split| split.test.clone()));
             tested.sort_unstable();
-            prop_assert_eq!(tested, all);
+            prop_assert_eq!(tested, Vec::from_iter(all.into_iter().filter(|place| hold_out != HoldOut::Time || findings[*place].3 > 0)));
             for Split { train, test } in &splits {
                 for (trained, held_out) in train.iter().flat_map(|one| test.iter().map(|other| (findings[*one], findings[*other]))) {
-                    prop_assert!(trained.0 < 3 && trained.1 != held_out.1);
+                    prop_assert!(trained.0 < 3);
+                    prop_assert!(hold_out == HoldOut::Time || trained.1 / 2 != held_out.1 / 2);
                     prop_assert!(hold_out != HoldOut::Rule || trained.2 != held_out.2);
                     prop_assert!(hold_out != HoldOut::Time || trained.3 < held_out.3);
                 }

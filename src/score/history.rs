@@ -1,9 +1,10 @@
-//! The baseline that does what the analysts did for the same rule's other cases.
+//! The baseline that does what the analysts did for the same rule: before the finding's period where
+//! findings have times, and otherwise for its other cases.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::Points;
-use crate::suite::Class;
+use crate::suite::{Class, Label, periods::Past};
 
 /// Each rule starts with this many imagined cases, whose classes are mixed like the suite's.
 const SMOOTHING: f64 = 1.0;
@@ -53,8 +54,17 @@ impl History {
         (!by_rule.is_empty()).then_some(Self { by_rule, by_rule_and_case, by_case, all })
     }
 
-    /// Returns the baseline's verdict on a finding. The labels of the finding's case are left out.
-    pub fn verdict(&self, rule: Option<u64>, case: usize, points: &Points) -> Class {
+    pub fn verdict(&self, label: &Label, case: usize, points: &Points) -> Class {
+        match label.past {
+            Some(Past { of_its_rule: [0, 0, 0], .. }) => Class::Inc,
+            Some(past) => {
+                likeliest(past.of_its_rule.map(f64::from), past.of_all_rules.map(f64::from), points)
+            }
+            None => self.by_other_cases(label.rule, case, points),
+        }
+    }
+
+    fn by_other_cases(&self, rule: Option<u64>, case: usize, points: &Points) -> Class {
         let without_case = |total: Option<&Counts>, of_case: Option<&Counts>| {
             let total = total.copied().unwrap_or_default();
             let of_case = of_case.copied().unwrap_or_default();
@@ -64,13 +74,17 @@ impl History {
         let of_rule = rule.map_or([0.0; 3], |rule| {
             without_case(self.by_rule.get(&rule), self.by_rule_and_case.get(&(rule, case)))
         });
-        // Each class counts equally, however rare it is.
-        let weight = |class: usize| match suite[class] {
-            0.0 => 0.0,
-            cases => of_rule[class] * suite.iter().sum::<f64>() / cases + SMOOTHING,
-        };
-        points.best_verdict([0, 1, 2].map(weight))
+        likeliest(of_rule, suite, points)
     }
+}
+
+/// Each class counts equally, however rare it is.
+fn likeliest(of_rule: Counts, suite: Counts, points: &Points) -> Class {
+    let weight = |class: usize| match suite[class] {
+        0.0 => 0.0,
+        cases => of_rule[class] * suite.iter().sum::<f64>() / cases + SMOOTHING,
+    };
+    points.best_verdict([0, 1, 2].map(weight))
 }
 
 #[cfg(test)]
@@ -83,7 +97,7 @@ fn a_finding_gets_what_its_rules_other_cases_got_and_never_its_own_label() {
         .chain(lone_burst);
     let history = History::of(findings).unwrap();
     let verdicts = [(0, 0), (1, 4), (3, 9)]
-        .map(|(rule, case)| history.verdict(Some(rule), case, &Points::default()));
+        .map(|(rule, case)| history.by_other_cases(Some(rule), case, &Points::default()));
     assert_eq!(verdicts, [Tp, Fp, Tp]);
     assert!(History::of([Labelled { rule: None, case: 0, class: Tp }].into_iter()).is_none());
 }

@@ -67,7 +67,7 @@ pub use results::{
 pub use triage::triage;
 
 pub(crate) use baseline::baseline_named;
-pub(crate) use calibration::{Calibration, FpChance, OperatingPoint, Promise};
+pub(crate) use calibration::{Answered, Calibration, FpChance, OperatingPoint, Promise};
 pub(crate) use calibration_set::{BestBound, CalibrationSet};
 pub(crate) use confidence::Confidences;
 pub(crate) use criteria::{Criteria, Profile, order_by};
@@ -83,5 +83,5 @@ pub(crate) use repeats::Repeatability;
 pub(crate) use requirement::{
     Check, Gated, Met, Requirement, are_representative, ensure_representative,
 };
-pub(crate) use statistics::{mix_shift, quantile, quantile_interval};
+pub(crate) use statistics::{quantile, quantile_interval};
 pub(crate) use triage::Scored;

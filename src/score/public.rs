@@ -106,7 +106,7 @@ pub fn calibrate(
         let chances: Option<Vec<f64>> =
             repeats.iter().map(|answer| Some(answer.probabilities?.fp)).collect();
         let least = chances.and_then(|chances| chances.into_iter().reduce(f64::min));
-        Some(least.map_or(FpChance::Failed, FpChance::Chance))
+        Some(least.map_or(FpChance::Failed, FpChance::Chance).into())
     };
     let (found, _) = calibration_set.calibrate(
         labels.iter().map(chance).collect(),

@@ -126,9 +126,7 @@ pub(super) fn join(
             group: groups.get(&label.group).copied(),
             label: class,
             severity: label.severity,
-            history: history
-                .as_ref()
-                .map(|history| history.verdict(label.rule, case, &options.points)),
+            history: history.as_ref().map(|history| history.verdict(label, case, &options.points)),
             verdict: None,
             confidence: None,
             priority_error: None,

@@ -107,18 +107,3 @@ pub(super) fn trials_to_show(hits: usize, chance: f64, error_level: f64) -> usiz
     first_where(0.0, enough.expect("the chance is above 0"), |trials| shows(trials.floor())).round()
         as usize
 }
-
-/// Compares two mixes of kinds. Each pair of `shares` is one kind's share of each mix. Returns the
-/// share that would have to move to make one mix the other, and how much of that shift samples of
-/// these `sizes` show by chance on average.
-pub(crate) fn mix_shift(shares: impl Iterator<Item = (f64, f64)>, sizes: (f64, f64)) -> (f64, f64) {
-    let mut moved = 0.0;
-    let mut by_chance = 0.0;
-    for (one, other) in shares {
-        let pooled = (one * sizes.0 + other * sizes.1) / (sizes.0 + sizes.1);
-        let variance = (pooled * (1.0 - pooled)).max(0.0) * (1.0 / sizes.0 + 1.0 / sizes.1);
-        moved += (one - other).abs() / 2.0;
-        by_chance += (variance / std::f64::consts::TAU).sqrt();
-    }
-    (moved, by_chance)
-}

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{DistinctIds, Fields, Label, RECIPE, Recipe};
 use crate::read::{
-    Error, Input, MAX_DEPTH, MAX_RECORD_MIB, MAX_VALUES, Object, for_each_object, scalar_text,
+    Error, Input, MAX_DEPTH, MAX_RECORD_MIB, MAX_VALUES, Object, map_objects, scalar_text,
 };
 
 /// The key that lists the findings which were merged into one.
@@ -15,6 +15,9 @@ pub(crate) const DUPLICATES: &str = "duplicates";
 
 /// The key that says what the scanner had, and the evidence lacks.
 pub(crate) const UNSEEN: &str = "unseen";
+
+/// The key that lists the withheld fields which had text, and which nobody named as the analyst's.
+pub(crate) const WITHHELD_TEXT: &str = "withheld_text";
 
 /// Room for what labelling and sampling add to a line.
 const LABEL_VALUES: usize = 16;
@@ -212,6 +215,28 @@ impl Finding {
         self.other.contains_key(UNSEEN)
     }
 
+    /// The paths of the withheld fields in which an attack could hide.
+    pub(crate) fn withheld_text(&self) -> Vec<String> {
+        let paths = self.other.get(WITHHELD_TEXT).and_then(Value::as_array);
+        paths.into_iter().flatten().filter_map(scalar_text).collect()
+    }
+
+    pub(crate) fn set_withheld_text(&mut self, mut paths: Vec<String>) {
+        paths.sort_unstable();
+        paths.dedup();
+        if paths.is_empty() {
+            self.other.shift_remove(WITHHELD_TEXT);
+        } else {
+            self.other.insert(WITHHELD_TEXT.to_owned(), paths.into());
+        }
+    }
+
+    /// The name of the report that the finding came from.
+    pub(crate) fn scan(&self) -> Option<&str> {
+        let file = self.other.get("source").and_then(|source| source["file"].as_str());
+        file.or(self.label.group.as_deref())
+    }
+
     /// Each finding that this one stands for, itself first.
     pub(crate) fn originals(&self) -> impl Iterator<Item = Original<'_>> {
         let duplicates = self.other.get(DUPLICATES).and_then(Value::as_array).into_iter().flatten();
@@ -233,17 +258,22 @@ impl Finding {
     }
 }
 
-/// Streams a suite that airgauge wrote itself.
-pub(crate) fn for_each_stored(
+/// Streams a suite that airgauge wrote itself. `map` sees each finding on any core, and `visit` sees what
+/// it made of each in the suite's order.
+pub(crate) fn map_stored<T: Send>(
     path: &Path,
     record_mib: usize,
-    mut visit: impl FnMut(Finding),
+    map: impl Fn(Finding) -> T + Sync,
+    mut visit: impl FnMut(T),
 ) -> Result<(), Error> {
     let mut ids = DistinctIds::default();
-    for_each_object(&Input::stored(path, record_mib)?, |line, object| {
+    let parse = |object| {
         let finding = Finding::from_object(object)?;
-        ids.insert(&finding.label.id, line)?;
-        visit(finding);
+        Ok((finding.label.id.clone(), map(finding)))
+    };
+    map_objects(&Input::stored(path, record_mib)?, parse, |line, (id, mapped)| {
+        ids.insert(&id, line)?;
+        visit(mapped);
         Ok(())
     })
 }

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Class, DistinctIds, Fields, Finding, LabelMap, Severity, case::Cases, for_each_row};
+use super::{
+    Class, DistinctIds, Fields, Finding, LabelMap, Severity, case::Cases, for_each_row,
+    periods::Past,
+};
 use crate::read::Error;
 
 /// All that scoring knows of a finding: a suite's line without its evidence.
@@ -48,6 +51,9 @@ pub struct Label {
     /// The hash of the rule that fired, where the whole finding was at hand.
     #[serde(skip)]
     pub(crate) rule: Option<u64>,
+    /// What had been labelled before the finding's period, where the suite has times.
+    #[serde(skip)]
+    pub(crate) past: Option<Past>,
 }
 
 impl Label {
@@ -107,6 +113,7 @@ impl Label {
             twin_of: fields.name("twin_of")?,
             fingerprint: Self::take_fingerprint(fields),
             rule: None,
+            past: None,
         })
     }
 }
@@ -135,8 +142,6 @@ pub(crate) fn read_labels_with(path: &Path, words: &LabelMap) -> Result<Vec<Labe
     if labels.is_empty() {
         return Err(Error::in_file(path, "holds no records"));
     }
-    for (label, case) in labels.iter_mut().zip(cases.assign().cases) {
-        label.case = case;
-    }
+    cases.assign().give_to(&mut labels);
     Ok(labels)
 }

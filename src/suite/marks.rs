@@ -26,6 +26,17 @@ impl Marks {
             .chain(stated.map(|case| seeded_hash(2, case)))
     }
 
+    pub fn of(finding: &Finding) -> Self {
+        let mut marks = Self::default();
+        marks.add(finding);
+        marks
+    }
+
+    pub fn add_all(&mut self, more: Self) {
+        self.names.extend(more.names);
+        self.events.extend(more.events);
+    }
+
     pub fn add(&mut self, finding: &Finding) {
         self.names.extend(Self::names(finding));
         self.events.extend(event_of(finding));

@@ -9,7 +9,7 @@ use std::{
 use serde_json::{Value, json};
 
 use super::{
-    Class, Finding, RECIPE, UNSEEN,
+    Class, Finding, RECIPE, UNSEEN, WITHHELD_TEXT,
     case::{Assigned, Cases, INTRUSION, is_derived},
     finding::DUPLICATES,
     stash::{Span, Stash},
@@ -122,7 +122,11 @@ impl Sampler {
             let unseen = finding.other.get(UNSEEN);
             let recipe = finding.other.get(RECIPE);
             drawn_by = digest::of_json(json!([likeness, stated, finding.rule(), unseen]));
-            let key = (format!("{drawn_by}{}", json!(recipe)), finding.label.class);
+            let withheld = finding.other.get(WITHHELD_TEXT);
+            let key = (
+                format!("{drawn_by}{}", json!([recipe, withheld, finding.label.severity])),
+                finding.label.class,
+            );
             if let Some(&index) = self.by_key.get(&key)
                 && self.kept[index].members < MAX_DUPLICATES
             {
@@ -173,7 +177,7 @@ impl Sampler {
         let is_cut = limit.is_some_and(|limit| limit < self.kept.len());
         let stores_cases = weighs || is_cut || self.has_stated_links;
         self.kept.truncate(limit.unwrap_or(usize::MAX));
-        let Assigned { mut cases, mut intrusions } = self.cases.assign();
+        let Assigned { mut cases, mut intrusions, .. } = self.cases.assign();
         let stash = self.stash;
         Ok(self.kept.into_iter().map(move |kept| {
             let mut finding = stash.finding(kept.finding)?;

@@ -41,6 +41,17 @@ pub(crate) fn seconds(time: &Value) -> Option<i64> {
     time.map(Timestamp::as_second)
 }
 
+/// Whether a time that `seconds` gave had a year, so that its age is known.
+pub(crate) fn has_year(second: i64) -> bool {
+    const START_OF_2001: i64 = 978_307_200;
+    second >= START_OF_2001
+}
+
+/// Writes seconds since 1970 in ISO 8601.
+pub(crate) fn written(second: i64) -> String {
+    Timestamp::from_second(second).map_or_else(|_| second.to_string(), |time| time.to_string())
+}
+
 #[cfg(test)]
 #[test]
 fn a_time_is_read_in_each_usual_form_and_never_guessed() {

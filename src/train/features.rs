@@ -8,7 +8,7 @@ use super::state_cache::{self, States};
 use crate::{
     answer::{ModelSpec, embedding::masked_texts, segment_of_words, timed},
     engine::{StateLayers, fit::Footprint},
-    learn::{FeatureVector, Features, Vocabulary, dense},
+    learn::{FeatureVector, Features, Vocabulary, dense, words_of},
     machine::{self, Seal},
     model::MatrixFindings,
     record::{Classifier, Head, Record, Segment},
@@ -47,9 +47,10 @@ impl Encoded {
         let began = Instant::now();
         let mut vocabulary = Vocabulary::new(Vec::new(), kept_fields.to_vec());
         let mut vectors = Vec::new();
-        for finding in spool.findings()? {
-            vectors.push(Some(vocabulary.add(&finding?.evidence)));
-        }
+        spool.map_findings(
+            |finding| words_of(&finding.evidence, kept_fields),
+            |words| vectors.push(Some(vocabulary.add(&words))),
+        )?;
         let seconds_for_a_finding = began.elapsed().as_secs_f64() / vectors.len() as f64;
         Ok(Self { vectors, encoding: Encoding::Words { vocabulary, seconds_for_a_finding } })
     }
@@ -78,7 +79,7 @@ impl Encoded {
             state_cache::states_of(&model.setup, &reader, &texts, seal)?;
         let mut vectors = Vec::new();
         let mut replies = Vec::new();
-        for label in &spool.labels {
+        for label in &spool.suite.labels {
             let reply = by_id.remove(&label.id);
             let mut reply =
                 reply.context("the reading was interrupted; the same command resumes it")?;

@@ -4,14 +4,15 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::ModelOnFindings;
+use super::{ModelOnFindings, remainder::Remainder};
 use crate::{
     answer::LoadedModel,
     digest,
     exchange::publish,
     machine::{Host, Seal, Tier},
     record::{
-        AnswererId, Identity, ModelSummary, Prices, Record, Settings, SuiteShape,
+        AnswererId, Identity, LearnedPrecedents, ModelSummary, Prices, Record, Settings,
+        SuiteShape,
         benchmark::{self, Benchmark, Figure, Quality},
     },
     run::{Exposures, Influences, Spool},
@@ -31,14 +32,22 @@ pub struct BenchRequest {
     pub work: ModelOnFindings,
     /// If there is a shape, the findings only lend their text to prompts of the shape's lengths.
     pub shape: Option<SuiteShape>,
+    /// If there are precedents, only the findings that have none are measured.
+    pub precedents: Option<Box<LearnedPrecedents>>,
     pub terms: Terms,
     pub tier: Option<Tier>,
     pub prices: Prices,
 }
 
-pub fn run(request: &BenchRequest, seal: &Seal) -> Result<Benchmark> {
-    let BenchRequest { work, shape, terms, tier, prices } = request;
-    let (spool, model) = work.open()?;
+pub fn run(request: &BenchRequest, seal: &Seal) -> Result<(Benchmark, Option<Remainder>)> {
+    let BenchRequest { work, shape, precedents, terms, tier, prices } = request;
+    let (mut spool, model) = work.open()?;
+    let mut remainder = None;
+    if let Some(precedents) = precedents {
+        let (counted, remaining) = Remainder::of(spool, precedents)?;
+        remainder = Some(counted);
+        spool = remaining;
+    }
     let process = ModelProcess::load(&model.setup)?;
     let loaded = process.loaded.clone();
     let questions = drawn(&spool, &model.setup.settings)?;
@@ -66,6 +75,7 @@ pub fn run(request: &BenchRequest, seal: &Seal) -> Result<Benchmark> {
     let is_bundled = work.findings.paths.iter().all(|path| suite::bundled(path).is_some());
     let suite = match shape {
         Some(shape) => shape.title(),
+        None if remainder.is_some() => "own findings with no precedent".to_owned(),
         None if is_bundled => spool.name.clone(),
         None => "own findings".to_owned(),
     };
@@ -90,11 +100,11 @@ pub fn run(request: &BenchRequest, seal: &Seal) -> Result<Benchmark> {
         energy: None,
         cost: None,
     };
-    Ok(benchmark.at(*prices))
+    Ok((benchmark.at(*prices), remainder))
 }
 
 fn drawn(spool: &Spool, settings: &Settings) -> Result<Vec<Question>> {
-    let mut ids = Vec::from_iter(spool.labels.iter().map(|label| label.id.as_str()));
+    let mut ids = Vec::from_iter(spool.suite.labels.iter().map(|label| label.id.as_str()));
     ids.sort_by_cached_key(|id| digest::seeded_hash(settings.seed, id));
     if ids.len() > MAX_FINDINGS {
         eprintln!("Drawing {MAX_FINDINGS} of {} findings", ids.len());
@@ -120,8 +130,9 @@ fn quality(
     let exposures = Exposures::of(spool, Influences { matrix, ..Influences::default() })?;
     records.retain(|record| exposures.get(&record.id).is_none());
     let reached: HashSet<_> = records.iter().map(|record| &record.id).collect();
-    let labels =
-        Vec::from_iter(spool.labels.iter().filter(|label| reached.contains(&label.id)).cloned());
+    let labels = Vec::from_iter(
+        spool.suite.labels.iter().filter(|label| reached.contains(&label.id)).cloned(),
+    );
     let labelled = labels.iter().filter(|label| label.class.is_some()).count();
     if labelled < Quality::FEWEST {
         return Ok(None);

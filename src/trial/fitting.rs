@@ -11,6 +11,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
+use super::remainder::Remainder;
 use crate::{
     answer::ModelOptions,
     digest,
@@ -21,7 +22,7 @@ use crate::{
     import::Selection,
     machine::Host,
     model::{Weights, gguf::Header},
-    record::{CacheType, Placement, Settings, SuiteShape},
+    record::{CacheType, LearnedPrecedents, Placement, Settings, SuiteShape},
     run::Spool,
     worker::{
         self, ModelProcess,
@@ -182,6 +183,19 @@ impl Fitter {
                 new.insert(Spool::read(findings, &options.field_ordering)?.ensure_filled()?)
             }
         })
+    }
+
+    /// From now on, these findings are only those that have no precedent.
+    pub fn narrow(
+        &mut self,
+        findings: &Selection,
+        options: &ModelOptions,
+        precedents: &LearnedPrecedents,
+    ) -> Result<Remainder> {
+        let spool = Spool::read(findings, &options.field_ordering)?.ensure_filled()?;
+        let (remainder, remaining) = Remainder::of(spool, precedents)?;
+        self.spools.insert(Spool::key(findings, &options.field_ordering), remaining);
+        Ok(remainder)
     }
 
     /// Guesses the tokens from the findings' bytes, for a model whose tokenizer is not here.

@@ -7,6 +7,7 @@ pub mod bench;
 pub mod fitting;
 pub mod imatrix;
 pub mod preview;
+pub mod remainder;
 pub mod self_test;
 
 use anyhow::Result;

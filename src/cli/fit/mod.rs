@@ -28,6 +28,7 @@ use crate::{
     model::Spec,
     record::{Defaults, SuiteShape, cost::positive},
     report::benchmark::TOO_SHORT,
+    trial::{fitting::Fitter, remainder::precedents_for},
 };
 
 #[derive(clap::Args)]
@@ -39,6 +40,9 @@ pub struct Arguments {
     /// Your findings, of which the longest sizes the cache
     #[arg(long)]
     suite: Option<PathBuf>,
+    /// Plan for those of them alone that have none of the precedents that `airgauge learn` left in this folder
+    #[arg(long, value_name = "DIR")]
+    learned: Option<PathBuf>,
     /// Instead, the lengths of short, typical or long real alerts, or those that `prompts --shape` wrote down [default: typical]
     #[arg(long, value_name = "NAME|FILE")]
     shape: Option<PathBuf>,
@@ -68,6 +72,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn resolve(self, given: &Given) -> Result<Question> {
         let Self { need, answer_tokens, .. } = self;
+        let mut precedents = None;
         let workload = match self.suite {
             Some(suite) => {
                 given.check(&table::FIT_FINDINGS)?;
@@ -75,10 +80,12 @@ impl Arguments {
                     need.is_none() || !Need::is_too_short(&suite.to_string_lossy()),
                     "{TOO_SHORT}. Give no --suite, or your own findings"
                 );
-                Workload::Findings(Box::new(Selection {
-                    limit: self.prompting.limit,
-                    ..Selection::of(&suite)
-                }))
+                let mut findings =
+                    Selection { limit: self.prompting.limit, ..Selection::of(&suite) };
+                if let Some(path) = &self.learned {
+                    precedents = Some(precedents_for(&mut findings, path)?);
+                }
+                Workload::Findings(Box::new(findings))
             }
             None => {
                 given.check(&table::FIT_SHAPE)?;
@@ -116,15 +123,33 @@ impl Arguments {
                 hardware.device = Device::Cpu;
             }
         }
-        Ok(Question { models, workload, options, need, bench, typed_rates, answer_tokens })
+        Ok(Question {
+            models,
+            workload,
+            precedents,
+            options,
+            need,
+            bench,
+            typed_rates,
+            answer_tokens,
+        })
     }
 }
 
 pub fn execute(arguments: Arguments, given: &Given, output: Output) -> Result<()> {
-    let question = arguments.resolve(given)?;
-    let mut planner = Planner::new(&question)?;
+    let mut question = arguments.resolve(given)?;
+    let mut fitter = Fitter::default();
+    let mut remainder = None;
+    if let (Workload::Findings(findings), Some(precedents)) =
+        (&question.workload, &question.precedents)
+    {
+        let counted = fitter.narrow(findings, &question.options, precedents)?;
+        question.need = question.need.map(|need| need.of_remainder(counted.percent));
+        remainder = Some(counted);
+    }
+    let mut planner = Planner::new(&question, fitter)?;
     let rows = planner.rows()?;
     let machine = &planner.machine;
     let result = json!({"machine": machine, "suite": question.workload.title(), "models": rows});
-    output.print(&result, || page::to_text(&question, machine, &rows))
+    output.print_behind(remainder, &result, || page::to_text(&question, machine, &rows))
 }

@@ -18,7 +18,7 @@ use crate::{
     import::Selection,
     model::{Places, Quantization, Source, Spec, Store, WeightsFormat, catalog, elsewhere, gguf},
     obtain::locate,
-    record::SuiteShape,
+    record::{LearnedPrecedents, SuiteShape},
     trial::fitting::{Count, Fitter, Fitting, Machine},
 };
 
@@ -30,6 +30,8 @@ pub struct Question {
     /// If no model is named, the question is about all that are known.
     pub models: Vec<Spec>,
     pub workload: Workload,
+    /// If there are precedents, the plan is for the findings that have none.
+    pub precedents: Option<Box<LearnedPrecedents>>,
     pub options: ModelOptions,
     pub need: Option<Need>,
     pub bench: Option<LlamaBench>,
@@ -88,13 +90,12 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(question: &'a Question) -> Result<Self> {
+    pub fn new(question: &'a Question, mut fitter: Fitter) -> Result<Self> {
         let hardware = &question.options.hardware;
         let machine = match hardware.memory {
             Some(memory) => Machine::supposed(&hardware.device, memory),
             None => Machine::here(hardware)?,
         };
-        let mut fitter = Fitter::default();
         // A fault in the findings is no fault of any model's.
         if let Workload::Findings(findings) = &question.workload {
             fitter.spool(findings, &question.options)?;

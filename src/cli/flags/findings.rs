@@ -152,19 +152,21 @@ impl Labels {
         let mut export = Selection { is_as_stored: true, ..Selection::of(file) };
         export.import.label_map = self.words()?;
         let mut cases = Cases::default();
-        let mut alerts = HashMap::new();
+        let mut alerts = Vec::new();
         export.for_each(|finding| {
             if let Some(rule) = finding.rule_key() {
-                let place = cases.add(&finding);
-                alerts.insert(finding.label.id, (rule, place));
+                cases.add(&finding);
+                alerts.push(Label { rule: Some(rule), ..finding.label });
             }
             Ok(())
         })?;
-        let cases = cases.assign().cases;
+        cases.assign().give_to(&mut alerts);
+        let alerts: HashMap<_, _> = alerts.iter().map(|alert| (&alert.id, alert)).collect();
         for label in labels {
-            if let Some((rule, place)) = alerts.get(&label.id) {
-                label.rule = Some(*rule);
-                label.case.clone_from(&cases[*place]);
+            if let Some(alert) = alerts.get(&label.id) {
+                label.rule = alert.rule;
+                label.past = alert.past;
+                label.case.clone_from(&alert.case);
             }
         }
         Ok(())

@@ -95,6 +95,12 @@ pub const CASCADE: Use = Use::new(
     ],
 )
 .chosen_by("--after");
+pub const PRECEDENT_THEN_MODEL: Use = Use::new(
+    "a model behind precedent",
+    &[ANY_RUN, FINDINGS, ASKING, ENGINE, &[TRIAGE_PROMPT, NIGHT, "out json learned keep-going"]],
+)
+.chosen_by("--learned and --model");
+pub const PRECEDENT: Use = Use { name: "a run of precedent alone", ..WORDS };
 pub const WORDS: Use =
     Use::new("a run of learned words", &[ANY_RUN, FINDINGS, &[NIGHT, "out json learned"]])
         .chosen_by("--learned");
@@ -136,7 +142,8 @@ pub const JOB: Use = Use::new(
 );
 
 const ANY_LEARNING: &[&str] = &["method out json hold-out reserve limit seed", SEALING];
-pub const LEARN_WORDS: Use = Use::new("learning words", &[ANY_LEARNING, FINDINGS]);
+pub const LEARN_WITHOUT_MODEL: Use =
+    Use::new("learning precedents or words", &[ANY_LEARNING, FINDINGS]);
 pub const LEARN_HEAD: Use = Use::new(
     "learning a head",
     &[ANY_LEARNING, FINDINGS, ENGINE, &["model layer layout template context truncate"]],
@@ -149,7 +156,7 @@ pub const BENCH_SHAPE: Use =
     Use::new("a benchmark of a shape", &[ANY_BENCH, ASKING, ENGINE, &["shape"]]);
 pub const BENCH_FINDINGS: Use = Use::new(
     "a benchmark of findings",
-    &[ANY_BENCH, ASKING, ENGINE, FINDINGS, &["limit truncate"]],
+    &[ANY_BENCH, ASKING, ENGINE, FINDINGS, &["limit truncate learned"]],
 );
 
 const ANY_FIT: &[&str] = &[
@@ -161,7 +168,7 @@ pub const FIT_SHAPE: Use =
     Use::new("a plan for a shape", &[ANY_FIT, &["shape"]]).needing(&[("decode", "prefill")]);
 pub const FIT_FINDINGS: Use = Use::new(
     "a plan for findings",
-    &[ANY_FIT, &["suite limit prompt template layout site-facts class-words"]],
+    &[ANY_FIT, &["suite learned limit prompt template layout site-facts class-words"]],
 )
 .chosen_by("--suite")
 .needing(&[("decode", "prefill")]);
@@ -282,8 +289,8 @@ pub const LABEL_AUDIT: Use =
 
 /// Each command that has several uses, with all of them.
 pub const COMMANDS: [(&str, &[&Use]); 10] = [
-    ("run", &[&MODEL, &CASCADE, &WORDS, &HEAD, &AUDIT, &AGENT]),
-    ("learn", &[&LEARN_WORDS, &LEARN_HEAD]),
+    ("run", &[&MODEL, &CASCADE, &PRECEDENT_THEN_MODEL, &PRECEDENT, &WORDS, &HEAD, &AUDIT, &AGENT]),
+    ("learn", &[&LEARN_WITHOUT_MODEL, &LEARN_HEAD]),
     ("bench", &[&BENCH_SHAPE, &BENCH_FINDINGS]),
     ("fit", &[&FIT_SHAPE, &FIT_FINDINGS]),
     ("doctor", &[&CHECKS, &SELF_TEST]),
@@ -306,6 +313,7 @@ pub const COMMANDS: [(&str, &[&Use]); 10] = [
 ];
 
 /// The flags that stand on a command line.
+#[derive(Default)]
 pub struct Given {
     command: String,
     flags: Vec<String>,

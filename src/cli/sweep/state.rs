@@ -14,7 +14,7 @@ use crate::{
     job::Task,
     obtain::{Present, present},
     project::AuditSuite,
-    record::{AnswererId, Facet, Identity, Manifest, Status, labels_digest},
+    record::{AnswererId, Facet, Identity, Manifest, Status},
     run::Spool,
     sweep::{Invocation, Job, Sweep},
     text::printable,
@@ -56,8 +56,8 @@ pub struct SuiteFacts {
 impl SuiteFacts {
     fn of(spool: Spool) -> Result<Self> {
         Ok(Self {
-            findings: spool.labels.len(),
-            labels_sha256: labels_digest(&spool.labels),
+            findings: spool.suite.labels.len(),
+            labels_sha256: spool.suite.labels_sha256.clone(),
             bytes: spool.text()?.metadata()?.len(),
             sha256: spool.sha256,
         })

@@ -155,12 +155,24 @@ fn trust(entry: &Entry, closing: &Closing) -> String {
     let mut entry_first = of_entry.into_iter().chain(usable());
     let certified = entry_first.find(|(_, calibrated)| calibrated.calibration.certified.is_some());
     let Some((run, calibrated)) = certified.or(of_entry) else { return entry.summary.trust() };
+    if calibrated.calibration.certified.is_none() && entry.summary.replay().is_some() {
+        return entry.summary.trust();
+    }
     let answer = match calibrated.calibration.certified {
         Some(_) if run.rank == entry.rank => "Yes, those that it is surest of.",
         Some(_) => "Not this one, but another can.",
         None => "Not yet.",
     };
-    format!("{answer} {}", calibrated.sentence(&run.name))
+    let mut answer = format!("{answer} {}", calibrated.sentence(&run.name));
+    if calibrated.calibration.certified.is_some() {
+        answer +=
+            " A policy closes only what has a precedent unless it is made with --close-unfamiliar.";
+        if run.identity().can_be_asked_again() {
+            answer +=
+                " That flag also tries findings written to fool the model, and may then refuse.";
+        }
+    }
+    answer
 }
 
 fn cautions(board: &Board) -> Vec<String> {
@@ -183,6 +195,16 @@ fn cautions(board: &Board) -> Vec<String> {
     if let Some(entry) = board.runs.iter().find(is_of_words) {
         cautions.push(format!(
             "The run \"{}\" uses no language model. It learned from your labels which words mark a threat.",
+            entry.name
+        ));
+    }
+    if let Some(entry) = board
+        .runs
+        .iter()
+        .find(|entry| matches!(entry.identity().answerer, AnswererId::Precedent { .. }))
+    {
+        cautions.push(format!(
+            "The run \"{}\" uses no language model. It calls harmless only what people have closed before.",
             entry.name
         ));
     }

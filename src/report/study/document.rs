@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     analysis::{Board, Entry, Study},
-    policy::{Calibrated, InForce},
+    policy::{Calibrated, InForce, Scope},
     record::{RunFacts, StoredRun},
     render::{Page, row},
     report::{
@@ -197,7 +197,12 @@ fn calibrate(board: &Board, promise: Promise) -> Calibrations<'_> {
     // Calibration can now fail only on labels that are no random draw, and the recommendation says so.
     let mut all: Vec<_> = able
         .into_par_iter()
-        .filter_map(|entry| Some((entry, Calibrated::of(entry.stored.as_ref()?, promise).ok()?)))
+        .filter_map(|entry| {
+            Some((
+                entry,
+                Calibrated::of_run(entry.stored.as_ref()?, promise, Scope::Unfamiliar).ok()?,
+            ))
+        })
         .collect();
     all.sort_by_key(|(_, calibrated)| std::cmp::Reverse(calibrated.closed()));
     all

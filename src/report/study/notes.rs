@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::{
     analysis::{Board, Entry},
-    record::{AnswererId, Facet},
+    record::Facet,
     text::{listed, ranges},
 };
 
@@ -74,7 +74,7 @@ pub fn of_board(runs: &[Entry]) -> Vec<String> {
         }
     };
     note_unless_alike("The prompts differ", &|entry| {
-        if matches!(entry.identity().answerer, AnswererId::Learned { .. }) {
+        if entry.identity().answerer.is_learned() {
             return None;
         }
         let digest = entry.identity().facets().remove(&Facet::Prompt);

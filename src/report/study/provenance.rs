@@ -57,7 +57,7 @@ pub fn card(title: &str, facts: &RunFacts, run: Option<&StoredRun>, cost: Option
         Task::Audit => rows.push(row!["Code as shown", asked]),
     }
     let prompt = facts.prompt.as_ref().zip(facets.get(&Facet::Prompt));
-    if !matches!(identity.answerer, AnswererId::Learned { .. }) {
+    if !identity.answerer.is_learned() {
         rows.push(row![
             "Prompt",
             prompt.map_or("not known".to_owned(), |(name, digest)| format!("{name}, {digest}"))

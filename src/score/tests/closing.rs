@@ -17,8 +17,10 @@ fn calibrate(
         change(index, label);
     }
     let all = threats.iter().copied().chain([FpChance::Chance(0.9); 10]);
-    let findings: Vec<_> =
-        all.zip(&labels).map(|(chance, label)| (chance, label.weight.unwrap_or(1.0))).collect();
+    let findings: Vec<_> = all
+        .zip(&labels)
+        .map(|(chance, label)| Answered { weight: label.weight.unwrap_or(1.0), ..chance.into() })
+        .collect();
     Calibration::new(&labels, &findings, promise)
 }
 
@@ -77,7 +79,7 @@ fn simulate(threats: usize, tried: usize, counted: usize) -> (f64, f64) {
             // Harmless findings at every threshold that matters, so that the loosest one is taken.
             let harmless = (900..1000).map(|step| FpChance::Chance(f64::from(step) / 1000.0));
             let findings: Vec<_> =
-                chances.into_iter().chain(harmless).map(|chance| (chance, 1.0)).collect();
+                chances.into_iter().chain(harmless).map(Answered::from).collect();
             let labels = study(&[(threats, Tp, None), (100, Fp, None)]).0;
             let promise = Promise { candidates: counted, ..Promise::default() };
             Some(Calibration::new(&labels, &findings, promise).certified?.threshold)

@@ -1,0 +1,104 @@
+//! Finds whether later labels contradict a policy.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::{Calibrated, Certificate, Policy, Scope, judge::Judgement};
+use crate::{
+    record::{Exposure, StoredRun},
+    score::CalibrationSet,
+    suite::Class,
+    text::{counted, excerpt, some_of},
+};
+
+/// One missed threat that somebody went looking for must not count as thousands.
+const LEAST_CHECKED: f64 = 0.05;
+
+impl Policy {
+    /// Says how this run's labels contradict the policy.
+    pub(super) fn disproof(
+        &self,
+        run: &StoredRun,
+        judgements: &[Judgement],
+    ) -> Result<Option<String>> {
+        let path = run.path.display();
+        let by_precedent =
+            judgements.iter().filter(|each| each.why.closes() && each.standing.is_familiar());
+        let threats = by_precedent.filter(|each| each.sighting.is_threat());
+        let threats = Vec::from_iter(threats.map(|each| excerpt(&each.sighting.id)));
+        if !threats.is_empty() {
+            return Ok(Some(format!(
+                "The labels of {path} disprove it: its patterns would close {} that needed a person ({}). \
+                 Calibrate on all the labels, and those patterns close no more",
+                counted(threats.len(), "finding"),
+                some_of(&threats)
+            )));
+        }
+        let Some(certificate) = &self.certificate else { return Ok(None) };
+        if self.is_no_longer_certified_by(run, certificate) {
+            return Ok(Some(format!("The corrected labels of {path} no longer certify it")));
+        }
+        too_many_misses(run, judgements, certificate)
+    }
+
+    fn is_no_longer_certified_by(&self, run: &StoredRun, certificate: &Certificate) -> bool {
+        if run.manifest.identity != self.identity || run.suite.labels_sha256 == self.labels_sha256 {
+            return false;
+        }
+        let scope = if self.closes_unfamiliar { Scope::Unfamiliar } else { Scope::Familiar };
+        Calibrated::of_run(run, certificate.promise, scope).is_ok_and(|again| {
+            again.calibration.loosest.is_none_or(|loosest| Some(loosest) > self.threshold)
+        })
+    }
+}
+
+fn too_many_misses(
+    run: &StoredRun,
+    judgements: &[Judgement],
+    certificate: &Certificate,
+) -> Result<Option<String>> {
+    let promise = certificate.promise;
+    // An answer out of fold is of other weights than those that the policy is for.
+    let counts = |judgement: &Judgement| judgement.answers.exposure != Some(Exposure::OutOfFold);
+    let closed = judgements.iter().filter(|each| each.why.closes() && counts(each)).count();
+    let mut calibration_set = CalibrationSet::default();
+    let mut are_closed = Vec::new();
+    run.for_each_finding(|place, finding| {
+        // A case is known by its labelled and its escalated findings, and a night has many others.
+        let judgement = &judgements[place];
+        if counts(judgement) && (finding.label.class.is_some() || judgement.answers.is_escalated) {
+            calibration_set.add(&finding);
+            are_closed.push(judgement.why.closes());
+        }
+    })?;
+    let labels = calibration_set.into_labels();
+    let checked = labels
+        .iter()
+        .zip(&are_closed)
+        .filter(|(label, is_closed)| **is_closed && label.class.is_some());
+    let checked_share = (checked.count() as f64 / closed as f64).max(LEAST_CHECKED);
+
+    for classes in [&[Class::Tp][..], &[Class::Tp, Class::Inc]] {
+        let mut is_missed: BTreeMap<&str, bool> = BTreeMap::new();
+        for (label, is_closed) in labels.iter().zip(&are_closed) {
+            // An escalated finding with no label counts in the policy's favour.
+            if label.class.map_or(!is_closed, |class| classes.contains(&class)) {
+                *is_missed.entry(label.case.as_ref().unwrap_or(&label.id)).or_default() |=
+                    is_closed;
+            }
+        }
+        let missed = is_missed.values().filter(|is_missed| **is_missed).count();
+        let caught = is_missed.len() - missed;
+        if promise.is_contradicted(missed, caught, checked_share) {
+            return Ok(Some(format!(
+                "The labels of {} disprove it: it would close {} that needed a person, beside {caught} that it \
+                 caught, which is too many for a miss rate of {}%",
+                run.path.display(),
+                counted(missed, "case"),
+                promise.max_miss
+            )));
+        }
+    }
+    Ok(None)
+}

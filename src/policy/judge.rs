@@ -1,0 +1,164 @@
+//! The rule by which a policy closes a finding, or keeps it open.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::{Policy, answers::Answers};
+use crate::{
+    precedent::{Cause, Sighting, Sightings, Standing},
+    record::StoredRun,
+    suite::{Finding, Severity},
+};
+
+/// The cause of a decision. `docs/closing.md` explains each cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Why {
+    Precedent,
+    AtThreshold,
+    NoPrecedent,
+    UnseenRule,
+    KnownThreat,
+    Lapsed,
+    Verdict,
+    BelowThreshold,
+    Error,
+    Truncated,
+    UnseenEvidence,
+    WithheldText,
+    OutsideClasses,
+    NoRule,
+    UnseenLevel,
+    OtherFields,
+    OtherText,
+    NeverClose,
+    Labelled,
+    SpotCheck,
+    PolicyVoid,
+    Surge,
+}
+
+impl Why {
+    pub fn closes(self) -> bool {
+        matches!(self, Self::Precedent | Self::AtThreshold)
+    }
+}
+
+/// What a policy needs of a finding, beside its standing and its answers.
+#[derive(Clone, Copy)]
+pub(super) struct Traits {
+    level: Option<Severity>,
+    /// Whether the policy never closes its rule, host or level.
+    is_named: bool,
+    has_known_fields: bool,
+}
+
+/// What a policy makes of one finding, before its label, its age and the rest of its run are looked at.
+pub(super) struct Judgement<'a> {
+    pub sighting: Sighting,
+    pub standing: Standing,
+    pub answers: Answers<'a>,
+    pub why: Why,
+}
+
+impl Judgement<'_> {
+    pub fn closes_without_precedent(&self) -> bool {
+        self.why.closes() && !self.standing.is_familiar()
+    }
+}
+
+impl Policy {
+    /// Fails on a finding that was read in another way than those that the policy was made on.
+    pub(super) fn traits_of(&self, finding: &Finding) -> Result<Traits> {
+        Ok(Traits {
+            level: finding.label.severity,
+            is_named: self.never_close.covers(finding),
+            has_known_fields: self.evidence.admits(finding)?,
+        })
+    }
+
+    /// Returns a judgement for each of the run's findings.
+    pub(super) fn judge<'a>(&self, run: &'a StoredRun) -> Result<Vec<Judgement<'a>>> {
+        self.check(&run.manifest.identity)?;
+        let mut sightings = Sightings::default();
+        let mut traits = Vec::new();
+        let study = |_, finding| (Sighting::of(&finding), self.traits_of(&finding));
+        run.map_findings(study, |_, (sighting, its_traits)| {
+            sightings.push(sighting);
+            traits.push(its_traits);
+        })?;
+        let standings = self.precedents.judge(&Vec::from_iter(&sightings.all), self.days);
+        let findings = sightings.all.into_iter().zip(standings).zip(traits);
+        let mut judgements = Vec::new();
+        for (((sighting, standing), traits), answers) in findings.zip(Answers::of_run(run)) {
+            let why = self.why(sighting.rule(), &standing, traits?, &answers);
+            judgements.push(Judgement { sighting, standing, answers, why });
+        }
+        Ok(judgements)
+    }
+
+    pub(super) fn why(
+        &self,
+        rule: &str,
+        standing: &Standing,
+        traits: Traits,
+        answers: &Answers,
+    ) -> Why {
+        if !answers.are_whole {
+            return Why::Error;
+        }
+        if let Some(objection) = self.objection(rule, standing, traits) {
+            return objection;
+        }
+        if answers.is_by_smoke_test && !standing.is_familiar() {
+            return Why::NoPrecedent;
+        }
+        let threshold =
+            if self.closes_unfamiliar && standing.is_familiar() { None } else { self.threshold };
+        if let Some(threshold) = threshold {
+            match answers.chance() {
+                None => return Why::Error,
+                Some(chance) if chance < threshold => return Why::BelowThreshold,
+                Some(_) => {}
+            }
+        }
+        if !answers.are_harmless {
+            Why::Verdict
+        } else if let Some(flaw) = answers.flaw {
+            flaw
+        } else if threshold.is_some() {
+            Why::AtThreshold
+        } else {
+            Why::Precedent
+        }
+    }
+
+    /// What keeps a finding open whatever was answered.
+    pub(super) fn objection(&self, rule: &str, standing: &Standing, traits: Traits) -> Option<Why> {
+        let of_standing = match standing.cause {
+            Cause::Familiar => None,
+            Cause::KnownThreat => Some(Why::KnownThreat),
+            Cause::Surge => Some(Why::Surge),
+            Cause::Cut => Some(Why::UnseenEvidence),
+            Cause::WithheldText(_) => Some(Why::WithheldText),
+            _ if self.closes_unfamiliar => self.objection_to_unfamiliar(rule, traits),
+            Cause::Lapsed => Some(Why::Lapsed),
+            Cause::NewRule => Some(Why::UnseenRule),
+            Cause::New | Cause::TooFew => Some(Why::NoPrecedent),
+        };
+        let is_struck_out =
+            standing.own_pattern().is_some_and(|pattern| self.never_close.strikes_out(pattern));
+        of_standing.or((traits.is_named || is_struck_out).then_some(Why::NeverClose))
+    }
+
+    /// A certificate says nothing of a finding that is unlike all that it was made on.
+    fn objection_to_unfamiliar(&self, rule: &str, traits: Traits) -> Option<Why> {
+        match self.levels.get(rule) {
+            _ if rule.is_empty() => Some(Why::NoRule),
+            None => Some(Why::UnseenRule),
+            Some(levels) if !levels.contains(&traits.level) => Some(Why::UnseenLevel),
+            Some(_) if !traits.has_known_fields => Some(Why::OtherFields),
+            Some(_) => None,
+        }
+    }
+}
