@@ -120,7 +120,11 @@ fn policy_without_precedents(policy: &mut Value) {
     if policy["withdrawn"].is_null() {
         policy["withdrawn"] = withdrawn.into();
     }
-    let precedents = json!({"rules": {}, "families": {}});
+    let any_level = json!([null, "info", "low", "medium", "high", "critical"]);
+    let rules = policy["rules"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let levels = Value::from_iter(rules.map(|rule| (rule, any_level.clone())));
+    fill(policy, json!({"levels": levels}));
+    let precedents = json!({"rules": {}, "families": {}, "threats": {}});
     fill(policy, json!({"days": days, "closes_unfamiliar": true, "precedents": precedents}));
 }
 

@@ -22,7 +22,7 @@ use crate::{
     model::catalog,
     policy::{Calibrated, Draft, Limits, NeverClose, Policy, Replayed, Scope, twins::TwinAnswers},
     precedent::ReplayedPeriod,
-    record::StoredRun,
+    record::{Manifest, StoredRun},
     report::calibration::{Candidates, Making, Refusal},
     score::Promise,
 };
@@ -204,6 +204,16 @@ impl Arguments {
 
     fn making(&self, draft: Draft, candidates: Option<Candidates>) -> Result<Making> {
         let run = draft.replayed.run;
+        let could_be_certified = draft.policy.closing_patterns() == 0
+            && !draft.policy.closes_unfamiliar
+            && !is_smoke_test(&run.manifest)
+            && Calibrated::of(
+                &draft.replayed,
+                Promise::default(),
+                Scope::Unfamiliar,
+                &TwinAnswers::default(),
+            )
+            .is_ok_and(|calibrated| calibrated.calibration.certified.is_some());
         let policy =
             draft.finish().with_context(|| format!("cannot calibrate {}", run.path.display()))?;
         let missed = policy.replay.as_ref().map_or(0, |replay| replay.total().threats_closed.len());
@@ -216,7 +226,9 @@ impl Arguments {
         } else {
             None
         };
-        Ok(Making::new(run, policy, candidates, refusal))
+        let mut making = Making::new(run, policy, candidates, refusal);
+        making.could_be_certified = could_be_certified;
+        Ok(making)
     }
 }
 
@@ -240,14 +252,8 @@ fn calibrate(draft: &Draft, promise: Promise, scope: Scope, seal: &Seal) -> Resu
     if scope == Scope::Familiar {
         return plain();
     }
-    // A head has its model's name within its own, and so has a cascade. Where only a cascade's second stage
-    // runs a model, the first may still close.
-    let closer = manifest.identity.first_stage().unwrap_or(&manifest.identity);
-    let is_named =
-        |entry: &catalog::Entry| entry.smoke_test && manifest.model.name().contains(&entry.name);
-    let has_smoke_test = manifest.model.is_smoke_test() || catalog::entries().iter().any(is_named);
     ensure!(
-        closer.local().is_none() || !has_smoke_test,
+        !is_smoke_test(manifest),
         "its model is a smoke test, too small to close what has no precedent"
     );
     let plain = plain()?;
@@ -259,4 +265,14 @@ fn calibrate(draft: &Draft, promise: Promise, scope: Scope, seal: &Seal) -> Resu
     let twins =
         twins.context("its answerer must also answer injected and padded twins of the threats")?;
     Calibrated::of(&draft.replayed, promise, scope, &twins)
+}
+
+/// Whether a smoke-test model would be what closes. A head has its model's name within its own, and so has a
+/// cascade. Where only a cascade's second stage runs a model, the first may still close.
+fn is_smoke_test(manifest: &Manifest) -> bool {
+    let closer = manifest.identity.first_stage().unwrap_or(&manifest.identity);
+    let is_named =
+        |entry: &catalog::Entry| entry.smoke_test && manifest.model.name().contains(&entry.name);
+    closer.local().is_some()
+        && (manifest.model.is_smoke_test() || catalog::entries().iter().any(is_named))
 }

@@ -70,6 +70,7 @@ impl Calibrated {
             labels.len(),
         )?;
 
+        let known_threats = replayed.known_threats();
         let mut calibration_set = CalibrationSet::default();
         let mut all_answered = Vec::new();
         let mut merged_threats = 0;
@@ -81,8 +82,12 @@ impl Calibrated {
             merged_threats += usize::from(is_merged && finding.label.class.is_some());
             without_rule += usize::from(finding.rule().is_none());
             let standing = replayed.standings[place].clone().unwrap_or_else(Standing::unknown);
-            let chance = chance_of(&finding, &standing, answers, is_merged, scope)
+            let mut chance = chance_of(&finding, &standing, answers, is_merged, scope)
                 .or_worse(twins.of(&finding.label.id));
+            // The policy closes no finding of a threat's pattern. A threat gets no credit for that, since it taught it.
+            if known_threats[place] && finding.label.class == Some(Class::Fp) {
+                chance = FpChance::Barred;
+            }
             let answered = Answered { p_fp: answers.p_fp, ..chance.into() };
             all_answered.push(answers.can_certify.then_some(answered));
             calibration_set.add(&finding);
@@ -95,8 +100,8 @@ impl Calibrated {
         ensure!(
             exposed == 0 || exposed < labelled,
             "each of its labelled findings had a say in what answered, by teaching it or in a cascade's \
-             thresholds, so none can certify it. Keep some back with `airgauge learn --reserve SHARE`, or \
-             label a run of new findings"
+             thresholds, so none can certify it. Label a run of new findings, or have `airgauge learn --reserve SHARE` keep back \
+             findings that are not repeats of the others"
         );
         Ok(Self {
             model: run.manifest.model.name().to_owned(),

@@ -1,6 +1,6 @@
 //! Decides what a policy does to each finding of a run.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -8,14 +8,15 @@ use serde_json::Value;
 
 use super::{
     Certificate, DECISIONS, POLICY, Policy, ceilings,
+    disproof::Disproof,
     judge::{Judgement, Why},
 };
 use crate::{
     machine::files,
-    precedent::{Cause, Replay, SpotChecks},
+    precedent::{Cause, Replay, SpotChecks, commonest_new_fields, new_fields_in_words},
     record::{Record, StoredRun},
     suite::{Class, Finding, Original, Probabilities},
-    text::{counted, some_of},
+    text::counted,
 };
 
 /// A run of fewer findings may close far less than the replay did by chance.
@@ -68,9 +69,9 @@ pub struct Applied {
     pub actions: BTreeMap<Action, usize>,
     pub causes: BTreeMap<Why, usize>,
     pub warnings: Vec<String>,
-    /// Whether this run's labels are what makes the policy void.
+    /// It is set where this run's labels are what makes the policy void.
     #[serde(skip)]
-    pub is_disproved: bool,
+    disproof: Option<Disproof>,
     #[serde(skip)]
     pub decisions: Vec<Decision>,
 }
@@ -79,7 +80,10 @@ impl Policy {
     pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
         let labels = &run.suite.labels;
         let mut judgements = self.judge(run)?;
-        let mut warnings = self.hold_grown_rules(labels, &mut judgements);
+        let mut warnings = Vec::new();
+        if self.withdrawn.is_none() {
+            warnings = self.hold_grown_rules(labels, &mut judgements);
+        }
         let mut answering = run.segments.iter().filter(|segment| segment.answers > 0);
         let fault = self.withdrawn.clone();
         let fault = fault.or_else(|| {
@@ -87,8 +91,7 @@ impl Policy {
         });
         let fault = fault.or_else(|| self.expiry(&mut judgements, &mut warnings));
         let disproof = if fault.is_none() { self.disproof(run, &judgements)? } else { None };
-        let is_disproved = disproof.is_some();
-        let mut void = fault.or(disproof);
+        let mut void = fault.or_else(|| Some(disproof.as_ref()?.cause.clone()));
         let mut why_not = void.is_some().then_some(Why::PolicyVoid);
         if void.is_none() {
             let closed =
@@ -152,7 +155,7 @@ impl Policy {
             actions,
             causes,
             warnings,
-            is_disproved,
+            disproof,
             decisions,
         })
     }
@@ -160,8 +163,7 @@ impl Policy {
     fn decide(&self, finding: &Finding, original: &Original, judgement: &Judgement) -> Decision {
         let Judgement { standing, answers, .. } = judgement;
         let (time, host) = finding.time_and_host_of(original);
-        // Nothing judged a duplicate that has another text, or the same text on another host.
-        let was_judged = original.has_same_text && host == finding.host();
+        let was_judged = finding.is_just_like(original);
         let why = if was_judged { judgement.why } else { Why::OtherText };
         let action = if why.closes() {
             Action::Close
@@ -214,14 +216,7 @@ impl Policy {
         if judgements.len() < FEWEST_FOR_A_WARNING || 2.0 * closed_percent >= usual {
             return None;
         }
-        let mut counts: HashMap<&str, usize> = HashMap::new();
-        for field in judgements.iter().flat_map(|judgement| judgement.standing.new_fields()) {
-            *counts.entry(field).or_default() += 1;
-        }
-        let mut counts = Vec::from_iter(counts);
-        counts.sort_by_key(|(field, count)| (std::cmp::Reverse(*count), *field));
-        let fields =
-            Vec::from_iter(counts.iter().map(|(field, count)| format!("{field} ({count})")));
+        let fields = commonest_new_fields(judgements.iter().map(|judgement| &judgement.standing));
         let mut warning = format!(
             "Only {closed_percent:.0}% of these findings can close, where its replay had {usual:.0}%."
         );
@@ -232,7 +227,10 @@ impl Policy {
                 &format!(" It has no label for the rules of {}.", counted(of_new_rules, "finding"));
         }
         if !fields.is_empty() {
-            warning += &format!(" Those that differ from a pattern do so in {}.", some_of(&fields));
+            warning += &format!(
+                " Those that differ from a pattern do so in {}.",
+                new_fields_in_words(&fields)
+            );
         }
         Some(warning)
     }
@@ -240,10 +238,8 @@ impl Policy {
     /// Applies the policy, and withdraws it in its file if the run's labels disprove it.
     pub fn apply_and_record(&mut self, run: &StoredRun) -> Result<Applied> {
         let applied = self.apply(run)?;
-        if applied.is_disproved
-            && let Some(cause) = &applied.void
-        {
-            self.withdraw(cause)?;
+        if let Some(disproof) = &applied.disproof {
+            self.withdraw(disproof)?;
         }
         Ok(applied)
     }

@@ -1,8 +1,9 @@
 //! Finds whether later labels contradict a policy.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{Calibrated, Certificate, Policy, Scope, judge::Judgement};
 use crate::{
@@ -15,31 +16,52 @@ use crate::{
 /// One missed threat that somebody went looking for must not count as thousands.
 const LEAST_CHECKED: f64 = 0.05;
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Disproof {
+    pub cause: String,
+    /// The ids of the patterns that would have closed a threat. They are struck out, so that no renewal brings them back.
+    #[serde(default)]
+    pub patterns: Vec<String>,
+}
+
+impl From<String> for Disproof {
+    fn from(cause: String) -> Self {
+        Self { cause, patterns: Vec::new() }
+    }
+}
+
 impl Policy {
     /// Says how this run's labels contradict the policy.
     pub(super) fn disproof(
         &self,
         run: &StoredRun,
         judgements: &[Judgement],
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<Disproof>> {
         let path = run.path.display();
-        let by_precedent =
-            judgements.iter().filter(|each| each.why.closes() && each.standing.is_familiar());
-        let threats = by_precedent.filter(|each| each.sighting.is_threat());
-        let threats = Vec::from_iter(threats.map(|each| excerpt(&each.sighting.id)));
+        let mut threats = Vec::new();
+        let mut patterns = BTreeSet::new();
+        for judgement in
+            judgements.iter().filter(|each| each.why.closes() && each.sighting.is_threat())
+        {
+            if let Some(pattern) = judgement.standing.familiar_pattern() {
+                threats.push(excerpt(&judgement.sighting.id));
+                patterns.insert(pattern.id.clone());
+            }
+        }
         if !threats.is_empty() {
-            return Ok(Some(format!(
+            let cause = format!(
                 "The labels of {path} disprove it: its patterns would close {} that needed a person ({}). \
-                 Calibrate on all the labels, and those patterns close no more",
+                 Calibrate into its file again, and it comes back without those patterns",
                 counted(threats.len(), "finding"),
                 some_of(&threats)
-            )));
+            );
+            return Ok(Some(Disproof { cause, patterns: patterns.into_iter().collect() }));
         }
         let Some(certificate) = &self.certificate else { return Ok(None) };
         if self.is_no_longer_certified_by(run, certificate) {
-            return Ok(Some(format!("The corrected labels of {path} no longer certify it")));
+            return Ok(Some(format!("The corrected labels of {path} no longer certify it").into()));
         }
-        too_many_misses(run, judgements, certificate)
+        Ok(too_many_misses(run, judgements, certificate)?.map(Disproof::from))
     }
 
     fn is_no_longer_certified_by(&self, run: &StoredRun, certificate: &Certificate) -> bool {

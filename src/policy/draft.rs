@@ -14,7 +14,8 @@ use super::{
     validity,
 };
 use crate::{
-    precedent::{Precedents, Replay, Sighting, Sightings, SpotChecks, Standing},
+    precedent::{Cause, Precedents, Replay, Sighting, Sightings, SpotChecks, Standing, USUAL_DAYS},
+    read::is_within,
     record::{Exposure, StoredRun, document},
     suite::{
         case::{Cases, Links},
@@ -62,6 +63,12 @@ impl<'a> Replayed<'a> {
             answers,
             precedents,
         })
+    }
+
+    /// Whether the patterns of all the labels know each finding as a threat's.
+    pub(super) fn known_threats(&self) -> Vec<bool> {
+        let standings = self.precedents.judge(&Vec::from_iter(&self.sightings.all), USUAL_DAYS);
+        standings.iter().map(|standing| standing.cause == Cause::KnownThreat).collect()
     }
 
     /// A time in the future is a mistake, and must not make a policy last for ever.
@@ -153,11 +160,9 @@ impl<'a> Draft<'a> {
         } else {
             self.policy.replay = Some(self.replay(&traits));
         }
-        let bytes = serde_json::to_vec_pretty(&self.policy)?.len() as u64;
         ensure!(
-            bytes < document::POLICY_MAX_MIB << 20,
-            "its patterns take over {} MiB; calibrate on a shorter time, or on each source alone",
-            document::POLICY_MAX_MIB
+            is_within(&serde_json::to_vec_pretty(&self.policy)?, document::POLICY_MAX_MIB),
+            "its patterns are too many for a policy's file; calibrate on a shorter time, or on each source alone"
         );
         Ok(self.policy)
     }

@@ -50,6 +50,7 @@ use crate::{
 };
 
 use ceilings::Ceiling;
+use disproof::Disproof;
 use evidence::Evidence;
 
 /// `run --policy` adds these two files to the run directory.
@@ -127,7 +128,11 @@ impl Policy {
     /// Reads a policy. A run's copy is withdrawn as soon as its original is.
     pub fn read(path: &Path) -> Result<Self> {
         let mut policy = Self::read_alone(path)?;
-        policy.withdrawn = policy.withdrawn.take().or_else(|| policy.original()?.withdrawn);
+        if policy.withdrawn.is_none()
+            && let Some(Self { withdrawn: Some(cause), never_close, .. }) = policy.original()
+        {
+            policy.take_in(&Disproof { cause, patterns: never_close.patterns });
+        }
         Ok(policy)
     }
 
@@ -174,11 +179,12 @@ impl Policy {
         } else {
             digest::of_bytes(read_bytes(path, document::POLICY_MAX_MIB)?)
         };
-        let withdrawn = match policy.withdrawn {
-            Some(cause) => Some(cause),
-            None => withdrawal::beside(path, &sha256)?,
-        };
-        Ok(Self { path: path.to_owned(), sha256, withdrawn, ..policy })
+        let beside = withdrawal::beside(path, &sha256)?;
+        let mut policy = Self { path: path.to_owned(), sha256, ..policy };
+        if let Some(disproof) = beside {
+            policy.take_in(&disproof);
+        }
+        Ok(policy)
     }
 
     /// How many patterns close, apart from those that are struck out.

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Policy, answers::Answers, judge::Why};
+use super::{Policy, answers::Answers, disproof::Disproof, judge::Why};
 use crate::{
     precedent::{Pattern, in_order_of_checking},
     record::StoredRun,
@@ -172,16 +172,16 @@ impl Subject {
                 && certificate.promise.is_contradicted(wrong, labelled - wrong, 1.0)
         });
         let disproof = if is_contradicted {
-            Some(format!(
+            Some(Disproof::from(format!(
                 "A spot check of {} disproves it: {wrong} of the {labelled} labelled cases that it closed needed a person",
                 self.folder.display()
-            ))
+            )))
         } else {
             policy.disproof(&run, &policy.judge(&run)?)?
         };
-        if let Some(cause) = &disproof {
-            policy.withdraw(cause)?;
+        if let Some(disproof) = &disproof {
+            policy.withdraw(disproof)?;
         }
-        Ok(disproof)
+        Ok(disproof.map(|disproof| disproof.cause))
     }
 }

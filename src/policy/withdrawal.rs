@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::Policy;
+use super::{NeverClose, Policy, disproof::Disproof};
 use crate::{machine::files, read::exists, record::document};
 
 const KIND: &str = "withdrawal";
@@ -18,48 +18,56 @@ struct Withdrawal {
     format: u64,
     /// The digest of the policy's file. A later policy of the same name is not withdrawn.
     policy_sha256: String,
-    cause: String,
+    #[serde(flatten)]
+    disproof: Disproof,
 }
 
 fn path_beside(policy: &Path) -> PathBuf {
     policy.with_added_extension("withdrawn")
 }
 
-/// Returns the cause for which the policy in this file is withdrawn, if a file beside it says so.
-pub(super) fn beside(policy: &Path, sha256: &str) -> Result<Option<String>> {
+/// Returns why the policy in this file is withdrawn, if a file beside it says so.
+pub(super) fn beside(policy: &Path, sha256: &str) -> Result<Option<Disproof>> {
     let path = path_beside(policy);
     if !exists(&path)? {
         return Ok(None);
     }
     let withdrawal: Withdrawal = document::read(&path, KIND, "score --policy", |_| Ok(()))?;
-    Ok((withdrawal.policy_sha256 == sha256).then_some(withdrawal.cause))
+    Ok((withdrawal.policy_sha256 == sha256).then_some(withdrawal.disproof))
 }
 
 impl Policy {
     /// Withdraws this policy and, if it is a run's copy, its original.
-    pub fn withdraw(&mut self, cause: &str) -> Result<()> {
-        self.withdrawn = Some(cause.to_owned());
+    pub(super) fn withdraw(&mut self, disproof: &Disproof) -> Result<()> {
+        self.take_in(disproof);
         if let Some(original) = self.original() {
-            original.record_withdrawal(cause)?;
+            original.record_withdrawal(disproof)?;
             // A copy is withdrawn with its original, so a copy in a signed run can stay as it is.
             if files::ensure_unsigned(&self.path).is_err() {
                 return Ok(());
             }
         }
-        self.clone().record_withdrawal(cause)
+        self.clone().record_withdrawal(disproof)
     }
 
-    fn record_withdrawal(mut self, cause: &str) -> Result<()> {
+    pub(super) fn take_in(&mut self, disproof: &Disproof) {
+        self.withdrawn = Some(disproof.cause.clone());
+        let struck_out =
+            NeverClose { patterns: disproof.patterns.clone(), ..NeverClose::default() };
+        self.never_close = std::mem::take(&mut self.never_close).and(struck_out);
+    }
+
+    fn record_withdrawal(mut self, disproof: &Disproof) -> Result<()> {
         let written = if self.path.with_added_extension("minisig").exists() {
             let withdrawal = Withdrawal {
                 kind: KIND.to_owned(),
                 format: document::FORMAT,
                 policy_sha256: self.sha256.clone(),
-                cause: cause.to_owned(),
+                disproof: disproof.clone(),
             };
             files::replace_with_json(&path_beside(&self.path), &withdrawal)
         } else {
-            self.withdrawn = Some(cause.to_owned());
+            self.take_in(disproof);
             // Only a copy stores a digest, which is its original's.
             if self.copied_from.is_none() {
                 self.sha256.clear();
@@ -67,6 +75,7 @@ impl Policy {
             files::replace_with_json(&self.path, &self)
         };
         let path = self.path.display();
+        let cause = &disproof.cause;
         written.with_context(|| {
             format!("{cause}. Stop using {path}, since that cannot be recorded there")
         })?;

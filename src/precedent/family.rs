@@ -22,7 +22,6 @@ pub struct Family {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub text: Option<String>,
     /// For each of the shape's values, its slot, or nothing if the value is held.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub slots: Vec<Option<Slot>>,
     /// The key is the held values, each followed by a space.
     pub patterns: BTreeMap<String, Arc<Pattern>>,

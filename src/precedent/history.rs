@@ -1,7 +1,7 @@
 //! Learns patterns from labelled findings, as they come.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
@@ -30,21 +30,27 @@ const MEAN_SYLLABLE: usize = 3;
 #[derive(Default)]
 pub struct Sightings {
     pub all: Vec<Sighting>,
-    shapes: HashMap<String, Arc<Shape>>,
+    shapes: HashSet<Arc<Shape>>,
 }
 
 impl Sightings {
     pub fn push(&mut self, mut sighting: Sighting) {
-        match self.shapes.get(&sighting.shape.id) {
+        match self.shapes.get(&sighting.shape) {
             Some(known) => sighting.shape = known.clone(),
             None => {
                 if let Some(shape) = Arc::get_mut(&mut sighting.shape) {
                     shape.text.shrink_to_fit();
                 }
-                self.shapes.insert(sighting.shape.id.clone(), sighting.shape.clone());
+                self.shapes.insert(sighting.shape.clone());
             }
         }
         self.all.push(sighting);
+    }
+
+    pub fn into_ids(self) -> Vec<String> {
+        let mut ids = Vec::from_iter(self.all.into_iter().map(|sighting| sighting.id));
+        ids.shrink_to_fit();
+        ids
     }
 
     /// Findings with no times are replayed scan by scan, in the order in which the scans were given.
@@ -103,6 +109,7 @@ pub struct History<'a> {
 #[derive(Default)]
 struct Lessons<'a> {
     labelled: Vec<&'a Sighting>,
+    has_precedent: bool,
     /// There is one for each of the shape's values, once a finding of it is harmless.
     varieties: Vec<Variety>,
     /// The key is the hash of a pattern's key and an occasion.
@@ -167,11 +174,25 @@ impl<'a> History<'a> {
         let lessons = self.lessons.entry(&shape.id).or_default();
         let busiest_of_rule = self.precedents.rules.entry(shape.rule.clone()).or_default();
         for sighting in sightings.iter().filter(|sighting| sighting.is_precedent()) {
+            lessons.has_precedent = true;
             lessons.note_values(sighting, &mut self.values);
             let alerts =
                 self.harmless_of_rules.entry((&shape.rule, sighting.occasion)).or_default();
             *alerts += sighting.alerts;
             *busiest_of_rule = busiest_of_rule.max(*alerts);
+        }
+
+        let mut first_new = lessons.labelled.len();
+        lessons.labelled.extend(sightings);
+        if !lessons.has_precedent {
+            let threat = || {
+                Arc::new(Pattern { threat: Some(example(sightings[0])), ..new_pattern(shape, "") })
+            };
+            self.precedents.threats.entry(shape.id.clone()).or_insert_with(threat);
+            return;
+        }
+        if self.precedents.threats.remove(&shape.id).is_some() {
+            first_new = 0;
         }
 
         let family = self.precedents.families.entry(shape.id.clone()).or_default();
@@ -180,13 +201,11 @@ impl<'a> History<'a> {
         let holds_the_same =
             slots.iter().map(Option::is_some).eq(family.slots.iter().map(Option::is_some));
         family.slots = slots;
-        let mut first_new = lessons.labelled.len();
         if !holds_the_same {
             family.patterns.clear();
             lessons.harmless_alerts.clear();
             first_new = 0;
         }
-        lessons.labelled.extend(sightings);
         for sighting in &lessons.labelled[first_new..] {
             count(sighting, family, &mut lessons.harmless_alerts);
         }
@@ -227,26 +246,35 @@ impl Lessons<'_> {
         }
     }
 
-    /// Where only threats have the shape, this is empty. No value is then held, so each later finding of it is known as one.
     fn slots(&self) -> Vec<Option<Slot>> {
         let slot = |variety: &Variety| if variety.is_free() { variety.slot } else { None };
         self.varieties.iter().map(slot).collect()
     }
 }
 
+fn new_pattern(shape: &Shape, held: &str) -> Pattern {
+    Pattern {
+        id: format!("{}-{}", &shape.id[..10], &digest::of_bytes(held)[..6]),
+        ..Pattern::default()
+    }
+}
+
+fn example(sighting: &Sighting) -> Example {
+    Example { id: sighting.id.clone(), second: sighting.second }
+}
+
 /// Adds a labelled finding to its pattern.
 fn count(sighting: &Sighting, family: &mut Family, harmless_alerts: &mut HashMap<u64, f64>) {
     let held = family.held_values(sighting);
     let occasion = hash_of((&held, sighting.occasion));
-    let pattern = family.patterns.entry(held).or_insert_with_key(|held| {
-        let id = format!("{}-{}", &sighting.shape.id[..10], &digest::of_bytes(held)[..6]);
-        Arc::new(Pattern { id, ..Pattern::default() })
-    });
+    let pattern = family
+        .patterns
+        .entry(held)
+        .or_insert_with_key(|held| Arc::new(new_pattern(&sighting.shape, held)));
     // Standings that were given earlier keep the pattern as it was then.
     let pattern = Arc::make_mut(pattern);
-    let example = || Example { id: sighting.id.clone(), second: sighting.second };
     if sighting.is_threat() {
-        pattern.threat.get_or_insert_with(example);
+        pattern.threat.get_or_insert_with(|| example(sighting));
         return;
     }
     let alerts = harmless_alerts.entry(occasion).or_insert_with(|| {
@@ -257,7 +285,7 @@ fn count(sighting: &Sighting, family: &mut Family, harmless_alerts: &mut HashMap
     pattern.busiest = pattern.busiest.max(*alerts);
     pattern.harmless += 1;
     if pattern.latest.as_ref().is_none_or(|latest| latest.second <= sighting.second) {
-        pattern.latest = Some(example());
+        pattern.latest = Some(example(sighting));
     }
     if !pattern.names.contains(&*sighting.particulars.digits) {
         pattern.names.insert(sighting.particulars.digits.to_string());

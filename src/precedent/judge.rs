@@ -25,6 +25,8 @@ pub struct Precedents {
     pub(super) rules: BTreeMap<String, f64>,
     /// The key is the id of the family's shape.
     pub(super) families: BTreeMap<String, Family>,
+    /// The shapes that only threats had, by their ids. Each is one pattern, whatever its values.
+    pub(super) threats: BTreeMap<String, Arc<Pattern>>,
 }
 
 impl Precedents {
@@ -59,6 +61,9 @@ impl Precedents {
 
     /// Returns nothing where no pattern of the finding's shape says anything of it.
     fn in_its_family(&self, sighting: &Sighting, days: u16) -> Option<Standing> {
+        if let Some(pattern) = self.threats.get(&sighting.shape.id) {
+            return Some(Standing::in_pattern(Cause::KnownThreat, pattern));
+        }
         let family = self.families.get(&sighting.shape.id)?;
         let held = family.held_values(sighting);
         let Some(pattern) = family.patterns.get(&held) else {

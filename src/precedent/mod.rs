@@ -28,7 +28,7 @@ pub use listing::Listed;
 pub use replay::{Replay, ReplayedPeriod};
 pub use sighting::Sighting;
 pub use spot_checks::{SpotChecks, in_order_of_checking};
-pub use standing::{Cause, Standing};
+pub use standing::{Cause, Standing, commonest_new_fields, new_fields_in_words};
 
 /// A precedent lapses, and a policy expires, after so many days unless the user gives another number.
 pub const USUAL_DAYS: u16 = 90;

@@ -8,7 +8,7 @@ use super::{
     history::Sightings,
     incidents,
     spot_checks::SpotChecks,
-    standing::{Cause, Standing},
+    standing::{Cause, Standing, commonest_new_fields},
 };
 use crate::suite::{
     Class,
@@ -27,6 +27,8 @@ pub struct Replay {
     pub without_time: usize,
     /// The withheld fields whose text kept findings open.
     pub withheld_fields: BTreeSet<String>,
+    /// The fields in which harmless findings most often differed from their nearest patterns, with how often.
+    pub new_fields: Vec<(String, usize)>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -82,6 +84,7 @@ impl Replay {
             attacks: 0,
             without_time: periods.of_findings.iter().filter(|period| period.is_none()).count(),
             withheld_fields: BTreeSet::new(),
+            new_fields: Vec::new(),
         };
         let mut attacks = HashSet::new();
         for (number, places) in periods.places().into_iter().enumerate().skip(1) {
@@ -128,7 +131,11 @@ impl Replay {
             period.incidents = incidents::count(&open);
             replay.periods.push(period);
         }
-        Self { attacks: attacks.len(), ..replay }
+        let harmless =
+            standings.iter().zip(&sightings.all).filter(|(_, each)| each.class == Some(Class::Fp));
+        let new_fields =
+            commonest_new_fields(harmless.filter_map(|(standing, _)| standing.as_ref()));
+        Self { attacks: attacks.len(), new_fields, ..replay }
     }
 
     pub fn total(&self) -> ReplayedPeriod {

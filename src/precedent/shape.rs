@@ -1,6 +1,9 @@
 //! A finding's rule, level, host and whole evidence, as one template.
 
-use std::fmt::Write;
+use std::{
+    fmt::Write,
+    hash::{Hash, Hasher},
+};
 
 use serde_json::Value;
 
@@ -36,6 +39,20 @@ pub struct Shape {
     /// It has a line for each field, with the field's path, a tab and its template.
     pub text: String,
     pub rule: String,
+}
+
+impl PartialEq for Shape {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Shape {}
+
+impl Hash for Shape {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
+    }
 }
 
 /// One line of a shape's text.

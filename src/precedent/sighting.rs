@@ -38,7 +38,7 @@ pub struct Sighting {
     pub(super) host: Option<u64>,
     pub class: Option<Class>,
     pub(super) is_labelled_by_model: bool,
-    /// How many alerts of its occasion it stands for.
+    /// How many alerts of its very text, host and hour were merged into it. A sample's weight says nothing of one hour.
     pub(super) alerts: f64,
     pub(super) gap: Option<Gap>,
 }
@@ -52,8 +52,6 @@ impl Sighting {
             Some(second) => Occasion::Hour(second.div_euclid(3600)),
             None => Occasion::Scan(digest::seeded_hash(0, finding.scan().unwrap_or_default())),
         };
-        let members = finding.originals().count() as f64;
-        let with_its_text = finding.originals().filter(|each| each.has_same_text).count() as f64;
         let withheld = finding.withheld_text();
         let is_threat = matches!(label.class, Some(Class::Tp | Class::Inc));
         // A threat's withheld text may be its analyst's, which it did not have when a policy would have met it.
@@ -73,7 +71,7 @@ impl Sighting {
             host: finding.host().map(|host| digest::seeded_hash(0, &host.to_lowercase())),
             class: label.class,
             is_labelled_by_model: label.labelled_by.as_deref() == Some("model"),
-            alerts: label.weight.map_or(1.0, |weight| weight / members) * with_its_text,
+            alerts: finding.originals().filter(|each| finding.is_just_like(each)).count() as f64,
             gap,
         }
     }

@@ -1,11 +1,11 @@
 //! How a finding stands to what people have closed before, as data and in words.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, collections::HashMap, sync::Arc};
 
 use super::family::{Example, FEWEST_OCCASIONS, Pattern};
 use crate::{
     suite::{Class, time},
-    text::{counted, excerpt, some_of},
+    text::{counted, excerpt, listed, some_of},
 };
 
 #[derive(Clone, Debug)]
@@ -147,6 +147,24 @@ impl Standing {
             ),
         }
     }
+}
+
+/// Returns the few fields in which these findings most often differ from their nearest patterns, with how often.
+pub fn commonest_new_fields<'a>(
+    standings: impl Iterator<Item = &'a Standing>,
+) -> Vec<(String, usize)> {
+    const FEW: usize = 5;
+    let mut counts: HashMap<&str, usize> = HashMap::new();
+    for field in standings.flat_map(Standing::new_fields) {
+        *counts.entry(field).or_default() += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(field, count)| (Reverse(*count), *field));
+    counts.into_iter().take(FEW).map(|(field, count)| (field.to_owned(), count)).collect()
+}
+
+pub fn new_fields_in_words(fields: &[(String, usize)]) -> String {
+    listed(&Vec::from_iter(fields.iter().map(|(field, count)| format!("{field} ({count})"))))
 }
 
 impl Difference {

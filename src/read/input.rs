@@ -167,6 +167,12 @@ pub fn read_json_text(path: &Path, most_mib: u64) -> io::Result<String> {
     Ok(text)
 }
 
+/// Whether `read_json_text` would take this JSON, so that no file is written which cannot be read.
+pub fn is_within(json: &[u8], most_mib: u64) -> bool {
+    (json.len() as u64) < most_mib << 20
+        && super::limit_values(json, most_mib as usize * VALUES_IN_A_MIB).is_ok()
+}
+
 /// Whether a path exists. Unlike `Path::exists`, this does not take a folder that may not be read
 /// for an empty one.
 pub fn exists(path: &Path) -> Result<bool, Error> {

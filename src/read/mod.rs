@@ -22,7 +22,7 @@ use regex::Regex;
 pub use cursor::Cursor;
 pub use error::Error;
 pub use in_order::InOrder;
-pub use input::{Input, exists, read_bytes, read_json_text, read_text};
+pub use input::{Input, exists, is_within, read_bytes, read_json_text, read_text};
 pub use lines::for_each_line;
 pub use object::{
     Duplicates, MAX_VALUES, Object, insert_numbered, limit_values, parse_object, scalar_text,

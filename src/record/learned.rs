@@ -15,7 +15,7 @@ use crate::{
     learn::{Model, Vocabulary},
     machine::files,
     precedent::{Precedents, Sighting},
-    read::read_json_text,
+    read::{is_within, read_json_text},
     score::HoldOut,
     suite::{Finding, Marks, Recipe},
 };
@@ -140,8 +140,8 @@ impl LearnedFile {
         }
         let text = serde_json::to_string(&Whole { kind, format: FORMAT, content })?;
         ensure!(
-            (text.len() as u64) < MAX_MIB << 20,
-            "what was learned takes over {MAX_MIB} MiB; learn from a shorter time, or from each source alone"
+            is_within(text.as_bytes(), MAX_MIB),
+            "what was learned is too large for its file; learn from a shorter time, or from each source alone"
         );
         let path = std::path::absolute(folder.join(LEARNED))?;
         Ok((Self { path, sha256: digest::of_bytes(&text) }, text + "\n"))

@@ -51,7 +51,7 @@ pub struct Timeline {
 /// What a suite keeps of a finding's evidence. Working it out takes long, and any core can do it.
 pub struct Digested {
     digest: String,
-    links: Links,
+    pub(crate) links: Links,
     rule: String,
     members: usize,
 }

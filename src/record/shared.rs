@@ -133,7 +133,7 @@ impl StoredRun {
     pub fn into_untaught(mut self) -> Self {
         let taught = self.records.iter().filter(|record| record.was_taught() && record.is_answer());
         let taught: HashSet<String> = taught.map(|record| record.id.clone()).collect();
-        let why = "that had taught what answered them, or that are of the same cases";
+        let why = "that it had learned from, or of the same cases";
         self.leave_out(|label| label.class.is_some() && taught.contains(&label.id), why);
         self
     }

@@ -272,8 +272,8 @@ impl Progress {
             bail!("{line}");
         }
         let repeats = manifest.identity.repeats();
-        let mut records: Vec<Record> = Vec::new();
-        let mut places = HashMap::new();
+        let mut records: Vec<Record> = Vec::with_capacity(labels.len());
+        let mut places = HashMap::with_capacity(labels.len());
         let tail =
             journal::read(&folder.join(manifest.task().answers_file()), |mut record: Record| {
                 // No score needs a thought, and thousands of them would fill the memory.

@@ -208,6 +208,8 @@ pub struct Making {
     /// There is a policy wherever one could be tried, even if it is refused.
     pub policy: Option<Policy>,
     pub refusal: Option<Refusal>,
+    /// Whether a run with no pattern has the labels and answers for a certificate.
+    pub could_be_certified: bool,
 }
 
 impl Making {
@@ -225,6 +227,7 @@ impl Making {
             candidates,
             policy: Some(policy),
             refusal,
+            could_be_certified: false,
         }
     }
 
@@ -236,6 +239,7 @@ impl Making {
             candidates: Some(candidates),
             policy: None,
             refusal: Some(Refusal::NoCertificate),
+            could_be_certified: false,
         }
     }
 
@@ -292,6 +296,9 @@ impl Printable for Making {
                 counted(self.patterns, "pattern")
             )),
             (None, _) => {}
+        }
+        if self.could_be_certified {
+            page.paragraph("Its labels are enough to try for a certificate, with which findings close without a precedent. Give --close-unfamiliar for that.");
         }
         page.into_text()
     }

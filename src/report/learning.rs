@@ -67,10 +67,13 @@ impl Learning {
     pub(super) fn notes(&self) -> Vec<String> {
         let mut learned = format!("It learned from {}", counted(self.taught, "labelled finding"));
         if self.reserved > 0 {
-            learned += &format!(", and {} more are kept back to certify it", self.reserved);
+            learned += &format!(", and {} more are kept back", self.reserved);
         }
         let folds = counted(self.folds, "fold");
         let how = match self.hold_out {
+            HoldOut::Time if self.folds == 0 => {
+                "No finding is later than the first period, so none is scored.".to_owned()
+            }
             HoldOut::Time => format!(
                 "Each scored answer knew only earlier labels, which were learned anew {}.",
                 counted(self.folds, "time")

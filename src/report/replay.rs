@@ -1,7 +1,7 @@
 //! Says what a policy would have gained and missed since the first day.
 
 use crate::{
-    precedent::{FEWEST_OCCASIONS, Replay, ReplayedPeriod},
+    precedent::{FEWEST_OCCASIONS, Replay, ReplayedPeriod, new_fields_in_words},
     render::{Page, row},
     score::Promise,
     suite::periods::Unit,
@@ -51,21 +51,25 @@ impl Replay {
             );
         }
         let threats = counted(total.threats, "threat alert");
-        let attacks = counted(self.attacks, "attack");
+        let attacks = format!(
+            "{} {}",
+            if total.threats == 1 { "was" } else { "were" },
+            counted(self.attacks, "attack")
+        );
         if !total.threats_closed.is_empty() {
             return format!(
-                "It CLOSED {} of {threats}, which were {attacks}.",
+                "It CLOSED {} of {threats}, which {attacks}.",
                 total.threats_closed.len()
             );
         }
         let promise = Promise::default();
         if self.attacks < promise.cases_needed(0) {
             return format!(
-                "It closed none of {threats}, which were {attacks}; that is too few to give a rate."
+                "It closed none of {threats}, which {attacks}; that is too few to give a rate."
             );
         }
         format!(
-            "It closed none of {threats}, which were {attacks}. If those were separate, it is {}% sure to miss at most {}% \
+            "It closed none of {threats}, which {attacks}. If those were separate, it is {}% sure to miss at most {}% \
              of attacks like them, but a replay is no certificate.",
             promise.confidence,
             at_most(promise.upper_bound(0.0, self.attacks as f64))
@@ -97,6 +101,14 @@ impl Replay {
             page.paragraph(&format!(
                 "Left out of the replay: {} with no time.",
                 counted(self.without_time, "finding")
+            ));
+        }
+        let total = self.total();
+        if 2 * total.harmless_closed < total.harmless && !self.new_fields.is_empty() {
+            page.paragraph(&format!(
+                "Harmless alerts differed from their nearest patterns most often in {}. If such a field only numbers the \
+                 alerts, --drop-field takes it away, and nothing then sees a change in it.",
+                new_fields_in_words(&self.new_fields)
             ));
         }
         if !self.withheld_fields.is_empty() {
@@ -154,7 +166,7 @@ fn withheld_in_words(fields: &[String]) -> String {
 
 pub fn no_pattern_in_words() -> String {
     format!(
-        "No pattern closes yet. One does once people have labelled it harmless in {FEWEST_OCCASIONS} different hours, or in \
-         {FEWEST_OCCASIONS} scans where findings have no times, and nobody has labelled it TP or Inc."
+        "No pattern closes. One does once people have labelled it harmless in {FEWEST_OCCASIONS} different hours, or in \
+         {FEWEST_OCCASIONS} scans where findings have no times, and nobody has labelled it TP or Inc. Findings that --dedupe merged count once."
     )
 }

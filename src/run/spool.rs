@@ -3,7 +3,7 @@
 use std::{
     cell::OnceCell,
     fs::File,
-    io::{BufRead, BufReader, BufWriter, Seek, Write},
+    io::{self, BufRead, BufReader, BufWriter, Seek, Write},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -15,7 +15,7 @@ use crate::{
     read::{Error, InOrder},
     record::{Digested, LeakedField, Manifest, RunSuite, SuiteBuilder, Timeline},
     report::intake,
-    suite::{FieldCounter, FieldOrder, Finding},
+    suite::{FieldCounter, FieldOrder, Finding, case::Links},
     task::Question,
     worker::Texts,
 };
@@ -62,7 +62,7 @@ impl Spool {
     pub fn read_and_study<T: Send>(
         selection: &Selection,
         ordering: &FieldOrdering,
-        study: impl Fn(&Finding) -> T + Sync,
+        study: impl Fn(&Finding, &Links) -> T + Sync,
         visit: impl FnMut(T),
     ) -> Result<Self> {
         Self::copy(selection, ordering, &mut |_| Ok(true), study, visit)
@@ -75,19 +75,23 @@ impl Spool {
         ordering: &FieldOrdering,
         is_new: &mut dyn FnMut(&Finding) -> Result<bool, Error>,
     ) -> Result<Self> {
-        Self::copy(selection, ordering, is_new, |_| (), |()| ())
+        Self::copy(selection, ordering, is_new, |_, _| (), |()| ())
     }
 
     fn copy<T: Send>(
         selection: &Selection,
         ordering: &FieldOrdering,
         is_new: &mut dyn FnMut(&Finding) -> Result<bool, Error>,
-        study: impl Fn(&Finding) -> T + Sync,
+        study: impl Fn(&Finding, &Links) -> T + Sync,
         mut visit: impl FnMut(T),
     ) -> Result<Self> {
         let mut copy = BufWriter::with_capacity(1 << 16, tempfile::tempfile().map_err(no_room)?);
         let mut contents = SuiteBuilder::default();
-        let digest = |finding: Finding| (Digested::of(&finding), study(&finding), finding.label);
+        let digest = |finding: Finding| {
+            let digested = Digested::of(&finding);
+            let studied = study(&finding, &digested.links);
+            (digested, studied, finding.label)
+        };
         let mut findings = InOrder::new(digest, |(digested, studied, label)| {
             contents.add(label, digested);
             visit(studied);
@@ -260,18 +264,30 @@ impl Spool {
         Ok(findings_in(self.text()?))
     }
 
+    /// Reads the findings at these places alone. The places must rise.
+    pub fn findings_at(&self, places: &[usize]) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
+        for (place, line) in self.lines()?.enumerate() {
+            if places.get(findings.len()) == Some(&place) {
+                findings.push(finding_in(&line?)?);
+            }
+        }
+        Ok(findings)
+    }
+
+    fn lines(&self) -> Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+        Ok(BufReader::with_capacity(1 << 16, self.text()?).split(b'\n'))
+    }
+
     /// Streams the findings through `map` on all cores. `visit` gets what it made of each, in the suite's order.
     pub fn map_findings<T: Send>(
         &self,
         map: impl Fn(Finding) -> T + Sync,
         mut visit: impl FnMut(T),
     ) -> Result<()> {
-        let parse = |line: Vec<u8>| {
-            let finding = Finding::from_object(serde_json::from_slice(&line)?);
-            Ok(map(finding.map_err(anyhow::Error::msg)?))
-        };
+        let parse = |line: Vec<u8>| finding_in(&line).map(&map);
         let mut lines = InOrder::new(parse, |mapped: Result<T>| mapped.map(&mut visit));
-        for line in BufReader::with_capacity(1 << 16, self.text()?).split(b'\n') {
+        for line in self.lines()? {
             let line = line?;
             let bytes = line.len();
             lines.push(line, bytes)?;
@@ -310,6 +326,10 @@ impl Spool {
         (&self.file).rewind()?;
         Ok(&self.file)
     }
+}
+
+fn finding_in(line: &[u8]) -> Result<Finding> {
+    Finding::from_object(serde_json::from_slice(line)?).map_err(anyhow::Error::msg)
 }
 
 fn findings_in(copy: &File) -> impl Iterator<Item = Result<Finding>> {

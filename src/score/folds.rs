@@ -5,6 +5,7 @@ use std::{
     ops::Range,
 };
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::sample::case_of;
@@ -35,6 +36,8 @@ pub(crate) struct Folds<'a> {
     cases: Vec<u64>,
     /// Each finding's attack or, if it is of none, its case, as such a hash.
     attacks: Vec<u64>,
+    /// The hash of each finding's id, which orders those of one case.
+    lots: Vec<u64>,
     /// The number of each finding's period. There are none where the findings have no times.
     periods: &'a [Option<usize>],
     seed: u64,
@@ -47,7 +50,8 @@ impl<'a> Folds<'a> {
             .iter()
             .map(|label| digest::seeded_hash(seed, &format!("{:?}", case_of(label, &by_id))));
         let cases = Vec::from_iter(cases);
-        Self { labels, attacks: cases.clone(), cases, periods: &[], seed }
+        let lots = labels.par_iter().map(|label| digest::seeded_hash(seed, &label.id)).collect();
+        Self { labels, attacks: cases.clone(), cases, lots, periods: &[], seed }
     }
 
     /// Takes the name of each finding's intrusion, so that an attack lies whole in one fold.
@@ -104,11 +108,7 @@ impl<'a> Folds<'a> {
         let class = |place: &usize| self.labels[*place].class;
         // The bytes are swapped so that this order has nothing to do with `is_drawn`.
         places.sort_by_cached_key(|place| {
-            (
-                class(place),
-                self.cases[*place].swap_bytes(),
-                digest::seeded_hash(self.seed, &self.labels[*place].id),
-            )
+            (class(place), self.cases[*place].swap_bytes(), self.lots[*place])
         });
         let of_class = |places: &[usize]| {
             let cases = places.chunk_by(|one, next| self.cases[*one] == self.cases[*next]);

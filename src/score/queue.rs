@@ -28,9 +28,10 @@ fn by_urgency(left: &Answer, right: &Answer) -> Ordering {
     };
     let priority = |answer: &Answer| answer.priority.unwrap_or(0.0);
     // The surer a threat, the sooner; the surer that it is harmless, the later.
-    let concern = |answer: &Answer| match (answer.verdict, answer.confidence.unwrap_or(50.0)) {
-        (Some(Class::Fp), confidence) => -confidence,
-        (_, confidence) => confidence,
+    // Precedent states no confidence, and what it calls harmless comes after all that a model does.
+    let concern = |answer: &Answer| match answer.verdict {
+        Some(Class::Fp) => -answer.confidence.unwrap_or(f64::INFINITY),
+        _ => answer.confidence.unwrap_or(50.0),
     };
     rank(left)
         .cmp(&rank(right))

@@ -29,7 +29,7 @@ pub(super) fn of_evidence(evidence: &serde_json::Value) -> String {
 
 /// Returns the hash of a finding's host, the hash of its rule, and its time in seconds. Bursts are
 /// told by these three.
-pub(super) fn event_of(finding: &Finding) -> Option<(u64, u64, i64)> {
+fn event_of(finding: &Finding) -> Option<(u64, u64, i64)> {
     let host = finding.host()?;
     let second = time::seconds(finding.time()?)?;
     // A rule's description may quote the event, and its id never does.
@@ -117,7 +117,7 @@ pub(crate) struct Links {
     case: Option<String>,
     likeness: Option<String>,
     intrusion: Option<String>,
-    event: Option<(u64, u64, i64)>,
+    pub(super) event: Option<(u64, u64, i64)>,
     second: Option<i64>,
     is_threat: bool,
 }
@@ -148,12 +148,17 @@ impl Links {
         }
     }
 
+    /// The name that the finding shares with all that read alike, unless it has a stated case or no evidence.
+    pub(super) fn likeness(&self) -> Option<&str> {
+        self.likeness.as_deref()
+    }
+
     /// Whether anything shows which attack the finding belongs to: its host and time, or a case that the user named.
     pub fn tell_its_attack(&self) -> bool {
         self.event.is_some() || self.stated_case().is_some()
     }
 
-    fn stated_case(&self) -> Option<&String> {
+    pub(super) fn stated_case(&self) -> Option<&String> {
         self.case.as_ref().filter(|case| !is_derived(case))
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DistinctIds, Fields, Label, RECIPE, Recipe};
+use super::{DistinctIds, Fields, Label, RECIPE, Recipe, time};
 use crate::read::{
     Error, Input, MAX_DEPTH, MAX_RECORD_MIB, MAX_VALUES, Object, map_objects, scalar_text,
 };
@@ -186,6 +186,17 @@ impl Finding {
             }
             None => (self.time().cloned(), self.host()),
         }
+    }
+
+    /// Whether an original has this finding's very text, host and hour, so that what holds for one holds for both.
+    pub(crate) fn is_just_like(&self, original: &Original) -> bool {
+        if original.merged.is_none() {
+            return true;
+        }
+        let (time, host) = self.time_and_host_of(original);
+        original.has_same_text
+            && host == self.host()
+            && time.as_ref().and_then(time::hour) == self.time().and_then(time::hour)
     }
 
     fn circumstance(&self, key: &str, paths: &[&str]) -> Option<&Value> {

@@ -123,8 +123,14 @@ impl Sampler {
             let recipe = finding.other.get(RECIPE);
             drawn_by = digest::of_json(json!([likeness, stated, finding.rule(), unseen]));
             let withheld = finding.other.get(WITHHELD_TEXT);
+            let place = match dedupe {
+                Dedupe::Duplicates => Value::Null,
+                Dedupe::SameText => {
+                    json!([finding.host(), finding.time().and_then(super::time::hour)])
+                }
+            };
             let key = (
-                format!("{drawn_by}{}", json!([recipe, withheld, finding.label.severity])),
+                format!("{drawn_by}{}", json!([recipe, withheld, finding.label.severity, place])),
                 finding.label.class,
             );
             if let Some(&index) = self.by_key.get(&key)

@@ -41,6 +41,11 @@ pub(crate) fn seconds(time: &Value) -> Option<i64> {
     time.map(Timestamp::as_second)
 }
 
+/// Returns a time in whole hours since 1970.
+pub(crate) fn hour(time: &Value) -> Option<i64> {
+    Some(seconds(time)?.div_euclid(3600))
+}
+
 /// Whether a time that `seconds` gave had a year, so that its age is known.
 pub(crate) fn has_year(second: i64) -> bool {
     const START_OF_2001: i64 = 978_307_200;

@@ -1,14 +1,16 @@
 //! Learns weights on the findings' words or on a model's states, and tests them fold by fold.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::Path,
     time::Instant,
 };
 
 use anyhow::Result;
 
-use super::{Encoder, Lessons, Training, features::Encoded, survey::Survey};
+use super::{
+    Encoder, Lessons, Method, Training, features::Encoded, notes::ClassifierNotes, survey::Survey,
+};
 use crate::{
     answer::{Recorded, Trained, of_unseen_rule},
     learn::{CrossValidation, Influence, Model, TopFeatures, Validated, Vocabulary},
@@ -17,7 +19,7 @@ use crate::{
     record::{Classifier, CurvePoint, Learned, Learning, Record},
     run::Spool,
     score::{self, Estimate, HoldOut, Key},
-    suite::{Answer, Class, Finding, Marks},
+    suite::{Answer, Class, Marks},
 };
 
 /// The words and fields that weigh most are found on so many findings.
@@ -25,18 +27,21 @@ const MOST_EXPLAINED: usize = 2000;
 
 pub fn learn(
     survey: Survey,
+    notes: ClassifierNotes,
     spool: &Spool,
     training: &Training,
-    encoder: &Encoder,
     out: &Path,
     seal: &Seal,
 ) -> Result<(Recorded, Lessons)> {
+    let ClassifierNotes { marks, vocabulary, vectors, seconds } = notes;
+    let taught = marks.into_iter().enumerate().filter(|(place, _)| survey.is_taught(*place));
+    let taught = Marks::from_iter(taught.map(|(_, marks)| marks));
     let kept_fields = training.findings.import.keep_fields.clone();
-    let encoded = match encoder {
-        Encoder::Words => Encoded::as_words(spool, &kept_fields)?,
-        Encoder::States { model, layer } => {
+    let encoded = match &training.method {
+        Some(Method::Classifier(Encoder::States { model, layer })) => {
             Encoded::as_states(spool, &kept_fields, model, *layer, seal)?
         }
+        _ => Encoded::as_words(vocabulary, vectors, seconds),
     };
 
     eprintln!("Learning, and testing it fold by fold");
@@ -47,9 +52,21 @@ pub fn learn(
         features: encoded.features(),
     };
     let open = survey.open();
-    let mut validated = validation.validate(&open, survey.hold_out)?;
+    let fit = || {
+        rayon::join(
+            || validation.validate(&open, survey.hold_out),
+            || validation.train(&open, survey.hold_out),
+        )
+    };
+    let replay_precedents = |periods| {
+        let (standings, precedents) = survey.sightings.replay(periods, |_| true, USUAL_DAYS);
+        (standings, precedents.closing().count())
+    };
+    let ((validated, model), replayed) =
+        rayon::join(fit, || survey.periods.as_ref().map(replay_precedents));
+    let mut validated = validated?;
+    let mut model = model?;
     let mut learning = summarise(&survey, &validated)?;
-    let mut model = validation.train(&open, survey.hold_out)?;
     // A finding that is in no fold is answered by the final weights.
     let mut of_folds: HashMap<usize, Answer> =
         std::mem::take(&mut validated.answers).into_iter().collect();
@@ -71,13 +88,15 @@ pub fn learn(
         });
         exposures.push(survey.exposure(place, is_tested));
     }
-    if let Some(periods) = &survey.periods {
-        let (standings, precedents) = survey.sightings.replay(periods, |_| true, USUAL_DAYS);
+    if let Some((standings, patterns)) = replayed {
         learning.replay =
             survey.replay(&standings, |place| records[place].class() == Some(Class::Fp));
-        learning.patterns = Some(precedents.closing().count());
+        learning.patterns = Some(patterns);
     }
-    let (taught, top_features) = marks_and_features(&survey, spool, encoded.vocabulary(), &model)?;
+    let lessons = match encoded.vocabulary() {
+        Some(vocabulary) => Lessons::Words(top_features(&survey, spool, vocabulary, &model)?),
+        None => Lessons::Nothing,
+    };
     let training_s = began.elapsed().as_secs_f64();
 
     let columns = model.renumber();
@@ -96,7 +115,7 @@ pub fn learn(
     let matrix = encoded.into_matrix();
     recorded.trained =
         Some(Trained { inputs: learned.inputs(), files, learning, exposures, matrix });
-    Ok((recorded, top_features.map_or(Lessons::Nothing, Lessons::Words)))
+    Ok((recorded, lessons))
 }
 
 fn summarise(survey: &Survey, validated: &Validated) -> Result<Learning> {
@@ -124,30 +143,19 @@ fn headline(survey: &Survey, validated: &Validated) -> Result<BTreeMap<Key, Esti
     Ok(Key::HEADLINE.map(|key| (key, scores.metric(key).ranked())).into())
 }
 
-/// Returns the marks of the findings that taught and, for words, what weighs most in some of them.
-fn marks_and_features(
+/// Finds what weighs most in some of the findings that taught.
+fn top_features(
     survey: &Survey,
     spool: &Spool,
-    vocabulary: Option<&Vocabulary>,
+    vocabulary: &Vocabulary,
     model: &Model,
-) -> Result<(Marks, Option<TopFeatures>)> {
-    let step = survey.taught().count().div_ceil(MOST_EXPLAINED);
-    let explained: HashSet<&str> = survey.taught().step_by(step).map(|label| &*label.id).collect();
-    let study = |finding: Finding| {
-        let marks = Marks::of(&finding);
-        (marks, explained.contains(&*finding.label.id).then_some(finding.evidence))
-    };
-    let mut taught = Marks::default();
+) -> Result<TopFeatures> {
+    let taught = Vec::from_iter((0..survey.labels.len()).filter(|place| survey.is_taught(*place)));
+    let explained =
+        Vec::from_iter(taught.iter().copied().step_by(taught.len().div_ceil(MOST_EXPLAINED)));
     let mut influence = Influence::default();
-    let mut place = 0;
-    spool.map_findings(study, |(marks, evidence)| {
-        if survey.is_taught(place) {
-            taught.add_all(marks);
-        }
-        if let Some((evidence, vocabulary)) = evidence.zip(vocabulary) {
-            influence.add(&evidence, vocabulary, model);
-        }
-        place += 1;
-    })?;
-    Ok((taught, vocabulary.map(|_| influence.top_features())))
+    for finding in spool.findings_at(&explained)? {
+        influence.add(&finding.evidence, vocabulary, model);
+    }
+    Ok(influence.top_features())
 }

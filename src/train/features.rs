@@ -1,14 +1,12 @@
 //! Reads the findings as words or as a model's states.
 
-use std::time::Instant;
-
 use anyhow::{Context, Result, ensure};
 
 use super::state_cache::{self, States};
 use crate::{
     answer::{ModelSpec, embedding::masked_texts, segment_of_words, timed},
     engine::{StateLayers, fit::Footprint},
-    learn::{FeatureVector, Features, Vocabulary, dense, words_of},
+    learn::{FeatureVector, Features, Vocabulary, dense},
     machine::{self, Seal},
     model::MatrixFindings,
     record::{Classifier, Head, Record, Segment},
@@ -43,16 +41,14 @@ struct StateEncoding {
 }
 
 impl Encoded {
-    pub fn as_words(spool: &Spool, kept_fields: &[String]) -> Result<Self> {
-        let began = Instant::now();
-        let mut vocabulary = Vocabulary::new(Vec::new(), kept_fields.to_vec());
-        let mut vectors = Vec::new();
-        spool.map_findings(
-            |finding| words_of(&finding.evidence, kept_fields),
-            |words| vectors.push(Some(vocabulary.add(&words))),
-        )?;
-        let seconds_for_a_finding = began.elapsed().as_secs_f64() / vectors.len() as f64;
-        Ok(Self { vectors, encoding: Encoding::Words { vocabulary, seconds_for_a_finding } })
+    /// Making the vectors took so many `seconds` in all.
+    pub fn as_words(
+        vocabulary: Vocabulary,
+        vectors: Vec<Option<FeatureVector>>,
+        seconds: f64,
+    ) -> Self {
+        let seconds_for_a_finding = seconds / vectors.len() as f64;
+        Self { vectors, encoding: Encoding::Words { vocabulary, seconds_for_a_finding } }
     }
 
     pub fn as_states(

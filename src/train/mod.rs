@@ -1,11 +1,12 @@
 //! All that `learn` does: it learns from the labels, and writes a run whose answers had no help from their own labels.
 //!
-//! A `Training` says how. A `Survey` is what is known of the findings beside their text, and which of
-//! them are kept back. `precedent` learns patterns, and `classifier` learns weights on what `Encoded`
+//! A `Training` says how. `Notes` are taken as the findings are read, and a `Survey` says how they are
+//! scored and which are kept back. `precedent` learns patterns, and `classifier` learns weights on what `Encoded`
 //! holds: the findings' words, or a model's states.
 
 mod classifier;
 mod features;
+mod notes;
 mod precedent;
 mod state_cache;
 mod survey;
@@ -14,7 +15,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-use self::survey::{Notes, Survey};
+use self::{
+    notes::{ClassifierNotes, Notes},
+    survey::Survey,
+};
 use crate::{
     answer::ModelSpec,
     import::Selection,
@@ -22,7 +26,7 @@ use crate::{
     machine::Seal,
     precedent::Listed,
     record::{Destination, StoredRun},
-    run::{FieldOrdering, Folder, RunOptions, execute},
+    run::{Folder, RunOptions, execute},
     score::HoldOut,
 };
 
@@ -70,22 +74,18 @@ pub struct TrainingRun {
 }
 
 pub fn train(training: &Training, out: &Path, seal: &Seal) -> Result<TrainingRun> {
-    let ordering = match &training.method {
-        Some(Method::Classifier(Encoder::States { model, .. })) => {
-            model.options.field_ordering.clone()
-        }
-        _ => FieldOrdering::None,
-    };
-    let (spool, notes) = Notes::read(&training.findings, &ordering)?;
+    let (spool, notes, for_classifier) = Notes::read(training)?;
     let survey = Survey::of(&spool, notes, training)
         .with_context(|| format!("cannot learn from {}", spool.name))?;
     Destination::ensure_usable(out)?;
-    let (recorded, lessons) = match &training.method {
-        _ if survey.is_for_precedent => precedent::learn(survey, out, seal)?,
-        Some(Method::Classifier(encoder)) => {
-            classifier::learn(survey, &spool, training, encoder, out, seal)?
-        }
-        _ => classifier::learn(survey, &spool, training, &Encoder::Words, out, seal)?,
+    let (recorded, lessons) = if survey.is_for_precedent {
+        precedent::learn(survey, out, seal)?
+    } else {
+        let notes = match for_classifier {
+            Some(notes) => notes,
+            None => ClassifierNotes::of_words(&spool, &training.findings.import.keep_fields)?,
+        };
+        classifier::learn(survey, notes, &spool, training, out, seal)?
     };
     let run = execute(spool, &recorded, &RunOptions::default(), Folder::named(out), seal)?;
     Ok(TrainingRun { run, lessons })

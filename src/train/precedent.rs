@@ -44,11 +44,12 @@ pub fn learn(survey: Survey, out: &Path, seal: &Seal) -> Result<(Recorded, Lesso
 
     let listed = precedents.listed();
     let site = PrecedentsOfSite::new(precedents, survey.recipe.clone(), &taught(&survey));
+    // The shapes take much memory, and go before the file's text is made.
+    let ids = survey.sightings.into_ids();
     let (learned, text) = LearnedPrecedents::new(site, out)?;
     let list = Vec::from_iter(listed.iter().map(Listed::to_text)).join("\n");
     let files = vec![(learned.file.path.clone(), text), (out.join(PATTERNS), list)];
 
-    let ids = Vec::from_iter(survey.sightings.all.into_iter().map(|sighting| sighting.id));
     let records = ids.into_iter().zip(standings).map(move |(id, standing)| {
         record_of_standing(&id, &standing.expect("each finding was judged"), seconds)
     });

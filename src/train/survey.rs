@@ -1,51 +1,19 @@
 //! What is known of the findings beside their text, how they are to be scored, and which are kept back.
 
-use std::{collections::HashSet, time::Instant};
+use std::collections::HashSet;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Method, Training};
+use super::{Method, Training, notes::Notes};
 use crate::{
-    import::Selection,
     learn::CaseCounts,
-    precedent::{Replay, Sighting, Sightings, SpotChecks, Standing},
+    precedent::{Replay, Sightings, SpotChecks, Standing},
     record::{Exposure, Learning},
-    run::{FieldOrdering, Spool},
+    run::Spool,
     score::{Folds, HoldOut},
-    suite::{Finding, Label, Recipe, periods::Periods},
+    suite::{Label, Recipe, periods::Periods},
     text::counted,
 };
-
-/// What `learn` notes of each finding as it is read.
-#[derive(Default)]
-pub struct Notes {
-    sightings: Sightings,
-    /// How the findings were read, if all were read alike.
-    recipe: Option<Recipe>,
-    /// The processor time that making the sightings took.
-    seconds: f64,
-}
-
-impl Notes {
-    pub fn read(findings: &Selection, ordering: &FieldOrdering) -> Result<(Spool, Self)> {
-        let mut notes = Self::default();
-        let study = |finding: &Finding| {
-            let began = Instant::now();
-            (Sighting::of(finding), began.elapsed(), finding.recipe())
-        };
-        let spool =
-            Spool::read_and_study(findings, ordering, study, |(sighting, time, recipe)| {
-                if notes.sightings.all.is_empty() {
-                    notes.recipe = recipe;
-                } else if notes.recipe != recipe {
-                    notes.recipe = None;
-                }
-                notes.sightings.push(sighting);
-                notes.seconds += time.as_secs_f64();
-            })?;
-        Ok((spool.ensure_filled()?, notes))
-    }
-}
 
 /// Findings are named by their places in the suite.
 pub struct Survey<'a> {

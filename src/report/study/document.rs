@@ -97,6 +97,13 @@ impl Study {
                 damage.write(&mut page, board);
                 page.charts(charts::ladder(damage, board));
             }
+            for entry in &board.runs {
+                if let Some(replay) = entry.summary.replay() {
+                    heading(&mut page, &format!("A replay of {}", entry.name));
+                    page.paragraph(&replay.in_words());
+                    replay.write(&mut page);
+                }
+            }
             if !calibrations.is_empty() {
                 heading(&mut page, "Closing findings without a person");
                 calibration::write_table(
