@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::{
-    made::said,
+    made::{routine, said},
+    outside::perfect,
     support::{Desk, Finished, assert_contains},
 };
 
@@ -18,7 +19,7 @@ pub fn remove_labels(desk: &Desk) {
 
 /// A desk with the run q8, which is right about 58 threats: one too few for a bound of 5%.
 fn with_58_threats() -> Desk {
-    let desk = Desk::with_labels([58, 5, 20]);
+    let desk = Desk::with_history([58, 5, 20]);
     desk.make_rung(8, 0);
     desk
 }
@@ -55,22 +56,28 @@ fn a_policy_replaces_no_other_kind_of_file() {
 
 /// Certifies the run q8 into `policy.json`. Returns the desk and what `calibrate` printed.
 fn certify() -> (Desk, Value) {
-    let desk = Desk::with_labels([59, 5, 20]);
+    let desk = Desk::with_history([59, 5, 20]);
     desk.make_rung(8, 0);
-    let result = desk.call("calibrate q8 --check-share 0 --out policy.json --json").exits(0).json();
+    let result = desk
+        .call("calibrate q8 --max-miss 5 --check-share 0 --out policy.json --json")
+        .exits(0)
+        .json();
     (desk, result)
 }
 
-/// Adds the run `later`, by other weights than q8's. All but five of its findings are of a new
-/// rule.
+/// Adds the run `later`, by other weights than q8's. Five of its findings have a precedent, and
+/// the others are of a new rule.
 fn make_later_run(desk: &Desk) {
     let finding = |id: usize| {
-        let rule = if id < 5 { "r" } else { "new" };
+        let mut evidence = routine(100 + id);
+        if id >= 5 {
+            evidence["rule"] = json!("new");
+        }
         let duplicates = match id {
-            0 => json!([{"id": "copy", "same_text": true}, {"id": "alike"}]),
+            0 => json!([{"id": "copy", "host": "web", "same_text": true}, {"id": "alike"}]),
             _ => json!([]),
         };
-        json!({"id": format!("n{id}"), "evidence": {"rule": rule, "n": id}, "duplicates": duplicates})
+        json!({"id": format!("n{id}"), "evidence": evidence, "duplicates": duplicates})
     };
     desk.write_lines("suite.jsonl", (0..20).map(finding));
     desk.make_run("later", |place, _| {
@@ -138,8 +145,8 @@ fn a_policy_closes_no_error_truncated_finding_or_unseen_rule() {
 }
 
 #[test]
-fn a_policy_warns_of_another_mix_of_findings() {
-    assert_contains(&decide_later_run().stderr, "mix of findings");
+fn a_policy_warns_where_it_closes_far_less_than_its_replay() {
+    assert_contains(&decide_later_run().stderr, "no label for the rules of 15 findings");
 }
 
 #[test]
@@ -159,7 +166,7 @@ fn a_policy_whose_threshold_was_lowered_is_refused() {
 /// These steps share one test because the policy takes a run of the real model to make.
 #[test]
 fn a_real_run_exports_its_decisions_and_refuses_another_setting_before_it_starts() {
-    let desk = Desk::with_labels([0, 0, 3]);
+    let desk = Desk::with_history([0, 0, 3]);
     desk.write_long_prompt();
     desk.run("--mode verdict").exits(0);
     let mut chances = Vec::from_iter(
@@ -177,7 +184,7 @@ fn a_real_run_exports_its_decisions_and_refuses_another_setting_before_it_starts
         desk.lines("out/decisions.jsonl").iter().filter(|line| line["action"] == "close").count(),
         2
     );
-    assert_eq!(desk.call("label --spot-check out --json").json()["closed_cases"], 2);
+    assert_eq!(desk.call("label --spot-check out --json").json()["closed_findings"], 2);
 }
 
 const SPOT_CHECK: &str = "label --spot-check night --policy policy.json --json";
@@ -185,10 +192,15 @@ const SPOT_CHECK: &str = "label --spot-check night --policy policy.json --json";
 /// Draws a spot check from a run whose first 300 of 400 findings are closed.
 /// Returns the desk and the places of the drawn findings.
 fn draw_spot_check() -> (Desk, Vec<usize>) {
-    let desk = Desk::with_labels([0, 0, 400]);
-    remove_labels(&desk);
-    desk.make_run("night", |place, _| said("FP", if place < 300 { 0.95 } else { 0.6 }));
-    desk.call("calibrate night --threshold 0.9 --out policy.json").exits(0);
+    let desk = Desk::with_cases([59, 0, 20]);
+    desk.answer("suite.jsonl", "out", perfect);
+    desk.call("calibrate out --close-unfamiliar --max-close 100 --out policy.json").exits(0);
+    let finding =
+        |id: usize| json!({"id": format!("f{id}"), "evidence": {"rule": "r", "file": id}});
+    desk.write_lines("night.jsonl", (0..400).map(finding));
+    desk.answer("night.jsonl", "night", |finding| {
+        said("FP", if finding["evidence"]["file"].as_u64() < Some(300) { 0.95 } else { 0.6 })
+    });
     desk.call(&format!("{SPOT_CHECK} --export sheet.csv")).exits(0);
     let sheet = desk.read("sheet.csv");
     let place_in = |row: &str| row.split('"').nth(1).unwrap()[1..].parse().unwrap();

@@ -6,6 +6,11 @@ use crate::support::Desk;
 
 const TEMPLATE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs/format-2");
 
+/// The time, in seconds since 1970, so many hours after the midnight at which made histories begin.
+pub fn hour(hours: usize) -> usize {
+    1_749_945_600 + 3600 * hours
+}
+
 /// Reads the first JSON value in a file of the stored run that serves as a template.
 fn template(file: &str) -> Value {
     let bytes = std::fs::read(format!("{TEMPLATE}/{file}")).unwrap();
@@ -24,6 +29,11 @@ pub fn said(verdict: &str, fp: f64) -> Value {
     json!({"verdict": verdict, "confidence": 80.0, "probabilities": {"TP": 1.0 - fp, "Inc": 0.0, "FP": fp}})
 }
 
+/// The evidence of a harmless alert that recurs.
+pub fn routine(hours: usize) -> Value {
+    json!({"rule": "r", "host": "web", "time": hour(hours), "file": "backup.sh"})
+}
+
 impl Desk {
     /// Makes a suite with `counts` findings labelled TP, Inc and FP, in that order. Each finding is
     /// a separate case.
@@ -34,6 +44,34 @@ impl Desk {
             .flat_map(|(label, count)| vec![label; count]);
         let desk = Self::new();
         desk.write_lines("suite.jsonl", labels.enumerate().map(|(id, label)| json!({"id": format!("f{id}"), "evidence": {"rule": "r", "file": format!("{id}.exe")}, "label": label})));
+        desk
+    }
+
+    /// Like `with_labels`, but each finding names its case, as a certificate needs. None has a
+    /// precedent, and the harmless ones are named unlike the others.
+    pub fn with_cases(counts: [usize; 3]) -> Self {
+        let desk = Self::with_labels(counts);
+        desk.edit_lines("suite.jsonl", |finding| {
+            finding["case"] = finding["id"].clone();
+            if finding["label"] == "FP" {
+                finding["evidence"]["file"] = finding["id"].clone();
+            }
+        });
+        desk
+    }
+
+    /// Like `with_cases`, but the findings come an hour apart, and the harmless ones are all
+    /// `routine`. Three of those make a precedent.
+    pub fn with_history(counts: [usize; 3]) -> Self {
+        let desk = Self::with_cases(counts);
+        let mut hours = 0..;
+        desk.edit_lines("suite.jsonl", |finding| {
+            let mut evidence = routine(hours.next().unwrap());
+            if finding["label"] != "FP" {
+                evidence["file"] = finding["evidence"]["file"].take();
+            }
+            finding["evidence"] = evidence;
+        });
         desk
     }
 

@@ -29,13 +29,21 @@ fn logins(numbers: Range<usize>) -> impl Iterator<Item = Value> {
     numbers.map(|number| hit(number, "login"))
 }
 
-/// A desk with a policy for real weights, which closes all that it may.
+/// A login that an analyst closed, in this hour of the day before.
+fn closed_login(hour: usize) -> Value {
+    let mut login = hit(hour, "login");
+    login["_source"]["timestamp"] = json!(format!("2026-03-01T{hour:02}:11:00Z"));
+    login["_source"]["state"] = json!("FP");
+    login
+}
+
+/// A desk with a policy for real weights, by which logins have a precedent.
 static POLICY: LazyLock<Snapshot> = LazyLock::new(|| {
     let desk = Desk::new();
     desk.write_long_prompt();
-    desk.write_lines("suite.jsonl", [hit(100, "login")]);
-    desk.run("--mode verdict").exits(0);
-    desk.call("calibrate out --threshold 0.000001 --check-share 0 --out policy.json").exits(0);
+    desk.write_lines("suite.jsonl", [7, 9, 12].map(closed_login));
+    desk.run("--mode verdict --label-field state").exits(0);
+    desk.call("calibrate out --check-share 0 --out policy.json").exits(0);
     desk.snapshot()
 });
 
@@ -225,7 +233,13 @@ fn an_annotated_alert_comes_back_with_no_decision_in_it() {
 
 /// Makes a run in `out` that is right about enough findings to certify a policy.
 fn with_perfect_run() -> Desk {
-    let desk = Desk::with_labels([59, 0, 20]);
+    let desk = Desk::with_cases([59, 0, 20]);
+    let mut kinds = [("pc", "low"), ("dc-2", "critical")].into_iter().cycle();
+    desk.edit_lines("suite.jsonl", |finding| {
+        let (host, severity) = kinds.next().unwrap();
+        finding["host"] = json!(host);
+        finding["severity"] = json!(severity);
+    });
     desk.answer("suite.jsonl", "out", perfect);
     desk
 }
@@ -244,7 +258,12 @@ fn with_harmless_night(alerts: &[(Option<&str>, &str)]) -> Desk {
 
 /// Makes a policy with these flags, and returns the cause of each of its decisions on `night`.
 fn causes(desk: &Desk, flags: &str, code: i32) -> Vec<String> {
-    desk.call(&format!("calibrate out --check-share 0 --out policy.json {flags}")).exits(0);
+    // A policy would keep the limits of the one that it replaces.
+    fs::remove_file(desk.path("policy.json")).ok();
+    desk.call(&format!(
+        "calibrate out --close-unfamiliar --check-share 0 --out policy.json {flags}"
+    ))
+    .exits(0);
     let decisions = desk.decisions("night", code);
     decisions.iter().map(|line| line.rsplit(' ').next().unwrap().to_owned()).collect()
 }
@@ -276,7 +295,11 @@ fn a_policy_keeps_open_a_night_that_it_would_close_too_much_of() {
 #[test]
 fn the_report_states_the_policy_as_it_was_applied() {
     let desk = ONE_NIGHT.desk();
-    desk.edit("night/policy.json", |policy| policy["expires"] = json!("2020-01-01T00:00:00Z"));
+    desk.edit("night/policy.json", |policy| {
+        // Only a policy whose labels have no times goes by the clock.
+        policy["newest_label"] = Value::Null;
+        policy["expires"] = json!("2020-01-01T00:00:00Z");
+    });
     desk.call("report night --out report.md").exits(0);
     let report = desk.read("report.md");
     let digest = sha256(&desk.path("policy.json"));
@@ -297,7 +320,7 @@ fn sarif_without_evidence_keeps_the_line_of_an_alert() {
 #[test]
 fn a_report_finds_a_threshold_only_if_it_is_given_no_policy() {
     let desk = with_perfect_run();
-    desk.call("calibrate out --out policy.json").exits(0);
+    desk.call("calibrate out --close-unfamiliar --out policy.json").exits(0);
     let report = |flags| desk.call(&format!("report out --format md {flags}")).exits(0).stdout;
     assert_contains(&report(""), "A safe threshold assumes");
     assert_lacks(&report("--policy policy.json"), "A safe threshold assumes");

@@ -3,12 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::{
-    made::said,
+    made::{hour, said},
     outside::{all_harmless, perfect},
     support::{Desk, MODEL, assert_contains, sha256},
 };
 
-const FIX: &str = "calibrate out --threshold 0.9 --check-share 0 --out policy.json";
+const CERTIFY: &str =
+    "calibrate out --close-unfamiliar --max-close 100 --check-share 0 --out policy.json";
 
 fn causes(decisions: &[String]) -> Vec<&str> {
     decisions.iter().map(|line| line.rsplit(' ').next().unwrap()).collect()
@@ -16,9 +17,9 @@ fn causes(decisions: &[String]) -> Vec<&str> {
 
 /// A desk with a certified policy, and a night of 400 findings that it would all close.
 fn certified() -> Desk {
-    let desk = Desk::with_labels([59, 0, 20]);
+    let desk = Desk::with_cases([59, 0, 20]);
     desk.answer("suite.jsonl", "out", perfect);
-    desk.call("calibrate out --max-close 100 --out policy.json").exits(0);
+    desk.call("calibrate out --close-unfamiliar --max-close 100 --out policy.json").exits(0);
     desk.write_lines("night.jsonl", (0..400).map(|id| json!({"id": format!("n{id}"), "evidence": {"rule": "r", "file": format!("n{id}")}})));
     desk.answer("night.jsonl", "night", all_harmless);
     desk
@@ -54,13 +55,30 @@ fn with_scan() -> Desk {
     desk
 }
 
+/// Certifies a policy on labelled variants of the first of these findings, in the run `out`.
+fn certify_findings_like(desk: &Desk, findings: &str) {
+    let first = desk.call(&format!("import {findings}")).exits(0).json_lines().remove(0);
+    let variant = |number: usize| {
+        let (label, message) = if number < 59 { ("TP", "attack") } else { ("FP", "test") };
+        let mut finding = first.clone();
+        finding["id"] = json!(format!("f{number}"));
+        finding["case"] = finding["id"].clone();
+        finding["label"] = json!(label);
+        finding["evidence"]["message"] = json!(format!("{message} {number}"));
+        finding
+    };
+    desk.write_lines("labelled.jsonl", (0..79).map(variant));
+    desk.answer("labelled.jsonl", "out", perfect);
+    desk.call(CERTIFY).exits(0);
+}
+
 #[test]
 fn a_finding_with_code_that_the_model_never_saw_is_not_closed() {
     let desk = with_scan();
-    desk.answer("scan.sarif --source code", "out", all_harmless);
-    desk.call(FIX).exits(0);
+    certify_findings_like(&desk, "scan.sarif --source code");
+    desk.answer("scan.sarif --source code", "night", all_harmless);
     assert_eq!(
-        causes(&desk.decisions("out", 0)),
+        causes(&desk.decisions("night", 0)),
         [vec!["at_threshold"], vec!["unseen_evidence"; 6]].concat()
     );
 }
@@ -70,36 +88,35 @@ fn a_finding_with_events_that_the_model_never_saw_is_not_closed() {
     let desk = Desk::new();
     let aggregate = |events: usize| json!({"kind": "aggregate", "name": "r", "documents": vec![json!({"data": {"n": events}}); events]});
     desk.write_lines("chainsaw.json", [aggregate(5), aggregate(6)]);
-    desk.answer("chainsaw.json", "out", all_harmless);
-    desk.call(FIX).exits(0);
-    assert_eq!(causes(&desk.decisions("out", 0)), ["at_threshold", "unseen_evidence"]);
+    certify_findings_like(&desk, "chainsaw.json");
+    desk.answer("chainsaw.json", "night", all_harmless);
+    assert_eq!(causes(&desk.decisions("night", 0)), ["at_threshold", "unseen_evidence"]);
 }
 
 #[test]
-fn a_forced_answer_or_a_finding_with_no_rule_closes_nothing() {
-    let desk = Desk::new();
-    desk.write_lines(
-        "suite.jsonl",
-        [json!({"rule": "r"}), json!({"rule": "r", "n": 1}), json!({"n": 2})]
-            .into_iter()
-            .enumerate()
-            .map(|(id, evidence)| json!({"id": format!("f{id}"), "evidence": evidence})),
-    );
+fn a_forced_answer_closes_nothing() {
+    let desk = Desk::with_history([0, 0, 3]);
     desk.make_run("out", |place, _| {
         let mut answer = said("FP", 0.99);
         answer["outside_mass"] = json!([0.4, 0.6, 0.0][place]);
         answer
     });
+    desk.call("calibrate out --check-share 0 --out policy.json").exits(0);
+    assert_eq!(causes(&desk.decisions("out", 0)), ["precedent", "outside_classes", "precedent"]);
+}
 
-    desk.call(FIX).exits(0);
-    assert_eq!(causes(&desk.decisions("out", 0)), ["at_threshold", "outside_classes", "no_rule"]);
+#[test]
+fn a_finding_with_no_rule_and_no_precedent_is_not_closed() {
+    let desk = certified();
+    desk.write_lines("night.jsonl", [json!({"id": "n", "evidence": {"file": "n"}})]);
+    desk.answer("night.jsonl", "night", all_harmless);
+    assert_eq!(desk.decisions("night", 0), ["n review no_rule"]);
 }
 
 /// A desk with a policy for findings that were read with `--source code --drop-field tool`.
 fn with_policy_for_scan() -> Desk {
     let desk = with_scan();
-    desk.answer("scan.sarif --source code --drop-field tool", "out", all_harmless);
-    desk.call(FIX).exits(0);
+    certify_findings_like(&desk, "scan.sarif --source code --drop-field tool");
     desk
 }
 
@@ -137,7 +154,7 @@ fn a_policy_from_a_run_without_recipes_closes_only_findings_that_were_read_alike
     desk.edit_lines("out/suite.jsonl", |finding| {
         finding.as_object_mut().unwrap().remove("recipe");
     });
-    desk.call(FIX).exits(0);
+    desk.call(CERTIFY).exits(0);
     answer_night_through_a_suite(&desk);
     assert_eq!(causes(&desk.decisions("night", 0))[0], "at_threshold");
     for flags in ["--source code", "--drop-field tool"] {
@@ -152,13 +169,19 @@ fn a_real_run_needs_nothing_but_the_policy_and_answers_its_test_findings() {
     let desk = Desk::new();
     desk.write_long_prompt();
     let ticket = |host: &str, more: Value| {
-        let mut ticket = json!({"signature": "Odd file", "host": host, "file": "a.exe"});
+        let mut ticket =
+            json!({"signature": "Odd file", "host": host, "time": hour(0), "file": "a.exe"});
         ticket.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
         ticket
     };
-    desk.write_lines("suite.jsonl", [ticket("a", json!({"state": "FP", "owner": "x"}))]);
+    let closed =
+        |host, hours| ticket(host, json!({"time": hour(hours), "state": "FP", "owner": "x"}));
+    desk.write_lines(
+        "suite.jsonl",
+        (0..3).flat_map(|hours| [closed("a", hours), closed("b", hours)]),
+    );
     desk.run("--mode verdict --label-field state --drop-field owner").exits(0);
-    desk.call("calibrate out --threshold 0.000001 --check-share 0 --out policy.json").exits(0);
+    desk.call("calibrate out --check-share 0 --out policy.json").exits(0);
     std::fs::remove_file(desk.path("prompt.txt")).unwrap();
 
     desk.write_lines(
