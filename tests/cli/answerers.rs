@@ -23,9 +23,22 @@ enum Answerer {
     /// Words, and then the model for a rule that the words never saw.
     Cascade,
     Recorded,
+    Precedent,
+    /// Precedent, and then the model for what has none.
+    BehindPrecedent,
 }
 
-use Answerer::{Cascade, Head, Model, Recorded, Words};
+use Answerer::{BehindPrecedent, Cascade, Head, Model, Precedent, Recorded, Words};
+
+/// Its examples make the smoke model say FP, without which no policy closes anything.
+const PROMPT: &str = r#"Examples:
+{"rule":"a","command":"backup"}
+{"verdict": "FP"}
+{"rule":"b","command":"agent"}
+{"verdict": "FP"}
+{"rule":"c","command":"ls"}
+{"verdict": "FP"}
+"#;
 
 /// The tool in a finding's command gives its label. Every other pair has a rule that nothing has learned.
 fn finding(name: &str, place: usize) -> Value {
@@ -44,12 +57,23 @@ fn tonight(findings: usize) -> impl Iterator<Item = Value> {
     (0..findings).map(|place| finding("tonight", place))
 }
 
+/// Tonight's first eight findings, as they came in one hour of the past and were labelled.
+fn hourly(hour: usize) -> impl Iterator<Item = Value> {
+    (0..8).map(move |place| {
+        let mut finding = labelled("tonight", place);
+        finding["id"] = json!(format!("hour{hour}-{place}"));
+        finding["time"] = json!(1_750_000_000 + 3600 * hour);
+        finding
+    })
+}
+
 /// The findings of which the weights' importance matrix is made.
 fn in_matrix() -> impl Iterator<Item = Value> {
     (0..4).map(|place| labelled("matrix", place))
 }
 
-/// A folder with `weights.gguf`, and with `words` and a `head` that have learned from the same findings.
+/// A folder with `weights.gguf`, `prompt.txt`, `words` and a `head` that have learned from the same
+/// findings, and the `precedents` of the known rule in the first three hours.
 static TRAINED: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("answerers");
     fs::remove_dir_all(&folder).ok();
@@ -67,20 +91,31 @@ static TRAINED: LazyLock<PathBuf> = LazyLock::new(|| {
     desk.call(&format!("learn taught.jsonl --out {to}/words")).exits(0);
     let head = format!("--method head --model {to}/weights.gguf --layer 4 --threads 1");
     desk.call(&format!("learn taught.jsonl {head} --out {to}/head")).exits(0);
+    let is_known = |finding: &Value| finding["evidence"]["rule"] == "known";
+    desk.write_lines("past.jsonl", (0..3).flat_map(hourly).filter(is_known));
+    desk.call(&format!("learn past.jsonl --method precedent --out {to}/precedents")).exits(0);
+    fs::write(folder.join("prompt.txt"), PROMPT).unwrap();
     folder
 });
 
 impl Answerer {
     fn has_engine(self) -> bool {
-        matches!(self, Model | Head | Cascade)
+        matches!(self, Model | Head | Cascade | BehindPrecedent)
     }
 
     /// A desk with these findings, and with all that the answerer needs beside them.
     fn desk(self, findings: impl IntoIterator<Item = Value>) -> Desk {
         let desk = Desk::new();
+        self.prepare(&desk, findings, Words);
+        desk
+    }
+
+    /// Replaces the desk's findings. Only a cascade has a use for `first_stage`.
+    fn prepare(self, desk: &Desk, findings: impl IntoIterator<Item = Value>, first_stage: Self) {
         desk.write_lines("suite.jsonl", findings);
         if self == Cascade {
-            desk.call(&Words.arguments("--out first")).exits(0);
+            fs::remove_dir_all(desk.path("first")).ok();
+            desk.call_with_store(&first_stage.arguments("--out first")).exits(0);
         }
         if self == Recorded {
             let verdict = |finding: Value| {
@@ -89,12 +124,13 @@ impl Answerer {
             };
             desk.write_lines("given.jsonl", desk.lines("suite.jsonl").into_iter().map(verdict));
         }
-        desk
     }
 
     fn arguments(self, flags: &str) -> String {
         let trained = TRAINED.display();
-        let model = format!("--model {trained}/weights.gguf --mode verdict --threads 1");
+        let model = format!(
+            "--model {trained}/weights.gguf --prompt {trained}/prompt.txt --mode verdict --threads 1"
+        );
         match self {
             Model => format!("run suite.jsonl {model} {flags}"),
             Words => format!("run suite.jsonl --learned {trained}/words {flags}"),
@@ -103,6 +139,8 @@ impl Answerer {
                 format!("run suite.jsonl {model} --after first --unsure 0.499,0.501 {flags}")
             }
             Recorded => format!("replies suite.jsonl --verdicts given.jsonl --model other {flags}"),
+            Precedent => format!("run suite.jsonl --learned {trained}/precedents {flags}"),
+            BehindPrecedent => Precedent.arguments(&format!("{model} {flags}")),
         }
     }
 
@@ -215,39 +253,60 @@ fn matrix(answerer: Answerer) {
     }
 }
 
-const CLOSE_ALL: &str = "--threshold 0.000001 --check-share 0 --max-close 100 --out policy.json";
-
 fn other_probes() -> Value {
     json!(vec![json!({"TP": 0.001, "Inc": 0.998, "FP": 0.001}); 4])
 }
 
+/// Makes a policy of the answerer's run on three hours of harmless findings, and then gives the desk
+/// the four of the next hour, with no labels.
+fn calibrate(answerer: Answerer, desk: &Desk, first_stage: Answerer) {
+    let harmless = |finding: &Value| finding["label"] == "FP";
+    answerer.prepare(desk, (3..6).flat_map(hourly).filter(harmless), first_stage);
+    answerer.run(desk, "").exits(0);
+    desk.call("calibrate out --check-share 0 --out policy.json").exits(0);
+    let unlabelled = hourly(6).filter(harmless).map(|mut finding| {
+        finding["label"].take();
+        finding
+    });
+    answerer.prepare(desk, unlabelled, first_stage);
+}
+
 /// Applies the policy to the desk's findings afresh, and returns how many it closes.
 fn closed_by_policy(answerer: Answerer, desk: &Desk, out: &str, code: i32) -> Value {
+    let run = format!("run suite.jsonl --policy policy.json --out {out} --json");
     let arguments = match answerer {
-        Recorded => "score out --policy policy.json --json".to_owned(),
-        Cascade => format!("run suite.jsonl --policy policy.json --after first --out {out} --json"),
-        Model | Words | Head => format!("run suite.jsonl --policy policy.json --out {out} --json"),
+        Recorded => {
+            desk.call(&Recorded.arguments(&format!("--out {out}"))).exits(0);
+            format!("score {out} --policy policy.json --json")
+        }
+        Cascade => format!("{run} --after first"),
+        Model | Words | Head | Precedent | BehindPrecedent => run,
     };
     desk.call_with_store(&arguments).exits(code).json()["policy"]["actions"]["close"].take()
 }
 
 fn policy_on_another_machine(answerer: Answerer) {
-    let desk = answerer.desk(tonight(4));
-    answerer.run(&desk, "").exits(0);
-    desk.call(&format!("calibrate out {CLOSE_ALL}")).exits(0);
-    assert_eq!(closed_by_policy(answerer, &desk, "here", 0), 4);
+    let desk = Desk::new();
+    calibrate(answerer, &desk, Words);
+    // Half of the findings have a rule that was never learned, to which only a model says FP.
+    let closed = if matches!(answerer, Words | Head | Precedent) { 2 } else { 4 };
+    assert_eq!(closed_by_policy(answerer, &desk, "here", 0), closed);
 
     desk.edit("policy.json", |policy| {
         policy["places"] = json!(["another machine"]);
         policy["probes"] = other_probes();
     });
-    assert_eq!(closed_by_policy(answerer, &desk, "elsewhere", 1), 0);
+    if answerer == Precedent {
+        // No machine moves a precedent.
+        assert_eq!(closed_by_policy(answerer, &desk, "elsewhere", 0), closed);
+    } else {
+        assert_eq!(closed_by_policy(answerer, &desk, "elsewhere", 1), 0);
+    }
 }
 
 fn desk_with_policy_of_cascade() -> Desk {
-    let desk = Cascade.desk(tonight(4));
-    Cascade.run(&desk, "").exits(0);
-    desk.call(&format!("calibrate out {CLOSE_ALL}")).exits(0);
+    let desk = Desk::new();
+    calibrate(Cascade, &desk, Words);
     desk
 }
 
@@ -279,10 +338,8 @@ fn a_policy_that_knows_only_its_first_stages_digest_holds_after_words() {
 
 #[test]
 fn a_policy_that_knows_only_its_first_stages_digest_closes_nothing_after_a_head() {
-    let desk = Head.desk(tonight(4));
-    desk.call_with_store(&Head.arguments("--out first")).exits(0);
-    Cascade.run(&desk, "").exits(0);
-    desk.call(&format!("calibrate out {CLOSE_ALL}")).exits(0);
+    let desk = Desk::new();
+    calibrate(Cascade, &desk, Head);
     forget_first_stage(&desk);
     assert_eq!(closed_by_policy(Cascade, &desk, "night", 1), 0);
 }
@@ -338,6 +395,7 @@ macro_rules! table {
 }
 
 table!(
-    model: Model, words: Words, head: Head, cascade: Cascade, recorded: Recorded
+    model: Model, words: Words, head: Head, cascade: Cascade, recorded: Recorded,
+    precedent: Precedent, behind_precedent: BehindPrecedent
     => [resume, kill, out_of_memory, too_long, matrix, policy_on_another_machine]
 );

@@ -373,7 +373,8 @@ fn gates_refuse_partial_labels_unless_they_were_drawn_at_random() {
     for command in [
         "score a --require critical_miss_rate<=5",
         "compare b --baseline a --max-drop 2",
-        "calibrate a",
+        "calibrate a --max-miss 5",
+        "calibrate a --close-unfamiliar",
     ] {
         desk.call(command).refuses(&["2 of 65", "--drawn-at-random"]);
     }

@@ -31,7 +31,9 @@ const USES: &[&str] = &[
     "report q8 q4 part --json --out report.sarif",
     "report q8 q4 part --format csv --out report.csv",
     "report q8 q4 part --out report.sarif",
-    "calibrate q8 --out new.json",
+    "calibrate sound --out new.json",
+    "calibrate sound --max-miss 20 --out new.json",
+    "calibrate sound --close-unfamiliar --out new.json",
     "import suite.jsonl",
     "label suite.jsonl --export sheet.csv",
     "label suite.jsonl --import labels.csv",
@@ -69,13 +71,16 @@ const SAMPLES: &str = "
     on-estimate;require=critical_miss_rate<=1 reference=absent sast=absent rule-type=a=xss,a=ssrf;sast=scan.sarif
     verdicts=absent reports=absent baseline=absent policy=absent margin=50 need=9/day max-drop=1;baseline=q4;shared
     out=other.html format=csv rows=runs into=absent max-miss=40 confidence=60 candidates=900 threshold=0.5
-    check-share=9 expires-in=9 never-close=rule=r max-close=9 export=other.csv import=absent from=absent
+    check-share=9 expires-in=9 never-close=rule=r max-close=9 accept-misses=1
+    export=other.csv import=absent from=absent
     model=absent/model prompt=absent repeats=2 temperature=1 input-price=9;output-price=9 output-price=9;input-price=9
     cached-price=1;input-price=9;output-price=9 site=here name=other sign=absent key=absent new-key=new.key
     suite=absent with-source;model=example/placeholder:Q8_0 quantizations=Q8_0";
 
 /// Samples that come first in a use that has one of these parts.
-const OWN_SAMPLES: [(&[&str], &str); 4] = [
+const OWN_SAMPLES: [(&[&str], &str); 5] = [
+    // These refuse a price, and that refusal would hide this flag's.
+    (&["part --format csv", "part --out report.sarif"], "life-years=9"),
     (
         &["compare ", "report "],
         "price=q8=9 life-years=9;price=q8=9 kwh-price=9 baseline=q4;shared
@@ -101,6 +106,7 @@ const INPUTS: &[(&str, &str, &str)] = &[
     ("seed", "--labels labels.csv", "--labels most.csv"),
     ("seed", "scan.sarif", "audits.jsonl --reference known.jsonl"),
     ("sample-seed", "replies.jsonl", "sampled.jsonl"),
+    ("accept-misses", "sound", "missed"),
 ];
 
 /// The flags that a use cannot show: a part of the use, the flag and the reason.
@@ -116,6 +122,7 @@ const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs");
 static FILES: LazyLock<Snapshot> = LazyLock::new(|| {
     let desk = Desk::with_labels([60, 0, 20]);
     add_runs(&desk);
+    add_runs_to_calibrate(&desk);
     add_answers_and_labels(&desk);
     add_untidy_suites(&desk);
     add_audits(&desk);
@@ -143,6 +150,34 @@ fn add_runs(desk: &Desk) {
     desk.make_run("old", right);
     desk.make_run("new", right);
     desk.write_lines("suite.jsonl", findings);
+}
+
+/// Each of 60 hours has one attack, and the same backup and update. In `missed`, the last update was a
+/// threat too, which a replay closes.
+fn add_runs_to_calibrate(desk: &Desk) {
+    let alert = |hour: usize, host: &str, file: &str, label: &str| {
+        let time = 1_750_000_000 + 3600 * hour;
+        json!({"id": format!("{host}-{hour}"), "host": host, "time": time, "evidence": {"rule": "r", "file": file}, "label": label})
+    };
+    let mut alerts = Vec::new();
+    for hour in 0..60 {
+        alerts.push(alert(hour, &format!("pc{hour}"), &format!("{hour}.exe"), "TP"));
+        alerts.push(alert(hour, "files", "backup.exe", "FP"));
+        alerts.push(alert(hour, "mail", "update.exe", "FP"));
+    }
+    let verdicts = alerts.iter().map(|alert| {
+        let label = alert["label"].as_str().unwrap();
+        let mut verdict = said(label, if label == "FP" { 0.9 } else { 0.1 });
+        verdict["id"] = alert["id"].clone();
+        verdict
+    });
+    desk.write_lines("hourly-verdicts.jsonl", verdicts);
+    for (run, last_label) in [("sound", "FP"), ("missed", "TP")] {
+        alerts.last_mut().unwrap()["label"] = json!(last_label);
+        desk.write_lines("hourly.jsonl", alerts.clone());
+        let flags = format!("--verdicts hourly-verdicts.jsonl --model other --out {run}");
+        desk.call(&format!("replies hourly.jsonl {flags}")).exits(0);
+    }
 }
 
 fn add_answers_and_labels(desk: &Desk) {
@@ -323,6 +358,14 @@ fn every_flag_changes_what_its_command_does_or_is_refused() {
         "these flags are neither used nor refused:\n{}",
         ignored.join("\n")
     );
+}
+
+/// The walk takes any change for an effect, so it would not notice a `calibrate` that never succeeds.
+#[test]
+fn each_use_of_calibrate_makes_a_policy() {
+    for usage in USES.iter().filter(|usage| command_of(usage) == "calibrate") {
+        FILES.desk().call(usage).exits(0);
+    }
 }
 
 #[test]

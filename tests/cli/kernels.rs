@@ -6,7 +6,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, derived_model};
+use crate::{
+    losses::add_precedent,
+    support::{Desk, derived_model},
+};
 
 /// What `doctor` finds, or `None` on a processor that stays with llama.cpp.
 fn checks(desk: &Desk) -> Option<Value> {
@@ -59,11 +62,12 @@ fn a_run_says_which_kernels_ran_and_obeys_the_flag_and_the_stored_check() {
 
 #[test]
 fn a_policy_takes_other_kernels_for_another_build() {
-    let desk = Desk::with_suite(3);
+    let desk = Desk::with_suite(1);
+    add_precedent(&desk);
     if run(&desk, "").0["own_kernels"].is_null() {
         return;
     }
-    desk.call("calibrate out --threshold 0.5 --out policy.json").exits(0);
+    desk.call("calibrate out --out policy.json").exits(0);
     // Without its answers to the test findings, a policy holds only where it was made.
     desk.edit("policy.json", |policy| policy["probes"] = json!([]));
     let night = |flags: &str| {

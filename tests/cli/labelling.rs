@@ -60,14 +60,17 @@ impl Drop for Terminal {
     }
 }
 
-/// A desk with six findings in three cases, which hold formulas and escape codes.
+/// A desk with six findings in three cases, which hold formulas and escape codes. They have hosts
+/// and times, without which no threat counts towards a certificate.
 fn with_three_cases() -> Desk {
     let desk = Desk::new();
     let id = |number: usize| ["=1+1", "007", "c", "d", "e", "f"][number];
     let evidence = |number: usize| json!({"host": format!("pc{number}"), "file": format!("{};=cmd\u{1b}]0;x\u{7}", number / 2)});
     desk.write_lines(
         "suite.jsonl",
-        (0..6).map(|number| json!({"id": id(number), "evidence": evidence(number)})),
+        (0..6).map(
+            |number| json!({"id": id(number), "time": 1_750_000_000, "evidence": evidence(number)}),
+        ),
     );
     desk
 }

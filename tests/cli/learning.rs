@@ -45,9 +45,15 @@ fn with_words() -> Desk {
 #[test]
 fn learning_words_explains_its_result() {
     let (_, finished) = &*WORDS;
-    for part in ["history", "On rules that it never saw", "mimikatz", "more labels"] {
+    for part in ["history", "later labels teach", "mimikatz", "more labels"] {
         assert_contains(&finished.page(), part);
     }
+}
+
+#[test]
+fn holding_out_by_rule_says_how_words_do_on_a_new_rule() {
+    let page = desk_of(40).call("learn suite.jsonl --hold-out rule --out rules").exits(0).page();
+    assert_contains(&page, "On rules that it never saw");
 }
 
 #[test]
@@ -105,8 +111,8 @@ fn words_that_give_the_label_away_score_well() {
 }
 
 #[test]
-fn words_with_no_reserve_cannot_be_calibrated() {
-    with_words().call("calibrate all").refuses(&["--reserve"]);
+fn words_with_no_reserve_get_no_certificate() {
+    with_words().call("calibrate all --close-unfamiliar").refuses(&["--reserve"]);
 }
 
 #[test]
@@ -120,11 +126,13 @@ fn a_publication_holds_no_learned_word() {
 /// finds them by the absolute path at which they were learned, so no snapshot can hold them.
 fn with_reserve() -> Desk {
     let desk = with_words();
+    // Threats with no host and time certify only if their cases are stated.
+    desk.edit_lines("suite.jsonl", |finding| finding["case"] = finding["id"].clone());
     desk.call("learn suite.jsonl --reserve 50% --out out").exits(0);
     desk
 }
 
-const CALIBRATE: &str = "calibrate out --check-share 0 --out policy.json --json";
+const CALIBRATE: &str = "calibrate out --close-unfamiliar --check-share 0 --out policy.json --json";
 
 /// Makes a policy of the words in `out`, and 40 new alerts.
 fn with_policy_of_words() -> Desk {
@@ -176,7 +184,7 @@ fn with_hourly_alerts() -> Desk {
 /// share an id, a text or a burst with a training alert, and the fifth has a new rule.
 fn with_new_alerts() -> Desk {
     let desk = with_hourly_alerts();
-    desk.call("learn suite.jsonl --out words").exits(0);
+    desk.call("learn suite.jsonl --method words --out words").exits(0);
     let mut new = Vec::from_iter(alerts(60..70, true));
     new[0]["id"] = json!("f0");
     new[1]["evidence"] = desk.lines("suite.jsonl")[1]["evidence"].take();
@@ -223,7 +231,9 @@ fn a_run_on_training_findings_passes_no_gate() {
 
 #[test]
 fn a_run_on_training_findings_certifies_nothing() {
-    with_run_on_training_alerts().call("calibrate again").refuses(&["none can certify"]);
+    with_run_on_training_alerts()
+        .call("calibrate again --close-unfamiliar")
+        .refuses(&["none can certify"]);
 }
 
 #[test]
@@ -241,22 +251,22 @@ fn runs_on_training_findings_and_on_new_ones_share_a_report() {
 }
 
 #[test]
-fn holding_out_by_time_scores_only_the_later_findings() {
-    let learn = "learn suite.jsonl --hold-out time --out time --json";
-    assert_eq!(with_hourly_alerts().call(learn).exits(0).json()["counts"]["labelled"], 32);
+fn holding_out_by_time_scores_all_but_the_first_hour() {
+    let learn = "learn suite.jsonl --method words --hold-out time --out time --json";
+    assert_eq!(with_hourly_alerts().call(learn).exits(0).json()["counts"]["labelled"], 39);
 }
 
 #[test]
-fn holding_out_by_time_needs_a_time_for_each_finding() {
+fn holding_out_by_time_needs_times_for_most_findings() {
     with_new_alerts()
         .call("learn new.jsonl --hold-out time --out untimed")
-        .refuses(&["has no time"]);
+        .refuses(&["most findings have no time", "--time-field"]);
 }
 
 #[test]
 fn learning_from_too_few_cases_is_refused() {
     with_hourly_alerts()
-        .call("learn suite.jsonl --limit 3 --out few")
+        .call("learn suite.jsonl --method words --limit 3 --out few")
         .refuses(&["at least two cases"]);
 }
 
@@ -400,8 +410,8 @@ fn a_cascade_resumes_only_with_the_same_thresholds() {
 }
 
 #[test]
-fn a_cascade_cannot_be_calibrated() {
-    with_cascade().call("calibrate out").refuses(&["thresholds"]);
+fn a_cascade_gets_no_certificate_on_the_labels_that_chose_its_thresholds() {
+    with_cascade().call("calibrate out --max-miss 5").refuses(&["thresholds"]);
 }
 
 #[test]
@@ -476,14 +486,16 @@ fn with_real_alerts() -> Option<Desk> {
     Some(desk)
 }
 
-const LEARN_REAL_ALERTS: &str = "learn data/alerts.jsonl --out words --json";
+const LEARN_REAL_ALERTS: &str =
+    "learn data/alerts.jsonl --method words --hold-out case --out words --json";
 
 #[test]
-fn on_real_alerts_words_beat_history() {
+fn on_real_alerts_words_beat_history_and_the_best_baseline() {
     let Some(desk) = with_real_alerts() else { return };
-    let against = &desk.call(LEARN_REAL_ALERTS).exits(0).json()["against_baseline"];
-    assert_eq!(against["baseline"], "history");
-    assert!(against["lead"]["value"].as_f64() > Some(0.0), "{against}");
+    let summary = desk.call(LEARN_REAL_ALERTS).exits(0).json();
+    let history = summary["baselines"]["history"]["balanced_ots"].as_f64().unwrap();
+    assert!(summary["metrics"]["balanced_ots"]["value"].as_f64() > Some(history), "{summary}");
+    assert_eq!(summary["against_baseline"]["standing"], "better");
 }
 
 #[test]
@@ -498,16 +510,19 @@ fn on_real_alerts_a_cascade_that_passes_on_everything_has_no_lead() {
 }
 
 #[test]
-fn on_real_alerts_words_are_a_better_choice_than_a_small_vendor_model() {
+fn on_real_alerts_words_tie_with_a_small_vendor_model() {
     let Some(desk) = with_real_alerts() else { return };
     desk.call(LEARN_REAL_ALERTS).exits(0);
     let page = desk.call("compare words data/verdicts-gpt-4o-mini.jsonl").exits(0).page();
-    assert_contains(&page, "the best choice is words");
+    assert_contains(&page, "too close to call between words and verdicts-gpt-4o-mini");
 }
 
 #[test]
 fn on_real_alerts_the_reserve_is_too_small_for_a_certificate() {
     let Some(desk) = with_real_alerts() else { return };
-    desk.call("learn data/alerts.jsonl --reserve 0.3 --out kept").exits(0);
-    assert_contains(&desk.call("calibrate kept").exits(1).page(), "That takes 59 separate threats");
+    desk.call("learn data/alerts.jsonl --method words --reserve 0.3 --out kept").exits(0);
+    assert_contains(
+        &desk.call("calibrate kept --close-unfamiliar").exits(1).page(),
+        "That takes 59 separate threats",
+    );
 }

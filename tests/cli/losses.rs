@@ -30,8 +30,18 @@ pub const WRITERS: [&str; 11] = [
     "models quantize smollm2-135m:Q4_0 --out",
 ];
 
+/// Adds to the desk's suite a finding that people closed in three hours, so that a policy can be made.
+pub fn add_precedent(desk: &Desk) {
+    let closed = (0..3).map(|hour| {
+        let evidence = json!({"rule": "r", "file": "backup.exe"});
+        json!({"id": format!("backup{hour}"), "time": 1_750_000_000 + 3600 * hour, "evidence": evidence, "label": "FP"})
+    });
+    desk.write_lines("suite.jsonl", desk.lines("suite.jsonl").into_iter().chain(closed));
+}
+
 pub fn with_run() -> Desk {
-    let desk = Desk::with_labels([60, 0, 70]);
+    let desk = Desk::with_labels([60, 0, 67]);
+    add_precedent(&desk);
     desk.make_run("run", |_, label| said(label, if label == "FP" { 0.9 } else { 0.1 }));
     desk
 }

@@ -11,7 +11,7 @@ use crate::{
 
 /// A desk with the runs q8, q6 and q2, which dismiss 0, 2 and 80 of 90 threats.
 fn with_three_rungs() -> Desk {
-    let desk = Desk::with_labels([90, 10, 60]);
+    let desk = Desk::with_cases([90, 10, 60]);
     for (bits, missed) in [(8, 0), (6, 2), (2, 80)] {
         desk.make_rung(bits, missed);
     }

@@ -4,7 +4,10 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, MODEL, Snapshot};
+use crate::{
+    losses::add_precedent,
+    support::{Desk, MODEL, Snapshot},
+};
 
 const CLASSES: [&str; 3] = ["TP", "Inc", "FP"];
 
@@ -124,6 +127,7 @@ fn the_lean_order_is_counted_on_the_whole_suite() {
 static LEAN_RUN: LazyLock<Snapshot> = LazyLock::new(|| {
     let desk = Desk::new();
     write_findings(&desk, "suite.jsonl", "user");
+    add_precedent(&desk);
     desk.run("--mode verdict --layout lean").exits(0);
     desk.snapshot()
 });
@@ -137,7 +141,7 @@ fn a_run_does_not_resume_in_another_layout() {
 fn a_policy_keeps_the_lean_order_of_its_run() {
     let desk = LEAN_RUN.desk();
     write_findings(&desk, "tonight.jsonl", "file");
-    desk.call("calibrate out --threshold 0.5 --out policy.json").exits(0);
+    desk.call("calibrate out --out policy.json").exits(0);
     desk.call_with_store(
         "run tonight.jsonl --policy policy.json --keep-going --threads 1 --out night",
     )

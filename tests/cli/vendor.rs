@@ -77,10 +77,10 @@ fn a_vendor_run_is_compared_with_no_speed() {
 }
 
 #[test]
-fn a_vendor_run_cannot_be_calibrated() {
+fn a_vendor_run_gets_no_certificate() {
     let desk = with_two_batches();
     desk.call(BOTH_BATCHES).exits(0);
-    desk.call("calibrate out").refuses(&["no class probabilities"]);
+    desk.call("calibrate out --close-unfamiliar").refuses(&["no class probabilities"]);
 }
 
 const REQUEST_FLAGS: &str = "--prompt prompt.txt --repeats 2";
