@@ -221,8 +221,9 @@ fn seven_hosted_models_have_their_published_counts_on_real_alerts() {
         desk.call(&format!("compare {files} --labels data/alerts.jsonl --json")).exits(0).json();
     let runs = study["boards"][0]["runs"].as_array().unwrap();
     let winners = runs.iter().filter(|run| run["against_baseline"]["standing"] == "better");
-    assert_eq!(winners.count(), 1);
-    assert_eq!(runs[0]["against_baseline"]["baseline"], "history");
+    assert_eq!(winners.count(), 4);
+    // `history` knows only earlier labels, and does worse here than escalating everything.
+    assert_eq!(runs[0]["against_baseline"]["baseline"], "always-tp");
     for (name, caught, escalated) in published {
         let run = runs.iter().find(|run| run["name"] == format!("verdicts-{name}")).unwrap();
         assert_eq!(
