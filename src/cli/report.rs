@@ -86,6 +86,10 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
     ensure!(study.has_runs() || format != Format::Sarif, "SARIF is of runs, and none is given");
     if format == Format::Csv && study.has_runs() {
         given.check(&table::CSV_OF_RUNS)?;
+        given.check(&table::NO_BASELINE_STATES)?;
+    }
+    if format == Format::Sarif && study.audits.is_empty() {
+        given.check(&table::NO_BASELINE_STATES)?;
     }
 
     match out.zip(file) {

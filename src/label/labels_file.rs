@@ -36,6 +36,12 @@ pub struct LabelsFile {
     _lock: File,
 }
 
+pub struct Threats {
+    pub attacks: usize,
+    /// The threats with no host or no time, which count as no attack.
+    pub unplaced: usize,
+}
+
 impl LabelsFile {
     pub fn open(mut queue: Queue, path: &Path, words: ClassNames) -> Result<Self> {
         files::ensure_unsigned(path)?;
@@ -100,15 +106,19 @@ impl LabelsFile {
     }
 
     /// Counts the threats labelled so far, as a certificate counts them.
-    pub fn threat_cases(&self) -> Result<usize> {
+    pub fn threats(&self) -> Result<Threats> {
         let mut cases = Cases::default();
+        let mut unplaced = 0;
         for threat in self.queue.members().filter(|member| member.label.class == Some(Class::Tp)) {
             let links = Links::of(&self.queue.finding(threat)?);
             if links.tell_its_attack() {
                 cases.add_linked(links);
+            } else {
+                unplaced += 1;
             }
         }
-        Ok(HashSet::<_>::from_iter(cases.assign().intrusions).len())
+        let attacks = HashSet::<_>::from_iter(cases.assign().intrusions).len();
+        Ok(Threats { attacks, unplaced })
     }
 
     /// Gives these findings of a case a label, or takes it away. Only `save` writes the change to

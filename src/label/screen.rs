@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::LabelsFile;
+use super::{LabelsFile, labels_file::Threats};
 use crate::{
     score::Promise,
     suite::Class,
@@ -100,11 +100,14 @@ impl Screen {
 }
 
 pub fn threats_needed(labels_file: &LabelsFile, promise: Promise) -> Result<String> {
-    let have = labels_file.threat_cases()?;
+    let Threats { attacks: have, unplaced } = labels_file.threats()?;
     let need = promise.cases_needed(0);
     let rate = promise.max_miss;
     Ok(match need.saturating_sub(have) {
         0 => format!("Enough threats to show a miss rate of {rate}%, if the model misses none"),
+        _ if have == 0 && unplaced > 0 => {
+            "No threat counts without --host-field and --time-field, or --case-by".to_owned()
+        }
         more => format!(
             "{} needed to show a miss rate of {rate}% ({have} of {need})",
             counted(more, "more threat")

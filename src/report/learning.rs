@@ -80,7 +80,7 @@ impl Learning {
             ),
             HoldOut::Case => format!(
                 "Each scored answer is of a learner that never saw its case, in {folds}. That lets later labels teach, so \
-                 expect less in use."
+                 expect less in use. Where findings have times, the baseline `history` knows only the past."
             ),
             HoldOut::Rule => format!(
                 "Each scored answer is of a learner that never saw its rule, in {folds}. That lets later labels teach. In \

@@ -239,7 +239,6 @@ const STUDY_NEEDS: &[(&str, &str)] =
 const EXPORT_NEEDS: &[(&str, &str)] = &[
     ("label-map", "labels"),
     RULE_TYPE_NEEDS,
-    ("baseline", "json rows"),
     ("margin", "json rows"),
     ("seed", "json rows"),
     ("need", "json rows"),
@@ -258,6 +257,10 @@ pub const REPORT_CSV: Use =
     Use::new("CSV", &[STUDY, &[ANY_REPORT, "rows"]]).chosen_by("--format csv").needing(STUDY_NEEDS);
 /// Benchmarks alone give a row for each machine, with its figures. Runs give one for each finding.
 pub const CSV_OF_RUNS: Use = REPORT_CSV.needing(EXPORT_NEEDS);
+/// Of the files of findings, only an audit's SARIF shows what a baseline had too.
+pub const NO_BASELINE_STATES: Use =
+    Use::new("a file of findings", &[STUDY, &[ANY_REPORT, "rows policy into"]])
+        .needing(&[("baseline", "json rows")]);
 pub const REPORT_SARIF: Use = Use::new("SARIF", &[STUDY, &[ANY_REPORT, "policy into"]])
     .chosen_by("--format sarif")
     .needing(EXPORT_NEEDS);
