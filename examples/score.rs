@@ -7,8 +7,12 @@ use airgauge::{
 
 fn main() -> Result<(), Mistake> {
     let class = |number: usize| if number < 60 { Class::Tp } else { Class::Fp };
-    let labels =
-        Vec::from_iter((0..200).map(|number| Label::new(format!("f{number}"), class(number))));
+    let labels = Vec::from_iter((0..200).map(|number| {
+        let mut label = Label::new(format!("f{number}"), class(number));
+        // A threat counts towards a threshold only with its case, or with a host and a time.
+        label.case = Some(format!("incident {number}"));
+        label
+    }));
     let answer = |number: usize| {
         let mut answer = Answer::new(format!("f{number}"), class(number));
         let fp = if class(number) == Class::Fp { 0.9 } else { 0.1 };

@@ -58,17 +58,13 @@ fn a_first_format_policy_closes_nothing() {
 }
 
 #[test]
-fn a_stored_policy_decides_a_stored_run() {
-    let arguments = [
-        "score",
-        &stored("format-2"),
-        "--policy",
-        &stored("policy-format-2.json"),
-        "--per-finding",
-    ];
-    // Its exit status tells whether it has expired by now.
+fn a_second_format_policy_opens_and_closes_nothing() {
+    let arguments =
+        ["score", &stored("format-2"), "--policy", &stored("policy-format-2.json"), "--json"];
     let output = Command::new(env!("CARGO_BIN_EXE_airgauge")).args(arguments).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&output.stdout).matches("below_threshold").count(), 3);
+    let summary: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(summary["policy"]["actions"]["close"], 0);
+    assert!(summary["policy"]["void"].as_str().unwrap().contains("airgauge calibrate"));
 }
 
 #[test]
@@ -129,6 +125,8 @@ fn each_kind_of_run_opens_in_the_library_and_scores_as_the_command_does() {
         "words-format-2",
         "head-format-2",
         "cascade-format-2",
+        "precedent-format-2",
+        "behind-precedent-format-2",
     ] {
         let run = airgauge::Run::open(stored(name)).unwrap();
         let scores = airgauge::score::triage(run.labels(), &run.answers(), &Default::default());
@@ -155,6 +153,24 @@ fn stored_words_answer_with_no_engine() {
     let summary =
         airgauge(&["run", suite, "--learned", &words, "--allow-unsealed", "--out", out, "--json"]);
     assert_eq!(summary["confusion"]["FP"]["FP"], 1);
+}
+
+#[test]
+fn stored_precedents_know_the_findings_that_they_knew() {
+    let findings = stored("behind-precedent-format-2/suite.jsonl");
+    let folder = tempfile::tempdir().unwrap();
+    let learned = stored("precedent-format-2");
+    let run = |name: &str, flags: &[&str]| {
+        let out = folder.path().join(name);
+        let usual =
+            ["run", &findings, "--learned", &learned, "--allow-unsealed", "--json", "--out"];
+        airgauge(&[&usual[..], &[out.to_str().unwrap()], flags].concat())
+    };
+    let confusion = &run("alone", &[])["confusion"];
+    assert_eq!([&confusion["FP"]["FP"], &confusion["TP"]["Inc"]], [1, 1]);
+    let decided = run("decided", &["--policy", &stored("policy-format-3.json")]);
+    let causes = &decided["policy"]["causes"];
+    assert_eq!(*causes, serde_json::json!({"precedent": 1, "no_precedent": 1}));
 }
 
 #[test]

@@ -31,6 +31,9 @@ const USES: &[&str] = &[
     "run alerts.json --model smollm2-135m --after first --unsure 0.1,0.9",
     "run alerts.json --learned fixtures/runs/words-format-2",
     "run alerts.json --learned fixtures/runs/head-format-2",
+    "run alerts.json --learned fixtures/runs/precedent-format-2",
+    "run alerts.json --learned fixtures/runs/precedent-format-2 --model smollm2-135m",
+    "run alerts.json --policy fixtures/runs/policy-format-3.json --learned fixtures/runs/precedent-format-2",
     "run alerts.json --policy fixtures/runs/policy-format-2.json",
     "run audit-starter --model smollm2-135m",
     "run audit-starter --model smollm2-135m --strategy agent",
@@ -38,6 +41,7 @@ const USES: &[&str] = &[
     "learn alerts.json --out out --method head --model smollm2-135m",
     "bench --model smollm2-135m",
     "bench alerts.json --model smollm2-135m",
+    "bench alerts.json --model smollm2-135m --learned fixtures/runs/precedent-format-2",
     "doctor",
     "doctor --self-test",
     "prompts --instructions",
@@ -49,6 +53,7 @@ const USES: &[&str] = &[
     "prompts audit-starter --model smollm2-135m --strategy agent",
     "models fit smollm2-135m",
     "models fit smollm2-135m --suite alerts.json",
+    "models fit smollm2-135m --suite alerts.json --learned fixtures/runs/precedent-format-2",
     "models imatrix smollm2-135m alerts.json --out m.gguf",
 ];
 
@@ -181,7 +186,7 @@ fn a_refusal_names_each_flag_and_what_the_first_is_for() {
         resolved(&Vec::from_iter(line.split(' ').map(String::from))).unwrap_err().to_string();
     assert_eq!(
         refusal,
-        "a run of learned words takes no --keep-going or --device. --keep-going is for a model's triage and a cascade (--after)"
+        "a run of learned words takes no --keep-going or --device. --keep-going is for a model's triage, a cascade (--after) and a model behind precedent (--learned and --model)"
     );
 }
 

@@ -34,11 +34,9 @@ fn the_fit_is_scikit_learns() {
             }
             None => words.add(&words_of(input, &[])),
         }));
-        let labels = Vec::from_iter(
-            list("labels")
-                .iter()
-                .map(|class| Label::new("", serde_json::from_value(class.clone()).unwrap())),
-        );
+        let labels = Vec::from_iter(list("labels").iter().enumerate().map(|(id, class)| {
+            Label::new(id.to_string(), serde_json::from_value(class.clone()).unwrap())
+        }));
         let setting = Hyperparameters {
             layer_columns,
             strength: reference[name]["strength"].as_f64().unwrap(),
@@ -71,11 +69,8 @@ fn times_ids_and_counters_are_no_words_unless_their_field_is_kept() {
         words.words,
         ["event", "id", "id=4625", "level", "level=5", "log", "sshd", "from", "192.0.2.7"]
     );
-    let mut words = Vocabulary::new(Vec::new(), vec!["firedtimes".to_owned()]);
-    assert_ne!(
-        words.add(&words_of(&evidence(2, 7), &[])),
-        words.add(&words_of(&evidence(2, 8), &[]))
-    );
+    let kept = ["firedtimes".to_owned()];
+    assert_ne!(words_of(&evidence(2, 7), &kept), words_of(&evidence(2, 8), &kept));
 }
 
 #[test]

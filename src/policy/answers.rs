@@ -1,6 +1,6 @@
 //! Sums up the answers to one finding, as any policy sees them.
 
-use super::judge::Why;
+use super::why::Why;
 use crate::{
     record::{Exposure, Manifest, Record, StoredRun, Verdict},
     suite::Class,

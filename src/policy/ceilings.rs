@@ -4,10 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Policy,
-    judge::{Judgement, Why},
-};
+use super::{Policy, judge::Judgement, why::Why};
 use crate::{suite::Label, text::excerpt};
 
 /// A small night may pass the usual limit by this many standard errors. Chance exceeds that once in 100.

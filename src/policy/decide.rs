@@ -7,15 +7,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Certificate, DECISIONS, POLICY, Policy, ceilings,
-    disproof::Disproof,
-    judge::{Judgement, Why},
+    Certificate, DECISIONS, POLICY, Policy, ceilings, disproof::Disproof, judge::Judgement,
+    why::Why,
 };
 use crate::{
     machine::files,
     precedent::{Cause, Replay, SpotChecks, commonest_new_fields, new_fields_in_words},
     record::{Record, StoredRun},
-    suite::{Class, Finding, Original, Probabilities},
+    suite::{Class, Finding, Original, Probabilities, time},
     text::counted,
 };
 
@@ -164,7 +163,15 @@ impl Policy {
         let Judgement { standing, answers, .. } = judgement;
         let (time, host) = finding.time_and_host_of(original);
         let was_judged = finding.is_just_like(original);
-        let why = if was_judged { judgement.why } else { Why::OtherText };
+        let is_too_late = || self.has_expired_for(time.as_ref().and_then(time::seconds));
+        let why = if !was_judged {
+            Why::OtherText
+        } else if judgement.why.closes() && is_too_late() {
+            // A duplicate may be some minutes later than the finding that was judged.
+            Why::PolicyVoid
+        } else {
+            judgement.why
+        };
         let action = if why.closes() {
             Action::Close
         } else if answers.is_escalated || standing.cause == Cause::KnownThreat {

@@ -10,8 +10,9 @@ use super::{
     answers::Answers,
     ceilings::{self, Ceiling},
     evidence::Evidence,
-    judge::{Traits, Why},
+    judge::Traits,
     validity,
+    why::Why,
 };
 use crate::{
     precedent::{Cause, Precedents, Replay, Sighting, Sightings, SpotChecks, Standing, USUAL_DAYS},

@@ -1,48 +1,13 @@
 //! The rule by which a policy closes a finding, or keeps it open.
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
-use super::{Policy, answers::Answers};
+use super::{Policy, Why, answers::Answers};
 use crate::{
     precedent::{Cause, Sighting, Sightings, Standing},
     record::StoredRun,
     suite::{Finding, Severity},
 };
-
-/// The cause of a decision. `docs/closing.md` explains each cause.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Why {
-    Precedent,
-    AtThreshold,
-    NoPrecedent,
-    UnseenRule,
-    KnownThreat,
-    Lapsed,
-    Verdict,
-    BelowThreshold,
-    Error,
-    Truncated,
-    UnseenEvidence,
-    WithheldText,
-    OutsideClasses,
-    NoRule,
-    UnseenLevel,
-    OtherFields,
-    OtherText,
-    NeverClose,
-    Labelled,
-    SpotCheck,
-    PolicyVoid,
-    Surge,
-}
-
-impl Why {
-    pub fn closes(self) -> bool {
-        matches!(self, Self::Precedent | Self::AtThreshold)
-    }
-}
 
 /// What a policy needs of a finding, beside its standing and its answers.
 #[derive(Clone, Copy)]

@@ -19,6 +19,7 @@ mod limits;
 mod spot_check;
 pub mod twins;
 mod validity;
+mod why;
 mod withdrawal;
 
 #[cfg(test)]
@@ -28,9 +29,9 @@ pub use certify::{Calibrated, Scope};
 pub use decide::{Action, Applied, Decision};
 pub use draft::{Draft, Replayed};
 pub use in_force::InForce;
-pub use judge::Why;
 pub use limits::{Limits, NeverClose};
 pub use spot_check::{Draw, SpotCheck, Subject as SpotChecked};
+pub use why::Why;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Policy, answers::Answers, disproof::Disproof, judge::Why};
+use super::{Policy, answers::Answers, disproof::Disproof, why::Why};
 use crate::{
     precedent::{Pattern, in_order_of_checking},
     record::StoredRun,

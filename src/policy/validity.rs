@@ -2,10 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{
-    Policy,
-    judge::{Judgement, Why},
-};
+use super::{Policy, judge::Judgement, why::Why};
 use crate::{
     record::{EarlierStage, Identity, Segment, StoredRun},
     suite::{Probabilities, time},
@@ -68,7 +65,7 @@ impl Policy {
     }
 
     /// A finding with no time, or with none that has a year, goes by the clock and the day of the policy's making.
-    fn has_expired_for(&self, second: Option<i64>) -> bool {
+    pub(super) fn has_expired_for(&self, second: Option<i64>) -> bool {
         let read = |time: &str| Some(time.parse::<Timestamp>().ok()?.as_second());
         let now = Timestamp::now().as_second();
         let (age_at, end) = match second.filter(|second| time::has_year(*second)) {

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     family::{Characters, Example, Family, Pattern, Slot},
-    judge::Precedents,
+    precedents::Precedents,
     shape::Shape,
     sighting::{Occasion, Sighting},
     standing::Standing,

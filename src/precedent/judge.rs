@@ -1,16 +1,13 @@
 //! Gives each finding its standing among the patterns that were learned.
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
 
 use super::{
-    family::{Family, Pattern},
+    family::Pattern,
     nearest::{self, Index},
+    precedents::Precedents,
     sighting::{Gap, Occasion, Sighting},
     standing::{Cause, Standing},
 };
@@ -19,21 +16,7 @@ use super::{
 const SURGE_FACTOR: f64 = 3.0;
 const SURGE_MARGIN: f64 = 10.0;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Precedents {
-    /// Each rule that had a label, with the most harmless alerts that it gave in one hour or scan.
-    pub(super) rules: BTreeMap<String, f64>,
-    /// The key is the id of the family's shape.
-    pub(super) families: BTreeMap<String, Family>,
-    /// The shapes that only threats had, by their ids. Each is one pattern, whatever its values.
-    pub(super) threats: BTreeMap<String, Arc<Pattern>>,
-}
-
 impl Precedents {
-    pub fn closing(&self) -> impl Iterator<Item = &Pattern> {
-        self.families.values().flat_map(Family::closing).map(|(_, pattern)| &**pattern)
-    }
-
     /// Judges findings that come together, since their number matters too. A precedent lapses after so many `days`.
     pub fn judge(&self, sightings: &[&Sighting], days: u16) -> Vec<Standing> {
         let own_standings: Vec<_> =

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{
     family::{Characters, Family, Pattern, Slot},
-    judge::Precedents,
+    precedents::Precedents,
     shape,
     template::{DIGITS, ESCAPES, VALUE},
 };

@@ -11,6 +11,7 @@ mod incidents;
 mod judge;
 mod listing;
 mod nearest;
+mod precedents;
 mod replay;
 mod shape;
 mod sighting;
@@ -23,8 +24,8 @@ mod tests;
 
 pub use family::{FEWEST_OCCASIONS, Pattern};
 pub use history::{History, Sightings};
-pub use judge::Precedents;
 pub use listing::Listed;
+pub use precedents::Precedents;
 pub use replay::{Replay, ReplayedPeriod};
 pub use sighting::Sighting;
 pub use spot_checks::{SpotChecks, in_order_of_checking};

@@ -8,8 +8,8 @@ use std::{
 
 use super::{
     family::{Family, Pattern},
-    judge::Precedents,
     listing::unescaped,
+    precedents::Precedents,
     shape::{self, Field, Shape},
     sighting::Sighting,
     standing::{Cause, Difference, Standing},

@@ -78,6 +78,7 @@ pub struct Threshold {
 
 /// The threshold that closes at most `max_miss` percent of threats, with `confidence` percent of
 /// certainty. It is only the statistics: a policy of `airgauge calibrate` also checks what it closes.
+/// A threat counts only if its label names its `case`, or its evidence has a host and a time.
 pub fn calibrate(
     findings: &[Finding],
     answers: &[Answer],

@@ -20,6 +20,10 @@ fn with_threats(count: usize, circumstances: impl Fn(usize) -> Value) -> Desk {
         for (key, value) in circumstances(place).as_object().unwrap() {
             finding["evidence"][key] = value.clone();
         }
+        // A policy closes no finding that has a threat's pattern.
+        if finding["label"] == "FP" {
+            finding["evidence"]["file"] = finding["id"].clone();
+        }
         finding
     });
     desk.write_lines("suite.jsonl", findings);

@@ -74,7 +74,9 @@ fn make_later_run(desk: &Desk) {
             evidence["rule"] = json!("new");
         }
         let duplicates = match id {
-            0 => json!([{"id": "copy", "host": "web", "same_text": true}, {"id": "alike"}]),
+            0 => {
+                json!([{"id": "copy", "host": "web", "time": evidence["time"], "same_text": true}, {"id": "alike"}])
+            }
             _ => json!([]),
         };
         json!({"id": format!("n{id}"), "evidence": evidence, "duplicates": duplicates})

@@ -15,7 +15,7 @@ const BENCH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/runs/bench-fo
 /// A desk with the rungs q8 and q4, the run `other` and a benchmark. `hostile` is in a finding, an
 /// id, a rule, a reason and a model's name. The word hunter2 is in a finding and the reasons.
 fn desk_with(hostile: &str) -> Desk {
-    let desk = Desk::with_labels([70, 10, 40]);
+    let desk = Desk::with_cases([70, 10, 40]);
     let mut findings = desk.lines("suite.jsonl");
     findings[0] = json!({"id": hostile, "label": "TP", "evidence": {"rule": hostile, "file": hostile, "line": 3, "note": "hunter2"}});
     desk.write_lines("suite.jsonl", findings);

@@ -18,6 +18,10 @@ fn with_threats_that_have(fields: impl Fn(usize) -> Value) -> Desk {
         for (key, value) in fields(places.next().unwrap()).as_object().unwrap() {
             finding["evidence"][key] = value.clone();
         }
+        // A policy closes no finding that has a threat's pattern.
+        if finding["label"] == "FP" {
+            finding["evidence"]["file"] = finding["id"].clone();
+        }
     });
     desk.answer("suite.jsonl", "out", perfect);
     desk

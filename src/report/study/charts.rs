@@ -245,7 +245,7 @@ pub fn ladder(damage: &AgainstBaseline, board: &Board) -> Vec<Chart> {
     .collect()
 }
 
-pub fn calibration(runs: &[(&Entry, Calibrated)]) -> [Chart; 2] {
+pub fn calibration(runs: &[(&Entry, Calibrated)]) -> [Option<Chart>; 2] {
     let curves = |points: fn(&Calibrated) -> Vec<(f64, f64)>| {
         runs.iter()
             .map(|(entry, run)| Curve {
@@ -278,9 +278,10 @@ pub fn calibration(runs: &[(&Entry, Calibrated)]) -> [Chart; 2] {
         ..Plot::default()
     };
     let note = "On these findings, for at most four runs. P(FP) is how sure a run is that a finding is harmless.";
+    let can_close = runs.iter().any(|(_, run)| !run.calibration.curve.is_empty());
     [
-        Chart::plot("What a threshold closes, and risks", note, closing),
-        Chart::plot("Whether P(FP) can be taken at its word", note, reliability),
+        can_close.then(|| Chart::plot("What a threshold closes, and risks", note, closing)),
+        Some(Chart::plot("Whether P(FP) can be taken at its word", note, reliability)),
     ]
 }
 

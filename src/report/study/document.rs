@@ -112,9 +112,8 @@ impl Study {
                         .iter()
                         .map(|(entry, calibrated)| (entry.name.as_str(), calibrated)),
                 );
-                page.charts(charts::calibration(
-                    &calibrations[..calibrations.len().min(MOST_CURVES)],
-                ));
+                let drawn = &calibrations[..calibrations.len().min(MOST_CURVES)];
+                page.charts(charts::calibration(drawn).into_iter().flatten());
                 page.list("A safe threshold assumes", &ASSUMPTIONS.map(String::from));
             }
             if let Some(chart) = charts::latency(board) {
