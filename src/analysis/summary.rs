@@ -245,5 +245,5 @@ fn review_queue(labels: &[Label], mut answers: Vec<Answer>) -> Vec<Queued> {
         let Answer { id, verdict, priority, confidence, reason, .. } = answer.clone();
         Queued { id, verdict, priority, confidence: scale.percent(confidence), reason }
     };
-    score::review_queue(&answers).into_iter().map(queued).collect()
+    score::review_queue(labels, &answers).into_iter().map(queued).collect()
 }

@@ -1,11 +1,14 @@
 //! Puts findings in the order in which a person should look at them.
 
-use std::{cmp::Ordering, collections::BTreeMap};
+use std::{
+    cmp::{Ordering, Reverse},
+    collections::{BTreeMap, HashMap},
+};
 
-use crate::suite::{Answer, Class};
+use crate::suite::{Answer, Class, Label};
 
-/// Each finding's most urgent answer, most urgent first.
-pub(crate) fn review_queue(answers: &[Answer]) -> Vec<&Answer> {
+/// Each finding's most urgent answer, most urgent first. The scanner's level settles a tie.
+pub(crate) fn review_queue<'a>(labels: &[Label], answers: &'a [Answer]) -> Vec<&'a Answer> {
     let mut most_urgent: BTreeMap<&str, &Answer> = BTreeMap::new();
     for answer in answers {
         let kept = most_urgent.entry(&answer.id).or_insert(answer);
@@ -14,6 +17,9 @@ pub(crate) fn review_queue(answers: &[Answer]) -> Vec<&Answer> {
         }
     }
     let mut queue: Vec<&Answer> = most_urgent.into_values().collect();
+    let levels: HashMap<&str, _> =
+        labels.iter().map(|label| (&*label.id, label.severity)).collect();
+    queue.sort_by_cached_key(|answer| Reverse(levels.get(&*answer.id).copied()));
     queue.sort_by(|left, right| by_urgency(left, right));
     queue
 }

@@ -264,8 +264,16 @@ fn the_queue_has_each_finding_once_with_failures_after_threats() {
         answer("wavers", Some(Tp), 70.0),
         answer("urgent", Some(Tp), 95.0),
     ];
-    let ids: Vec<_> = review_queue(&answers).iter().map(|answer| answer.id.as_str()).collect();
+    let ids: Vec<_> = review_queue(&[], &answers).iter().map(|answer| answer.id.as_str()).collect();
     assert_eq!(ids, ["urgent", "wavers", "failed", "odd", "harmless"]);
+}
+
+#[test]
+fn answers_that_are_equally_urgent_go_by_the_scanners_level() {
+    let labels = [("a", Severity::Low), ("b", Severity::Critical)]
+        .map(|(id, level)| Label { severity: Some(level), ..Label::new(id, Inc) });
+    let answers = ["a", "b"].map(|id| Answer::new(id, Inc));
+    assert_eq!(review_queue(&labels, &answers)[0].id, "b");
 }
 
 proptest! {
