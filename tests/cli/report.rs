@@ -101,7 +101,7 @@ fn assert_filters_select_rows(browser: &mut Browser) {
     assert_eq!(rows(json!({"only": "missed"})), json!([2, 2]));
     assert_eq!(rows(json!({"only": "missed", "run": 0})), json!([0, 0]));
     assert_eq!(rows(json!({"verdict": "FP", "run": 1})), json!([42, 42]));
-    assert_eq!(rows(json!({"search": " 117.EXE "})), json!([1, 1]));
+    assert_eq!(rows(json!({"search": " F117 "})), json!([1, 1]));
     rows(json!({}));
 }
 
