@@ -13,6 +13,7 @@ use crate::{
     model::Weights,
     record::{Mode, Settings},
     task::{self, Prompt, Triage},
+    testing::WEIGHTS,
 };
 
 const STEPS: usize = 400;
@@ -26,11 +27,10 @@ struct HostShare {
     sampling_ms: f64,
 }
 
+/// This also prints the times of `docs/performance.md`, for the GGUF file in `AIRGAUGE_VOCABULARY` if that is set.
 #[test]
-#[ignore = "it is the measurement of docs/performance.md, and needs a GGUF file in AIRGAUGE_VOCABULARY"]
-fn host_share() {
-    let file =
-        std::env::var_os("AIRGAUGE_VOCABULARY").expect("AIRGAUGE_VOCABULARY names a GGUF file");
+fn each_answer_of_a_full_batch_gains_a_token_in_each_step() {
+    let file = std::env::var_os("AIRGAUGE_VOCABULARY").unwrap_or_else(|| WEIGHTS.clone().into());
     let template = Weights::unverified(file.as_ref()).unwrap().chat_template.unwrap();
     let tokenizer = Kind::default().load_vocabulary(file.as_ref()).unwrap();
     let vocabulary = tokenizer.vocabulary().pieces.len();
@@ -62,7 +62,7 @@ fn measure(form: &Form, vocabulary: usize, answers: usize) -> Result<HostShare> 
             if generation.is_done() {
                 *generation = Generation::begin(form, &[*repeat], &logits[..vocabulary]).remove(0);
             }
-            generation.take_unfed(&[]);
+            ensure!(!generation.take_unfed(&[]).is_empty(), "a step wrote no token");
             ensure!(!generation.is_done(), "this mode writes nothing");
         }
         let rows = logits[random.random_range(0..vocabulary)..].par_chunks_exact(vocabulary);
