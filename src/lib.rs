@@ -53,6 +53,8 @@ mod answer;
 #[cfg(feature = "cli")]
 mod cli;
 #[cfg(feature = "cli")]
+mod decision;
+#[cfg(feature = "cli")]
 mod decode;
 #[cfg(feature = "cli")]
 mod doctor;
@@ -70,6 +72,8 @@ mod kernels;
 mod label;
 #[cfg(feature = "cli")]
 mod learn;
+#[cfg(feature = "cli")]
+mod ledger;
 #[cfg(feature = "cli")]
 mod model;
 #[cfg(feature = "cli")]

@@ -4,6 +4,8 @@
 //! Lines go by what a value lacks, and not by a version: a run that was begun in format 1 and
 //! resumed since has lines of both kinds.
 
+pub mod seen;
+
 use serde_json::{Value, json};
 
 use crate::{digest, machine::Tier};

@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::Summary;
 use crate::{
+    decision::Action,
     machine::Tier,
-    policy::{Action, Policy},
+    policy::{Policy, recorded},
     record::{
         Facet, Identity, Model, Prices, Record, RunFacts, Speed, StoredRun, publication::Triaged,
     },
@@ -149,8 +150,16 @@ impl Entry {
             None => Policy::in_run(&run.path)?,
         };
         let Some(policy) = policy else { return Ok(HashSet::new()) };
-        let closed =
-            policy.apply(run)?.decisions.into_iter().filter(|each| each.action == Action::Close);
+        let mut decisions = policy.apply(run)?.decisions;
+        // A ledger may have kept open what the policy alone would close.
+        if let Some(recorded) = recorded::decisions_in(run)? {
+            let kept_open = recorded
+                .into_iter()
+                .filter(|each| each.policy_sha256 == policy.sha256 && each.action != Action::Close);
+            let kept_open = HashSet::<_>::from_iter(kept_open.map(|each| each.id));
+            decisions.retain(|decision| !kept_open.contains(&decision.id));
+        }
+        let closed = decisions.into_iter().filter(|each| each.action == Action::Close);
         Ok(closed.map(|decision| decision.id).collect())
     }
 

@@ -17,6 +17,7 @@ mod gates;
 pub mod machines;
 mod names;
 mod need;
+pub mod queue;
 mod study;
 mod summary;
 
@@ -25,4 +26,4 @@ pub use entry::Entry;
 pub use gates::Gates;
 pub use need::{Need, Sizing};
 pub use study::{PublishedAudit, Study};
-pub use summary::{Queued, Summary};
+pub use summary::Summary;

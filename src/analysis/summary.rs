@@ -7,7 +7,9 @@ use serde::Serialize;
 
 use super::Gates;
 use crate::{
-    policy::Applied,
+    decision::Incident,
+    ledger::Labelled,
+    policy::{Applied, recorded},
     record::{
         Prices, Record, RunFacts, Speed, StoredRun,
         publication::{Provenance, Triaged},
@@ -41,6 +43,12 @@ pub struct Summary {
     pub gates: Option<Gates>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<Applied>,
+    /// What a policy left open or, in a run with no labels, all the findings.
+    #[serde(skip)]
+    pub incidents: Option<Vec<Incident>>,
+    /// What labels showed of the alerts that were closed.
+    #[serde(flatten)]
+    pub labelled: Option<Labelled>,
     /// Whether the labelled findings can stand for all.
     #[serde(skip)]
     pub representative: bool,
@@ -129,6 +137,8 @@ impl Summary {
             gates: None,
             out: None,
             policy: None,
+            incidents: None,
+            labelled: None,
             extremes: scored.extremes(),
             scored: Some(scored),
             scores,
@@ -198,10 +208,33 @@ impl Summary {
             gates: None,
             out: None,
             policy: None,
+            incidents: None,
+            labelled: None,
             scored: None,
             scores,
             speed,
         }
+    }
+
+    /// Adds the queue of incidents, and the closures that the run's labels contradict. `is_just_decided` says that
+    /// the summary's policy has made the decisions which the run holds.
+    pub fn review(&mut self, run: &StoredRun, is_just_decided: bool) -> Result<()> {
+        if let Some(applied) = &self.policy {
+            self.incidents = Some(recorded::review(&applied.decisions, run)?.0);
+        }
+        if is_just_decided {
+            return Ok(());
+        }
+        if let Some(decisions) = recorded::decisions_in(run)? {
+            let (incidents, closures) = recorded::review(&decisions, run)?;
+            self.incidents.get_or_insert(incidents);
+            if !closures.is_empty() {
+                self.labelled.get_or_insert_default().reopening.reopen = closures;
+            }
+        } else if self.review_queue.is_some() && self.incidents.is_none() {
+            self.incidents = Some(super::queue::incidents_in(run)?);
+        }
+        Ok(())
     }
 
     pub fn require(&mut self, requirements: &[Requirement], on_bound: bool) -> Result<()> {
@@ -229,6 +262,7 @@ impl Summary {
         self.complete
             && self.gates.as_ref().is_none_or(|gates| gates.passed)
             && self.policy.as_ref().is_none_or(|policy| policy.void.is_none())
+            && self.labelled.as_ref().is_none_or(|labelled| labelled.reopening.is_empty())
     }
 }
 

@@ -1,6 +1,10 @@
 //! `calibrate`: makes a policy from a labelled run, or says why it makes none.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 
@@ -18,9 +22,11 @@ use super::{
 };
 use crate::{
     job::answer_twins,
-    machine::Seal,
+    machine::{Seal, files},
     model::catalog,
-    policy::{Calibrated, Draft, Limits, NeverClose, Policy, Replayed, Scope, twins::TwinAnswers},
+    policy::{
+        Calibrated, Draft, Limits, NeverClose, Policy, Renewal, Replayed, Scope, twins::TwinAnswers,
+    },
     precedent::ReplayedPeriod,
     record::{Manifest, StoredRun},
     report::calibration::{Candidates, Making, Refusal},
@@ -106,6 +112,11 @@ pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outco
     let policy = if making.refusal.is_none() { making.policy.as_ref() } else { None };
     match (policy, out.zip(file)) {
         (Some(policy), Some((out, file))) => {
+            if making.renewal.is_some() {
+                let previous = out.with_added_extension("previous");
+                files::replace(&previous, |copy| io::copy(&mut File::open(out)?, copy).map(drop))?;
+                eprintln!("To go back, copy {} over {}", previous.display(), out.display());
+            }
             file.write_json(policy)?;
             eprintln!(
                 "The policy is in {0}; use it with `airgauge run FINDINGS --policy {0}`",
@@ -214,6 +225,9 @@ impl Arguments {
                 &TwinAnswers::default(),
             )
             .is_ok_and(|calibrated| calibrated.calibration.certified.is_some());
+        let replaced = self.out.as_deref().and_then(|out| Policy::read(out).ok());
+        let renewal =
+            replaced.map(|replaced| Renewal::of(&replaced, &draft.policy, &draft.replayed));
         let policy =
             draft.finish().with_context(|| format!("cannot calibrate {}", run.path.display()))?;
         let missed = policy.replay.as_ref().map_or(0, |replay| replay.total().threats_closed.len());
@@ -228,6 +242,7 @@ impl Arguments {
         };
         let mut making = Making::new(run, policy, candidates, refusal);
         making.could_be_certified = could_be_certified;
+        making.renewal = renewal;
         Ok(making)
     }
 }

@@ -84,7 +84,8 @@ fn ask_the_model(out: &Path, limit: Option<usize>, seal: &Seal) -> Result<Stored
     let triage = Triage {
         findings: Selection { limit, ..Selection::of("demo".as_ref()) },
         answerer: AnswererSpec::Model(choices.into_spec(&mut defaults)?),
-        seen: None,
+        ledger: None,
+        append_to: None,
         annotates: false,
     };
     let request = Request {
@@ -92,7 +93,7 @@ fn ask_the_model(out: &Path, limit: Option<usize>, seal: &Seal) -> Result<Stored
         options: RunOptions { defaults, ..RunOptions::default() },
         out: Some(out.to_owned()),
     };
-    Ok(request.carry_out(seal)?.run)
+    Ok(request.carry_out(seal)?.answered.expect("only a ledger can leave nothing to run").run)
 }
 
 fn learn_words(out: &Path, seal: &Seal) -> Result<StoredRun> {

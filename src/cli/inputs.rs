@@ -5,16 +5,17 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{
     flags::{
         audit::TruthFlags, criteria::Scoring, findings::Labels, values::ensure_one_value_each,
     },
-    score::relabel,
+    queue::relabel,
 };
 use crate::{
     analysis::{Need, Study, baseline::Margins},
+    ledger::Ledger,
     record::{
         Prices, RunSuite, StoredRun, Task,
         benchmark::Benchmark,
@@ -122,6 +123,15 @@ impl Inputs {
     }
 
     /// The files and folders that are read.
+    /// The ledger that is given in place of runs, if one is.
+    pub fn ledger(&self) -> Result<Option<&Path>> {
+        let Some(ledger) = self.paths.iter().find(|path| Ledger::is_in(path)) else {
+            return Ok(None);
+        };
+        ensure!(self.paths.len() == 1, "{} is a ledger, which is reported alone", ledger.display());
+        Ok(Some(ledger))
+    }
+
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
         let named = [&self.reports, &self.baseline, &self.labels.labels];
         self.paths.iter().chain(named.into_iter().flatten()).chain(self.truth.files())
@@ -150,6 +160,12 @@ impl Inputs {
     }
 
     pub fn study(&self, margins: &Margins) -> Result<Study> {
+        if let Some(ledger) = self.ledger()? {
+            bail!(
+                "{} is a ledger, which has no scores to compare; give it to `score` or `report`",
+                ledger.display()
+            );
+        }
         let criteria = self.scoring.criteria()?;
         // A baseline that is not on the disk is a run's name, and is not read as a path.
         let baseline = self.baseline.iter().filter(|path| path.is_file() || StoredRun::is_in(path));
@@ -246,7 +262,7 @@ impl Inputs {
         let Some(file) = &self.labels.labels else { return StoredRun::read_all(folders) };
         let join = self.labels.join(file.clone())?;
         let read = |folder: &&Path| {
-            let run = relabel(folder, &join, false)
+            let (run, _) = relabel(folder, &join, false)
                 .with_context(|| format!("in {}", folder.display()))?;
             run.ensure_triage()?;
             Ok(run)

@@ -18,11 +18,13 @@ use super::{
         table::{self, Given},
     },
     output::Output,
+    queue,
 };
 use crate::{
     import::{JoinOptions, Joiner, Selection},
     label::{self, LabelsFile, Queue, QueueBuilder, spreadsheet},
-    policy::{Draw, SpotChecked},
+    ledger::Ledger,
+    policy::{Draw, SpotChecked, recorded::SPOT_CHECK_LABELS},
     read::{Error, exists},
     record::{
         StoredRun, Task,
@@ -34,11 +36,10 @@ use crate::{
     text::{counted, printable},
 };
 
-const SPOT_CHECK_LABELS: &str = "spot-check.labels.jsonl";
-
 #[derive(clap::Args)]
 #[command(
     after_help = "Here --labels is the JSON Lines file that is written [default: SUITE.labels.jsonl].\n\
+        Where SUITE is a ledger or a run, its incidents are labelled, and the labels are saved in it.\n\
         Where SUITE is an audit's run, its unmatched reports are marked real, false or out of scope."
 )]
 pub struct Arguments {
@@ -83,6 +84,21 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
     let Arguments { mut findings, seed, risk, output, spot_check, .. } = arguments;
     let first_path = findings.paths[0].clone();
     let is_audit = StoredRun::task_in(&first_path) == Some(Task::Audit);
+    let has_queue =
+        Ledger::is_in(&first_path) || StoredRun::task_in(&first_path) == Some(Task::Triage);
+    if has_queue && !spot_check {
+        given.check(&table::LABEL_QUEUE)?;
+        ensure!(findings.paths.len() == 1, "a ledger or a run is labelled alone");
+        if let Some(sheet) = &arguments.export {
+            return queue::export(
+                &first_path,
+                arguments.force.claim(sheet, Kind::NEW_FILE, [])?,
+                output,
+            );
+        }
+        let sheet = arguments.import.map(|sheet| findings.labels.join(sheet)).transpose()?;
+        return queue::label(&first_path, sheet.as_ref(), output);
+    }
     let by_sheet = arguments.export.is_some() || arguments.import.is_some();
     let (usage, words, default_file) = if is_audit {
         (&table::LABEL_AUDIT, ClassNames::AUDIT, Some(first_path.join(JUDGEMENTS)))

@@ -25,6 +25,7 @@ mod output;
 mod prompts;
 mod proof;
 mod publish;
+mod queue;
 mod replies;
 mod report;
 mod run;

@@ -5,12 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 
 use super::{
     Outcome,
-    destination::{Force, Kind},
+    destination::{Force, Kind, OutFile},
     flags::{
         criteria::Risk,
         table::{self, Given},
@@ -19,10 +19,13 @@ use super::{
     output::{Output, Stdout},
 };
 use crate::{
+    analysis::queue::Backlog,
+    ledger::{Ledger, Period},
     policy::Policy,
     report::{
         Printable,
         export::{Export, Format, Rows},
+        ledger::LedgerSummary,
     },
 };
 
@@ -43,6 +46,9 @@ pub struct Arguments {
     /// Write this SARIF of the scanner's, with each result's verdict added
     #[arg(long, value_name = "FILE")]
     into: Option<PathBuf>,
+    /// Of a ledger, count only the alerts of these days, such as 2026-03 or 2026-03-01..2026-03-15
+    #[arg(long, value_name = "DAYS")]
+    period: Option<Period>,
     /// Leave out the text of the findings and the models' reasons
     #[arg(long)]
     no_evidence: bool,
@@ -57,14 +63,30 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
-    let Arguments { out, format, rows, no_evidence, risk, output, inputs, policy, force, into } =
-        arguments;
+    let Arguments {
+        out,
+        format,
+        rows,
+        no_evidence,
+        risk,
+        output,
+        inputs,
+        policy,
+        force,
+        into,
+        period,
+    } = arguments;
     let format = match format {
         Some(format) => format,
         None if into.is_some() => Format::Sarif,
         None => by_ending(out.as_deref())?,
     };
+    let ledger = inputs.ledger()?;
     given.check(match format {
+        Format::Csv | Format::Sarif if ledger.is_some() => {
+            bail!("a ledger's report is HTML or Markdown; --json prints its counts")
+        }
+        _ if ledger.is_some() => &table::REPORT_LEDGER,
         Format::Html | Format::Md => &table::REPORT_PAGE,
         Format::Csv => &table::REPORT_CSV,
         Format::Sarif => &table::REPORT_SARIF,
@@ -82,6 +104,21 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
     };
     let file = out.as_deref().map(claim).transpose()?;
 
+    if let Some(ledger) = ledger {
+        let account = Ledger::open(ledger)?.account(period.as_ref())?;
+        let backlog = Backlog::open(ledger)?;
+        let summary = LedgerSummary {
+            name: ledger.display().to_string(),
+            account,
+            incidents: backlog.unanswered()?,
+            labelled: None,
+        };
+        let json = serde_json::to_value(summary.to_json())?;
+        let holds_evidence = format == Format::Html && export.with_evidence;
+        deliver(file, holds_evidence, output, |out| export.write_ledger(summary, &backlog, out))?;
+        output.print(&json, String::new)?;
+        return Ok(Outcome::Success);
+    }
     let study = inputs.study(&inputs.margins())?;
     ensure!(study.has_runs() || format != Format::Sarif, "SARIF is of runs, and none is given");
     if format == Format::Csv && study.has_runs() {
@@ -92,25 +129,37 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
         given.check(&table::NO_BASELINE_STATES)?;
     }
 
-    match out.zip(file) {
-        Some((out, file)) => {
-            file.write(|file| export.write(&study, file).map_err(std::io::Error::other))?;
-            let care = if export.holds_evidence(&study) {
+    deliver(file, export.holds_evidence(&study), output, |out| export.write(&study, out))?;
+    output.print(&study.to_json(), String::new)?;
+    Ok(Outcome::Success)
+}
+
+/// Writes the report to its file, or else to standard output unless that is for JSON.
+fn deliver(
+    file: Option<OutFile>,
+    holds_evidence: bool,
+    output: Output,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    match file {
+        Some(file) => {
+            let path = file.path.clone();
+            file.write(|file| write(file).map_err(std::io::Error::other))?;
+            let care = if holds_evidence {
                 ". It holds evidence, so only you can read it; --no-evidence leaves that out"
             } else {
                 ""
             };
-            eprintln!("The report is in {}{care}", out.display());
+            eprintln!("The report is in {}{care}", path.display());
         }
         None if output.json => {}
         None => {
             let mut stdout = Stdout::private();
-            export.write(&study, &mut stdout)?;
+            write(&mut stdout)?;
             stdout.flush()?;
         }
     }
-    output.print(&study.to_json(), String::new)?;
-    Ok(Outcome::Success)
+    Ok(())
 }
 
 fn by_ending(out: Option<&Path>) -> Result<Format> {

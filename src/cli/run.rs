@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Outcome,
@@ -23,7 +23,8 @@ use crate::{
     analysis::Summary,
     answer::{After, AnswererSpec},
     import::Selection,
-    job::{Audit, Done, Request, Task, Triage},
+    job::{Answered, Audit, Done, Request, Task, Triage},
+    ledger::Labelled,
     machine::Seal,
     policy::Policy,
     precedent::USUAL_DAYS,
@@ -31,6 +32,7 @@ use crate::{
         AnswererId, AnyLearned, Defaults, Inputs, Learned, LearnedPrecedents, Shard, Status,
         Strategy, Unsure,
     },
+    render::Page,
     run::RunOptions,
     score::Options,
     suite::Dedupe,
@@ -50,9 +52,12 @@ pub struct Arguments {
     policy: Option<PathBuf>,
     #[command(flatten)]
     answerer: AnswererFlags,
-    /// Skip what earlier runs with this file decided, and finish what a killed one had read
+    /// The ledger of all nights. Skip what it has decided, and finish what a killed run had read
     #[arg(long, value_name = "FILE", conflicts_with = "shard")]
     seen: Option<PathBuf>,
+    /// Also append each decision to this file, for a collector that follows it
+    #[arg(long, value_name = "FILE", requires_all = ["policy", "seen"])]
+    append_to: Option<PathBuf>,
     /// Also write each record as it came, with its decision added, to DIR/annotated.jsonl
     #[arg(long, requires = "policy")]
     annotate: bool,
@@ -125,7 +130,13 @@ impl Arguments {
             let mut findings = self.findings.into_selection(choices.seed, limit)?;
             let answerer = self.answerer.resolve(choices, policy.as_ref(), given, &mut defaults)?;
             read_as_before(&mut findings, policy.as_ref(), &answerer)?;
-            let triage = Triage { findings, answerer, seen: self.seen, annotates: self.annotate };
+            let triage = Triage {
+                findings,
+                answerer,
+                ledger: self.seen,
+                append_to: self.append_to,
+                annotates: self.annotate,
+            };
             Task::Triage(Box::new(triage))
         };
         let MachineFlags { tier, prices } = self.machine;
@@ -267,7 +278,10 @@ fn read_as_before(
 pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outcome> {
     let Resolved { request, sealing, output } = arguments.resolve(given)?;
     sealing.check(seal)?;
-    let Done { run, applied, earlier_are_sound } = request.carry_out(seal)?;
+    let Done { answered, labelled, earlier_are_sound } = request.carry_out(seal)?;
+    let Some(Answered { run, applied }) = answered else {
+        return print_quiet(&labelled.unwrap_or_default(), earlier_are_sound, output);
+    };
     let prices = request.options.prices;
     if let Some(shard) = request.options.shard {
         return print_shard(shard, run.manifest.status, output);
@@ -277,11 +291,26 @@ pub fn execute(arguments: Arguments, given: &Given, seal: &Seal) -> Result<Outco
     }
     let mut summary = Summary::of_run(&run, Options::default(), prices)?;
     summary.policy = applied;
+    summary.labelled = labelled;
+    summary.review(&run, summary.policy.is_some())?;
     if request.out.is_none() {
         summary.out = Some(run.path.display().to_string());
     }
     output.show(&summary)?;
     Ok(Outcome::success_if(summary.is_success() && earlier_are_sound))
+}
+
+/// Says that the ledger knew every alert already, and what their labels showed.
+fn print_quiet(labelled: &Labelled, earlier_are_sound: bool, output: Output) -> Result<Outcome> {
+    let mut result = json!(labelled);
+    result["complete"] = true.into();
+    result["out"] = Value::Null;
+    result["counts"] = json!({"findings": 0});
+    let mut page = Page::default();
+    page.paragraph("No alert is new, so there is no run.");
+    labelled.write(&mut page);
+    output.print(&result, || page.into_text())?;
+    Ok(Outcome::success_if(earlier_are_sound && labelled.reopening.is_empty()))
 }
 
 fn print_shard(shard: Shard, status: Status, output: Output) -> Result<Outcome> {

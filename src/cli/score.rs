@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::{
@@ -18,14 +18,14 @@ use super::{
         table::{self, Given},
     },
     output::{Lines, Output},
+    queue::{self, relabel},
 };
 use crate::{
     analysis::{Summary, audit::AuditSummary, audit_truth::Truth},
-    import::{JoinOptions, Joiner},
-    machine::files,
+    decision::Reopening,
+    ledger::{Labelled, Ledger},
     policy::{Applied, Policy},
-    record::{Destination, Prices, Record, StoredRun, Task, Verdict},
-    report::intake,
+    record::{Prices, Record, StoredRun, Task, Verdict},
     score::Options,
     suite,
     text::printable,
@@ -33,7 +33,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A run directory. With --labels, those are joined to its findings and saved in it
+    /// A run directory, or a ledger. With --labels, those are joined to its findings and saved in it
     #[arg(required_unless_present_any = ["verdicts", "reports"], conflicts_with_all = ["verdicts", "reports"])]
     run: Option<PathBuf>,
     /// Verdicts from elsewhere: JSON Lines with "id" and "verdict"
@@ -51,6 +51,9 @@ pub struct Arguments {
     /// Print, as JSON Lines, the answers for each original finding, merged duplicates included
     #[arg(long)]
     per_finding: bool,
+    /// Print, as JSON Lines, the incidents that are left for a person, the most urgent first
+    #[arg(long)]
+    queue: bool,
     /// Say what a policy of `airgauge calibrate` does to the run; with --per-finding, to each finding
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -73,6 +76,20 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
         (Some(run), ..) if StoredRun::task_in(run) == Some(Task::Audit) => {
             given.check(&table::SCORE_AUDIT)?;
             arguments.score_audit(run)
+        }
+        (Some(run), ..) if arguments.queue => {
+            given.check(&table::SCORE_QUEUE)?;
+            queue::print(run)
+        }
+        (Some(ledger), ..) if Ledger::is_in(ledger) => {
+            given.check(&table::SCORE_LEDGER)?;
+            let labels = arguments
+                .labels
+                .labels
+                .clone()
+                .map(|file| arguments.labels.join(file))
+                .transpose()?;
+            queue::score_ledger(ledger, labels.as_ref(), arguments.output)
         }
         (Some(run), ..) if arguments.per_finding => {
             given.check(&table::SCORE_FINDINGS)?;
@@ -103,14 +120,18 @@ impl Arguments {
         let requirements = self.gates.requirements()?;
         let options = self.scoring.options()?;
         let policy = self.policy.as_deref().map(Policy::read).transpose()?;
-        let run = match &self.labels.labels {
+        let (run, reopening) = match &self.labels.labels {
             Some(file) => relabel(folder, &self.labels.join(file.clone())?, !self.no_save)?,
-            None => StoredRun::read(folder)?,
+            None => (StoredRun::read(folder)?, Reopening::default()),
         };
         let mut summary = Summary::of_run(&run, options, self.prices.into())?;
         if let Some(policy) = policy {
             summary.policy = Some(self.apply(policy, &run)?);
         }
+        if !reopening.is_empty() {
+            summary.labelled = Some(Labelled { reopening, ..Labelled::default() });
+        }
+        summary.review(&run, false)?;
         summary.require(&requirements, self.gates.judging.is_on_bound())?;
         self.output.show(&summary)?;
         Ok(Outcome::success_if(summary.is_success()))
@@ -157,7 +178,7 @@ impl Arguments {
     }
 
     fn apply(&self, mut policy: Policy, run: &StoredRun) -> Result<Applied> {
-        if self.no_save { policy.apply(run) } else { policy.apply_and_record(run) }
+        if self.no_save { policy.apply(run) } else { policy.apply_and_record(None, run) }
     }
 }
 
@@ -165,7 +186,8 @@ impl Arguments {
 pub fn print_scores(run: StoredRun, prices: Prices, output: Output) -> Result<Outcome> {
     match run.manifest.task() {
         Task::Triage => {
-            let summary = Summary::of_run(&run, Options::default(), prices)?;
+            let mut summary = Summary::of_run(&run, Options::default(), prices)?;
+            summary.review(&run, false)?;
             output.show(&summary)?;
             Ok(Outcome::success_if(summary.complete))
         }
@@ -192,27 +214,6 @@ fn print_decisions(applied: &Applied) -> Result<()> {
         lines.print(decision)?;
     }
     lines.finish()
-}
-
-pub fn relabel(folder: &Path, labels: &JoinOptions, save: bool) -> Result<StoredRun> {
-    let mut joiner = Joiner::open(labels)?;
-    let run = StoredRun::read_with(folder, |finding| _ = joiner.apply(finding))?;
-    let report = joiner.finish();
-    intake::join_lines(&report).iter().for_each(|line| eprintln!("{}", printable(line)));
-    ensure!(report.joined > 0, "no label of {} joins a finding of the run", report.file);
-    let name = labels.file.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    if save && files::ensure_unsigned(&folder.join("labels")).is_err() {
-        eprintln!(
-            "{} is signed, so it is scored with these labels and they are not saved in it",
-            folder.display()
-        );
-    } else if save && Destination::lock(folder)?.save_labels(&run, name)? {
-        eprintln!(
-            "The labels are saved in {} as its newest; the earlier ones are kept",
-            folder.display()
-        );
-    }
-    Ok(run)
 }
 
 fn print_per_finding(folder: &Path) -> Result<Outcome> {

@@ -10,7 +10,8 @@ use super::{Command, flags::table, help, models, parse};
 /// A value for each flag that takes one, which is not its default. Some flags need another beside them.
 const SAMPLES: &str = "
     out=elsewhere policy=fixtures/runs/policy-format-2.json learned=fixtures/runs/words-format-2
-    after=other;unsure=0.3,0.4 unsure=0.2,0.7 seen=seen.jsonl annotate;policy=fixtures/runs/policy-format-2.json shard=1/2
+    after=other;unsure=0.3,0.4 unsure=0.2,0.7 seen=seen.jsonl append-to=all.jsonl;seen=seen.jsonl;policy=fixtures/runs/policy-format-2.json
+    annotate;policy=fixtures/runs/policy-format-2.json shard=1/2
     cold-repeats=4 model=smollm2-360m imatrix=m.gguf mode=verdict layout=lean prompt=README.md
     site-facts=README.md class-words=bad,odd,good template=README.md thinking=9 limit=3 context=999
     temperature=0.5 seed=7 repeats=2 engine=candle device=cpu gpu-layers=3 gpu-split=1,2 kernels=llama-cpp

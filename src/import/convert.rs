@@ -223,10 +223,15 @@ impl<'a> Converter<'a> {
         wrapped: &Wrapped,
         named: Option<&Value>,
     ) -> Result<Labelled, String> {
-        let ImportOptions { label_field, label_map, ignores_label, .. } = self.options;
+        let ImportOptions { label_field, label_map, ignores_label, is_for_ledger, .. } =
+            self.options;
         let label = match (label_field, named) {
             (Some(field), Some(value)) if !ignores_label => {
                 description.named_label(field, value, label_map)?
+            }
+            // An alert that is still open has a word such as "New" there.
+            (Some(field), Some(value)) if *is_for_ledger => {
+                description.named_label(field, value, label_map).unwrap_or_default()
             }
             (Some(_), _) => Labelled::default(),
             (None, _) => {

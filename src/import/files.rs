@@ -36,7 +36,14 @@ pub fn import_path(
     visit: &mut Visit,
 ) -> Result<Vec<Intake>, Error> {
     let mut intakes = Vec::new();
-    let mut import = |input: Input, is_in_folder| {
+    let mut import = |mut input: Input, is_in_folder| {
+        if importer.is_for_ledger() && input.stop_before_unfinished_line() {
+            #[cfg(feature = "cli")]
+            eprintln!(
+                "The last line of {} is still being written, and waits for the next run",
+                input.name.display()
+            );
+        }
         let mut add = |input: &Input, is_among_others| {
             intakes.push(importer.import(input, is_among_others, visit)?);
             Ok(())
@@ -48,7 +55,9 @@ pub fn import_path(
         }
     };
     let mut others = Vec::new();
-    if suite::bundled(path).is_some() || !path.is_dir() {
+    if let Some(findings) = findings_in_ledger(path)? {
+        import(findings, false)?;
+    } else if suite::bundled(path).is_some() || !path.is_dir() {
         import(suite::open(path).map_err(|error| with_suggestion(error, path))?, false)?;
     } else {
         let is_shown = |entry: &walkdir::DirEntry| {
@@ -98,6 +107,29 @@ pub fn import_path(
         return Err(Error::in_file(path, cause.to_owned() + &example.unwrap_or_default()));
     }
     Ok(intakes)
+}
+
+/// Returns a ledger's findings as a suite, and nothing for any other path.
+#[cfg(feature = "cli")]
+fn findings_in_ledger(path: &Path) -> Result<Option<Input>, Error> {
+    use crate::ledger::Ledger;
+
+    let write = || {
+        let mut suite = std::io::BufWriter::new(tempfile::tempfile()?);
+        Ledger::open(path)?.write_suite(&mut suite)?;
+        let suite = suite.into_inner()?;
+        anyhow::ensure!(suite.metadata()?.len() > 0, "the ledger holds no evidence");
+        anyhow::Ok(Input::of_file(path, suite))
+    };
+    Ledger::is_in(path)
+        .then(write)
+        .transpose()
+        .map_err(|error| Error::in_file(path, format!("{error:#}")))
+}
+
+#[cfg(not(feature = "cli"))]
+fn findings_in_ledger(_: &Path) -> Result<Option<Input>, Error> {
+    Ok(None)
 }
 
 fn with_suggestion(mut error: Error, path: &Path) -> Error {

@@ -108,6 +108,9 @@ pub struct ImportOptions {
     pub follows_policy: bool,
     /// Whether the label's field is only kept from the model, and its words are not read.
     pub ignores_label: bool,
+    /// Whether a ledger takes the findings. A log may then be empty or still be written, and a label is read where
+    /// its word is known.
+    pub is_for_ledger: bool,
 }
 
 impl ImportOptions {

@@ -23,6 +23,7 @@ use crate::{
     text::excerpt,
 };
 
+const EMPTY_LOG: &str = "an empty log";
 const BATCH_BYTES: usize = 1 << 19;
 const BATCH_RECORDS: usize = 512;
 const BAD_RECORDS_NAMED: usize = 5;
@@ -71,6 +72,10 @@ impl<'a> Importer<'a> {
         self.met_label_field
     }
 
+    pub fn is_for_ledger(&self) -> bool {
+        self.options.is_for_ledger
+    }
+
     /// Imports one file. A file of no known format is an error, unless it merely lay in a folder.
     pub fn import(
         &mut self,
@@ -79,6 +84,9 @@ impl<'a> Importer<'a> {
         visit: &mut Visit,
     ) -> Result<Intake, Error> {
         let mut intake = Intake { file: input.name.display().to_string(), ..Intake::default() };
+        if self.options.is_for_ledger && !is_in_folder && input.head()?.is_empty() {
+            return Ok(Intake { format: Some(EMPTY_LOG.to_owned()), ..intake });
+        }
         let format = match Format::detect(input, self.options)? {
             Ok(format) => format,
             Err(cause) if is_in_folder => return Ok(Intake { passed_over: Some(cause), ..intake }),

@@ -8,64 +8,135 @@ use std::{
 };
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Triage;
 use crate::{
-    digest, import::ANNOTATION, machine::files, policy::Decision, read::Error, run::Spool,
+    decision::Decision,
+    import::ANNOTATION,
+    ledger::{ExportedLabel, Key, KnownAlert, Ledger, NewAlert},
+    machine::files,
+    read::Error,
+    run::Spool,
     suite::Finding,
 };
 
 /// What was read for one night.
 pub struct Intake {
     pub spool: Spool,
-    /// The file has an `Alert` on each line. It is empty unless `--seen` or `--annotate` needs them.
+    /// The file has a `NewAlert` on each line. It is empty unless `--seen` or `--annotate` needs them.
     pub alerts: File,
+    /// The labels that alerts, new or not, have for the first time.
+    pub labels: Vec<ExportedLabel>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Alert {
-    pub id: String,
-    pub key: String,
-    #[serde(default, skip_serializing_if = "Value::is_null")]
-    record: Value,
+/// Tells the alerts that are still to be answered from those that the ledger has dealt with.
+pub struct Memory<'a> {
+    pub ledger: &'a Ledger,
+    pub pending_nights: HashSet<i64>,
+    /// The night that this command repeats. Its alerts are read again, so that its run can resume.
+    pub repeated_night: Option<i64>,
+    /// With a policy, an alert is dealt with once it is decided. With none, an answer is enough.
+    pub has_policy: bool,
 }
 
-/// The key covers the evidence, since incidents change, and one that has changed is judged again.
-fn key(finding: &Finding) -> String {
-    let id = finding.originals().next().map(|original| original.alert_id());
-    digest::of_json(json!([id, finding.evidence]))[..32].to_owned()
+impl Memory<'_> {
+    fn has_dealt_with(&self, alert: &KnownAlert) -> bool {
+        if alert.night.is_some() && alert.night == self.repeated_night {
+            return false;
+        }
+        let is_pending = alert.night.is_some_and(|night| self.pending_nights.contains(&night));
+        is_pending || alert.is_settled || (alert.was_answered && !self.has_policy)
+    }
+}
+
+/// Gives each of one night's alerts its key, which is the same however the night's files overlap.
+#[derive(Default)]
+struct Keys {
+    met: HashSet<Key>,
+    /// How often a file has had one record that has no id of the SIEM's.
+    repeats: HashMap<(Key, String), usize>,
+}
+
+impl Keys {
+    /// The importer numbers equal records through all files. Only a repeat within one file is another alert.
+    fn of(&mut self, finding: &Finding) -> Key {
+        let id = alert_id(finding);
+        let file = finding.scan().unwrap_or_default().to_owned();
+        let numbered = id.rsplit_once('-').filter(|(_, number)| number.parse::<u32>().is_ok());
+        if id == finding.label.id
+            && let Some((stem, _)) = numbered
+            && let first = Key::of(stem, &finding.evidence)
+            && self.met.contains(&first)
+        {
+            let repeats = self.repeats.entry((first, file)).or_default();
+            *repeats += 1;
+            return if *repeats == 1 {
+                first
+            } else {
+                Key::of(&format!("{stem}-{repeats}"), &finding.evidence)
+            };
+        }
+        let key = Key::of(id, &finding.evidence);
+        if id == finding.label.id {
+            self.repeats.insert((key, file), 1);
+        }
+        key
+    }
+}
+
+fn alert_id(finding: &Finding) -> &str {
+    finding.originals().next().map_or(&finding.label.id, |original| original.alert_id())
 }
 
 impl Intake {
-    /// Leaves out the findings whose keys are among `seen_keys`.
-    pub fn read(triage: &Triage, seen_keys: Option<&HashSet<String>>) -> Result<Self> {
+    /// Leaves out the findings that `memory` has dealt with, and those that tonight's files have twice.
+    pub fn read(triage: &Triage, memory: Option<&Memory>) -> Result<Self> {
         let no_room = |error| Error::in_file(&std::env::temp_dir(), error);
         let mut alerts = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
         let mut selection = triage.findings.clone();
         selection.import.keep_records = triage.annotates;
+        selection.import.is_for_ledger = memory.is_some();
+        let mut keys = Keys::default();
+        let mut labels = Vec::new();
         let is_new = &mut |finding: &Finding| {
-            if seen_keys.is_none() && !triage.annotates {
+            if memory.is_none() && !triage.annotates {
                 return Ok(true);
             }
-            let key = key(finding);
-            if seen_keys.is_some_and(|seen| seen.contains(&key)) {
-                return Ok(false);
+            let key = keys.of(finding);
+            let is_first_tonight = keys.met.insert(key);
+            if let Some(memory) = memory {
+                let known = memory.ledger.known(key);
+                let known = known
+                    .map_err(|error| Error::in_file(&memory.ledger.path, format!("{error:#}")))?;
+                if let Some(class) = finding.label.class
+                    && known.as_ref().is_none_or(|known| known.exported_label != Some(class))
+                {
+                    let labelled_by = finding.label.labelled_by.clone();
+                    labels.push(ExportedLabel {
+                        key,
+                        alert_id: alert_id(finding).to_owned(),
+                        class,
+                        labelled_by,
+                    });
+                }
+                if !is_first_tonight || known.is_some_and(|known| memory.has_dealt_with(&known)) {
+                    return Ok(false);
+                }
             }
-            let mut alert = Alert { id: finding.label.id.clone(), key, record: Value::Null };
-            if triage.annotates {
-                alert.record = finding.record.clone().map_or_else(|| json!(finding), Value::from);
-            }
-            files::write_line(&mut alerts, &alert).map_err(no_room)?;
+            let record = triage
+                .annotates
+                .then(|| finding.record.clone().map_or_else(|| json!(finding), Value::from));
+            files::write_line(&mut alerts, &NewAlert { id: finding.label.id.clone(), key, record })
+                .map_err(no_room)?;
             Ok(true)
         };
         let spool = Spool::read_new(&selection, &triage.answerer.field_ordering(), is_new)?;
-        Ok(Self { spool, alerts: alerts.into_inner()? })
+        Ok(Self { spool, alerts: alerts.into_inner()?, labels })
     }
 }
 
-pub fn each_in(mut file: &File) -> io::Result<impl Iterator<Item = io::Result<Alert>>> {
+pub fn each_in(mut file: &File) -> io::Result<impl Iterator<Item = io::Result<NewAlert>>> {
     file.rewind()?;
     Ok(serde_json::Deserializer::from_reader(BufReader::new(file))
         .into_iter()
@@ -78,8 +149,9 @@ pub fn annotate(alerts: &File, decisions: &[Decision], path: &Path) -> Result<()
         decisions.iter().map(|decision| (&*decision.id, decision)).collect();
     files::replace(path, |file| {
         for alert in each_in(alerts)? {
-            let Alert { id, mut record, .. } = alert?;
+            let NewAlert { id, record, .. } = alert?;
             let Some(decision) = by_id.get(&*id) else { continue };
+            let mut record = record.unwrap_or_default();
             record[ANNOTATION] = json!(decision);
             if let Some(annotation) = record[ANNOTATION].as_object_mut() {
                 annotation.shift_remove("source");

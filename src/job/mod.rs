@@ -1,23 +1,28 @@
 //! All that `run` does with what the user asked for.
 //!
 //! A `Request` is the user's flags, resolved. An audit is one call of `run::execute`. A triage is a
-//! night: it also finishes what an earlier night left in the `Seen` file, and has a policy decide
-//! each finding.
+//! night: it has a policy decide each finding. With a ledger, a `CatchUp` also finishes what earlier
+//! nights left, and decides each alert once.
 
 mod alerts;
+mod catch_up;
+mod collector;
 mod night;
-mod seen;
+mod pending;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+pub use night::Answered;
+
 use crate::{
     answer::{AnswererSpec, ModelAnswerer, ModelSpec},
     import::{ProjectSelection, Selection},
+    ledger::Labelled,
     machine::Seal,
     policy::{
-        Applied, Draft,
+        Draft,
         twins::{self, TwinAnswers},
     },
     record::{Status, StoredRun},
@@ -41,8 +46,9 @@ pub enum Task {
 pub struct Triage {
     pub findings: Selection,
     pub answerer: AnswererSpec,
-    /// The file of what earlier nights decided.
-    pub seen: Option<PathBuf>,
+    pub ledger: Option<PathBuf>,
+    /// The file that each decision is appended to, for a collector.
+    pub append_to: Option<PathBuf>,
     /// Whether each record is also written as it came, with its decision.
     pub annotates: bool,
 }
@@ -54,10 +60,18 @@ pub struct Audit {
 }
 
 pub struct Done {
-    pub run: StoredRun,
-    pub applied: Option<Applied>,
+    /// There is no run where a ledger knew every alert already.
+    pub answered: Option<Answered>,
+    /// What the labels in tonight's export showed.
+    pub labelled: Option<Labelled>,
     /// Whether each earlier night that was taken up is now complete, and its policy held.
     pub earlier_are_sound: bool,
+}
+
+impl Done {
+    fn of(answered: Answered) -> Self {
+        Self { answered: Some(answered), labelled: None, earlier_are_sound: true }
+    }
 }
 
 impl Request {
@@ -83,7 +97,11 @@ impl Request {
         let out = self.out.as_deref();
         match &self.task {
             Task::Triage(triage) => {
-                night::Night { triage, options: &self.options, seal }.carry_out(out)
+                let night = night::Night { triage, options: &self.options, seal };
+                match &triage.ledger {
+                    Some(ledger) => catch_up::CatchUp::open(&night, ledger)?.carry_out(out),
+                    None => night.carry_out(out),
+                }
             }
             Task::Audit(audit) => {
                 let suite = audit.projects.open()?;
@@ -91,7 +109,7 @@ impl Request {
                 let folder = Folder { out, ..Folder::default() };
                 let run = execute(spool, &answerer, &self.options, folder, seal)?;
                 say_where(&run);
-                Ok(Done { run, applied: None, earlier_are_sound: true })
+                Ok(Done::of(Answered { run, applied: None }))
             }
         }
     }

@@ -1,6 +1,6 @@
-//! A triage: it finishes what earlier nights left, answers tonight's findings, and has the policy decide them.
+//! A triage: it answers tonight's findings, and has the policy decide them.
 
-use std::{fs::File, path::Path};
+use std::{fs::File, io, path::Path};
 
 use anyhow::Result;
 
@@ -8,14 +8,15 @@ use super::{
     Done, Triage,
     alerts::{self, Intake},
     say_where,
-    seen::{PendingNight, Seen},
 };
 use crate::{
+    decision::{Decision, Why},
+    ledger::Ledger,
     machine::{Seal, files},
-    policy::{Applied, DECISIONS, Policy},
+    policy::{Applied, DECISIONS, POLICY, Policy, recorded},
     record::{Status, StoredRun},
     render::csv,
-    run::{Folder, RunOptions, Spool, Stopped, execute},
+    run::{Folder, RunOptions, Spool, execute},
 };
 
 const ANNOTATED: &str = "annotated.jsonl";
@@ -26,114 +27,118 @@ pub struct Night<'a> {
     pub seal: &'a Seal,
 }
 
-impl Done {
-    fn is_sound(&self) -> bool {
+/// A run, and what its policy made of it.
+pub struct Answered {
+    pub run: StoredRun,
+    pub applied: Option<Applied>,
+}
+
+impl Answered {
+    pub(super) fn is_sound(&self) -> bool {
         let holds = self.applied.as_ref().is_none_or(|applied| applied.void.is_none());
-        self.earlier_are_sound && holds && self.run.manifest.status == Status::Complete
+        holds && self.run.manifest.status == Status::Complete
     }
 
-    fn is_interrupted(&self) -> bool {
+    pub(super) fn is_interrupted(&self) -> bool {
         self.run.manifest.status == Status::Interrupted
     }
 }
 
 impl Night<'_> {
+    /// Answers all of tonight's findings, with no ledger.
     pub fn carry_out(&self, out: Option<&Path>) -> Result<Done> {
-        if let Some(seen) = &self.triage.seen {
-            return self.catch_up(Seen::open(seen)?, out);
-        }
-        let Intake { spool, alerts } = Intake::read(self.triage, None)?;
-        self.answer_and_decide(spool, &alerts, None, Folder { out, ..Folder::default() })
-    }
-
-    /// Tonight's findings are put safe first, and are answered last.
-    fn catch_up(&self, mut seen: Seen, out: Option<&Path>) -> Result<Done> {
-        let mut earlier_nights = seen.pending()?;
-        let tonight = self.keep_tonight(&seen, &mut earlier_nights, out)?;
-        let mut earlier_are_sound = true;
-        for night in earlier_nights {
-            eprintln!("First come the findings that an earlier night read and did not decide");
-            let folder = night.folder.clone();
-            match self.settle(night, &mut seen, None) {
-                Ok(done) if done.is_interrupted() => return Ok(done),
-                Ok(done) => earlier_are_sound &= done.is_sound(),
-                Err(error) if error.is::<Stopped>() => return Err(error),
-                Err(error) => {
-                    eprintln!("error: {error:#}\nThose findings wait in {}", folder.display());
-                    earlier_are_sound = false;
-                }
-            }
-        }
-        Ok(Done { earlier_are_sound, ..self.settle(tonight, &mut seen, out)? })
-    }
-
-    /// Copies tonight's new findings beside the seen file. If the same command is given again, it has
-    /// nothing to add, and the night that it did not finish is taken out of `earlier_nights` instead.
-    fn keep_tonight(
-        &self,
-        seen: &Seen,
-        earlier_nights: &mut Vec<PendingNight>,
-        out: Option<&Path>,
-    ) -> Result<PendingNight> {
-        let tonight = Intake::read(self.triage, Some(&seen.keys(out)?))?;
-        // Findings that the policy refuses must not wait for later nights.
-        if let Some(policy) = &self.options.policy {
-            tonight.spool.ensure_admitted_by(policy)?;
-        }
-        if let Some(last) = earlier_nights.last()
-            && last.is_repeated_by(&tonight.spool, out)?
-        {
-            return Ok(earlier_nights.pop().expect("there is a last one"));
-        }
-        seen.keep(&tonight, self.triage.answerer.first_stage())
-    }
-
-    /// Decides a night that waits beside the seen file, and then enters it there.
-    fn settle(&self, mut night: PendingNight, seen: &mut Seen, out: Option<&Path>) -> Result<Done> {
-        let Intake { mut spool, alerts } = night.intake()?;
-        spool.follow(&self.triage.answerer.field_ordering());
-        let first_stage = night.first_stage().map(Path::to_owned);
-        let began_in = night.run().map(Path::to_owned);
-        let on_chosen = &mut |folder: &Path| night.begins_in(folder);
-        let folder = Folder { out, began_in, on_chosen: Some(on_chosen) };
-        let done = self.answer_and_decide(spool, &alerts, first_stage.as_deref(), folder)?;
-        if !done.is_interrupted() {
-            seen.settle(night, &done.run, &alerts)?;
-        }
-        Ok(done)
+        let Intake { spool, alerts, .. } = Intake::read(self.triage, None)?;
+        Ok(Done::of(self.answer_and_decide(
+            spool,
+            &alerts,
+            None,
+            Folder { out, ..Folder::default() },
+            None,
+        )?))
     }
 
     /// A run that was interrupted decides nothing, so that no finding gets two decisions.
-    fn answer_and_decide(
+    pub fn answer_and_decide(
         &self,
         spool: Spool,
         alerts: &File,
         first_stage: Option<&Path>,
         folder: Folder,
-    ) -> Result<Done> {
+        ledger: Option<&Ledger>,
+    ) -> Result<Answered> {
         let answerer = self.triage.answerer.open(&spool, first_stage)?;
         let run = execute(spool, &*answerer, self.options, folder, self.seal)?;
         say_where(&run);
-        let mut done = Done { run, applied: None, earlier_are_sound: true };
+        let mut answered = Answered { run, applied: None };
         if let Some(policy) = &self.options.policy
-            && !done.is_interrupted()
+            && !answered.is_interrupted()
         {
-            done.applied = Some(self.decide(policy.clone(), &done.run, alerts)?);
+            let applied = decide(policy.clone(), &answered.run, ledger)?;
+            write_beside_decisions(
+                &answered.run,
+                &applied.decisions,
+                self.triage.annotates.then_some(alerts),
+            )?;
+            eprintln!("The decisions are in {}", answered.run.path.join(DECISIONS).display());
+            answered.applied = Some(applied);
         }
-        Ok(done)
+        Ok(answered)
     }
+}
 
-    fn decide(&self, mut policy: Policy, run: &StoredRun, alerts: &File) -> Result<Applied> {
-        let applied = policy.apply_and_record(run)?;
-        policy.save_in(run, &applied)?;
-        let path = run.path.join(DECISIONS);
-        files::replace(&path.with_extension("csv"), |file| {
-            csv::write_decisions(&applied.decisions, file)
-        })?;
-        if self.triage.annotates {
-            alerts::annotate(alerts, &applied.decisions, &run.path.join(ANNOTATED))?;
+/// With a ledger, a decision that was written stands. With none, the run is decided anew, and the earlier decisions are kept.
+fn decide(mut policy: Policy, run: &StoredRun, ledger: Option<&Ledger>) -> Result<Applied> {
+    let mut applied = policy.apply_and_record(ledger, run)?;
+    if let Some(earlier) = recorded::decisions_in(run)? {
+        if ledger.is_some() {
+            applied.yield_to(earlier.clone());
         }
-        eprintln!("The decisions are in {}", path.display());
-        Ok(applied)
+        let is_alike = |(one, other): (&Decision, &Decision)| {
+            let is_same_policy = one.policy_sha256 == other.policy_sha256;
+            one.id == other.id
+                && one.action == other.action
+                && one.why == other.why
+                && is_same_policy
+        };
+        if earlier.iter().zip(&applied.decisions).all(is_alike) {
+            return Ok(applied);
+        }
+        if earlier.iter().any(|decision| decision.why != Why::Error) {
+            keep_earlier_decisions(&run.path)?;
+        }
     }
+    policy.save_in(run, &applied)?;
+    Ok(applied)
+}
+
+fn keep_earlier_decisions(folder: &Path) -> Result<()> {
+    let kept_as =
+        |name: &str, number: usize| folder.join(name.replace('.', &format!("-{number}.")));
+    let number =
+        (1..).find(|number| !kept_as(DECISIONS, *number).exists()).expect("some number is free");
+    for name in [POLICY, DECISIONS] {
+        files::replace(&kept_as(name, number), |copy| {
+            io::copy(&mut File::open(folder.join(name))?, copy).map(drop)
+        })?;
+    }
+    eprintln!(
+        "The run was decided before, and those decisions are kept in {}",
+        kept_as(DECISIONS, number).display()
+    );
+    Ok(())
+}
+
+/// Writes the decisions as a sheet, and into the `alerts` that are to be annotated.
+pub fn write_beside_decisions(
+    run: &StoredRun,
+    decisions: &[Decision],
+    alerts: Option<&File>,
+) -> Result<()> {
+    files::replace(&run.path.join(DECISIONS).with_extension("csv"), |file| {
+        csv::write_decisions(decisions, file)
+    })?;
+    if let Some(alerts) = alerts {
+        alerts::annotate(alerts, decisions, &run.path.join(ANNOTATED))?;
+    }
+    Ok(())
 }

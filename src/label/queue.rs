@@ -3,6 +3,7 @@
 use std::{collections::HashMap, io};
 
 use anyhow::{Context, Result};
+use serde_json::Value;
 
 use crate::{
     digest,
@@ -22,9 +23,29 @@ pub struct Member {
 pub struct Case {
     /// The duplicates that make up the case. Only the first is shown.
     pub findings: Vec<Member>,
+    /// What is shown instead, if the case is an incident.
+    pub incident: Option<IncidentView>,
+}
+
+pub struct IncidentView {
+    pub id: String,
+    pub heading: Vec<String>,
+    /// The case's findings are in the order of these rules.
+    pub rules: Vec<RuleView>,
+}
+
+pub struct RuleView {
+    pub title: String,
+    /// How many of the case's findings have the rule.
+    pub members: usize,
+    pub examples: Vec<Value>,
 }
 
 impl Case {
+    pub fn name(&self) -> &str {
+        self.incident.as_ref().map_or(&self.findings[0].label.id, |incident| &incident.id)
+    }
+
     pub fn class(&self) -> Option<Class> {
         self.findings.iter().find_map(|finding| finding.label.class)
     }
@@ -64,7 +85,8 @@ impl QueueBuilder {
     pub fn shuffled(self, seed: u64) -> Queue {
         let mut cases: Vec<_> = self.by_key.into_iter().collect();
         cases.sort_by_cached_key(|(key, _)| (digest::seeded_hash(seed, key), key.clone()));
-        let cases = cases.into_iter().map(|(_, findings)| Case { findings }).collect();
+        let cases =
+            cases.into_iter().map(|(_, findings)| Case { findings, incident: None }).collect();
         Queue { cases, stash: self.stash }
     }
 }
@@ -76,6 +98,34 @@ impl Queue {
             builder.add(finding)?;
         }
         Ok(builder.shuffled(seed))
+    }
+
+    /// Adds an incident as one case, whose findings have these labels and no evidence of their own.
+    pub fn add_incident(&mut self, incident: IncidentView, labels: Vec<Label>) -> io::Result<()> {
+        let span = self.stash.add(&Finding::new(labels[0].clone(), "-".into()))?;
+        let findings =
+            labels.into_iter().map(|label| Member { label, originals: 1, span }).collect();
+        self.cases.push(Case { findings, incident: Some(incident) });
+        Ok(())
+    }
+
+    /// Makes a case of each rule of an incident. Returns how many cases more there are.
+    pub fn split_by_rule(&mut self, case: usize) -> usize {
+        let Some(IncidentView { id, heading, rules }) = self.cases[case].incident.take() else {
+            return 0;
+        };
+        let mut findings = std::mem::take(&mut self.cases[case].findings).into_iter();
+        let more = rules.len() - 1;
+        let parts = rules.into_iter().map(|rule| Case {
+            findings: findings.by_ref().take(rule.members).collect(),
+            incident: Some(IncidentView {
+                id: id.clone(),
+                heading: heading.clone(),
+                rules: vec![rule],
+            }),
+        });
+        self.cases.splice(case..=case, parts);
+        more
     }
 
     pub fn members(&self) -> impl Iterator<Item = &Member> {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{LabelsFile, labels_file::Threats};
+use super::{LabelsFile, labels_file::Threats, queue::IncidentView};
 use crate::{
     score::Promise,
     suite::Class,
@@ -32,9 +32,11 @@ impl Screen {
         let (title, body) = match case.map(|index| &labels_file.queue.cases[index]) {
             Some(case) => {
                 let members = case.findings.iter().map(|finding| finding.originals).sum();
-                let title =
-                    format!("{}, {}", case.findings[0].label.id, counted(members, "finding"));
-                (title, self.evidence(&labels_file.queue.finding(&case.findings[0])?.evidence))
+                let title = format!("{}, {}", case.name(), counted(members, "finding"));
+                match &case.incident {
+                    Some(incident) => (title, self.incident(incident)),
+                    None => (title, self.evidence(&labels_file.queue.finding(&case.findings[0])?.evidence)),
+                }
             }
             None => (
                 "No case is left".to_owned(),
@@ -67,6 +69,28 @@ impl Screen {
             .map(|(key, name)| format!("[{key}] {name}  "));
         lines.extend([last_action.to_owned(), keys.collect::<String>() + KEYS]);
         Ok((lines.iter().map(|line| clipped(line, self.columns)).collect(), scroll))
+    }
+
+    /// All the rules are listed before any evidence, so that none is below the first screen.
+    fn incident(&self, incident: &IncidentView) -> Vec<String> {
+        let wrapped = |text: &str| {
+            Vec::from_iter(
+                textwrap::wrap(&printable(text), self.columns).into_iter().map(String::from),
+            )
+        };
+        let mut lines = Vec::from_iter(incident.heading.iter().flat_map(|line| wrapped(line)));
+        lines.extend(incident.rules.iter().flat_map(|rule| wrapped(&format!("* {}", rule.title))));
+        for rule in &incident.rules {
+            for example in &rule.examples {
+                lines.push(String::new());
+                lines.extend(wrapped(&format!("An example of {}", rule.title)));
+                lines.extend(self.evidence(example));
+            }
+        }
+        if incident.rules.iter().all(|rule| rule.examples.is_empty()) {
+            lines.push("Its evidence has expired. Look it up in your SIEM.".to_owned());
+        }
+        lines
     }
 
     fn evidence(&self, evidence: &Value) -> Vec<String> {

@@ -92,6 +92,17 @@ pub fn interact(
             KeyCode::Char('q' | 'Q') => return Ok(summary(labels_file, &screen)),
             KeyCode::Char(key) if let Some(class) = class_of(key, labels_file.words) => Some(class),
             KeyCode::Char('s' | 'S') => None,
+            KeyCode::Char('r' | 'R') if let Some(current) = case => {
+                let more = labels_file.queue.split_by_rule(current);
+                last_action = if more == 0 {
+                    "There are no rules to tell apart"
+                } else {
+                    "Its rules now come one by one"
+                }
+                .to_owned();
+                scroll = 0;
+                continue;
+            }
             KeyCode::Char('u' | 'U') | KeyCode::Backspace => {
                 last_action = "Nothing to undo".to_owned();
                 if let Some(step) = steps.pop() {
@@ -115,7 +126,7 @@ pub fn interact(
         last_action = format!(
             "{}: {}",
             class.map_or("Skipped", |class| labels_file.words.name(class)),
-            findings[0].label.id
+            labels_file.queue.cases[current].name()
         );
         labels_file.set(current, &members, class, labels_file.stands_for_all);
         labels_file.save()?;

@@ -1,7 +1,8 @@
 //! Sums up the answers to one finding, as any policy sees them.
 
-use super::why::Why;
+use super::Why;
 use crate::{
+    decision::Decision,
     record::{Exposure, Manifest, Record, StoredRun, Verdict},
     suite::Class,
 };
@@ -69,6 +70,12 @@ impl<'a> Answers<'a> {
             exposure: tried().filter_map(|record| record.exposure).max(),
             can_certify: tried().all(Record::can_certify),
         }
+    }
+
+    pub fn note_in(&self, decision: &mut Decision) {
+        decision.verdict = self.gravest.and_then(Record::class);
+        decision.probabilities = self.gravest.and_then(Record::probabilities);
+        decision.p_fp = self.p_fp;
     }
 
     /// What a threshold is held against. Precedent's FP passes any, and its other verdicts none.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Policy, judge::Judgement, why::Why};
+use super::{Policy, Why, judge::Judgement};
 use crate::{suite::Label, text::excerpt};
 
 /// A small night may pass the usual limit by this many standard errors. Chance exceeds that once in 100.

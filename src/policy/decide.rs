@@ -1,57 +1,24 @@
 //! Decides what a policy does to each finding of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
 use super::{
-    Certificate, DECISIONS, POLICY, Policy, ceilings, disproof::Disproof, judge::Judgement,
-    why::Why,
+    Certificate, DECISIONS, POLICY, Policy, Why, ceilings, disproof::Disproof, judge::Judgement,
 };
 use crate::{
+    decision::{self, Action, Decision},
+    ledger::Ledger,
     machine::files,
     precedent::{Cause, Replay, SpotChecks, commonest_new_fields, new_fields_in_words},
     record::{Record, StoredRun},
-    suite::{Class, Finding, Original, Probabilities, time},
     text::counted,
 };
 
 /// A run of fewer findings may close far less than the replay did by chance.
 const FEWEST_FOR_A_WARNING: usize = 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Action {
-    Close,
-    Review,
-    Escalate,
-}
-
-/// What a policy decided for one of the scanner's findings.
-#[derive(Serialize)]
-pub struct Decision {
-    pub id: String,
-    /// What the SIEM calls the finding.
-    pub alert_id: String,
-    pub time: Option<Value>,
-    pub host: Option<String>,
-    pub rule: Option<String>,
-    pub action: Action,
-    pub why: Why,
-    pub verdict: Option<Class>,
-    pub probabilities: Option<Probabilities>,
-    p_fp: Option<f64>,
-    pub reason: Option<String>,
-    /// The id of the finding's own pattern, if the policy knows that.
-    pub pattern: Option<String>,
-    /// The fields in which it differs from the nearest pattern.
-    pub new: Vec<String>,
-    pub policy_sha256: String,
-    judged_as: String,
-    source: Option<Value>,
-}
 
 /// The result of applying a policy to a run. The counts are of original findings, merged duplicates included.
 #[derive(Serialize)]
@@ -75,10 +42,47 @@ pub struct Applied {
     pub decisions: Vec<Decision>,
 }
 
+impl Applied {
+    /// Why the policy closed nothing, and what it warned of.
+    pub fn remarks(&self) -> Vec<String> {
+        let void = self.void.iter().map(|cause| format!("It closed nothing. {cause}."));
+        void.chain(self.warnings.iter().cloned()).collect()
+    }
+
+    fn count(&mut self) {
+        self.actions = BTreeMap::from(
+            [Action::Close, Action::Review, Action::Escalate].map(|action| (action, 0)),
+        );
+        self.causes.clear();
+        for decision in &self.decisions {
+            *self.actions.entry(decision.action).or_default() += 1;
+            *self.causes.entry(decision.why).or_default() += 1;
+        }
+    }
+
+    /// Puts the decisions that were made earlier in the place of these, unless their answers had failed.
+    pub fn yield_to(&mut self, earlier: Vec<Decision>) {
+        let standing = earlier.into_iter().filter(|decision| decision.why != Why::Error);
+        let mut standing =
+            HashMap::<_, _>::from_iter(standing.map(|decision| (decision.id.clone(), decision)));
+        for decision in &mut self.decisions {
+            if let Some(earlier) = standing.remove(&decision.id) {
+                *decision = earlier;
+            }
+        }
+        self.count();
+    }
+}
+
 impl Policy {
     pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
+        self.apply_after(None, run)
+    }
+
+    /// Earlier nights count towards a pattern's rate, and their open alerts may be joined.
+    fn apply_after(&self, ledger: Option<&Ledger>, run: &StoredRun) -> Result<Applied> {
         let labels = &run.suite.labels;
-        let mut judgements = self.judge(run)?;
+        let mut judgements = self.judge(run, ledger)?;
         let mut warnings = Vec::new();
         if self.withdrawn.is_none() {
             warnings = self.hold_grown_rules(labels, &mut judgements);
@@ -107,25 +111,56 @@ impl Policy {
             }
         }
 
+        let mut decisions = self.decide_all(&mut judgements);
+        let open_actions = match ledger {
+            Some(ledger) => ledger.open_actions(&decisions)?,
+            None => HashMap::new(),
+        };
+        decision::give_each_id_one_action(&mut decisions, open_actions);
+        let seconds = judgements.iter().filter_map(|judgement| judgement.sighting.second);
+        let earlier = match (ledger, seconds.clone().min(), seconds.max()) {
+            (Some(ledger), Some(first), Some(last)) => ledger.open_near(first..=last)?,
+            _ => Vec::new(),
+        };
+        decision::join_into_incidents(
+            &mut decisions,
+            &earlier,
+            &run.manifest.identity.suite_sha256,
+        );
+
+        let mut applied = Applied {
+            sha256: self.sha256.clone(),
+            closes_unfamiliar: self.closes_unfamiliar,
+            threshold: self.threshold,
+            certificate: self.certificate.clone(),
+            replay: self.replay.clone(),
+            expires: self.expires.clone(),
+            void,
+            actions: BTreeMap::new(),
+            causes: BTreeMap::new(),
+            warnings,
+            disproof,
+            decisions,
+        };
+        applied.count();
+        Ok(applied)
+    }
+
+    /// Decides each original finding, and draws the spot checks.
+    fn decide_all(&self, judgements: &mut [Judgement]) -> Vec<Decision> {
         let mut decisions = Vec::new();
         let mut patterns = Vec::new();
-        let decide_all = |place: usize, finding: Finding| {
-            Vec::from_iter(
-                finding
-                    .originals()
-                    .map(|original| self.decide(&finding, &original, &judgements[place])),
-            )
-        };
-        run.map_findings(decide_all, |place, of_finding| {
-            let pattern = judgements[place].standing.familiar_pattern();
-            patterns
-                .extend(std::iter::repeat_n(pattern.map(|pattern| &**pattern), of_finding.len()));
-            decisions.extend(of_finding);
-        })?;
+        for judgement in judgements {
+            for original in std::mem::take(&mut judgement.originals) {
+                decisions.push(self.decide(original, judgement));
+                patterns.push(judgement.standing.familiar_pattern().cloned());
+            }
+        }
         let closing =
             Vec::from_iter((0..decisions.len()).filter(|place| decisions[*place].why.closes()));
-        let candidates =
-            Vec::from_iter(closing.iter().map(|place| (&*decisions[*place].id, patterns[*place])));
+        let candidates = Vec::from_iter(
+            closing.iter().map(|place| (&*decisions[*place].id, patterns[*place].as_deref())),
+        );
         let are_checked = SpotChecks { percent: self.check_percent, secret: &self.labels_sha256 }
             .choose(&candidates);
         for (place, is_checked) in closing.into_iter().zip(are_checked) {
@@ -134,73 +169,19 @@ impl Policy {
                 decisions[place].why = Why::SpotCheck;
             }
         }
-
-        let mut actions = BTreeMap::from(
-            [Action::Close, Action::Review, Action::Escalate].map(|action| (action, 0)),
-        );
-        let mut causes = BTreeMap::new();
-        for decision in &decisions {
-            *actions.entry(decision.action).or_default() += 1;
-            *causes.entry(decision.why).or_default() += 1;
-        }
-        Ok(Applied {
-            sha256: self.sha256.clone(),
-            closes_unfamiliar: self.closes_unfamiliar,
-            threshold: self.threshold,
-            certificate: self.certificate.clone(),
-            replay: self.replay.clone(),
-            expires: self.expires.clone(),
-            void,
-            actions,
-            causes,
-            warnings,
-            disproof,
-            decisions,
-        })
+        decisions
     }
 
-    fn decide(&self, finding: &Finding, original: &Original, judgement: &Judgement) -> Decision {
+    fn decide(&self, mut decision: Decision, judgement: &Judgement) -> Decision {
         let Judgement { standing, answers, .. } = judgement;
-        let (time, host) = finding.time_and_host_of(original);
-        let was_judged = finding.is_just_like(original);
-        let is_too_late = || self.has_expired_for(time.as_ref().and_then(time::seconds));
-        let why = if !was_judged {
-            Why::OtherText
-        } else if judgement.why.closes() && is_too_late() {
+        decision.policy_sha256.clone_from(&self.sha256);
+        if decision.why != Why::OtherText {
             // A duplicate may be some minutes later than the finding that was judged.
-            Why::PolicyVoid
-        } else {
-            judgement.why
-        };
-        let action = if why.closes() {
-            Action::Close
-        } else if answers.is_escalated || standing.cause == Cause::KnownThreat {
-            Action::Escalate
-        } else {
-            Action::Review
-        };
-        let mut decision = Decision {
-            id: original.id.to_owned(),
-            alert_id: original.alert_id().to_owned(),
-            time,
-            host,
-            rule: finding.rule(),
-            action,
-            why,
-            verdict: None,
-            probabilities: None,
-            p_fp: None,
-            reason: None,
-            pattern: None,
-            new: Vec::new(),
-            policy_sha256: self.sha256.clone(),
-            judged_as: finding.label.id.clone(),
-            source: original.source.cloned(),
-        };
-        if was_judged {
-            decision.verdict = answers.gravest.and_then(Record::class);
-            decision.probabilities = answers.gravest.and_then(Record::probabilities);
-            decision.p_fp = answers.p_fp;
+            let is_merged = decision.id != decision.judged_as;
+            let is_too_late =
+                is_merged && judgement.why.closes() && self.has_expired_for(decision.second());
+            decision.why = if is_too_late { Why::PolicyVoid } else { judgement.why };
+            answers.note_in(&mut decision);
             decision.pattern = standing.own_pattern().map(|pattern| pattern.id.clone());
             decision.new = standing.new_fields().into_iter().map(String::from).collect();
             let mut reason = standing.reason();
@@ -211,6 +192,11 @@ impl Policy {
                 reason.extend([" The answer says: ", words]);
             }
             decision.reason = Some(reason);
+        }
+        if decision.why.closes() {
+            decision.action = Action::Close;
+        } else if answers.is_escalated || standing.cause == Cause::KnownThreat {
+            decision.action = Action::Escalate;
         }
         decision
     }
@@ -242,19 +228,30 @@ impl Policy {
         Some(warning)
     }
 
-    /// Applies the policy, and withdraws it in its file if the run's labels disprove it.
-    pub fn apply_and_record(&mut self, run: &StoredRun) -> Result<Applied> {
-        let applied = self.apply(run)?;
+    /// Applies the policy, and withdraws it if the run's labels disprove it.
+    pub fn apply_and_record(
+        &mut self,
+        ledger: Option<&Ledger>,
+        run: &StoredRun,
+    ) -> Result<Applied> {
+        if let Some(ledger) = ledger {
+            self.heed(ledger)?;
+        }
+        let applied = self.apply_after(ledger, run)?;
         if let Some(disproof) = &applied.disproof {
             self.withdraw(disproof)?;
         }
         Ok(applied)
     }
 
-    /// Leaves the decisions in the run directory, and a copy of the policy beside them.
+    /// Leaves a copy of the policy in the run directory, and then the decisions, so that they are never there without it.
     pub fn save_in(&self, run: &StoredRun, applied: &Applied) -> Result<()> {
-        files::replace_with_lines(&run.path.join(DECISIONS), &applied.decisions)?;
         let copied_from = self.copied_from.clone().or(std::path::absolute(&self.path).ok());
-        files::replace_with_json(&run.path.join(POLICY), &Self { copied_from, ..self.clone() })
+        let warnings = applied.remarks();
+        files::replace_with_json(
+            &run.path.join(POLICY),
+            &Self { copied_from, warnings, ..self.clone() },
+        )?;
+        files::replace_with_lines(&run.path.join(DECISIONS), &applied.decisions)
     }
 }

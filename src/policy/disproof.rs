@@ -13,9 +13,6 @@ use crate::{
     text::{counted, excerpt, some_of},
 };
 
-/// One missed threat that somebody went looking for must not count as thousands.
-const LEAST_CHECKED: f64 = 0.05;
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Disproof {
     pub cause: String,
@@ -98,8 +95,8 @@ fn too_many_misses(
     let checked = labels
         .iter()
         .zip(&are_closed)
-        .filter(|(label, is_closed)| **is_closed && label.class.is_some());
-    let checked_share = (checked.count() as f64 / closed as f64).max(LEAST_CHECKED);
+        .filter(|(label, is_closed)| **is_closed && label.class.is_some())
+        .count();
 
     for classes in [&[Class::Tp][..], &[Class::Tp, Class::Inc]] {
         let mut is_missed: BTreeMap<&str, bool> = BTreeMap::new();
@@ -112,14 +109,8 @@ fn too_many_misses(
         }
         let missed = is_missed.values().filter(|is_missed| **is_missed).count();
         let caught = is_missed.len() - missed;
-        if promise.is_contradicted(missed, caught, checked_share) {
-            return Ok(Some(format!(
-                "The labels of {} disprove it: it would close {} that needed a person, beside {caught} that it \
-                 caught, which is too many for a miss rate of {}%",
-                run.path.display(),
-                counted(missed, "case"),
-                promise.max_miss
-            )));
+        if let Some(misses) = promise.disproof(missed, caught, checked, closed) {
+            return Ok(Some(format!("The labels of {} disprove it: {misses}", run.path.display())));
         }
     }
     Ok(None)

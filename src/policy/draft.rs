@@ -6,13 +6,12 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::{
-    Calibrated, Certificate, Limits, Policy, Scope,
+    Calibrated, Certificate, Limits, Policy, Scope, Why,
     answers::Answers,
     ceilings::{self, Ceiling},
     evidence::Evidence,
     judge::Traits,
     validity,
-    why::Why,
 };
 use crate::{
     precedent::{Cause, Precedents, Replay, Sighting, Sightings, SpotChecks, Standing, USUAL_DAYS},
@@ -31,7 +30,7 @@ const FEWEST_FOR_A_CEILING: usize = 30;
 /// A run's findings, each as it stood to the labels before its period.
 pub struct Replayed<'a> {
     pub run: &'a StoredRun,
-    sightings: Sightings,
+    pub(super) sightings: Sightings,
     periods: Periods,
     intrusions: Vec<Option<String>>,
     pub(super) standings: Vec<Option<Standing>>,
@@ -123,6 +122,8 @@ impl<'a> Draft<'a> {
             probes: busiest.map(|segment| segment.probes.clone()).unwrap_or_default(),
             earlier_stages: validity::earlier_stages(run),
             copied_from: None,
+            ledger: None,
+            warnings: Vec::new(),
             sha256: String::new(),
             path: PathBuf::new(),
             labels_sha256: run.suite.labels_sha256.clone(),

@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::{Policy, Why, answers::Answers};
 use crate::{
-    precedent::{Cause, Sighting, Sightings, Standing},
+    decision::Decision,
+    ledger::Ledger,
+    precedent::{Cause, EarlierAlerts, Sighting, Sightings, Standing},
     record::StoredRun,
     suite::{Finding, Severity},
 };
@@ -24,12 +26,38 @@ pub(super) struct Judgement<'a> {
     pub standing: Standing,
     pub answers: Answers<'a>,
     pub why: Why,
+    /// Each of the scanner's findings that it stands for, with nothing decided yet.
+    pub originals: Vec<Decision>,
 }
 
 impl Judgement<'_> {
     pub fn closes_without_precedent(&self) -> bool {
         self.why.closes() && !self.standing.is_familiar()
     }
+}
+
+pub(super) fn unanswered(finding: &Finding, sighting: &Sighting) -> Vec<Decision> {
+    let kind = Some(sighting.circumstances().kind);
+    finding
+        .originals()
+        .map(|original| Decision { kind, ..Decision::unanswered(finding, &original) })
+        .collect()
+}
+
+fn earlier_alerts(ledger: Option<&Ledger>, sightings: &Sightings) -> Result<Vec<EarlierAlerts>> {
+    let hours = sightings.all.iter().filter_map(|sighting| Some(sighting.second?.div_euclid(3600)));
+    let (Some(ledger), Some(first), Some(last)) = (ledger, hours.clone().min(), hours.max()) else {
+        return Ok(Vec::new());
+    };
+    let firings = ledger.firings_in(first..=last)?.into_iter();
+    Ok(firings
+        .map(|each| EarlierAlerts {
+            pattern: each.pattern,
+            rule: each.rule,
+            hour: each.hour,
+            alerts: each.alerts as f64,
+        })
+        .collect())
 }
 
 impl Policy {
@@ -43,21 +71,33 @@ impl Policy {
     }
 
     /// Returns a judgement for each of the run's findings.
-    pub(super) fn judge<'a>(&self, run: &'a StoredRun) -> Result<Vec<Judgement<'a>>> {
+    pub(super) fn judge<'a>(
+        &self,
+        run: &'a StoredRun,
+        ledger: Option<&Ledger>,
+    ) -> Result<Vec<Judgement<'a>>> {
         self.check(&run.manifest.identity)?;
         let mut sightings = Sightings::default();
         let mut traits = Vec::new();
-        let study = |_, finding| (Sighting::of(&finding), self.traits_of(&finding));
-        run.map_findings(study, |_, (sighting, its_traits)| {
+        let study = |_, finding| {
+            let sighting = Sighting::of(&finding);
+            let originals = unanswered(&finding, &sighting);
+            (sighting, self.traits_of(&finding), originals)
+        };
+        run.map_findings(study, |_, (sighting, its_traits, originals)| {
             sightings.push(sighting);
-            traits.push(its_traits);
+            traits.push((its_traits, originals));
         })?;
-        let standings = self.precedents.judge(&Vec::from_iter(&sightings.all), self.days);
+        let earlier = earlier_alerts(ledger, &sightings)?;
+        let standings =
+            self.precedents.judge_after(&earlier, &Vec::from_iter(&sightings.all), self.days);
         let findings = sightings.all.into_iter().zip(standings).zip(traits);
         let mut judgements = Vec::new();
-        for (((sighting, standing), traits), answers) in findings.zip(Answers::of_run(run)) {
+        for (((sighting, standing), (traits, originals)), answers) in
+            findings.zip(Answers::of_run(run))
+        {
             let why = self.why(sighting.rule(), &standing, traits?, &answers);
-            judgements.push(Judgement { sighting, standing, answers, why });
+            judgements.push(Judgement { sighting, standing, answers, why, originals });
         }
         Ok(judgements)
     }

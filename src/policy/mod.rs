@@ -3,8 +3,8 @@
 //! A `Policy` closes a finding that has a precedent and the verdict FP. It is made from a `Draft`, which
 //! replays a labelled run. `Calibrated` finds the threshold that such a run certifies, and only with that
 //! `Certificate` may a policy also close what has no precedent. Applying a policy to a run gives
-//! `Applied`, which has a `Decision` for each finding. A `SpotCheck` tests what it closed against new labels,
-//! and `InForce` counts its decisions for an auditor.
+//! `Applied`, which has a `Decision` for each finding, and `recorded` reads those back from a run. A `SpotCheck` tests
+//! what it closed against new labels, `InForce` counts its decisions for an auditor, and a `Renewal` sets it beside the one before it.
 
 mod answers;
 mod ceilings;
@@ -16,22 +16,23 @@ mod evidence;
 mod in_force;
 mod judge;
 mod limits;
+pub mod recorded;
+mod renewal;
 mod spot_check;
 pub mod twins;
 mod validity;
-mod why;
 mod withdrawal;
 
 #[cfg(test)]
 mod tests;
 
 pub use certify::{Calibrated, Scope};
-pub use decide::{Action, Applied, Decision};
+pub use decide::Applied;
 pub use draft::{Draft, Replayed};
 pub use in_force::InForce;
 pub use limits::{Limits, NeverClose};
+pub use renewal::Renewal;
 pub use spot_check::{Draw, SpotCheck, Subject as SpotChecked};
-pub use why::Why;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -42,7 +43,9 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    decision::Why,
     digest,
+    ledger::{Ledger, PolicyOutline},
     precedent::{Precedents, Replay},
     read::read_bytes,
     record::{AnswererId, Change, EarlierStage, Facet, Identity, Inputs, Named, document},
@@ -98,6 +101,12 @@ pub struct Policy {
     earlier_stages: Vec<EarlierStage>,
     /// The copy in a run names its original.
     copied_from: Option<PathBuf>,
+    /// The copy in a night's run names the ledger, which alone knows whether the policy is withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    ledger: Option<PathBuf>,
+    /// The copy in a run has what the policy warned of there, or why it closed nothing.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// The digest of the policy's file. A copy has the digest that its original had when it was copied.
     #[serde(default, rename = "original_sha256", skip_serializing_if = "String::is_empty")]
     pub sha256: String,
@@ -134,7 +143,27 @@ impl Policy {
         {
             policy.take_in(&Disproof { cause, patterns: never_close.patterns });
         }
+        if let Some(ledger) = policy.open_ledger()? {
+            policy.heed(&ledger)?;
+        }
         Ok(policy)
+    }
+
+    /// A run that has moved to another machine has left its ledger behind.
+    pub fn open_ledger(&self) -> Result<Option<Ledger>> {
+        self.ledger.as_deref().filter(|path| path.exists()).map(Ledger::open).transpose()
+    }
+
+    /// What a ledger keeps of the policy.
+    pub fn outline(&self) -> Result<PolicyOutline> {
+        let outline =
+            Self { precedents: Precedents::default(), warnings: Vec::new(), ..self.clone() };
+        Ok(PolicyOutline {
+            sha256: self.sha256.clone(),
+            outline: serde_json::to_string(&outline)?,
+            patterns: self.closing_patterns(),
+            promise: self.certificate.as_ref().map(|certificate| certificate.promise),
+        })
     }
 
     /// Reads the policy in this run's folder, if the run was made with one.

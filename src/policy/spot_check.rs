@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Policy, answers::Answers, disproof::Disproof, why::Why};
+use super::{Policy, Why, answers::Answers, disproof::Disproof, recorded};
 use crate::{
     precedent::{Pattern, in_order_of_checking},
     record::StoredRun,
@@ -103,7 +103,7 @@ impl Subject {
         let mut patterns = HashMap::new();
         let mut are_closed = Vec::new();
         if let Some(policy) = &policy {
-            for judgement in policy.judge(&run)? {
+            for judgement in policy.judge(&run, None)? {
                 are_closed.push(judgement.why.closes());
                 if let Some(pattern) = judgement.standing.familiar_pattern()
                     && judgement.why.closes()
@@ -165,6 +165,9 @@ impl Subject {
         let run = StoredRun::read_with(&self.folder, |finding| {
             finding.label.class = labels.get(&*finding.label.id).copied().or(finding.label.class);
         })?;
+        if let Some((ledger, night)) = recorded::night_of(&policy, &run)? {
+            recorded::add_labels(&ledger, night, &run, "in a spot check")?;
+        }
         let wrong = check.threats + check.inconclusive;
         let labelled = check.drawn - check.unlabelled;
         let is_contradicted = policy.certificate.as_ref().is_some_and(|certificate| {
@@ -177,7 +180,7 @@ impl Subject {
                 self.folder.display()
             )))
         } else {
-            policy.disproof(&run, &policy.judge(&run)?)?
+            policy.disproof(&run, &policy.judge(&run, None)?)?
         };
         if let Some(disproof) = &disproof {
             policy.withdraw(disproof)?;

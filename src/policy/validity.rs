@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Policy, judge::Judgement, why::Why};
+use super::{Policy, Why, judge::Judgement};
 use crate::{
     record::{EarlierStage, Identity, Segment, StoredRun},
     suite::{Probabilities, time},

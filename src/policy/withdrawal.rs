@@ -1,6 +1,7 @@
 //! Records that labels have disproved a policy, so that the next run knows.
 //!
-//! The record goes into the policy's file. A signed policy must keep its bytes, so its record is a file beside it.
+//! Where the policy is used with a ledger, the record goes there. Otherwise it goes into the policy's file or, since
+//! a signed policy must keep its bytes, into a file beside it.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::{NeverClose, Policy, disproof::Disproof};
-use crate::{machine::files, read::exists, record::document};
+use crate::{ledger::Ledger, machine::files, read::exists, record::document};
 
 const KIND: &str = "withdrawal";
 
@@ -40,6 +41,9 @@ impl Policy {
     /// Withdraws this policy and, if it is a run's copy, its original.
     pub(super) fn withdraw(&mut self, disproof: &Disproof) -> Result<()> {
         self.take_in(disproof);
+        if let Some(ledger) = self.open_ledger()? {
+            return ledger.withdraw(&self.sha256, &disproof.cause);
+        }
         if let Some(original) = self.original() {
             original.record_withdrawal(disproof)?;
             // A copy is withdrawn with its original, so a copy in a signed run can stay as it is.
@@ -50,10 +54,21 @@ impl Policy {
         self.clone().record_withdrawal(disproof)
     }
 
+    /// Takes in what the ledger's labels have shown, and has any later withdrawal go there.
+    pub fn heed(&mut self, ledger: &Ledger) -> Result<()> {
+        self.ledger = Some(std::path::absolute(&ledger.path)?);
+        self.withdrawn = self.withdrawn.take().or(ledger.withdrawal_of(&self.sha256)?);
+        self.strike_out(ledger.struck_patterns()?);
+        Ok(())
+    }
+
     pub(super) fn take_in(&mut self, disproof: &Disproof) {
         self.withdrawn = Some(disproof.cause.clone());
-        let struck_out =
-            NeverClose { patterns: disproof.patterns.clone(), ..NeverClose::default() };
+        self.strike_out(disproof.patterns.clone());
+    }
+
+    fn strike_out(&mut self, patterns: Vec<String>) {
+        let struck_out = NeverClose { patterns, ..NeverClose::default() };
         self.never_close = std::mem::take(&mut self.never_close).and(struck_out);
     }
 

@@ -114,6 +114,8 @@ struct Lessons<'a> {
     varieties: Vec<Variety>,
     /// The key is the hash of a pattern's key and an occasion.
     harmless_alerts: HashMap<u64, f64>,
+    /// Each is the hash of a pattern's key and of an answer that labelled a whole incident.
+    answers: HashSet<u64>,
 }
 
 struct Recurrence {
@@ -204,10 +206,11 @@ impl<'a> History<'a> {
         if !holds_the_same {
             family.patterns.clear();
             lessons.harmless_alerts.clear();
+            lessons.answers.clear();
             first_new = 0;
         }
         for sighting in &lessons.labelled[first_new..] {
-            count(sighting, family, &mut lessons.harmless_alerts);
+            count(sighting, family, &mut lessons.harmless_alerts, &mut lessons.answers);
         }
         if family.closing().next().is_none() {
             family.text = None;
@@ -264,9 +267,15 @@ fn example(sighting: &Sighting) -> Example {
 }
 
 /// Adds a labelled finding to its pattern.
-fn count(sighting: &Sighting, family: &mut Family, harmless_alerts: &mut HashMap<u64, f64>) {
+fn count(
+    sighting: &Sighting,
+    family: &mut Family,
+    harmless_alerts: &mut HashMap<u64, f64>,
+    answers: &mut HashSet<u64>,
+) {
     let held = family.held_values(sighting);
     let occasion = hash_of((&held, sighting.occasion));
+    let answer = sighting.answer.map(|answer| hash_of((&held, answer)));
     let pattern = family
         .patterns
         .entry(held)
@@ -278,7 +287,10 @@ fn count(sighting: &Sighting, family: &mut Family, harmless_alerts: &mut HashMap
         return;
     }
     let alerts = harmless_alerts.entry(occasion).or_insert_with(|| {
-        pattern.occasions += 1;
+        // One answer counts once, however many hours its incident lasted.
+        if answer.is_none_or(|answer| answers.insert(answer)) {
+            pattern.occasions += 1;
+        }
         0.0
     });
     *alerts += sighting.alerts;

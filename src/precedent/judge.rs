@@ -1,6 +1,6 @@
 //! Gives each finding its standing among the patterns that were learned.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use rayon::prelude::*;
 
@@ -16,9 +16,27 @@ use super::{
 const SURGE_FACTOR: f64 = 3.0;
 const SURGE_MARGIN: f64 = 10.0;
 
+/// How many alerts of one pattern earlier runs had in one hour.
+pub struct EarlierAlerts {
+    pub pattern: String,
+    pub rule: String,
+    pub hour: i64,
+    pub alerts: f64,
+}
+
 impl Precedents {
     /// Judges findings that come together, since their number matters too. A precedent lapses after so many `days`.
     pub fn judge(&self, sightings: &[&Sighting], days: u16) -> Vec<Standing> {
+        self.judge_after(&[], sightings, days)
+    }
+
+    /// The `earlier` alerts count towards the rates of these findings' hours.
+    pub fn judge_after(
+        &self,
+        earlier: &[EarlierAlerts],
+        sightings: &[&Sighting],
+        days: u16,
+    ) -> Vec<Standing> {
         let own_standings: Vec<_> =
             sightings.par_iter().map(|sighting| self.in_its_family(sighting, days)).collect();
 
@@ -38,7 +56,7 @@ impl Precedents {
             let standing = standing.unwrap_or_else(|| of_new_shapes[&sighting.shape.id].clone());
             standings.push(with_gap(standing, sighting));
         }
-        self.mark_surges(sightings, &mut standings);
+        self.mark_surges(earlier, sightings, &mut standings);
         standings
     }
 
@@ -70,23 +88,34 @@ impl Precedents {
     }
 
     /// A spray of logins has many patterns and one rule, so the rule's rate counts beside each pattern's.
-    fn mark_surges(&self, sightings: &[&Sighting], standings: &mut [Standing]) {
-        let mut of_patterns: HashMap<(*const Pattern, Occasion), f64> = HashMap::new();
+    fn mark_surges(
+        &self,
+        earlier: &[EarlierAlerts],
+        sightings: &[&Sighting],
+        standings: &mut [Standing],
+    ) {
+        let mut of_patterns: HashMap<(&str, Occasion), f64> = HashMap::new();
         let mut of_rules: HashMap<(&str, Occasion), f64> = HashMap::new();
-        for (sighting, standing) in sightings.iter().zip(&*standings) {
-            if let Some(pattern) = standing.familiar_pattern() {
-                *of_patterns.entry((Arc::as_ptr(pattern), sighting.occasion)).or_default() +=
+        for EarlierAlerts { pattern, rule, hour, alerts } in earlier {
+            *of_patterns.entry((pattern, Occasion::Hour(*hour))).or_default() += alerts;
+            *of_rules.entry((rule, Occasion::Hour(*hour))).or_default() += alerts;
+        }
+        let patterns =
+            Vec::from_iter(standings.iter().map(|standing| standing.familiar_pattern().cloned()));
+        for (sighting, pattern) in sightings.iter().zip(&patterns) {
+            if let Some(pattern) = pattern {
+                *of_patterns.entry((&pattern.id, sighting.occasion)).or_default() +=
                     sighting.alerts;
                 *of_rules.entry((&sighting.shape.rule, sighting.occasion)).or_default() +=
                     sighting.alerts;
             }
         }
         let is_surge = |alerts: f64, busiest: f64| alerts > SURGE_FACTOR * busiest + SURGE_MARGIN;
-        for (sighting, standing) in sightings.iter().zip(standings) {
-            let Some(pattern) = standing.familiar_pattern() else { continue };
+        for ((sighting, pattern), standing) in sightings.iter().zip(&patterns).zip(standings) {
+            let Some(pattern) = pattern else { continue };
             let rule = sighting.shape.rule.as_str();
             let busiest_of_rule = self.rules.get(rule).copied().unwrap_or(0.0);
-            if is_surge(of_patterns[&(Arc::as_ptr(pattern), sighting.occasion)], pattern.busiest)
+            if is_surge(of_patterns[&(&*pattern.id, sighting.occasion)], pattern.busiest)
                 || is_surge(of_rules[&(rule, sighting.occasion)], busiest_of_rule)
             {
                 standing.cause = Cause::Surge;

@@ -7,7 +7,6 @@
 
 mod family;
 mod history;
-mod incidents;
 mod judge;
 mod listing;
 mod nearest;
@@ -24,6 +23,7 @@ mod tests;
 
 pub use family::{FEWEST_OCCASIONS, Pattern};
 pub use history::{History, Sightings};
+pub use judge::EarlierAlerts;
 pub use listing::Listed;
 pub use precedents::Precedents;
 pub use replay::{Replay, ReplayedPeriod};

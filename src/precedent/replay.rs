@@ -6,12 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     history::Sightings,
-    incidents,
     spot_checks::SpotChecks,
     standing::{Cause, Standing, commonest_new_fields},
 };
 use crate::suite::{
-    Class,
+    Class, incident,
     periods::{Periods, Unit},
 };
 
@@ -109,7 +108,7 @@ impl Replay {
                 }
                 match standing.familiar_pattern() {
                     Some(pattern) if agrees(place) => closing.push((sighting, &**pattern)),
-                    _ => open.push(sighting),
+                    _ => open.push(sighting.circumstances()),
                 }
             }
 
@@ -128,7 +127,7 @@ impl Replay {
                 }
             }
             period.open = open.len();
-            period.incidents = incidents::count(&open);
+            period.incidents = incident::count(&open);
             replay.periods.push(period);
         }
         let harmless =

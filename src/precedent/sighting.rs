@@ -5,7 +5,11 @@ use std::sync::Arc;
 use super::shape::{Particulars, Shape};
 use crate::{
     digest, migrate,
-    suite::{Class, Finding, time},
+    suite::{
+        Class, Finding,
+        incident::{self, Circumstances},
+        time,
+    },
 };
 
 /// Labels of one occasion count once, so that one closure in bulk makes no precedent.
@@ -38,6 +42,8 @@ pub struct Sighting {
     pub(super) host: Option<u64>,
     pub class: Option<Class>,
     pub(super) is_labelled_by_model: bool,
+    /// The hash of the incident whose one answer gave it its label.
+    pub(super) answer: Option<u64>,
     /// How many alerts of its very text, host and hour were merged into it. A sample's weight says nothing of one hour.
     pub(super) alerts: f64,
     pub(super) gap: Option<Gap>,
@@ -68,9 +74,14 @@ impl Sighting {
             particulars,
             occasion,
             second,
-            host: finding.host().map(|host| digest::seeded_hash(0, &host.to_lowercase())),
+            host: finding.host().map(|host| incident::hash_of_host(&host)),
             class: label.class,
             is_labelled_by_model: label.labelled_by.as_deref() == Some("model"),
+            answer: label
+                .labelled_by
+                .as_deref()
+                .filter(|by| by.starts_with(incident::ID_PREFIX))
+                .map(|id| digest::seeded_hash(0, id)),
             alerts: finding.originals().filter(|each| finding.is_just_like(each)).count() as f64,
             gap,
         }
@@ -79,6 +90,11 @@ impl Sighting {
     /// Whether a person has labelled it harmless.
     pub(super) fn is_precedent(&self) -> bool {
         self.class == Some(Class::Fp) && !self.is_labelled_by_model
+    }
+
+    pub(crate) fn circumstances(&self) -> Circumstances {
+        let kind = digest::seeded_hash(0, &self.shape.id);
+        Circumstances { host: self.host, kind, second: self.second, is_routine: false }
     }
 
     pub fn rule(&self) -> &str {

@@ -8,7 +8,7 @@ use std::{
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Error;
+use super::{Error, growing};
 
 /// A pipe or a packed file is copied to the temporary folder, which an endless one would fill.
 pub(super) const MAX_COPY_GIB: u64 = 4;
@@ -23,6 +23,8 @@ pub struct Input {
     pub(super) stored_record_mib: Option<usize>,
     /// Whether the file's lines end in a carriage return alone.
     ends_lines_in_cr: bool,
+    /// Only so many of the file's bytes are read.
+    length: u64,
 }
 
 enum Bytes {
@@ -49,12 +51,13 @@ impl Input {
         open().map_err(|error| Error::in_file(name, error))
     }
 
-    fn of_file(name: &Path, file: File) -> Self {
+    pub fn of_file(name: &Path, file: File) -> Self {
         let input = Self {
             name: name.to_owned(),
             bytes: Bytes::File(file),
             stored_record_mib: None,
             ends_lines_in_cr: false,
+            length: u64::MAX,
         };
         // An error is ignored here, since whoever reads the input later is told of it.
         let head = input.head().unwrap_or_default();
@@ -98,6 +101,7 @@ impl Input {
             bytes: Bytes::Bundled(text),
             stored_record_mib: None,
             ends_lines_in_cr: false,
+            length: u64::MAX,
         }
     }
 
@@ -108,6 +112,7 @@ impl Input {
             Bytes::Bundled(text) => Ok(Box::new(text.as_bytes())),
             Bytes::File(file) => {
                 (&*file).rewind().map_err(|error| Error::in_file(&self.name, error))?;
+                let file = file.take(self.length);
                 if self.ends_lines_in_cr {
                     Ok(Box::new(WithLineFeeds(decoded(file))))
                 } else {
@@ -115,6 +120,14 @@ impl Input {
                 }
             }
         }
+    }
+
+    /// Reads a log of JSON Lines only as far as it is whole now. Says whether a line was left for later.
+    pub fn stop_before_unfinished_line(&mut self) -> bool {
+        let Some(file) = self.file_with(b"{") else { return false };
+        let Ok(Some(log)) = growing::Log::of(&self.name, file) else { return false };
+        self.length = log.whole_bytes;
+        log.has_unfinished_line
     }
 
     /// The first 64 KiB, to tell the format by.

@@ -7,6 +7,7 @@
 pub mod cell;
 mod cursor;
 mod error;
+mod growing;
 mod in_order;
 mod input;
 mod lines;

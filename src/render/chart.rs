@@ -1,4 +1,4 @@
-//! A `Chart` holds the data of a plot or of stacked bars, before they are drawn.
+//! A `Chart` holds the data of a plot, of stacked bars or of ranges, before they are drawn.
 
 use crate::{machine::Tier, score::Estimate};
 
@@ -11,6 +11,7 @@ pub struct Chart {
 pub enum Content {
     Plot(Plot),
     Bars(Bars),
+    Ranges(Ranges),
 }
 
 #[derive(Default)]
@@ -52,6 +53,18 @@ pub struct Bars {
     pub unit: String,
     pub series: Vec<String>,
     pub rows: Vec<(String, Vec<f64>)>,
+}
+
+/// Each row is a figure with its interval.
+pub struct Ranges {
+    pub unit: String,
+    pub rows: Vec<Range>,
+}
+
+pub struct Range {
+    pub name: String,
+    pub estimate: Estimate,
+    pub is_baseline: bool,
 }
 
 impl Axis {

@@ -13,7 +13,7 @@ use serde_json::json;
 use super::sheet::{self, as_name, as_text, header_of};
 use crate::{
     analysis::{Entry, Study, audit::Config, baseline::AgainstBaseline, machines::Machine},
-    policy::Decision,
+    decision::{Decision, rule_without_evidence},
     project::Report,
     read::scalar_text,
     record::{Record, Settings, benchmark::Figure},
@@ -163,7 +163,8 @@ pub fn write_findings(study: &Study, with_evidence: bool, out: &mut dyn Write) -
         entry.for_each_original(|id, _, finding, records| {
             let id = as_name(id);
             let judged_as = as_name(&finding.label.id);
-            let rule = as_name(&cell(finding.rule()));
+            let rule = finding.rule().unwrap_or_default();
+            let rule = as_name(&if with_evidence { rule } else { rule_without_evidence(&rule) });
             let label = cell(finding.label.class);
             let evidence = with_evidence.then(|| as_text(&finding.evidence.to_string()));
             for (record, repeat) in records.iter().zip(1u32..) {
@@ -428,6 +429,7 @@ struct DecisionRow {
     reason: String,
     policy_sha256: String,
     pattern: String,
+    incident: String,
 }
 
 impl DecisionRow {
@@ -448,6 +450,7 @@ impl DecisionRow {
             reason: json_cell(&decision.reason),
             policy_sha256: as_text(&decision.policy_sha256),
             pattern: json_cell(&decision.pattern),
+            incident: json_cell(&decision.incident),
         }
     }
 }

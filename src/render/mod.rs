@@ -6,6 +6,7 @@
 
 pub mod chart;
 pub mod csv;
+pub mod evidence;
 pub mod html;
 mod markdown;
 mod page;
@@ -16,4 +17,3 @@ mod terminal;
 pub use page::Page;
 pub use page::kept;
 pub(crate) use page::row;
-pub use terminal::WIDTH;

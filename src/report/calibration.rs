@@ -9,7 +9,7 @@ use super::{
     replay::no_pattern_in_words,
 };
 use crate::{
-    policy::{Calibrated, Draft, Policy},
+    policy::{Calibrated, Draft, Policy, Renewal},
     precedent::Replay,
     record::StoredRun,
     render::{Page, row},
@@ -210,6 +210,8 @@ pub struct Making {
     pub refusal: Option<Refusal>,
     /// Whether a run with no pattern has the labels and answers for a certificate.
     pub could_be_certified: bool,
+    /// How the policy differs from the one in its file.
+    pub renewal: Option<Renewal>,
 }
 
 impl Making {
@@ -228,6 +230,7 @@ impl Making {
             policy: Some(policy),
             refusal,
             could_be_certified: false,
+            renewal: None,
         }
     }
 
@@ -240,6 +243,7 @@ impl Making {
             policy: None,
             refusal: Some(Refusal::NoCertificate),
             could_be_certified: false,
+            renewal: None,
         }
     }
 
@@ -279,6 +283,9 @@ impl Printable for Making {
             (Some(policy), None) => {
                 self.write_policy(&mut page, policy);
                 page.paragraph(&policy.limits_in_words().join(" "));
+                if let Some(renewal) = &self.renewal {
+                    renewal.write(&mut page);
+                }
             }
             (Some(policy), Some(_)) => {
                 self.write_policy(&mut page, policy);
@@ -311,6 +318,7 @@ impl Printable for Making {
         all["patterns"] = self.patterns.into();
         all["replay"] = json!(self.replay());
         all["expires"] = json!(self.policy.as_ref().map(|policy| &policy.expires));
+        all["renewal"] = json!(self.renewal);
         all["refusal"] = json!(self.refusal);
         all
     }

@@ -1,14 +1,22 @@
 //! Writes a study as a file to hand on: HTML, Markdown, CSV or SARIF.
 
 use std::{
+    collections::HashMap,
     io::{self, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, ensure};
 
+use serde_json::Value;
+
+use super::{ledger::LedgerSummary, queue};
 use crate::{
-    analysis::Study,
+    analysis::{
+        Study,
+        queue::{Backlog, evidence_in, incidents_in},
+    },
+    decision::{Incident, OpenAlert},
     machine::files,
     policy::{InForce, Policy},
     read::Input,
@@ -40,6 +48,11 @@ pub struct Export {
     pub policy: Option<Policy>,
     /// A scanner's SARIF, to which the verdicts are added.
     pub into: Option<PathBuf>,
+}
+
+fn written_by() -> String {
+    let today = jiff::Timestamp::now().strftime("%Y-%m-%d");
+    format!("Written by airgauge {} on {today}.", env!("CARGO_PKG_VERSION"))
 }
 
 impl Export {
@@ -84,8 +97,109 @@ impl Export {
 
     fn document(&self, study: &Study, with_evidence: bool) -> Result<Page> {
         let runs = study.entries().filter_map(|entry| entry.stored.as_ref());
-        let in_force = runs.filter_map(|run| InForce::on(run, self.policy.as_ref()).transpose());
-        Ok(study.document(self.promise, &in_force.collect::<Result<Vec<_>>>()?, with_evidence))
+        let in_force = self.redacted(InForce::in_runs(runs, self.policy.as_ref())?);
+        Ok(study.document(self.promise, &in_force, with_evidence))
+    }
+
+    fn redacted(&self, mut in_force: Vec<InForce>) -> Vec<InForce> {
+        if !self.with_evidence {
+            in_force.iter_mut().for_each(InForce::drop_evidence);
+        }
+        in_force
+    }
+
+    /// `evidence_of` finds the evidence of the incidents' examples, which only HTML shows.
+    fn write_queue(
+        &self,
+        page: &mut Page,
+        mut incidents: Vec<Incident>,
+        most: usize,
+        evidence_of: impl FnOnce(&[&OpenAlert]) -> Result<HashMap<i64, Value>>,
+    ) -> Result<()> {
+        let mut examples = HashMap::new();
+        if !self.with_evidence {
+            incidents.iter_mut().for_each(Incident::drop_evidence);
+        } else if self.format == Format::Html {
+            let shown = incidents.iter().take(most);
+            let alerts = Vec::from_iter(
+                shown.map(|incident| incident.examples_of(&incident.rules[0], 1)[0]),
+            );
+            let mut evidence = evidence_of(&alerts)?;
+            for (incident, alert) in incidents.iter().zip(alerts) {
+                examples.extend(
+                    evidence.remove(&alert.number).map(|found| (incident.incident.clone(), found)),
+                );
+            }
+        } else {
+            for incident in &mut incidents {
+                incident.reason = None;
+            }
+        }
+        queue::write(page, &incidents, most, &examples);
+        Ok(())
+    }
+
+    /// Each set of findings has one queue, which is that of its first run.
+    fn write_queues(&self, page: &mut Page, study: &Study) -> Result<()> {
+        for board in &study.boards {
+            let Some((entry, run)) =
+                board.runs.iter().find_map(|entry| Some((entry, entry.stored.as_ref()?)))
+            else {
+                continue;
+            };
+            let has_rivals = study.entries().count() > 1;
+            page.heading(&if has_rivals {
+                format!("The queue of {}", entry.path)
+            } else {
+                "The queue".to_owned()
+            });
+            // A labelled run is read for its scores, and its queue must not bury them.
+            let most =
+                if board.is_labelled() { queue::SHOWN_IN_TERMINAL } else { queue::SHOWN_IN_FILE };
+            self.write_queue(page, incidents_in(run)?, most, |alerts| evidence_in(run, alerts))?;
+        }
+        Ok(())
+    }
+
+    fn write_markdown(
+        &self,
+        title: &str,
+        byline: &str,
+        mut page: Page,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let names = if self.with_evidence {
+            " Rules and hosts have their names, which --no-evidence leaves out."
+        } else {
+            ""
+        };
+        page.paragraph(&format!("{byline} It holds no evidence and no reasons.{names}"));
+        Ok(write!(out, "# {title}\n\n{}", page.into_markdown())?)
+    }
+
+    /// Writes the auditor's report of a ledger, as HTML or Markdown. `backlog` is that ledger's.
+    pub fn write_ledger(
+        &self,
+        mut summary: LedgerSummary,
+        backlog: &Backlog,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let mut page = summary.document(&self.redacted(InForce::in_account(&summary.account)?));
+        page.heading("The queue");
+        self.write_queue(
+            &mut page,
+            std::mem::take(&mut summary.incidents),
+            queue::SHOWN_IN_FILE,
+            |alerts| backlog.evidence_of(alerts),
+        )?;
+        let title = "Triage report";
+        let byline = format!("The ledger {}. {}", summary.name, written_by());
+        if self.format == Format::Md {
+            return self.write_markdown(title, &byline, page, out);
+        }
+        Ok(out.write_all(
+            html::document(title, &byline, page, None, self.with_evidence)?.as_bytes(),
+        )?)
     }
 
     pub fn write(&self, study: &Study, out: &mut dyn Write) -> Result<()> {
@@ -104,12 +218,7 @@ impl Export {
             + study.audits.iter().map(|audits| audits.configs.len()).sum::<usize>();
         let runs =
             study.has_runs().then(|| format!("{} on {}. ", counted(count, "run"), listed(&suites)));
-        let byline = format!(
-            "{}Written by airgauge {} on {}.",
-            runs.unwrap_or_default(),
-            env!("CARGO_PKG_VERSION"),
-            jiff::Timestamp::now().strftime("%Y-%m-%d")
-        );
+        let byline = runs.unwrap_or_default() + &written_by();
         if self.format == Format::Sarif
             || (self.format == Format::Csv && self.rows == Rows::Findings)
         {
@@ -120,15 +229,12 @@ impl Export {
         }
         match self.format {
             Format::Html => {
-                let page = self.document(study, self.with_evidence)?;
-                let html = html::document(title, &byline, page, study, self.with_evidence)?;
+                let mut page = self.document(study, self.with_evidence)?;
+                self.write_queues(&mut page, study)?;
+                let html = html::document(title, &byline, page, Some(study), self.with_evidence)?;
                 out.write_all(html.as_bytes())?;
             }
-            Format::Md => {
-                let mut page = self.document(study, false)?;
-                page.paragraph(&format!("{byline} It holds no evidence and no reasons."));
-                write!(out, "# {title}\n\n{}", page.into_markdown())?;
-            }
+            Format::Md => self.write_markdown(title, &byline, self.document(study, false)?, out)?,
             Format::Csv if !study.has_runs() => csv::write_machines(study, out)?,
             Format::Csv if !study.audits.is_empty() => {
                 ensure!(

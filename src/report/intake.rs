@@ -27,7 +27,7 @@ pub fn to_text(selected: &Selected) -> String {
     }
     let left_out = [
         (selected.below_min_level, "below --min-level"),
-        (selected.seen, "decided on an earlier night"),
+        (selected.seen, "known to the ledger already"),
         (selected.duplicates, "merged as duplicates"),
         (selected.not_sampled, "not in the sample"),
     ];

@@ -14,6 +14,7 @@ mod gates;
 mod in_force;
 pub mod intake;
 pub mod learning;
+pub mod ledger;
 mod machines;
 mod notes;
 mod policy;

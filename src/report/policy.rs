@@ -1,13 +1,17 @@
 //! Sums up in words what a policy does to a run, what limits it has, and what a spot check shows.
 
-use std::collections::BTreeMap;
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use crate::{
-    policy::{Action, Applied, Certificate, NeverClose, Policy, SpotCheck, Why},
+    decision::{Action, Why},
+    policy::{Applied, Certificate, NeverClose, Policy, Renewal, SpotCheck},
     precedent::Replay,
-    render::Page,
+    render::{Page, row},
     score::BestBound,
-    text::{at_most, counted, listed},
+    text::{at_most, counted, excerpt, listed},
 };
 
 /// What a policy closes, such as "what has a precedent and the verdict FP".
@@ -81,12 +85,59 @@ pub(super) fn write_causes(page: &mut Page, counts: &BTreeMap<Why, usize>) {
         (Why::NeverClose, "the policy never closes their rule, host, level or pattern"),
         (Why::PolicyVoid, "the policy did not hold"),
         (Why::Surge, "far more of them would close than ever before"),
-        (Why::Labelled, "labelled TP or Inc, although they would close"),
+        (Why::SameId, "another alert with the same id of the SIEM is open"),
         (Why::SpotCheck, "drawn as a spot check, so that your labels can check the policy"),
     ];
     for (why, cause) in causes {
         if let Some(count) = counts.get(&why) {
             page.bullet(&format!("{} kept open: {cause}.", counted(*count, "finding")));
+        }
+    }
+    if let Some(count) = counts.get(&Why::Labelled) {
+        page.bullet(&format!(
+            "{} would close, but for a label of TP or Inc.",
+            counted(*count, "finding")
+        ));
+    }
+}
+
+impl Renewal {
+    pub fn write(&self, page: &mut Page) {
+        const MOST_RULES: usize = 15;
+        let [more, fewer] =
+            [&self.now_closed, &self.no_longer_closed].map(|counts| counts.values().sum::<usize>());
+        page.paragraph(&format!(
+            "Of this run's findings, its patterns close {more} that those of the policy which it replaces do not. They no longer close {fewer}."
+        ));
+        if self.now_closes_unfamiliar {
+            page.paragraph(
+                "It also closes findings with no precedent, which that policy does not.",
+            );
+        }
+        let count =
+            |counts: &BTreeMap<String, usize>, rule: &str| counts.get(rule).copied().unwrap_or(0);
+        let mut rules = Vec::from_iter(BTreeSet::from_iter(
+            self.now_closed.keys().chain(self.no_longer_closed.keys()),
+        ));
+        rules.sort_by_key(|rule| {
+            Reverse((count(&self.now_closed, rule), count(&self.no_longer_closed, rule)))
+        });
+        let mut rows = vec![row!["Rule", "Closed only now", "No longer closed"]];
+        for rule in rules.iter().take(MOST_RULES) {
+            rows.push(row![
+                excerpt(rule),
+                count(&self.now_closed, rule),
+                count(&self.no_longer_closed, rule)
+            ]);
+        }
+        if !rules.is_empty() {
+            page.table("<>", &rows);
+        }
+        if rules.len() > MOST_RULES {
+            page.paragraph(&format!(
+                "--json has the other {}.",
+                counted(rules.len() - MOST_RULES, "rule")
+            ));
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Lays out a `Summary` as the page and the JSON that `score` and `run` print.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
 
 use super::{
@@ -11,6 +13,7 @@ use crate::{
     analysis::Summary,
     record::{AnswererId, Local},
     render::Page,
+    suite::Class,
     text::counted,
 };
 
@@ -31,8 +34,16 @@ impl Printable for Summary {
         match &self.review_queue {
             Some(_) if self.replay().is_some() => {}
             Some(queued) if queued.is_empty() => page.paragraph("There are no findings to triage."),
-            Some(queued) => queue::write(&mut page, queued),
+            Some(queued) => {
+                let count =
+                    |class| queued.iter().filter(|queued| queued.verdict == Some(class)).count();
+                let [tp, inc, fp] = Class::ALL.map(count);
+                page.paragraph(&format!("Nothing is labelled, so there is no score. The verdicts are {tp} TP, {inc} Inc and {fp} FP."));
+            }
             None => quality::write(&mut page, &self.scores),
+        }
+        if let Some(incidents) = self.incidents.as_ref().filter(|incidents| !incidents.is_empty()) {
+            queue::write(&mut page, incidents, queue::SHOWN_IN_TERMINAL, &HashMap::new());
         }
         let learning = self.run.as_ref().and_then(|run| run.learning.as_ref());
         if let Some(learning) = learning {
@@ -52,6 +63,9 @@ impl Printable for Summary {
         page.list("Notes", &notes);
         if let Some(policy) = &self.policy {
             policy.write(&mut page);
+        }
+        if let Some(labelled) = &self.labelled {
+            labelled.write(&mut page);
         }
         if let Some(gates) = &self.gates {
             gates.write(&mut page);

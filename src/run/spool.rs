@@ -35,6 +35,8 @@ pub struct Spool {
     /// The parts of an audit share little, and are asked in their project's order.
     keeps_its_order: bool,
     texts: OnceCell<Texts>,
+    /// The digest of the policy that has admitted the findings, which need not be read for it again.
+    admitted_by: OnceCell<String>,
 }
 
 /// Where the order of the lean layout's fields comes from.
@@ -207,6 +209,7 @@ impl Spool {
             order: None,
             keeps_its_order: false,
             texts: OnceCell::new(),
+            admitted_by: OnceCell::new(),
         }
     }
 
@@ -238,12 +241,17 @@ impl Spool {
 
     /// Fails if the findings were read in another way than those that the policy was made on.
     pub fn ensure_admitted_by(&self, policy: &Policy) -> Result<()> {
+        if self.admitted_by.get() == Some(&policy.sha256) {
+            return Ok(());
+        }
         let mut refusal = None;
         self.map_findings(
             |finding| policy.evidence.admits(&finding).err(),
             |error| refusal = refusal.take().or(error),
         )?;
-        refusal.map_or(Ok(()), Err)
+        refusal.map_or(Ok(()), Err)?;
+        self.admitted_by.get_or_init(|| policy.sha256.clone());
+        Ok(())
     }
 
     /// Updates an earlier run's word on its input. The same findings may now come from a scan that

@@ -91,6 +91,27 @@ impl Promise {
         100.0 * clopper_pearson_at(share, trials, self.error_level()).1
     }
 
+    /// Says how `missed` threats, beside `caught` ones, disprove the promise, if they do. Of the `closed`
+    /// findings, only those that were `checked` could show a miss.
+    pub fn disproof(
+        self,
+        missed: usize,
+        caught: usize,
+        checked: usize,
+        closed: usize,
+    ) -> Option<String> {
+        /// One missed threat that somebody went looking for must not count as thousands.
+        const LEAST_CHECKED: f64 = 0.05;
+        let checked_share = (checked as f64 / closed as f64).max(LEAST_CHECKED);
+        self.is_contradicted(missed, caught, checked_share).then(|| {
+            format!(
+                "it would close {} that needed a person, beside {caught} that it caught, which is too many for a miss rate of {}%",
+                crate::text::counted(missed, "case"),
+                self.max_miss
+            )
+        })
+    }
+
     /// Whether `missed` threats, beside `caught` ones, are too many for chance if the promise
     /// holds.
     /// Only the share `checked` of what was closed had the chance to show a miss.

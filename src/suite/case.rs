@@ -58,18 +58,14 @@ impl Groups {
         self.parents[one.max(other)] = one.min(other);
     }
 
-    fn root(&mut self, mut finding: usize) -> usize {
+    /// The first finding of a finding's group.
+    pub fn root(&mut self, mut finding: usize) -> usize {
         self.parents.extend(self.parents.len()..=finding);
         while self.parents[finding] != finding {
             self.parents[finding] = self.parents[self.parents[finding]];
             finding = self.parents[finding];
         }
         finding
-    }
-
-    /// How many groups so many findings form.
-    pub fn count(&mut self, findings: usize) -> usize {
-        (0..findings).filter(|finding| self.root(*finding) == *finding).count()
     }
 
     /// Returns the name of each finding's group, which does not depend on the findings' order. It

@@ -13,6 +13,7 @@ mod duplicate;
 mod field_order;
 mod fields;
 mod finding;
+pub(crate) mod incident;
 mod label;
 mod label_map;
 mod lean;

@@ -25,7 +25,7 @@ const PROJECTS: &str = "strategy include exclude project show-sast max-answer-to
 const TRUTH: &str = "reference sast rule-type";
 const SCORING: &str = "criteria seed";
 const RISK: &str = "max-miss confidence";
-const NIGHT: &str = "policy seen annotate";
+const NIGHT: &str = "policy seen append-to annotate";
 
 /// One way to use a command.
 pub struct Use {
@@ -215,6 +215,10 @@ pub const SCORE_FINDINGS: Use =
     Use::new("a list of findings", &[&["json per-finding policy no-save"]])
         .chosen_by("--per-finding")
         .needing(&[NO_SAVE_NEEDS]);
+pub const SCORE_QUEUE: Use = Use::new("a queue", &[&["json queue"]]).chosen_by("--queue");
+pub const SCORE_LEDGER: Use =
+    Use::new("a ledger's summary", &[&["json labels join-on label-column label-map rule-cwe"]])
+        .needing(&[("label-map", "labels")]);
 pub const SCORE_VERDICTS: Use = Use::new(
     "a file of verdicts",
     &[&["json verdicts labels label-map drawn-at-random require on-estimate", SCORING]],
@@ -264,6 +268,7 @@ pub const NO_BASELINE_STATES: Use =
 pub const REPORT_SARIF: Use = Use::new("SARIF", &[STUDY, &[ANY_REPORT, "policy into"]])
     .chosen_by("--format sarif")
     .needing(EXPORT_NEEDS);
+pub const REPORT_LEDGER: Use = Use::new("a ledger's report", &[&[ANY_REPORT, "json period"]]);
 
 const SHEETS: &str =
     "json seed export import force label-map join-on label-column rule-cwe drawn-at-random";
@@ -286,6 +291,14 @@ pub const SPOT_CHECK: Use =
     Use::new("a spot check", &[&[SHEETS, "labels spot-check policy sample random-sample", RISK]])
         .chosen_by("--spot-check")
         .needing(SHEET_NEEDS);
+pub const LABEL_QUEUE: Use =
+    Use::new("labelling a queue", &[&["json export import force label-map join-on label-column"]])
+        .needing(&[
+            ("force", "export"),
+            ("label-map", "import"),
+            ("join-on", "import"),
+            ("label-column", "import"),
+        ]);
 pub const LABEL_AUDIT: Use =
     Use::new("labelling an audit", &[&["json seed export import force label-map"]])
         .needing(SHEET_NEEDS);
@@ -309,10 +322,21 @@ pub const COMMANDS: [(&str, &[&Use]); 10] = [
             &PRINT_AGENT,
         ],
     ),
-    ("score", &[&SCORE_RUN, &SCORE_FINDINGS, &SCORE_VERDICTS, &SCORE_AUDIT, &SCORE_REPORTS]),
+    (
+        "score",
+        &[
+            &SCORE_RUN,
+            &SCORE_FINDINGS,
+            &SCORE_QUEUE,
+            &SCORE_LEDGER,
+            &SCORE_VERDICTS,
+            &SCORE_AUDIT,
+            &SCORE_REPORTS,
+        ],
+    ),
     ("compare", &[&COMPARE]),
-    ("report", &[&REPORT_PAGE, &REPORT_CSV, &REPORT_SARIF]),
-    ("label", &[&LABEL_IN_TERMINAL, &LABEL_BY_SHEET, &SPOT_CHECK, &LABEL_AUDIT]),
+    ("report", &[&REPORT_PAGE, &REPORT_CSV, &REPORT_SARIF, &REPORT_LEDGER]),
+    ("label", &[&LABEL_IN_TERMINAL, &LABEL_BY_SHEET, &SPOT_CHECK, &LABEL_QUEUE, &LABEL_AUDIT]),
 ];
 
 /// The flags that stand on a command line.

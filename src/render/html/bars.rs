@@ -21,11 +21,7 @@ pub fn draw(Bars { unit, series, rows }: &Bars) -> Drawing {
     let x = Scale::covering(totals.chain([0.0]), false, ENDS);
     let bottom = ROW_HEIGHT * rows.len() as f64 + 4.0;
     let mut shapes = vec![text("middle", (ENDS.0.midpoint(ENDS.1), bottom + 32.0), unit)];
-    for (value, name) in &x.ticks {
-        shapes.push(line("grid", [(x.at(*value), 0.0), (x.at(*value), bottom)]));
-        let anchor = if *value == x.low { "" } else { "middle" };
-        shapes.push(text(anchor, (x.at(*value), bottom + 14.0), name));
-    }
+    shapes.extend(grid(&x, bottom));
     for (row, (name, parts)) in rows.iter().enumerate() {
         let top = ROW_HEIGHT * row as f64 + 20.0;
         let mut total = 0.0;
@@ -43,4 +39,15 @@ pub fn draw(Bars { unit, series, rows }: &Bars) -> Drawing {
     let sample = |series| Shape::Bar { series, at: (-12.0, -6.0), size: (24.0, 12.0), tip: None };
     let legend = (0..).map(sample).zip(series.iter().cloned()).collect();
     Drawing { size: (100.0, bottom + 38.0), shapes, legend }
+}
+
+/// Draws an upright line for each tick, with its value below.
+pub fn grid(x: &Scale, bottom: f64) -> Vec<Shape> {
+    let mut shapes = Vec::new();
+    for (value, name) in &x.ticks {
+        shapes.push(line("grid", [(x.at(*value), 0.0), (x.at(*value), bottom)]));
+        let anchor = if *value == x.low { "" } else { "middle" };
+        shapes.push(text(anchor, (x.at(*value), bottom + 14.0), name));
+    }
+    shapes
 }

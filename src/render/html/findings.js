@@ -1,6 +1,8 @@
 "use strict";
 
 const PAGE = 50;
+// A printout has at most so many rows, and says if more match.
+const PRINTED = 2000;
 
 // Text only: nothing that a finding holds is ever parsed as markup.
 function add(parent, tag, text = "", className = "") {
@@ -12,58 +14,90 @@ function add(parent, tag, text = "", className = "") {
 
 const verdictOf = ([verdict]) => verdict ?? "error";
 
-// Logs escape quotes and backslashes in many ways, so a search overlooks both.
-const plain = (text) => text.replace(/["'\\]/g, "").toLowerCase();
+// Wazuh stores a command with its <, > and & written as in HTML.
+const ENTITIES = { "&lt;": "<", "&gt;": ">", "&amp;": "&", "&quot;": "", "&apos;": "", "&#39;": "" };
 
-function searchable(finding) {
-  const [id, , rule, evidence, answers] = finding;
-  const reasons = answers.flat().map(([, , words]) => words);
-  return (finding.text ??= plain([id, rule, evidence, ...reasons].join("\n")));
+// Logs escape quotes and backslashes in many ways, so a search overlooks both.
+const plain = (text) =>
+  text.toLowerCase().replace(/&(?:\w+|#39);/g, (entity) => ENTITIES[entity] ?? entity).replace(/["'\\]/g, "");
+
+// A merged duplicate has a row of its own, with its own host and time, and the answers that stand for it.
+function originals([all, label, rule, evidence, answers, isCut]) {
+  const shared = { label, rule, evidence, answers, isCut };
+  return all.map(([id, host, time, decisions], place) => {
+    return { id, host, time, decisions, shared, mergedInto: place ? all[0][0] : null };
+  });
 }
 
-// A merged duplicate has a row of its own, with the answers that stand for it.
-const originals = ([ids, ...shared]) => ids.map((id, place) => [id, ...shared, place ? ids[0] : null]);
+function hasWord({ id, host, time, shared }, word) {
+  const reasons = () => shared.answers.flat().map(([, , words]) => words);
+  shared.text ??= plain([shared.rule, shared.evidence, ...reasons()].join("\n"));
+  return shared.text.includes(word) || plain([id, host, time].join("\n")).includes(word);
+}
 
 function matches(finding, wanted) {
-  const [, label, , , answers] = finding;
+  const { label, answers } = finding.shared;
   if (wanted.label && wanted.label !== (label ?? "none")) return false;
+  const ofChosenRuns = (runs) => (wanted.run ? [runs[wanted.run]] : runs);
   const verdicts = (runs) => runs.flat().map(verdictOf);
-  const chosen = () => verdicts(wanted.run ? [answers[wanted.run]] : answers);
+  const chosen = () => verdicts(ofChosenRuns(answers));
   if (wanted.verdict && !chosen().includes(wanted.verdict)) return false;
+  if (wanted.action && !ofChosenRuns(finding.decisions).some((decision) => decision?.[0] === wanted.action)) return false;
   const tests = {
     missed: () => label === "TP" && chosen().includes("FP"),
     wrong: () => label && chosen().some((verdict) => verdict !== label && verdict !== "error"),
     split: () => new Set(verdicts(answers)).size > 1,
   };
   if (wanted.only && !tests[wanted.only]()) return false;
-  return wanted.words.every((word) => searchable(finding).includes(word));
+  return wanted.words.every((word) => hasWord(finding, word));
 }
 
-function addDetails(cell, [, , , evidence, answers, cut, mergedInto], runs) {
-  if (mergedInto !== null) add(cell, "p", `This is a duplicate of ${mergedInto}, whose evidence and answers follow.`);
-  if (evidence !== null) add(cell, "pre", evidence);
-  if (cut) add(cell, "p", "The evidence is cut here. All of it is in the run's suite.jsonl.");
-  const list = add(cell, "ul");
-  answers.forEach((repeats, run) => {
+function addDetails(cell, { mergedInto, decisions, shared }, runs) {
+  const box = add(cell, "div");
+  if (mergedInto !== null) {
+    add(box, "p", `This is a duplicate of ${mergedInto}, whose evidence and answers follow. Its own host and time are in its row.`);
+  }
+  if (shared.evidence !== null) add(box, "pre", shared.evidence);
+  if (shared.isCut) add(box, "p", "The evidence is cut here. All of it is in the run's suite.jsonl.");
+  const list = add(box, "ul");
+  shared.answers.forEach((repeats, run) => {
     for (const answer of repeats) {
       const [, chance, words] = answer;
-      const parts = [verdictOf(answer), chance === null ? "" : `P(FP) ${chance}%`, words];
+      const decided = decisions[run] && `${decisions[run][0]} (${decisions[run][1]})`;
+      const parts = [verdictOf(answer), chance === null ? "" : `P(FP) ${chance}%`, decided, words];
       add(list, "li", `${runs[run].join(". ")}: ${parts.filter(Boolean).join(", ")}`);
     }
   });
 }
 
-function addRow(body, finding, runs) {
-  const [id, label, rule, , answers] = finding;
+// Each column has a title and the text of a finding's cell, by which it also sorts. One with no text is left out.
+function columnsOf(findings, runs) {
+  const columns = [
+    { title: "Finding", text: ({ id }) => id, className: "pinned" },
+    { title: "Rule", text: ({ shared }) => shared.rule, className: "rule" },
+    { title: "Host", text: ({ host }) => host, className: "rule" },
+    { title: "Time, UTC", text: ({ time }) => time?.replace("T", " ").replace("Z", "") },
+    { title: "Label", text: ({ shared }) => shared.label, className: "verdict" },
+  ];
+  runs.forEach((names, run) => {
+    const verdicts = ({ shared }) => [...new Set(shared.answers[run].map(verdictOf))];
+    const flag = (finding) => {
+      const { label } = finding.shared;
+      if (label === "TP" && verdicts(finding).includes("FP")) return "missed";
+      return label && verdicts(finding).some((verdict) => verdict !== label) ? "wrong" : "";
+    };
+    columns.push({ title: names.join(". "), text: (finding) => verdicts(finding).join("/"), className: "verdict", flag });
+    const title = runs.length > 1 ? `Action of ${names[0]}` : "Action";
+    columns.push({ title, text: ({ decisions }) => decisions[run]?.[0], className: "verdict", isAction: true });
+  });
+  return columns.filter((column, place) => place === 0 || findings.some(column.text));
+}
+
+function addRow(body, finding, columns, runs) {
   const row = add(body, "tr");
-  const opener = add(add(row, "td", "", "pinned"), "button", id);
-  add(row, "td", rule);
-  add(row, "td", label ?? "-", "verdict");
-  for (const repeats of answers) {
-    const verdicts = [...new Set(repeats.map(verdictOf))];
-    const isWrong = label && verdicts.some((verdict) => verdict !== label);
-    const kind = label === "TP" && verdicts.includes("FP") ? "missed" : isWrong ? "wrong" : "";
-    add(row, "td", verdicts.join("/"), `verdict ${kind}`);
+  const opener = add(add(row, "td", "", "pinned"), "button", finding.id);
+  for (const { text, className = "", flag } of columns.slice(1)) {
+    add(row, "td", text(finding) || "-", `${className} ${flag?.(finding) ?? ""}`);
   }
   opener.ariaExpanded = "false";
   opener.onclick = () => {
@@ -77,36 +111,39 @@ function addRow(body, finding, runs) {
 }
 
 function limitsOfSearch(findings) {
-  if (findings[0]?.[3] === null) return " This file has no evidence, so a search sees only ids and rules.";
-  const cut = findings.filter((finding) => finding[5]).length;
+  if (findings[0]?.shared.evidence === null) return " This file has no evidence, so a search sees only ids and rules.";
+  const cut = findings.filter(({ shared }) => shared.isCut).length;
   return cut ? ` The evidence of ${cut} is cut short here, and a search cannot see past the cut.` : "";
 }
 
-const FILTERS = ["search", "label", "run", "verdict", "only"];
+const FILTERS = ["search", "label", "run", "verdict", "action", "only"];
+const ORDER = new Intl.Collator("en", { numeric: true });
 
 document.querySelectorAll(".findings").forEach((section, number) => {
   const data = JSON.parse(section.querySelector("script").textContent);
   const [runs, findings] = [data.runs, data.findings.flatMap(originals)];
+  const columns = columnsOf(findings, runs);
   const control = (name) => section.querySelector(`[name=${name}]`);
-  const head = add(section.querySelector("thead"), "tr");
-  add(head, "th", "Finding", "pinned");
-  for (const name of ["Rule", "Label"]) add(head, "th", name);
-  runs.forEach((names, run) => {
-    add(head, "th", names.join(". "), "run");
-    add(control("run"), "option", names.join(". ")).value = run;
-  });
+  const status = section.querySelector("[role=status]");
+  const body = section.querySelector("tbody");
+  control("action").parentNode.hidden = !columns.some(({ isAction }) => isAction);
+  runs.forEach((names, run) => (add(control("run"), "option", names.join(". ")).value = run));
 
   let found = findings;
   let first = 0;
+  // The place of the column that the rows are sorted by, and 1 if they rise or -1 if they fall.
+  let sorting = null;
   const chosen = () => Object.fromEntries(FILTERS.map((name) => [name, control(name).value]));
   // Kept with the page's place in the history, so that Back restores filters and rows together.
-  const remember = () => history.replaceState({ ...history.state, [number]: { ...chosen(), first } }, "");
+  const remember = () => history.replaceState({ ...history.state, [number]: { ...chosen(), first, sorting } }, "");
+  const fill = (rows) => {
+    body.replaceChildren();
+    for (const finding of rows) addRow(body, finding, columns, runs);
+  };
   const show = (from) => {
     first = from;
-    const body = section.querySelector("tbody");
     const page = found.slice(first, first + PAGE);
-    body.replaceChildren();
-    for (const finding of page) addRow(body, finding, runs);
+    fill(page);
     section.querySelector(".pager").hidden = found.length <= PAGE;
     section.querySelector(".pager span").textContent = `${first + 1} to ${first + page.length} of ${found.length}`;
     // A button that is disabled outright would lose the focus.
@@ -114,26 +151,48 @@ document.querySelectorAll(".findings").forEach((section, number) => {
     control("next").ariaDisabled = first + PAGE >= found.length;
     remember();
   };
+  const head = add(section.querySelector("thead"), "tr");
   const filter = (from) => {
     const wanted = { ...chosen(), words: plain(control("search").value).split(/\s+/).filter(Boolean) };
     found = findings.filter((finding) => matches(finding, wanted));
-    section.querySelector("[role=status]").textContent =
+    if (sorting) {
+      const { text } = columns[sorting.column];
+      found.sort((one, other) => sorting.sign * ORDER.compare(text(one) ?? "", text(other) ?? ""));
+    }
+    [...head.cells].forEach((cell, place) => {
+      cell.ariaSort = place !== sorting?.column ? null : sorting.sign > 0 ? "ascending" : "descending";
+    });
+    status.textContent =
       `${found.length} of ${findings.length} findings match. ` +
       "A wrong verdict is underlined, and a missed threat is boxed." +
       (wanted.words.length ? limitsOfSearch(findings) : "");
     show(from);
   };
+  columns.forEach(({ title, flag }, column) => {
+    add(add(head, "th", "", column === 0 ? "pinned" : flag ? "run" : ""), "button", title).onclick = () => {
+      sorting = { column, sign: sorting?.column === column ? -sorting.sign : 1 };
+      filter(0);
+    };
+  });
   section.querySelector(".filters").oninput = () => filter(0);
   for (const [name, step] of [["previous", -PAGE], ["next", PAGE]]) {
     control(name).onclick = () => {
       if (control(name).ariaDisabled === "true") return;
       show(first + step);
-      const status = section.querySelector("[role=status]");
+      section.querySelector(".wide").scrollTop = 0;
       if (status.getBoundingClientRect().top < 0) status.scrollIntoView();
     };
   }
+  addEventListener("beforeprint", () => {
+    if (found.length > PAGE) fill(found.slice(0, PRINTED));
+    if (found.length > PRINTED) status.textContent += ` Only the first ${PRINTED} are printed.`;
+  });
+  addEventListener("afterprint", () => found.length > PAGE && filter(first));
   addEventListener("hashchange", remember);
   const earlier = history.state?.[number];
-  if (earlier) for (const name of FILTERS) control(name).value = earlier[name];
+  if (earlier) {
+    for (const name of FILTERS) control(name).value = earlier[name];
+    sorting = earlier.sorting;
+  }
   filter(earlier?.first < findings.length ? earlier.first : 0);
 });

@@ -1,5 +1,7 @@
 //! Writes the table of findings. They travel as JSON, which the script only ever sets as text.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use minijinja::{Value, context};
 use serde::{Serialize, Serializer};
@@ -7,17 +9,20 @@ use serde::{Serialize, Serializer};
 use super::template;
 use crate::{
     analysis::Board,
+    decision::{Action, Why, rule_without_evidence},
+    policy::recorded,
     record::Record,
-    suite::Class,
-    text::{excerpt, printable},
+    render::evidence,
+    suite::{Class, time},
+    text::printable,
 };
 
 /// A finding's evidence is cut at this length. The run directory has all of it.
-const MAX_EVIDENCE_BYTES: usize = 4000;
+const MAX_EVIDENCE_BYTES: usize = 100_000;
 
 struct Row {
-    /// The ids of the finding and of its merged duplicates.
-    ids: Vec<String>,
+    /// The finding and its merged duplicates.
+    originals: Vec<OriginalCell>,
     label: Option<Class>,
     rule: String,
     evidence: Option<String>,
@@ -26,17 +31,31 @@ struct Row {
     is_evidence_cut: bool,
 }
 
+struct OriginalCell {
+    id: String,
+    host: Option<String>,
+    time: Option<String>,
+    /// What the policy of each run decided.
+    decisions: Vec<Option<(Action, Why)>>,
+}
+
 struct AnswerCell {
     verdict: Option<Class>,
     fp_percent: Option<f64>,
     reason_or_error: Option<String>,
 }
 
-// Rows and answers are written as arrays, which keep the file small. `findings.js` reads them by position.
+// Rows and their cells are written as arrays, which keep the file small. `findings.js` reads them by position.
 impl Serialize for Row {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Self { ids, label, rule, evidence, answers, is_evidence_cut } = self;
-        (ids, label, rule, evidence, answers, is_evidence_cut).serialize(serializer)
+        let Self { originals, label, rule, evidence, answers, is_evidence_cut } = self;
+        (originals, label, rule, evidence, answers, is_evidence_cut).serialize(serializer)
+    }
+}
+
+impl Serialize for OriginalCell {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.id, &self.host, &self.time, &self.decisions).serialize(serializer)
     }
 }
 
@@ -67,54 +86,46 @@ struct Data {
     findings: Vec<Row>,
 }
 
-/// Writes a line for each value as it was typed. JSON would double its backslashes and escape its quotes.
-fn write_evidence(out: &mut String, path: &str, value: &serde_json::Value) {
-    use serde_json::Value::{Array, Object, String as Text};
-
-    if out.len() > MAX_EVIDENCE_BYTES + 1 {
-        return;
-    }
-    let dot = if path.is_empty() { "" } else { "." };
-    match value {
-        Object(fields) if !fields.is_empty() => {
-            for (key, value) in fields {
-                write_evidence(out, &format!("{path}{dot}{}", excerpt(key)), value);
-            }
-        }
-        Array(items) if !items.is_empty() => {
-            for (place, item) in items.iter().enumerate() {
-                write_evidence(out, &format!("{path}[{place}]"), item);
-            }
-        }
-        Text(text) if path.is_empty() => {
-            out.extend(text.lines().map(|line| printable(line) + "\n"))
-        }
-        Text(text) => *out += &(printable(&format!("{path}: {text}")) + "\n"),
-        other => *out += &(printable(&format!("{path}: {other}")) + "\n"),
-    }
-}
-
 pub fn table(board: &Board, with_evidence: bool) -> Result<String> {
     let (entries, stored): (Vec<_>, Vec<_>) =
         board.runs.iter().filter_map(|entry| Some((entry, entry.stored.as_ref()?))).unzip();
     let Some(first) = stored.first() else { return Ok(String::new()) };
     let tables: Vec<_> = stored.iter().map(|run| run.records_of(&first.suite.labels)).collect();
+    let mut decided = Vec::new();
+    for run in &stored {
+        let decisions = recorded::decisions_in(run)?.into_iter().flatten();
+        decided.push(HashMap::<_, _>::from_iter(
+            decisions.map(|decision| (decision.id, (decision.action, decision.why))),
+        ));
+    }
     let answer = |record: &Option<&Record>| AnswerCell::new(*record, with_evidence);
     let mut findings = Vec::new();
     first.for_each_finding(|place, finding| {
         let answers =
             tables.iter().map(|table| table[place].iter().map(answer).collect()).collect();
-        let mut evidence = String::new();
-        if with_evidence {
-            write_evidence(&mut evidence, "", &finding.evidence);
-        }
-        let is_evidence_cut = evidence.len() > MAX_EVIDENCE_BYTES + 1;
-        evidence.truncate(evidence.floor_char_boundary(MAX_EVIDENCE_BYTES));
+        let (lines, is_evidence_cut) = if with_evidence {
+            evidence::lines(&finding.evidence, MAX_EVIDENCE_BYTES)
+        } else {
+            Default::default()
+        };
+        let originals = finding.originals().map(|original| {
+            let (time, host) = finding.time_and_host_of(&original);
+            OriginalCell {
+                id: printable(original.id),
+                host: if with_evidence { host.as_deref().map(printable) } else { None },
+                time: time.as_ref().and_then(time::seconds).map(time::written),
+                decisions: decided
+                    .iter()
+                    .map(|decided| decided.get(original.id).copied())
+                    .collect(),
+            }
+        });
+        let rule = &first.suite.rules[place];
         findings.push(Row {
-            ids: finding.originals().map(|original| printable(original.id)).collect(),
+            originals: originals.collect(),
             label: finding.label.class,
-            rule: printable(&first.suite.rules[place]),
-            evidence: with_evidence.then_some(evidence),
+            rule: if with_evidence { printable(rule) } else { rule_without_evidence(rule) },
+            evidence: with_evidence.then(|| lines.join("\n")),
             answers,
             is_evidence_cut,
         });

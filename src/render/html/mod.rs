@@ -1,13 +1,14 @@
 //! Lays out a page as one HTML file, which needs no other file and may request none.
 //!
-//! All markup is in `templates`, and the code here only works out the values that fill it. `plot`
-//! and `bars` turn a `Chart` into a `Drawing` of `Shape`s, which a `Scale` places on each axis.
+//! All markup is in `templates`, and the code here only works out the values that fill it. `plot`,
+//! `bars` and `ranges` turn a `Chart` into a `Drawing` of `Shape`s, which a `Scale` places on each axis.
 //! `findings` adds the table of single findings, which a script filters in the browser.
 
 mod bars;
 mod drawing;
 mod findings;
 mod plot;
+mod ranges;
 mod scale;
 mod template;
 
@@ -22,15 +23,18 @@ use super::{
 };
 use crate::analysis::Study;
 
+/// A ledger's report has no study, and so no table of findings.
 pub fn document(
     title: &str,
     byline: &str,
     mut page: Page,
-    study: &Study,
+    study: Option<&Study>,
     with_evidence: bool,
 ) -> Result<String> {
     let mut tables = Vec::new();
-    if study.entries().any(|entry| entry.stored.is_some()) {
+    if let Some(study) = study
+        && study.entries().any(|entry| entry.stored.is_some())
+    {
         page.heading("Findings");
         for board in &study.boards {
             tables.push(Value::from_safe_string(findings::table(board, with_evidence)?));
@@ -38,7 +42,7 @@ pub fn document(
     }
     let content = context! {
         title, byline, tables, with_evidence,
-        has_findings => study.has_findings(),
+        has_findings => study.is_none_or(Study::has_findings),
         page => blocks(page),
         style => inline(include_str!("style.css")),
         script => inline(include_str!("findings.js")),
@@ -86,6 +90,7 @@ fn chart(Chart { title, note, content }: Chart) -> Option<Value> {
     let (class, drawing) = match &content {
         Content::Plot(content) => ("plot", plot::draw(content)?),
         Content::Bars(content) => ("bars", bars::draw(content)),
+        Content::Ranges(content) => ("bars", ranges::draw(content)),
     };
     Some(context! { title, note, class, drawing => Value::from(Serde(drawing)) })
 }

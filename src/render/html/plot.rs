@@ -206,7 +206,10 @@ impl Names {
                 .iter()
                 .map(|mark| mark.number.map_or(mark.name.clone(), |number| number.to_string()))
                 .collect();
-            self.place("name", &clipped(&short.join(", "), 40), (x, y));
+            // Where several names have no room, the first is better than none.
+            if !self.place("name", &clipped(&short.join(", "), 40), (x, y)) {
+                self.place("name", &short[0], (x, y));
+            }
         }
     }
 

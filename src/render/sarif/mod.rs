@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 
 use crate::{
     analysis::{Entry, Study},
+    decision::rule_without_evidence,
     policy::Policy,
     record::Record,
     suite::{Class, Finding},
@@ -47,7 +48,7 @@ pub fn write(
                 finding.evidence["cwe"].as_array().into_iter().flatten().filter_map(Value::as_u64);
             let score =
                 finding.evidence["security_severity"].as_str().and_then(|text| text.parse().ok());
-            rules.add(&finding.rule().unwrap_or_default(), cwes, score);
+            rules.add(&rule_of(finding, with_evidence), cwes, score);
             Ok(())
         })?;
         let tool = rules.tool();
@@ -180,7 +181,7 @@ fn result(
         fingerprints[FINGERPRINT] = json!(fingerprint);
     }
     json!({
-     "ruleId": rule_id(&finding.rule().unwrap_or_default()),
+     "ruleId": rule_id(&rule_of(finding, with_evidence)),
      "level": level,
      "message": {"text": as_plain_text(&text)},
      "locations": [place],
@@ -188,6 +189,11 @@ fn result(
      "suppressions": [],
      "properties": properties,
     })
+}
+
+fn rule_of(finding: &Finding, with_evidence: bool) -> String {
+    let rule = finding.rule().unwrap_or_default();
+    if with_evidence { rule } else { rule_without_evidence(&rule) }
 }
 
 /// Escapes a message, in which brackets would make links and braces would be placeholders.

@@ -10,7 +10,9 @@ use crate::{
     },
     policy::Calibrated,
     record::benchmark::Percentiles,
-    render::chart::{Axis, Bars, Chart, Curve, Mark, Plot, exactly, pareto_front},
+    render::chart::{
+        Axis, Bars, Chart, Content, Curve, Mark, Plot, Range, Ranges, exactly, pareto_front,
+    },
     score::{Estimate, Key},
     suite::Class::{self, Fp, Inc, Tp},
 };
@@ -38,6 +40,29 @@ fn front<'a>(
 ) -> Option<Curve> {
     let points = pareto_front(runs.filter(|entry| entry.summary.complete).filter_map(at), signs);
     (!points.is_empty()).then(|| Curve { name: name.to_owned(), points })
+}
+
+/// Shows each run's score with its interval, above those of the baselines.
+pub fn scores(board: &Board) -> Chart {
+    let key = Key::BalancedOts;
+    let mut rows = Vec::new();
+    for entry in &board.runs {
+        rows.push(Range {
+            name: format!("{}. {}", entry.rank, entry.title()),
+            estimate: entry.estimate(key),
+            is_baseline: false,
+        });
+    }
+    for (name, metrics) in board.scores().ranked_baselines().iter() {
+        rows.push(Range {
+            name: (*name).to_owned(),
+            estimate: exactly(metrics[key.key()]),
+            is_baseline: true,
+        });
+    }
+    let content =
+        Content::Ranges(Ranges { unit: format!("{} (more is better)", key.name()), rows });
+    Chart { title: "Scores and their ranges".to_owned(), note: String::new(), content }
 }
 
 pub fn trade_offs(board: &Board) -> Vec<Chart> {

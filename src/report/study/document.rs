@@ -16,7 +16,7 @@ use crate::{
     report::{
         calibration::{self, ASSUMPTIONS},
         estimate::value,
-        in_force, machines,
+        machines,
         quality::flips_in_words,
         repeats,
     },
@@ -41,15 +41,16 @@ impl Study {
     pub fn document(&self, promise: Promise, in_force: &[InForce], with_evidence: bool) -> Page {
         // A second threshold beside the one in force would pass for it.
         let has_policy = |board: &Board| {
-            board.runs.iter().any(|entry| in_force.iter().any(|applied| applied.run == entry.path))
+            board.runs.iter().any(|entry| {
+                in_force.iter().flat_map(|policy| &policy.parts).any(|(run, _)| *run == entry.path)
+            })
         };
         let calibrate =
             |board| if has_policy(board) { Vec::new() } else { calibrate(board, promise) };
         let calibrations: Vec<_> = self.boards.iter().map(calibrate).collect();
-        let policies = in_force::by_policy(in_force);
         let mut page = Page::default();
-        for runs in &policies {
-            in_force::write(&mut page, runs);
+        for policy in in_force {
+            policy.write(&mut page, "The policy in force", "Run");
         }
         page.heading("Recommendation");
         let is_for_buyer = self.machines.need.is_some() || !self.has_runs();
@@ -81,6 +82,9 @@ impl Study {
                 })
             };
             heading(&mut page, "Leaderboard");
+            if board.is_labelled() {
+                page.charts([charts::scores(board)]);
+            }
             leaderboard::write(&mut page, board);
             page.list("Notes on these runs", &board.notes_with_those_of_runs());
             if board.is_labelled() {

@@ -23,6 +23,7 @@ pub enum Why {
     UnseenLevel,
     OtherFields,
     OtherText,
+    SameId,
     NeverClose,
     Labelled,
     SpotCheck,
