@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs, sync::LazyLock};
 use serde_json::Value;
 
 /// The keys of these are the user's names, or numbers.
-const OF_NAMES: &str = "agreed assumed by_task changes_since configs files from layers never_opened \
+const OF_NAMES: &str = "agreed assumed by_task changes_since closed_by_rule configs days files from layers never_opened no_longer_closed now_closed \
     recall_by_type unfinished_parts unmatched_by_type";
 
 static DOCS: LazyLock<String> = LazyLock::new(|| {

@@ -22,6 +22,8 @@ const USES: &[&str] = &[
     "score q4 --labels labels.csv",
     "score q4 --per-finding",
     "score --verdicts given.jsonl --labels labels.csv",
+    "score q4 --queue",
+    "score ledger",
     "score audit",
     "score --reports scan.sarif",
     "compare q8 q4 part audit bench.json",
@@ -31,6 +33,7 @@ const USES: &[&str] = &[
     "report q8 q4 part --json --out report.sarif",
     "report q8 q4 part --format csv --out report.csv",
     "report q8 q4 part --out report.sarif",
+    "report ledger --out report.html",
     "calibrate sound --out new.json",
     "calibrate sound --max-miss 20 --out new.json",
     "calibrate sound --close-unfamiliar --out new.json",
@@ -38,6 +41,7 @@ const USES: &[&str] = &[
     "label suite.jsonl --export sheet.csv",
     "label suite.jsonl --import labels.csv",
     "label q8 --spot-check --export sheet.csv",
+    "label q4 --export sheet.csv",
     "label audit --export sheet.csv",
     "replies suite.jsonl --verdicts given.jsonl --model other --out out",
     "replies suite.jsonl --from replies.jsonl --out out",
@@ -72,7 +76,7 @@ const SAMPLES: &str = "
     verdicts=absent reports=absent baseline=absent policy=absent margin=50 need=9/day max-drop=1;baseline=q4;shared
     out=other.html format=csv rows=runs into=absent max-miss=40 confidence=60 candidates=900 threshold=0.5
     check-share=9 expires-in=9 never-close=rule=r max-close=9 accept-misses=1
-    export=other.csv import=absent from=absent
+    period=2025 export=other.csv import=absent from=absent
     model=absent/model prompt=absent repeats=2 temperature=1 input-price=9;output-price=9 output-price=9;input-price=9
     cached-price=1;input-price=9;output-price=9 site=here name=other sign=absent key=absent new-key=new.key
     suite=absent with-source;model=example/placeholder:Q8_0 quantizations=Q8_0";
@@ -113,7 +117,7 @@ const INPUTS: &[(&str, &str, &str)] = &[
 const NOT_SHOWN: &[(&str, &str, &str)] = &[
     ("", "force", "it only lifts a refusal, which `losses` tests for every writer"),
     ("--per-finding", "json", "it asks for JSON, which this list always is"),
-    ("report.md", "no-evidence", "it asks for no evidence, which Markdown never holds"),
+    ("--queue", "json", "it asks for JSON, which this list always is"),
     ("score audit", "seed", "it resamples six projects or more, as `score --reports` shows"),
 ];
 
@@ -128,6 +132,7 @@ static FILES: LazyLock<Snapshot> = LazyLock::new(|| {
     add_audits(&desk);
     add_model(&desk);
     desk.write("bench.json", include_str!("../../fixtures/runs/bench-format-2.json"));
+    desk.write("ledger", include_bytes!("../../fixtures/runs/ledger-format-3.sqlite"));
     desk.call("sign part").exits(0);
     desk.call("bundle create --no-program --suite scan.sarif --out kit.tar").exits(0);
     desk.snapshot()

@@ -13,15 +13,19 @@ use serde_json::{Value, json};
 use crate::support::{Desk, assert_contains, assert_lacks};
 
 /// `airgauge label` on a terminal of the test's own.
-struct Terminal {
+pub struct Terminal {
     keyboard: File,
     program: Child,
     shown: String,
 }
 
 impl Terminal {
-    /// Starts the program, and waits until it shows `greeting`.
     fn open(desk: &Desk, greeting: &str) -> Self {
+        Self::open_on(desk, "suite.jsonl", greeting)
+    }
+
+    /// Starts the program, and waits until it shows `greeting`.
+    pub fn open_on(desk: &Desk, subject: &str, greeting: &str) -> Self {
         let (mut ours, mut theirs) = (0, 0);
         let size = libc::winsize { ws_row: 24, ws_col: 100, ws_xpixel: 0, ws_ypixel: 0 };
         // SAFETY: the call opens both descriptors, and each gets one owner.
@@ -30,7 +34,7 @@ impl Terminal {
             (File::from_raw_fd(ours), File::from_raw_fd(theirs))
         };
         let program = desk
-            .command("label suite.jsonl")
+            .command(&format!("label {subject}"))
             .stdin(screen.try_clone().unwrap())
             .stdout(screen)
             .spawn()
@@ -40,7 +44,7 @@ impl Terminal {
         terminal
     }
 
-    fn press_and_await(&mut self, keys: &str, text: &str) {
+    pub fn press_and_await(&mut self, keys: &str, text: &str) {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         let from = self.shown.len();
         while !self.shown[from..].contains(text) {

@@ -79,7 +79,7 @@ impl Desk {
     }
 
     /// Reads the lines of one file from every run that has the file, oldest run first.
-    fn of_all_nights(&self, file: &str) -> Vec<Value> {
+    pub fn of_all_nights(&self, file: &str) -> Vec<Value> {
         let mut runs = Vec::from_iter(
             fs::read_dir(self.path("runs")).into_iter().flatten().map(|run| run.unwrap().path()),
         );
@@ -99,9 +99,8 @@ impl Desk {
 #[test]
 fn every_alert_gets_one_decision_despite_an_empty_night_and_a_killed_one() {
     let desk = POLICY.desk();
-    let first = desk.night(logins(0..2));
-    let quiet = desk.night([]);
-    assert_ne!(first["out"], quiet["out"]);
+    desk.night(logins(0..2));
+    assert_eq!(desk.night([])["out"], Value::Null);
 
     let mut killed = desk.stopped_night(logins(1..9));
     killed.kill().unwrap();
@@ -154,15 +153,12 @@ fn the_sheet_of_decisions_has_a_row_for_each_alert() {
 }
 
 #[test]
-fn an_alert_is_decided_again_only_if_it_changed_or_was_decided_long_ago() {
+fn an_alert_is_decided_again_only_if_it_changed() {
     let desk = POLICY.desk();
-    desk.night(logins(0..1));
-    desk.edit_lines("seen.jsonl", |night| night["at"] = json!("2020-01-01T00:00:00Z"));
     desk.night(logins(1..3));
-    desk.night([hit(0, "login"), hit(1, "login"), hit(2, "login, then sudo")]);
+    desk.night([hit(1, "login"), hit(2, "login, then sudo")]);
     let counts = desk.decisions_by_alert();
-    assert_eq!(counts["a0"], 2, "it was decided long ago");
-    assert_eq!(counts["a1"], 1, "it is recent and unchanged");
+    assert_eq!(counts["a1"], 1, "it is unchanged");
     assert_eq!(counts["a2"], 2, "it has changed");
 }
 
@@ -196,7 +192,6 @@ fn another_file_is_not_taken_for_a_seen_file() {
 fn a_seen_file_of_format_2_opens() {
     let desk = POLICY.desk();
     desk.write("seen.jsonl", include_str!("../../fixtures/runs/seen-format-2.jsonl"));
-    desk.edit_lines("seen.jsonl", |line| line["at"] = json!(jiff::Timestamp::now().to_string()));
     desk.night(logins(0..2));
     assert_eq!(Vec::from_iter(desk.decisions_by_alert().into_keys()), ["a1"]);
 }

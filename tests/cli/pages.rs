@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use crate::{
     browser::Browser,
+    ledger::job,
     made::said,
+    precedent::{night, routine, with_policy},
     support::{Desk, assert_contains, skip, wait_until},
 };
 
@@ -16,10 +18,9 @@ const LONG_NAME: &str =
 fn page() -> Option<(Desk, Browser)> {
     let desk = Desk::with_labels([70, 10, 40]);
     let mut findings = desk.lines("suite.jsonl");
-    findings[0]["duplicates"] = json!([{"id": "copy1"}, {"id": "copy2"}]);
+    findings[0]["duplicates"] = json!([{"id": "copy1", "host": "own-host"}, {"id": "copy2"}]);
     findings[0]["weight"] = json!(3);
-    findings[1]["evidence"] =
-        json!({"process": {"command": COMMAND}, "trace": "x".repeat(5000) + " needle"});
+    findings[1]["evidence"] = json!({"process": {"command": COMMAND}, "trace": "x".repeat(5000) + " nc -l 8000 &gt; out\nnext line " + &"y".repeat(100_000) + " needle"});
     desk.write_lines("suite.jsonl", findings);
     desk.make_run("run", |place, label| said(if place == 0 { "FP" } else { label }, 0.3));
     desk.edit("run/run.json", |run| run["model"]["name"] = json!(LONG_NAME));
@@ -76,6 +77,10 @@ fn assert_search_sees_the_evidence_up_to_its_cut(browser: &mut Browser) {
     assert!(choose(browser, "search", COMMAND).starts_with("1 of"));
     browser.evaluate("document.querySelector('.findings td button').click()");
     assert_contains(&text_of(browser, ".details"), &format!("process.command: {COMMAND}\n"));
+    assert_contains(&text_of(browser, ".details"), "out\n    next line");
+    assert!(choose(browser, "search", "nc -l 8000 > out").starts_with("1 of"));
+    assert!(choose(browser, "search", "own-host").starts_with("1 of"));
+    assert_contains(&text_of(browser, ".findings tbody tr"), "copy1rown-host");
     let status = choose(browser, "search", "needle");
     assert!(status.starts_with("0 of"), "{status}");
     assert_contains(&status, "cannot see past the cut");
@@ -95,6 +100,58 @@ fn assert_paging_keeps_the_readers_place(browser: &mut Browser) {
     navigate(browser, "history.back()", "file");
     assert_eq!(browser.evaluate("document.querySelector('[name=label]').value"), "TP");
     assert_eq!(text_of(browser, ".pager span"), "51 to 72 of 72");
+}
+
+/// Opens the report of a night with no labels, whose policy closed 72 alerts and left 2 open.
+fn page_of_a_night() -> Option<(Desk, Browser)> {
+    let desk = with_policy();
+    job(&desk, night().into_iter().chain(routine(6..=7))).exits(0);
+    desk.call("report runs -o report.html").exits(0);
+    let browser = Browser::open(&desk.path("report.html"));
+    if browser.is_none() {
+        skip("Chromium is not installed");
+    }
+    Some((desk, browser?))
+}
+
+/// These checks share one test because Chromium is slow to start.
+#[test]
+fn the_page_of_a_night_is_a_tool_to_work_in() {
+    let Some((_desk, mut browser)) = page_of_a_night() else { return };
+    assert_contains(&text_of(&mut browser, "main"), "The queue has 2 alerts in 2 incidents");
+    assert!(choose(&mut browser, "action", "review").starts_with("2 of 74"));
+    choose(&mut browser, "action", "");
+    assert_rows_sort_by_action(&mut browser);
+    assert_a_printout_is_whole(&mut browser);
+    assert_the_header_and_the_evidence_stay_on_a_phone(&mut browser);
+}
+
+fn assert_rows_sort_by_action(browser: &mut Browser) {
+    for action in ["close", "review"] {
+        browser.evaluate("document.querySelector('.findings th:last-child button').click()");
+        assert_eq!(text_of(browser, ".findings tbody td:last-child"), action);
+    }
+}
+
+fn assert_a_printout_is_whole(browser: &mut Browser) {
+    let mut rows_on = |event| {
+        browser.evaluate(&format!("dispatchEvent(new Event('{event}')); document.querySelectorAll('.findings tbody tr').length"))
+    };
+    assert_eq!([rows_on("beforeprint"), rows_on("afterprint")], [74, 50]);
+}
+
+fn assert_the_header_and_the_evidence_stay_on_a_phone(browser: &mut Browser) {
+    browser.call(
+        "Emulation.setDeviceMetricsOverride",
+        json!({"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": true}),
+    );
+    let seen = browser.evaluate(
+        "const box = selector => document.querySelector(selector).getBoundingClientRect();
+        document.querySelector('.findings td button').click();
+        document.querySelector('.findings .wide').scrollTo(1000, 500);
+        [Math.abs(box('.findings th').top - box('.findings .wide').top) < 2, box('.details pre').left >= 0, box('.details pre').right <= 390]",
+    );
+    assert_eq!(seen, json!([true, true, true]));
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub fn with(mut alert: Value, key: &str, value: &str) -> Value {
 }
 
 /// Each day has 24 alerts: a backup and a login in each even hour.
-fn routine(days: RangeInclusive<usize>) -> Vec<Value> {
+pub fn routine(days: RangeInclusive<usize>) -> Vec<Value> {
     let mut alerts = Vec::new();
     for day in days {
         for hour in (0..24).step_by(2) {
@@ -43,13 +43,13 @@ pub fn harmless(days: RangeInclusive<usize>) -> Vec<Value> {
 }
 
 /// The routine of the fifth day, a backup of another file, and an alert of a new rule.
-fn night() -> Vec<Value> {
+pub fn night() -> Vec<Value> {
     let new = [alert("backup", THEFT, 5, 1), alert("update", "apt-get upgrade", 5, 3)];
     routine(5..=5).into_iter().chain(new).collect()
 }
 
 /// Sixty usual logins in one hour.
-fn spray() -> Vec<Value> {
+pub fn spray() -> Vec<Value> {
     let login = |minute| {
         let login = with(alert("login", LOGIN, 5, 1), "id", &format!("spray-{minute}"));
         with(login, "time", &format!("2024-03-05T01:{minute:02}:00Z"))
@@ -94,7 +94,7 @@ fn calibrate(desk: &Desk, flags: &str) -> Finished {
 }
 
 /// Makes a desk with a policy of four harmless days.
-fn with_policy() -> Desk {
+pub fn with_policy() -> Desk {
     let desk = learned_from(harmless(1..=4));
     calibrate(&desk, "").exits(0);
     desk

@@ -82,7 +82,7 @@ fn assert_every_chart_is_drawn(browser: &mut Browser) {
             [...figure.querySelectorAll(':scope > svg :is(.mark, .part, .curve)')].some(shape =>
                 shape.getBoundingClientRect().width > 0 && getComputedStyle(shape).stroke != 'none')])");
     let charts = charts.as_array().unwrap();
-    assert_eq!(charts.len(), 18, "{charts:?}");
+    assert_eq!(charts.len(), 19, "{charts:?}");
     assert!(charts.iter().all(|chart| chart[1] == true), "{charts:?}");
 }
 

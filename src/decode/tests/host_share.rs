@@ -30,7 +30,8 @@ struct HostShare {
 /// This also prints the times of `docs/performance.md`, for the GGUF file in `AIRGAUGE_VOCABULARY` if that is set.
 #[test]
 fn each_answer_of_a_full_batch_gains_a_token_in_each_step() {
-    let file = std::env::var_os("AIRGAUGE_VOCABULARY").unwrap_or_else(|| WEIGHTS.clone().into());
+    let file =
+        std::env::var_os("AIRGAUGE_VOCABULARY").unwrap_or_else(|| WEIGHTS.path.clone().into());
     let template = Weights::unverified(file.as_ref()).unwrap().chat_template.unwrap();
     let tokenizer = Kind::default().load_vocabulary(file.as_ref()).unwrap();
     let vocabulary = tokenizer.vocabulary().pieces.len();
