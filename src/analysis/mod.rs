@@ -26,4 +26,4 @@ pub use entry::Entry;
 pub use gates::Gates;
 pub use need::{Need, Sizing};
 pub use study::{PublishedAudit, Study};
-pub use summary::Summary;
+pub use summary::{Queued, Summary};

@@ -1,6 +1,9 @@
 //! Answers by what people have closed before.
 
-use std::{collections::HashMap, time::Instant};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use anyhow::Result;
 
@@ -15,7 +18,8 @@ use crate::{
 /// What precedents say of some findings. All are judged at once, since how often a pattern fires matters too.
 pub struct PrecedentAnswerer<'a> {
     learned: &'a LearnedPrecedents,
-    sightings: Sightings,
+    /// Each finding's id, and whether the precedents may have learned its label.
+    exposures: Vec<(String, Option<Exposure>)>,
     pub standings: Vec<Standing>,
     seconds_for_a_finding: f64,
 }
@@ -30,37 +34,53 @@ impl<'a> PrecedentAnswerer<'a> {
     /// A precedent lapses after so many `days`.
     pub fn open(learned: &'a LearnedPrecedents, days: u16, spool: &Spool) -> Result<Self> {
         let began = Instant::now();
-        let mut sightings = Sightings::default();
-        spool
-            .map_findings(|finding| Sighting::of(&finding), |sighting| sightings.push(sighting))?;
+        let mut read_now = Sightings::default();
+        let (sightings, took_before) = match &spool.studies {
+            Some(studies) => (
+                &studies.sightings,
+                studies.sightings_took.div_f64(rayon::current_num_threads() as f64),
+            ),
+            None => {
+                spool.map_findings(
+                    |finding| Sighting::of(&finding),
+                    |sighting| read_now.push(sighting),
+                )?;
+                (&read_now, Duration::ZERO)
+            }
+        };
         let standings = learned.site.precedents.judge(&Vec::from_iter(&sightings.all), days);
-        let seconds_for_a_finding = began.elapsed().as_secs_f64() / standings.len().max(1) as f64;
-        Ok(Self { learned, sightings, standings, seconds_for_a_finding })
-    }
-
-    pub fn records(&self) -> impl Iterator<Item = Record> {
-        self.sightings.all.iter().zip(&self.standings).map(|(sighting, standing)| Record {
-            exposure: self.exposure(sighting),
-            ..record_of_standing(&sighting.id, standing, self.seconds_for_a_finding)
+        let seconds = (took_before + began.elapsed()).as_secs_f64();
+        let exposures = sightings.all.iter().map(|sighting| {
+            let is_taught = learned.site.may_have_learned(sighting);
+            (sighting.id.clone(), is_taught.then_some(Exposure::Taught))
+        });
+        Ok(Self {
+            learned,
+            exposures: exposures.collect(),
+            seconds_for_a_finding: seconds / standings.len().max(1) as f64,
+            standings,
         })
     }
 
-    fn exposure(&self, sighting: &Sighting) -> Option<Exposure> {
-        self.learned.site.may_have_learned(sighting).then_some(Exposure::Taught)
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        self.exposures.iter().zip(&self.standings).map(|((id, exposure), standing)| Record {
+            exposure: *exposure,
+            ..record_of_standing(id, standing, self.seconds_for_a_finding)
+        })
     }
 
     /// How many of the findings are no later than the labels that were learned.
     pub fn count_taught(&self) -> usize {
-        self.sightings.all.iter().filter_map(|sighting| self.exposure(sighting)).count()
+        self.exposures.iter().filter(|(_, exposure)| exposure.is_some()).count()
     }
 }
 
 impl Answerer for PrecedentAnswerer<'_> {
     fn describe(&self, _: &Spool) -> Result<Description<'_>> {
         let mut stated = HashMap::new();
-        for sighting in &self.sightings.all {
-            if let Some(exposure) = self.exposure(sighting) {
-                stated.insert(sighting.id.clone(), exposure);
+        for (id, exposure) in &self.exposures {
+            if let Some(exposure) = exposure {
+                stated.insert(id.clone(), *exposure);
             }
         }
         let model = Model::Named(LearnedPrecedents::NAME.into());

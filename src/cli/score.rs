@@ -24,7 +24,7 @@ use crate::{
     analysis::{Summary, audit::AuditSummary, audit_truth::Truth},
     decision::Reopening,
     ledger::{Labelled, Ledger},
-    policy::{Applied, Policy},
+    policy::{Applied, Policy, Setting},
     record::{Prices, Record, StoredRun, Task, Verdict},
     score::Options,
     suite,
@@ -178,7 +178,11 @@ impl Arguments {
     }
 
     fn apply(&self, mut policy: Policy, run: &StoredRun) -> Result<Applied> {
-        if self.no_save { policy.apply(run) } else { policy.apply_and_record(None, run) }
+        if self.no_save {
+            policy.apply(run)
+        } else {
+            policy.apply_and_record(run, Setting::default())
+        }
     }
 }
 

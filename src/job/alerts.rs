@@ -16,6 +16,7 @@ use crate::{
     import::ANNOTATION,
     ledger::{ExportedLabel, Key, KnownAlert, Ledger, NewAlert},
     machine::files,
+    policy::Policy,
     read::Error,
     run::Spool,
     suite::Finding,
@@ -91,7 +92,7 @@ fn alert_id(finding: &Finding) -> &str {
 
 impl Intake {
     /// Leaves out the findings that `memory` has dealt with, and those that tonight's files have twice.
-    pub fn read(triage: &Triage, memory: Option<&Memory>) -> Result<Self> {
+    pub fn read(triage: &Triage, policy: Option<&Policy>, memory: Option<&Memory>) -> Result<Self> {
         let no_room = |error| Error::in_file(&std::env::temp_dir(), error);
         let mut alerts = BufWriter::new(tempfile::tempfile().map_err(no_room)?);
         let mut selection = triage.findings.clone();
@@ -131,7 +132,7 @@ impl Intake {
                 .map_err(no_room)?;
             Ok(true)
         };
-        let spool = Spool::read_new(&selection, &triage.answerer.field_ordering(), is_new)?;
+        let spool = Spool::read_new(&selection, &triage.answerer.field_ordering(), policy, is_new)?;
         Ok(Self { spool, alerts: alerts.into_inner()?, labels })
     }
 }

@@ -59,8 +59,9 @@ impl<'a> CatchUp<'a> {
             repeated_night: repeated.as_ref().map(|night| night.number),
             has_policy: self.policy().is_some(),
         };
-        let mut intake =
-            self.ledger.at_one_moment(|| Intake::read(self.night.triage, Some(&memory)))?;
+        let mut intake = self
+            .ledger
+            .at_one_moment(|| Intake::read(self.night.triage, self.policy(), Some(&memory)))?;
         let labels = std::mem::take(&mut intake.labels);
         let export = intake.spool.name.clone();
         let tonight = self.choose_tonight(intake, repeated, &earlier, out)?;
@@ -116,10 +117,6 @@ impl<'a> CatchUp<'a> {
         out: Option<&Path>,
     ) -> Result<Option<(ledger::Night, Intake)>> {
         let spool = &intake.spool;
-        // Findings that the policy refuses must not wait for later nights.
-        if let Some(policy) = self.policy() {
-            spool.ensure_admitted_by(policy)?;
-        }
         let has_nothing_new = spool.suite.labels.is_empty();
         if let Some((night, out)) = repeated.zip(out) {
             if night.suite_sha256 == spool.sha256 {
@@ -169,7 +166,10 @@ impl<'a> CatchUp<'a> {
         let suite_sha256 = spool.sha256.clone();
         let on_chosen =
             &mut |folder: &Path| self.ledger.night_runs_in(night.number, folder, &suite_sha256);
-        let folder = Folder { out, began_in: night.run.clone(), on_chosen: Some(on_chosen) };
+        // A night that an older file left has no digest yet, and may have begun in any folder.
+        let is_tracked = !night.suite_sha256.is_empty();
+        let folder =
+            Folder { out, began_in: night.run.clone(), is_tracked, on_chosen: Some(on_chosen) };
         let note = Note::of(night)?;
         let answered = self.night.answer_and_decide(
             spool,

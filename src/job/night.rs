@@ -13,7 +13,7 @@ use crate::{
     decision::{Decision, Why},
     ledger::Ledger,
     machine::{Seal, files},
-    policy::{Applied, DECISIONS, POLICY, Policy, recorded},
+    policy::{Applied, DECISIONS, POLICY, Policy, Setting, recorded},
     record::{Status, StoredRun},
     render::csv,
     run::{Folder, RunOptions, Spool, execute},
@@ -47,7 +47,8 @@ impl Answered {
 impl Night<'_> {
     /// Answers all of tonight's findings, with no ledger.
     pub fn carry_out(&self, out: Option<&Path>) -> Result<Done> {
-        let Intake { spool, alerts, .. } = Intake::read(self.triage, None)?;
+        let Intake { spool, alerts, .. } =
+            Intake::read(self.triage, self.options.policy.as_ref(), None)?;
         Ok(Done::of(self.answer_and_decide(
             spool,
             &alerts,
@@ -60,20 +61,21 @@ impl Night<'_> {
     /// A run that was interrupted decides nothing, so that no finding gets two decisions.
     pub fn answer_and_decide(
         &self,
-        spool: Spool,
+        mut spool: Spool,
         alerts: &File,
         first_stage: Option<&Path>,
         folder: Folder,
         ledger: Option<&Ledger>,
     ) -> Result<Answered> {
         let answerer = self.triage.answerer.open(&spool, first_stage)?;
+        let studies = spool.studies.take();
         let run = execute(spool, &*answerer, self.options, folder, self.seal)?;
         say_where(&run);
         let mut answered = Answered { run, applied: None };
         if let Some(policy) = &self.options.policy
             && !answered.is_interrupted()
         {
-            let applied = decide(policy.clone(), &answered.run, ledger)?;
+            let applied = decide(policy.clone(), &answered.run, Setting { ledger, studies })?;
             write_beside_decisions(
                 &answered.run,
                 &applied.decisions,
@@ -87,10 +89,11 @@ impl Night<'_> {
 }
 
 /// With a ledger, a decision that was written stands. With none, the run is decided anew, and the earlier decisions are kept.
-fn decide(mut policy: Policy, run: &StoredRun, ledger: Option<&Ledger>) -> Result<Applied> {
-    let mut applied = policy.apply_and_record(ledger, run)?;
+fn decide(mut policy: Policy, run: &StoredRun, setting: Setting) -> Result<Applied> {
+    let has_ledger = setting.ledger.is_some();
+    let mut applied = policy.apply_and_record(run, setting)?;
     if let Some(earlier) = recorded::decisions_in(run)? {
-        if ledger.is_some() {
+        if has_ledger {
             applied.yield_to(earlier.clone());
         }
         let is_alike = |(one, other): (&Decision, &Decision)| {

@@ -146,10 +146,12 @@ pub fn progress(labels_file: &LabelsFile) -> String {
         .zip(labels_file.words.names)
         .map(|(count, name)| format!("{count} {name}"))
         .collect();
+    let cases = &labels_file.queue.cases;
+    let noun = if cases.iter().any(|case| case.incident.is_some()) { "incident" } else { "case" };
     format!(
         "{} of {} labelled: {}",
         counts.iter().sum::<usize>(),
-        counted(labels_file.queue.cases.len(), "case"),
+        counted(cases.len(), noun),
         each.join(", ")
     )
 }

@@ -6,11 +6,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{
-    Certificate, DECISIONS, POLICY, Policy, Why, ceilings, disproof::Disproof, judge::Judgement,
+    Certificate, DECISIONS, POLICY, Policy, Why, ceilings,
+    disproof::Disproof,
+    judge::{Judgement, Setting},
 };
 use crate::{
     decision::{self, Action, Decision},
-    ledger::Ledger,
     machine::files,
     precedent::{Cause, Replay, SpotChecks, commonest_new_fields, new_fields_in_words},
     record::{Record, StoredRun},
@@ -76,13 +77,13 @@ impl Applied {
 
 impl Policy {
     pub fn apply(&self, run: &StoredRun) -> Result<Applied> {
-        self.apply_after(None, run)
+        self.apply_in(run, Setting::default())
     }
 
-    /// Earlier nights count towards a pattern's rate, and their open alerts may be joined.
-    fn apply_after(&self, ledger: Option<&Ledger>, run: &StoredRun) -> Result<Applied> {
+    fn apply_in(&self, run: &StoredRun, setting: Setting) -> Result<Applied> {
+        let ledger = setting.ledger;
         let labels = &run.suite.labels;
-        let mut judgements = self.judge(run, ledger)?;
+        let mut judgements = self.judge_in(run, setting)?;
         let mut warnings = Vec::new();
         if self.withdrawn.is_none() {
             warnings = self.hold_grown_rules(labels, &mut judgements);
@@ -229,15 +230,11 @@ impl Policy {
     }
 
     /// Applies the policy, and withdraws it if the run's labels disprove it.
-    pub fn apply_and_record(
-        &mut self,
-        ledger: Option<&Ledger>,
-        run: &StoredRun,
-    ) -> Result<Applied> {
-        if let Some(ledger) = ledger {
+    pub fn apply_and_record(&mut self, run: &StoredRun, setting: Setting) -> Result<Applied> {
+        if let Some(ledger) = setting.ledger {
             self.heed(ledger)?;
         }
-        let applied = self.apply_after(ledger, run)?;
+        let applied = self.apply_in(run, setting)?;
         if let Some(disproof) = &applied.disproof {
             self.withdraw(disproof)?;
         }

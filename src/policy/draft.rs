@@ -10,7 +10,7 @@ use super::{
     answers::Answers,
     ceilings::{self, Ceiling},
     evidence::Evidence,
-    judge::Traits,
+    study::Traits,
     validity,
 };
 use crate::{

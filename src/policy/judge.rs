@@ -2,22 +2,26 @@
 
 use anyhow::Result;
 
-use super::{Policy, Why, answers::Answers};
+use super::{
+    Policy, Why,
+    answers::Answers,
+    study::{Studies, Traits},
+};
 use crate::{
     decision::Decision,
     ledger::Ledger,
     precedent::{Cause, EarlierAlerts, Sighting, Sightings, Standing},
     record::StoredRun,
-    suite::{Finding, Severity},
+    suite::Finding,
 };
 
-/// What a policy needs of a finding, beside its standing and its answers.
-#[derive(Clone, Copy)]
-pub(super) struct Traits {
-    level: Option<Severity>,
-    /// Whether the policy never closes its rule, host or level.
-    is_named: bool,
-    has_known_fields: bool,
+/// What a night knows beside its run.
+#[derive(Default)]
+pub struct Setting<'a> {
+    /// Earlier nights count towards a pattern's rate, and their open alerts may be joined.
+    pub ledger: Option<&'a Ledger>,
+    /// These were made when the findings were first read.
+    pub studies: Option<Studies>,
 }
 
 /// What a policy makes of one finding, before its label, its age and the rest of its run are looked at.
@@ -61,42 +65,31 @@ fn earlier_alerts(ledger: Option<&Ledger>, sightings: &Sightings) -> Result<Vec<
 }
 
 impl Policy {
-    /// Fails on a finding that was read in another way than those that the policy was made on.
-    pub(super) fn traits_of(&self, finding: &Finding) -> Result<Traits> {
-        Ok(Traits {
-            level: finding.label.severity,
-            is_named: self.never_close.covers(finding),
-            has_known_fields: self.evidence.admits(finding)?,
-        })
+    /// Returns a judgement for each of the run's findings.
+    pub(super) fn judge<'a>(&self, run: &'a StoredRun) -> Result<Vec<Judgement<'a>>> {
+        self.judge_in(run, Setting::default())
     }
 
-    /// Returns a judgement for each of the run's findings.
-    pub(super) fn judge<'a>(
+    pub(super) fn judge_in<'a>(
         &self,
         run: &'a StoredRun,
-        ledger: Option<&Ledger>,
+        Setting { ledger, studies }: Setting,
     ) -> Result<Vec<Judgement<'a>>> {
         self.check(&run.manifest.identity)?;
-        let mut sightings = Sightings::default();
-        let mut traits = Vec::new();
-        let study = |_, finding| {
-            let sighting = Sighting::of(&finding);
-            let originals = unanswered(&finding, &sighting);
-            (sighting, self.traits_of(&finding), originals)
+        let Studies { sightings, traits, originals, .. } = match studies {
+            Some(studies) if studies.are_of(run) => studies,
+            _ => self.study_run(run)?,
         };
-        run.map_findings(study, |_, (sighting, its_traits, originals)| {
-            sightings.push(sighting);
-            traits.push((its_traits, originals));
-        })?;
         let earlier = earlier_alerts(ledger, &sightings)?;
         let standings =
             self.precedents.judge_after(&earlier, &Vec::from_iter(&sightings.all), self.days);
-        let findings = sightings.all.into_iter().zip(standings).zip(traits);
+        let findings =
+            sightings.all.into_iter().zip(standings).zip(traits.into_iter().zip(originals));
         let mut judgements = Vec::new();
         for (((sighting, standing), (traits, originals)), answers) in
             findings.zip(Answers::of_run(run))
         {
-            let why = self.why(sighting.rule(), &standing, traits?, &answers);
+            let why = self.why(sighting.rule(), &standing, traits, &answers);
             judgements.push(Judgement { sighting, standing, answers, why, originals });
         }
         Ok(judgements)

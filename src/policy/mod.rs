@@ -19,6 +19,7 @@ mod limits;
 pub mod recorded;
 mod renewal;
 mod spot_check;
+mod study;
 pub mod twins;
 mod validity;
 mod withdrawal;
@@ -30,9 +31,11 @@ pub use certify::{Calibrated, Scope};
 pub use decide::Applied;
 pub use draft::{Draft, Replayed};
 pub use in_force::InForce;
+pub use judge::Setting;
 pub use limits::{Limits, NeverClose};
 pub use renewal::Renewal;
 pub use spot_check::{Draw, SpotCheck, Subject as SpotChecked};
+pub use study::Studies;
 
 use std::{
     collections::{BTreeMap, BTreeSet},

@@ -154,7 +154,7 @@ pub fn weigh_labels(run: &StoredRun, how: &str) -> Result<Reopening> {
     let decisions = decisions_in(run)?.unwrap_or_default();
     let mut reopening = Reopening { reopen: review(&decisions, run)?.1, ..Reopening::default() };
     if policy.withdrawn.is_none()
-        && let Some(disproof) = policy.disproof(run, &policy.judge(run, None)?)?
+        && let Some(disproof) = policy.disproof(run, &policy.judge(run)?)?
     {
         policy.withdraw(&disproof)?;
         reopening.withdrawn.push(disproof.cause);

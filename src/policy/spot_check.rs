@@ -103,7 +103,7 @@ impl Subject {
         let mut patterns = HashMap::new();
         let mut are_closed = Vec::new();
         if let Some(policy) = &policy {
-            for judgement in policy.judge(&run, None)? {
+            for judgement in policy.judge(&run)? {
                 are_closed.push(judgement.why.closes());
                 if let Some(pattern) = judgement.standing.familiar_pattern()
                     && judgement.why.closes()
@@ -180,7 +180,7 @@ impl Subject {
                 self.folder.display()
             )))
         } else {
-            policy.disproof(&run, &policy.judge(&run, None)?)?
+            policy.disproof(&run, &policy.judge(&run)?)?
         };
         if let Some(disproof) = &disproof {
             policy.withdraw(disproof)?;

@@ -131,7 +131,7 @@ impl Standing {
         if let Some(differences) = &self.differences {
             let differences = Vec::from_iter(differences.iter().map(Difference::in_words));
             return format!(
-                "It is new. It differs from the nearest pattern, {id}, in {}.",
+                "It differs from the nearest pattern, {id}, in {}.",
                 some_of(&differences)
             );
         }

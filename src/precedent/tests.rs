@@ -242,11 +242,11 @@ fn a_reason_names_the_pattern_or_what_is_new() {
     let differs = |evidence| standing(&history, evidence).reason();
     assert_eq!(
         differs(session("root", 1000)),
-        format!("It is new. It differs from the nearest pattern, {id}, in log (\"root\").")
+        format!("It differs from the nearest pattern, {id}, in log (\"root\").")
     );
     assert_eq!(
         differs(session("backup", 0)),
-        format!("It is new. It differs from the nearest pattern, {id}, in uid (\"0\").")
+        format!("It differs from the nearest pattern, {id}, in uid (\"0\").")
     );
 }
 

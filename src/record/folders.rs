@@ -42,7 +42,7 @@ impl Destination {
         let is_unfinished = |folder: &PathBuf| {
             holds(folder, identity, shard).is_some_and(|status| status != Status::Complete)
         };
-        if let Some(folder) = others.filter(|folder| resumes && is_unfinished(folder)).max() {
+        if resumes && let Some(folder) = others.filter(is_unfinished).max() {
             return Self::lock(&folder);
         }
 

@@ -17,3 +17,4 @@ mod terminal;
 pub use page::Page;
 pub use page::kept;
 pub(crate) use page::row;
+pub use terminal::WIDTH;

@@ -5,11 +5,12 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use crate::{
+    analysis::Queued,
     decision::{Action, Closure, Incident, Reopening},
     ledger::Labelled,
-    render::{Page, evidence, row},
+    render::{Page, WIDTH, evidence, row},
     suite::Class,
-    text::{counted, excerpt, listed, some_of},
+    text::{clipped, counted, excerpt, listed, some_of},
 };
 
 pub const SHOWN_IN_TERMINAL: usize = 10;
@@ -103,9 +104,7 @@ pub fn write(
             page.bullet(&novelty);
         }
         let reason = incident.reason.as_ref().filter(|reason| !reason.is_empty());
-        let reason = reason
-            .map(|reason| format!(" {}", crate::text::clipped(reason, 300)))
-            .unwrap_or_default();
+        let reason = reason.map(|reason| format!(" {}", clipped(reason, 300))).unwrap_or_default();
         page.bullet(&format!("An example is {}.{reason}", excerpt(&incident.example)));
         if let Some(example) = examples.get(&incident.incident) {
             let mut lines = evidence::lines(example, 400 * EXAMPLE_LINES).0;
@@ -125,6 +124,30 @@ pub fn write(
     page.paragraph(&format!(
         "{rest}`airgauge score --queue` lists every incident, and `airgauge label` takes an answer to each. Give them the run or its ledger."
     ));
+}
+
+/// Verdicts that come without their findings have no hosts or times to form incidents by.
+pub fn write_verdicts(page: &mut Page, queue: &[Queued]) {
+    const SHOWN: usize = 25;
+    const ID_COLUMNS: usize = 26;
+    let reason_columns = WIDTH - ID_COLUMNS - "  verdict  priority  confidence    ".len();
+    let whole = |number: Option<f64>| {
+        number.map_or_else(|| "-".to_owned(), |number| format!("{number:.0}"))
+    };
+    let mut rows = vec![row!["verdict", "priority", "confidence", "id", "reason"]];
+    for queued in queue.iter().take(SHOWN) {
+        rows.push(row![
+            queued.verdict.map_or("error", Class::name),
+            whole(queued.priority),
+            whole(queued.confidence),
+            clipped(&queued.id, ID_COLUMNS),
+            clipped(queued.reason.as_deref().unwrap_or("-"), reason_columns),
+        ]);
+    }
+    page.table("<>><<", &rows);
+    if queue.len() > SHOWN {
+        page.paragraph(&format!("{} more follow, and --json gives all.", queue.len() - SHOWN));
+    }
 }
 
 /// Names each alert that was closed and proved to be a threat. A terminal has room for only so many.

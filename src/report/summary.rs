@@ -39,6 +39,9 @@ impl Printable for Summary {
                     |class| queued.iter().filter(|queued| queued.verdict == Some(class)).count();
                 let [tp, inc, fp] = Class::ALL.map(count);
                 page.paragraph(&format!("Nothing is labelled, so there is no score. The verdicts are {tp} TP, {inc} Inc and {fp} FP."));
+                if self.incidents.is_none() {
+                    queue::write_verdicts(&mut page, queued);
+                }
             }
             None => quality::write(&mut page, &self.scores),
         }

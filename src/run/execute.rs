@@ -53,6 +53,8 @@ pub struct Folder<'a> {
     pub out: Option<&'a Path>,
     /// The folder in which this run is known to have begun.
     pub began_in: Option<PathBuf>,
+    /// Whether the run can have begun only in `began_in`. That spares reading a folder for each earlier minute.
+    pub is_tracked: bool,
     pub on_chosen: Option<OnChosen<'a>>,
 }
 
@@ -213,7 +215,7 @@ fn lock(
         Some(out) => Destination::lock(out)?,
         None => {
             // Two nights with no findings have one identity, and are still two nights.
-            let may_resume = !spool.suite.labels.is_empty();
+            let may_resume = !spool.suite.labels.is_empty() && !folder.is_tracked;
             Destination::find(identity, shard, folder.began_in.as_deref(), may_resume)?
         }
     };

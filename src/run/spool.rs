@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use crate::{
     import::Selection,
     machine::files,
-    policy::Policy,
+    policy::{Policy, Studies},
     read::{Error, InOrder},
     record::{Digested, LeakedField, Manifest, RunSuite, SuiteBuilder, Timeline},
     report::intake,
@@ -35,8 +35,9 @@ pub struct Spool {
     /// The parts of an audit share little, and are asked in their project's order.
     keeps_its_order: bool,
     texts: OnceCell<Texts>,
-    /// The digest of the policy that has admitted the findings, which need not be read for it again.
-    admitted_by: OnceCell<String>,
+    /// What the run's policy made of the findings as they were read.
+    pub studies: Option<Studies>,
+    is_admitted: bool,
 }
 
 /// Where the order of the lean layout's fields comes from.
@@ -57,7 +58,7 @@ fn no_room(error: std::io::Error) -> Error {
 
 impl Spool {
     pub fn read(selection: &Selection, ordering: &FieldOrdering) -> Result<Self> {
-        Self::read_new(selection, ordering, &mut |_| Ok(true))
+        Self::read_new(selection, ordering, None, &mut |_| Ok(true))
     }
 
     /// Also gives each finding to `study` on any core, and what that made of it to `visit`, in the suite's order.
@@ -71,13 +72,20 @@ impl Spool {
     }
 
     /// Copies only the findings that `is_new` accepts. An order is counted on all of those, before
-    /// any is merged, sampled or beyond the limit.
+    /// any is merged, sampled or beyond the limit. A `policy` studies them on the way, and may refuse them.
     pub fn read_new(
         selection: &Selection,
         ordering: &FieldOrdering,
+        policy: Option<&Policy>,
         is_new: &mut dyn FnMut(&Finding) -> Result<bool, Error>,
     ) -> Result<Self> {
-        Self::copy(selection, ordering, is_new, |_, _| (), |()| ())
+        let Some(policy) = policy else {
+            return Self::copy(selection, ordering, is_new, |_, _| (), |()| ());
+        };
+        let mut studies = Studies::default();
+        let study = |finding: &Finding, _: &Links| policy.study(finding);
+        let spool = Self::copy(selection, ordering, is_new, study, |study| studies.push(study))?;
+        Ok(Self { studies: Some(studies.finish()?), is_admitted: true, ..spool })
     }
 
     fn copy<T: Send>(
@@ -209,7 +217,8 @@ impl Spool {
             order: None,
             keeps_its_order: false,
             texts: OnceCell::new(),
-            admitted_by: OnceCell::new(),
+            studies: None,
+            is_admitted: false,
         }
     }
 
@@ -240,8 +249,8 @@ impl Spool {
     }
 
     /// Fails if the findings were read in another way than those that the policy was made on.
-    pub fn ensure_admitted_by(&self, policy: &Policy) -> Result<()> {
-        if self.admitted_by.get() == Some(&policy.sha256) {
+    pub(super) fn ensure_admitted_by(&self, policy: &Policy) -> Result<()> {
+        if self.is_admitted {
             return Ok(());
         }
         let mut refusal = None;
@@ -249,9 +258,7 @@ impl Spool {
             |finding| policy.evidence.admits(&finding).err(),
             |error| refusal = refusal.take().or(error),
         )?;
-        refusal.map_or(Ok(()), Err)?;
-        self.admitted_by.get_or_init(|| policy.sha256.clone());
-        Ok(())
+        refusal.map_or(Ok(()), Err)
     }
 
     /// Updates an earlier run's word on its input. The same findings may now come from a scan that

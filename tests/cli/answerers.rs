@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     stalls::{child_of, finish, signal},
-    support::{Desk, Finished, STORE, assert_contains},
+    support::{Desk, Finished, STORE, assert_contains, wait_until},
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -364,9 +364,14 @@ fn a_killed_night_of_a_cascade_is_finished_with_its_own_first_stage() {
         command.env("AIRGAUGE_HOME", &*STORE);
         command
     };
-    killed(&mut night("monday", 40));
+    // A limit on the size of files would stop the ledger, which is the largest, before the run begins.
+    let mut monday = desk.start(night("monday", 200));
+    wait_until(|| desk.path("monday/run.json").exists());
+    monday.kill().unwrap();
+    monday.wait().unwrap();
+    assert!(!desk.path("monday/decisions.jsonl").exists());
     Finished::from(night("tuesday", 4).output().unwrap()).exits(0);
-    assert_eq!(desk.lines("monday/decisions.jsonl").len(), 40);
+    assert_eq!(desk.lines("monday/decisions.jsonl").len(), 200);
     assert_eq!(desk.lines("tuesday/decisions.jsonl").len(), 4);
 }
 

@@ -82,7 +82,7 @@ const SAMPLES: &str = "
     suite=absent with-source;model=example/placeholder:Q8_0 quantizations=Q8_0";
 
 /// Samples that come first in a use that has one of these parts.
-const OWN_SAMPLES: [(&[&str], &str); 5] = [
+const OWN_SAMPLES: [(&[&str], &str); 6] = [
     // These refuse a price, and that refusal would hide this flag's.
     (&["part --format csv", "part --out report.sarif"], "life-years=9"),
     (
@@ -95,6 +95,8 @@ const OWN_SAMPLES: [(&[&str], &str); 5] = [
         &["--import"],
         "join-on=absent label-column=absent drawn-at-random seed=9;sample=40 sample-seed=9;sample=40",
     ),
+    // A queue refuses labels, and that refusal would hide these flags'.
+    (&["label q4 "], "join-on=absent label-column=absent"),
     (&["score --verdicts"], "on-estimate;require=critical_miss_rate<=1;drawn-at-random"),
 ];
 

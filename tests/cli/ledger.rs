@@ -9,7 +9,9 @@ use crate::{
     support::{Desk, Finished, assert_contains, assert_lacks, sha256},
 };
 
-pub const JOB: &str = "run log.jsonl --policy policy.json --seen ledger --append-to all.jsonl";
+/// It names what was learned, since a copy of a desk has that in another place than its policy says.
+pub const JOB: &str =
+    "run log.jsonl --policy policy.json --learned learned --seen ledger --append-to all.jsonl";
 
 pub fn job(desk: &Desk, alerts: impl IntoIterator<Item = Value>) -> Finished {
     desk.write_lines("log.jsonl", alerts);

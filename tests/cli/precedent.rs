@@ -184,7 +184,7 @@ fn what_was_learned_answers_new_findings_as_learn_advises() {
     assert_contains(&advice, "airgauge run FINDINGS --learned learned");
     desk.write_lines("night.jsonl", night());
     let page = desk.call("run night.jsonl --learned learned --out out").exits(0).page();
-    assert_contains(&page, "0 TP, 2 Inc, 24 FP");
+    assert_contains(&page, "0 TP, 2 Inc and 24 FP");
 }
 
 #[test]
@@ -717,15 +717,16 @@ fn a_policy_of_precedent_and_then_a_model_runs_both() {
 }
 
 #[test]
-fn what_the_model_calls_harmless_is_queued_before_what_is_closed() {
+fn what_the_model_calls_harmless_stays_in_the_queue() {
     let desk = with_policy();
     desk.write_lines("night.jsonl", night());
     let run = format!("run night.jsonl --policy policy.json {} --out night", model_flags());
     desk.call_with_store(&format!("{run} --keep-going")).exits(0);
     desk.edit_lines("night/verdicts.jsonl", |record| record["verdict"] = json!("FP"));
     let page = desk.call("score night --policy policy.json").exits(0).page();
-    let place = |id: &str| page.find(&format!(" {id} ")).unwrap_or(usize::MAX);
-    assert!(place("backup-5-1").max(place("update-5-3")) < place("backup-5-0"), "{page}");
+    for part in ["2 alerts in 2 incidents", "backup-5-1", "update-5-3"] {
+        assert_contains(&page, part);
+    }
 }
 
 #[test]

@@ -192,7 +192,7 @@ fn a_run_says_what_it_read_of_a_thor_report() {
 #[test]
 fn a_thor_report_gives_a_review_queue() {
     let (files, finished) = &*THOR_RUN;
-    assert_contains(&finished.page(), "review queue, most urgent first");
+    assert_contains(&finished.page(), "2 alerts in 2 incidents, the most urgent first");
     let scores = files.desk().call("score out --json").exits(0).json();
     assert_eq!(scores["review_queue"].as_array().unwrap().len(), 2);
 }

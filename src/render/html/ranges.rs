@@ -29,13 +29,11 @@ pub fn draw(Ranges { unit, rows }: &Ranges) -> Drawing {
     shapes.extend(super::bars::grid(&x, bottom));
     for (place, row) in rows.iter().enumerate() {
         let middle = ROW_HEIGHT * place as f64 + 25.0;
-        let name =
-            format!("{}: {}", short_name(&row.name, NAME_COLUMNS), decimal(row.estimate.value));
-        shapes.push(text(
-            if row.is_baseline { "aside" } else { "name" },
-            (ENDS.0, middle - 10.0),
-            &name,
-        ));
+        let name = short_name(&row.name, NAME_COLUMNS);
+        let score = decimal(row.estimate.value);
+        let style = if row.is_baseline { "aside" } else { "name" };
+        shapes.push(text(style, (ENDS.0, middle - 10.0), &name));
+        shapes.push(text("end", (ENDS.1, middle - 10.0), &score));
         if let Some((low, high)) = row.estimate.low.zip(row.estimate.high) {
             shapes.push(line("curve", [(x.at(low), middle), (x.at(high), middle)]));
         }
@@ -45,7 +43,7 @@ pub fn draw(Ranges { unit, rows }: &Ranges) -> Drawing {
                 series: series_of(row.is_baseline),
                 at,
                 size: (MARK_WIDTH, 10.0),
-                tip: Some(name),
+                tip: Some(format!("{name}: {score}")),
             });
         }
     }
