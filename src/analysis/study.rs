@@ -107,6 +107,17 @@ impl Study {
         self.entries().any(|entry| entry.stored.is_some()) || !self.audits.is_empty()
     }
 
+    /// Whether it has several sets of findings, such as a month of nights, that are too many for one page to list.
+    pub fn is_too_large_to_list(&self) -> bool {
+        const MOST_FINDINGS: usize = 5_000;
+        let first_runs = self
+            .boards
+            .iter()
+            .filter_map(|board| board.runs.iter().find_map(|entry| entry.stored.as_ref()));
+        self.boards.len() > 1
+            && first_runs.map(|run| run.suite.labels.len()).sum::<usize>() > MOST_FINDINGS
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.boards.iter().flat_map(|board| &board.runs)
     }

@@ -37,7 +37,7 @@ fn rule_in_words(part: &RulePart) -> String {
     let novelty = if part.is_new { ", of a rule that was never labelled" } else { "" };
     format!(
         "{}: {}{novelty}",
-        part.rule.as_deref().unwrap_or("No rule"),
+        part.rule.as_deref().unwrap_or("No rule").trim_end_matches('.'),
         counted(part.alerts, "alert")
     )
 }

@@ -147,15 +147,14 @@ impl Export {
             else {
                 continue;
             };
-            let has_rivals = study.entries().count() > 1;
-            page.heading(&if has_rivals {
-                format!("The queue of {}", entry.path)
-            } else {
-                "The queue".to_owned()
+            page.heading(&match (study.boards.len(), board.runs.len()) {
+                (1, 1) => "The queue".to_owned(),
+                (1, _) => format!("The queue of {}", entry.name),
+                _ => format!("The queue of {}", entry.path),
             });
             // A labelled run is read for its scores, and its queue must not bury them.
-            let most =
-                if board.is_labelled() { queue::SHOWN_IN_TERMINAL } else { queue::SHOWN_IN_FILE };
+            let is_brief = board.is_labelled() || study.is_too_large_to_list();
+            let most = if is_brief { queue::SHOWN_IN_TERMINAL } else { queue::SHOWN_IN_FILE };
             self.write_queue(page, incidents_in(run)?, most, |alerts| evidence_in(run, alerts))?;
         }
         Ok(())
@@ -229,8 +228,13 @@ impl Export {
         }
         match self.format {
             Format::Html => {
-                let mut page = self.document(study, self.with_evidence)?;
-                self.write_queues(&mut page, study)?;
+                let mut parts = [self.document(study, self.with_evidence)?, Page::default()];
+                self.write_queues(&mut parts[1], study)?;
+                // One set of findings with no label is read for its queue.
+                if matches!(&study.boards[..], [board] if !board.is_labelled()) {
+                    parts.reverse();
+                }
+                let page = Page(parts.into_iter().flat_map(|part| part.0).collect());
                 let html = html::document(title, &byline, page, Some(study), self.with_evidence)?;
                 out.write_all(html.as_bytes())?;
             }

@@ -38,12 +38,18 @@ impl LedgerSummary {
         let period =
             self.account.period.as_ref().map(|period| format!(" of {period}")).unwrap_or_default();
         let mut words = format!(
-            "{} has decisions on {}{period}: {closed} closed, {reviewed} sent to review and {escalated} escalated. \
-             Later labels show that {} of the closed ones needed a person.",
+            "{} has decisions on {}{period}: {closed} closed, {reviewed} sent to review and {escalated} escalated.",
             self.name,
             counted(closed + reviewed + escalated, "alert"),
-            total.closed_threats.len()
         );
+        match total.closed_threats.len() {
+            0 => words += " No closed alert has been labelled as needing a person.",
+            threats => {
+                words += &format!(
+                    " Later labels show that {threats} of the closed ones needed a person."
+                )
+            }
+        }
         if self.account.pending > 0 {
             words += &format!(
                 " The next run will decide {} that a killed one read.",

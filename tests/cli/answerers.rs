@@ -365,7 +365,7 @@ fn a_killed_night_of_a_cascade_is_finished_with_its_own_first_stage() {
         command
     };
     // A limit on the size of files would stop the ledger, which is the largest, before the run begins.
-    let mut monday = desk.start(night("monday", 200));
+    let mut monday = night("monday", 200).spawn().unwrap();
     wait_until(|| desk.path("monday/run.json").exists());
     monday.kill().unwrap();
     monday.wait().unwrap();

@@ -60,6 +60,24 @@ fn exports_that_overlap_from_night_to_night_give_one_decision_each() {
 }
 
 #[test]
+fn a_report_of_many_nights_lists_no_findings_and_says_so() {
+    let desk = with_policy();
+    for day in [5, 6] {
+        job(
+            &desk,
+            (0..2600).map(|number| {
+                with(alert("backup", "job", day, 1), "id", &format!("{day}-{number}"))
+            }),
+        )
+        .exits(0);
+    }
+    desk.shell("airgauge report runs/* --out nights.html").exits(0);
+    let page = desk.read("nights.html");
+    assert_contains(&page, "too many findings for one page");
+    assert!(page.len() < 200_000, "{}", page.len());
+}
+
+#[test]
 fn files_that_overlap_in_one_night_give_one_decision_each() {
     for has_ids in [true, false] {
         let desk = with_policy();

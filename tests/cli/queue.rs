@@ -72,7 +72,7 @@ fn an_incident_lists_its_rarest_rule_first() {
     assert!(
         desk.lines("all.jsonl").iter().all(|decision| decision["incident"] == incident["incident"])
     );
-    assert_eq!(queue(&desk, "runs/*"), std::slice::from_ref(&incident));
+    assert_eq!(queue(&desk, "runs/*"), std::slice::from_ref(incident));
 }
 
 #[test]

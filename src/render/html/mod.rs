@@ -36,8 +36,14 @@ pub fn document(
         && study.entries().any(|entry| entry.stored.is_some())
     {
         page.heading("Findings");
-        for board in &study.boards {
-            tables.push(Value::from_safe_string(findings::table(board, with_evidence)?));
+        if study.is_too_large_to_list() {
+            page.paragraph(
+                "These runs have too many findings for one page. The report of one run lists its findings, and --format csv lists all.",
+            );
+        } else {
+            for board in &study.boards {
+                tables.push(Value::from_safe_string(findings::table(board, with_evidence)?));
+            }
         }
     }
     let content = context! {

@@ -32,8 +32,9 @@ pub fn draw(Ranges { unit, rows }: &Ranges) -> Drawing {
         let name = short_name(&row.name, NAME_COLUMNS);
         let score = decimal(row.estimate.value);
         let style = if row.is_baseline { "aside" } else { "name" };
-        shapes.push(text(style, (ENDS.0, middle - 10.0), &name));
-        shapes.push(text("end", (ENDS.1, middle - 10.0), &score));
+        shapes.push(text(style, (ENDS.0, middle - 9.0), &name));
+        shapes.push(text("end", (ENDS.1, middle - 9.0), &score));
+        shapes.push(line("grid", [(ENDS.0, middle + 8.0), (ENDS.1, middle + 8.0)]));
         if let Some((low, high)) = row.estimate.low.zip(row.estimate.high) {
             shapes.push(line("curve", [(x.at(low), middle), (x.at(high), middle)]));
         }
