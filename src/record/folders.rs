@@ -14,14 +14,22 @@ fn holds(folder: &Path, identity: &Identity, shard: Option<Shard>) -> Option<Sta
     (run.identity.changes_to(identity, &[]).is_empty() && run.shard == shard).then_some(run.status)
 }
 
+/// The unfinished runs that a run with no folder of its own may take up.
+#[derive(Clone, Copy)]
+pub enum Resumes {
+    Nothing,
+    Todays,
+    Any,
+}
+
 impl Destination {
     /// Locks the folder `began_in`, if it is free or holds this run. Otherwise it locks an unfinished folder
-    /// of this run if `resumes` is set, or else a new folder that is named by the day.
+    /// of this run that `resumes` allows, or else a new folder that is named by the day.
     pub fn find(
         identity: &Identity,
         shard: Option<Shard>,
         began_in: Option<&Path>,
-        resumes: bool,
+        resumes: Resumes,
     ) -> Result<Self> {
         let is_free = |folder: &Path| {
             let is_left_over = |entry: std::fs::DirEntry| {
@@ -42,12 +50,19 @@ impl Destination {
         let is_unfinished = |folder: &PathBuf| {
             holds(folder, identity, shard).is_some_and(|status| status != Status::Complete)
         };
-        if resumes && let Some(folder) = others.filter(is_unfinished).max() {
+        let today = jiff::Timestamp::now().strftime("%Y-%m-%d").to_string();
+        let is_allowed = |folder: &PathBuf| match resumes {
+            Resumes::Nothing => false,
+            Resumes::Todays => {
+                folder.file_name().is_some_and(|name| name.to_string_lossy().starts_with(&today))
+            }
+            Resumes::Any => true,
+        };
+        if let Some(folder) = others.filter(is_allowed).filter(is_unfinished).max() {
             return Self::lock(&folder);
         }
 
         files::create_private_folder(RUNS.as_ref())?;
-        let today = jiff::Timestamp::now().strftime("%Y-%m-%d").to_string();
         for number in 1.. {
             let name = if number == 1 { today.clone() } else { format!("{today}-{number}") };
             let folder = Path::new(RUNS).join(name);

@@ -46,6 +46,8 @@ mod tests;
 pub use cost::{Cost, Energy, Prices, TokenPrices};
 pub use defaults::Defaults;
 pub use facts::RunFacts;
+#[cfg(feature = "cli")]
+pub use folders::Resumes;
 pub use identity::{AnswererId, Change, Facet, Identity, Local};
 pub use learning::{CurvePoint, Exposure, Learning, Unsure};
 pub use manifest::{Inputs, LeakTreatment, LeakedField, MAX_REPEATS, Manifest, Status};

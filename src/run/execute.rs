@@ -24,8 +24,8 @@ use crate::{
     model::MatrixFindings,
     policy::Policy,
     record::{
-        Defaults, Destination, Identity, Manifest, Model, Prices, RunWriter, Segment, Shard, Share,
-        Status, StoredRun, Unanswered,
+        Defaults, Destination, Identity, Manifest, Model, Prices, Resumes, RunWriter, Segment,
+        Shard, Share, Status, StoredRun, Unanswered,
     },
     text::printable,
 };
@@ -53,7 +53,7 @@ pub struct Folder<'a> {
     pub out: Option<&'a Path>,
     /// The folder in which this run is known to have begun.
     pub began_in: Option<PathBuf>,
-    /// Whether the run can have begun only in `began_in`. That spares reading a folder for each earlier minute.
+    /// Whether a ledger knows where its earlier runs began, so that the folders of past days need not be searched.
     pub is_tracked: bool,
     pub on_chosen: Option<OnChosen<'a>>,
 }
@@ -214,9 +214,15 @@ fn lock(
     let destination = match folder.out {
         Some(out) => Destination::lock(out)?,
         None => {
-            // Two nights with no findings have one identity, and are still two nights.
-            let may_resume = !spool.suite.labels.is_empty() && !folder.is_tracked;
-            Destination::find(identity, shard, folder.began_in.as_deref(), may_resume)?
+            let resumes = if spool.suite.labels.is_empty() {
+                // Two nights with no findings have one identity, and are still two nights.
+                Resumes::Nothing
+            } else if folder.is_tracked {
+                Resumes::Todays
+            } else {
+                Resumes::Any
+            };
+            Destination::find(identity, shard, folder.began_in.as_deref(), resumes)?
         }
     };
     let earlier = destination.earlier_run(identity, shard)?;
