@@ -12,7 +12,6 @@ use crate::{
     ledger::Ledger,
     precedent::{Cause, EarlierAlerts, Sighting, Sightings, Standing},
     record::StoredRun,
-    suite::Finding,
 };
 
 /// What a night knows beside its run.
@@ -38,14 +37,6 @@ impl Judgement<'_> {
     pub fn closes_without_precedent(&self) -> bool {
         self.why.closes() && !self.standing.is_familiar()
     }
-}
-
-pub(super) fn unanswered(finding: &Finding, sighting: &Sighting) -> Vec<Decision> {
-    let kind = Some(sighting.circumstances().kind);
-    finding
-        .originals()
-        .map(|original| Decision { kind, ..Decision::unanswered(finding, &original) })
-        .collect()
 }
 
 fn earlier_alerts(ledger: Option<&Ledger>, sightings: &Sightings) -> Result<Vec<EarlierAlerts>> {

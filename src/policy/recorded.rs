@@ -4,7 +4,7 @@ use std::{collections::HashMap, path::Path};
 
 use anyhow::{Result, ensure};
 
-use super::{DECISIONS, Policy, answers::Answers, judge::unanswered};
+use super::{DECISIONS, Policy, answers::Answers, study::unanswered};
 use crate::{
     decision::{self, Action, Closure, Decision, Incident, OpenAlert, Reopening, Why},
     ledger::{self, Labelled, Ledger, NewLabel},

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Policy, judge::unanswered};
+use super::Policy;
 use crate::{
     decision::Decision,
     precedent::{Sighting, Sightings},
@@ -67,6 +67,14 @@ impl Studies {
         let labels = &run.suite.labels;
         self.sightings.all.len() == labels.len() && self.sightings.all.iter().zip(labels).all(is_of)
     }
+}
+
+pub(super) fn unanswered(finding: &Finding, sighting: &Sighting) -> Vec<Decision> {
+    let kind = Some(sighting.circumstances().kind);
+    finding
+        .originals()
+        .map(|original| Decision { kind, ..Decision::unanswered(finding, &original) })
+        .collect()
 }
 
 impl Policy {
