@@ -1,25 +1,25 @@
 //! The `import` command, which turns scanners' reports and alerts into a suite.
 
 use std::{
-    io,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::{
     Outcome,
     destination::{Force, Kind, OutFile, is_suite},
     flags::findings::Findings,
-    output::{Lines, Output},
+    output::{Output, Stdout},
 };
 use crate::{
     import::{Selected, Selection},
     machine::files,
     read::Error,
     report::intake,
-    score::{BestBound, CalibrationSet},
+    score::{BestBound, Calibrant, CalibrationSet},
     suite::Finding,
     text::printable,
 };
@@ -52,11 +52,6 @@ struct Summary<'a> {
 pub fn execute(arguments: Arguments) -> Result<Outcome> {
     let selection = arguments.findings.into_selection(arguments.seed, None)?;
     let mut calibration_set = CalibrationSet::default();
-    let mut note = |finding: &Finding| {
-        if finding.label.class.is_some() {
-            calibration_set.add(finding)
-        }
-    };
     let selected = match &arguments.out {
         Some(out) => {
             let mut inputs = Vec::from_iter(&selection.paths);
@@ -67,16 +62,17 @@ pub fn execute(arguments: Arguments) -> Result<Outcome> {
                 inputs.push(out);
             }
             let file = arguments.force.claim(out, Kind("suite", is_suite), inputs)?;
-            write_file(&selection, file, note)?
+            write_file(&selection, file, &mut calibration_set)?
         }
         None => {
-            let mut lines = Lines::new();
-            let unwritable = |error| Error::in_file(Path::new("standard output"), error);
-            let selected = selection.for_each(|finding| {
-                note(&finding);
-                lines.print(&finding).map_err(unwritable)
-            })?;
-            lines.finish()?;
+            let mut stdout = Stdout::private();
+            let selected = write_suite(
+                &selection,
+                &mut stdout,
+                Path::new("standard output"),
+                &mut calibration_set,
+            )?;
+            stdout.flush().context("cannot write to standard output")?;
             selected
         }
     };
@@ -110,20 +106,36 @@ fn is_within(path: &Path, folder: &Path) -> bool {
     }
 }
 
+/// Writes the findings to `out`, which is called `name`, and adds the labelled ones to `calibration_set`.
+fn write_suite(
+    selection: &Selection,
+    out: &mut dyn Write,
+    name: &Path,
+    calibration_set: &mut CalibrationSet,
+) -> Result<Selected, Error> {
+    let study = |finding: &Finding| {
+        finding.label.class.is_some().then(|| Calibrant::for_best_bound(finding))
+    };
+    selection.for_each_line(study, |line, calibrant| {
+        if let Some(calibrant) = calibrant {
+            calibration_set.push(calibrant);
+        }
+        out.write_all(line)
+            .and_then(|()| out.write_all(b"\n"))
+            .map_err(|error| Error::in_file(name, error))
+    })
+}
+
 /// Writes the suite only if the selection is usable, because a suite cannot record that its input
 /// was not read whole.
 fn write_file(
     selection: &Selection,
     out: OutFile,
-    mut note: impl FnMut(&Finding),
+    calibration_set: &mut CalibrationSet,
 ) -> Result<Selected> {
     let mut outcome = None;
     let written = out.unfinished.write(|file| {
-        let unwritable = |error| Error::in_file(&out.path, error);
-        outcome = Some(selection.for_each(|finding| {
-            note(&finding);
-            files::write_line(&mut *file, &finding).map_err(unwritable)
-        }));
+        outcome = Some(write_suite(selection, file, &out.path, calibration_set));
         Ok(())
     });
     let selected = outcome.transpose()?.unwrap_or_default();

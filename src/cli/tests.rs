@@ -17,7 +17,7 @@ const SAMPLES: &str = "
     temperature=0.5 seed=7 repeats=2 engine=candle device=cpu gpu-layers=3 gpu-split=1,2 kernels=llama-cpp
     threads=3 step-tokens=300 memory=9GB parallel=3 cache-type=q8_0 tier=consumer price=9 life-years=9
     kwh-price=9 wall-watts=9 importer=wazuh records=hits id-field=a label-field=a rule-field=a level-field=a
-    level-map=wazuh;level-field=a time-field=a host-field=a drop-field=a keep-field=a source=src min-level=high
+    level-map=wazuh;level-field=a time-field=a date-order=day-first host-field=a drop-field=a keep-field=a source=src min-level=high
     case-by=a sample=3 random-sample=3 sample-seed=9;sample=3 labels=a.csv join-on=a;labels=a.csv
     label-column=a;labels=a.csv label-map=ok=FP rule-cwe=a=89;labels=a.csv drawn-at-random;labels=a.csv
     strategy=agent diff=main include=a exclude=a project=a show-sast;sast=a.sarif max-turns=3 max-answer-tokens=9

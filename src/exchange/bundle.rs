@@ -7,9 +7,11 @@ use std::{
     fs::File,
     io::{self, BufReader},
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use anyhow::{Context, Result, ensure};
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -19,11 +21,33 @@ use super::{
 };
 use crate::{
     digest,
+    import::holds_findings,
     machine::{self, files},
     model::{Located, Repository, StoredFile, gguf, hash_file},
     progress::Progress,
     project::is_secret,
+    read::{Input, pattern},
 };
+
+/// Files with these endings are code, text or tables. Any other may be a program's settings.
+static NO_SETTINGS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)\.([cm]?[jt]sx?|vue|py|rb|php|go|rs|java|kt|scala|swift|cs|[ch](pp)?|cc|sql|html?|css|md|txt|[ct]sv|jsonl|sarif|log)$",
+    )
+});
+static SECRET_SETTING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r#"(?im)(password|passwd|secret|token|(api|access|private)[_-]?key|key-data)["']?[ \t]*[:=][ \t]*["']?[\w/+!@#%]|^kind: Secret"#,
+    )
+});
+
+/// Whether a file in a folder gives a value to a password or a key, and is neither code nor findings.
+fn may_hold_secrets(file: &Path) -> bool {
+    let head = Input::open(file).and_then(|input| input.head()).unwrap_or_default();
+    !NO_SETTINGS.is_match(&file.to_string_lossy())
+        && SECRET_SETTING.is_match(&head)
+        && !holds_findings(file)
+}
 
 pub(super) const INDEX: &str = "bundle.json";
 pub(super) const FORMAT: u64 = 1;
@@ -103,6 +127,9 @@ impl Bundle {
                 kind if kind.is_dir() => return true,
                 kind if !kind.is_file() => "a link, or no regular file",
                 _ if is_secret(entry.path()) => "holds secrets",
+                _ if may_hold_secrets(entry.path()) => {
+                    "may hold secrets; name it to have it packed"
+                }
                 _ => return true,
             };
             eprintln!("Left out ({why}): {}", entry.path().display());

@@ -11,11 +11,12 @@ use super::{
     fields::{Found, Role},
     hooks::Hook,
     levels::Levels,
-    paths::{covers, find},
+    paths::{covers, find, first_item},
 };
 use crate::{
-    read::{Object, scalar_text},
-    suite::Class,
+    read::{Object, is_same_name, scalar_text},
+    suite::{Class, DateOrder},
+    text::matches_pattern,
 };
 
 /// The prefix of the ids of all sources that were once read as generic records.
@@ -41,19 +42,26 @@ pub struct Description {
     columns: Names,
     pub records: Names,
     pub shared: Names,
+    pub asides: Names,
     findings: Option<Condition>,
+    passed: Option<Condition>,
     failures: Option<Condition>,
     pub hook: Option<Hook>,
 
     pub id: Names,
     pub id_prefix: Option<String>,
     pub updated: Names,
+    pub created: Names,
+    pub tenant: Names,
+    pub part: Names,
     rule: Names,
     level: Names,
     pub levels: Levels,
     time: Names,
+    pub date_order: Option<DateOrder>,
     host: Names,
     pub file: Names,
+    pub file_prefix: Names,
     pub line: Names,
 
     pub label: Names,
@@ -64,6 +72,7 @@ pub struct Description {
     evidence: Names,
     pub code: Names,
     pub noise: Names,
+    pub json: Names,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -109,7 +118,7 @@ impl Names {
 
     /// The first of these paths at which a record has a text or a number, and that value.
     pub fn first_text(&self, record: &Object) -> Option<(&str, String)> {
-        self.iter().find_map(|path| Some((&**path, scalar_text(find(record, path)?)?)))
+        self.iter().find_map(|path| Some((&**path, scalar_text(first_item(find(record, path)?))?)))
     }
 }
 
@@ -149,6 +158,11 @@ impl Description {
         !self.records.is_empty() || self.hook.is_some_and(|hook| hook.reader().is_some())
     }
 
+    /// Whether its findings are places in code, which have no time and no host.
+    pub fn is_of_code(&self) -> bool {
+        !self.file.is_empty() || matches!(self.hook, Some(Hook::Sarif | Hook::Semgrep))
+    }
+
     pub fn is_of_logs(&self) -> bool {
         self.hook.is_some_and(|hook| hook.log_sign().is_some())
     }
@@ -163,13 +177,14 @@ impl Description {
             is_plain: true,
             hook: None,
             findings: if self.is_of_documents() { self.findings.clone() } else { None },
+            passed: if self.is_of_documents() { self.passed.clone() } else { None },
             id_prefix: Some(RECORD.to_owned()),
             noise: Names::default(),
             ..self.clone()
         }
     }
 
-    /// Gives a column's name the letter case that the hook expects.
+    /// Gives a column's name the spelling that the hook expects.
     pub fn respell(&self, column: &mut String) {
         if self.hook.is_none() {
             return;
@@ -178,7 +193,7 @@ impl Description {
         let roles = Role::ALL.into_iter().flat_map(|role| self.paths(role));
         let mut known = in_signs.chain(roles).chain(&*self.columns).chain(&*self.evidence);
         if !known.clone().any(|name| name == column)
-            && let Some(name) = known.find(|name| name.eq_ignore_ascii_case(column))
+            && let Some(name) = known.find(|name| is_same_name(name, column))
         {
             column.clone_from(name);
         }
@@ -186,6 +201,9 @@ impl Description {
 
     /// What a record is, if the description says that it is no finding.
     pub fn other_than_finding(&self, record: &Object) -> Option<Reading> {
+        if self.passed.as_ref().is_some_and(|passed| passed.holds(record, false)) {
+            return Some(Reading::PassedCheck);
+        }
         if self.findings.as_ref().is_none_or(|findings| findings.holds(record, false)) {
             return None;
         }
@@ -198,7 +216,7 @@ impl Description {
     }
 
     /// The record's first value that can serve for a role. A path that starts with `../` leads into
-    /// `shared`.
+    /// `shared`, and `PATH=A|B` counts only for those values.
     pub fn first_usable(
         &self,
         role: Role,
@@ -206,10 +224,16 @@ impl Description {
         shared: Option<&Object>,
     ) -> Option<Found<'_>> {
         self.paths(role).iter().find_map(|path| {
-            let value = match path.strip_prefix("../") {
+            let (path, wanted) = path.split_once('=').unwrap_or((path, ""));
+            let value = first_item(match path.strip_prefix("../") {
                 Some(path) => find(shared?, path)?,
                 None => find(record, path)?,
-            };
+            });
+            let is_wanted =
+                |pattern| value.as_str().is_some_and(|text| matches_pattern(pattern, text));
+            if !wanted.is_empty() && !wanted.split('|').any(is_wanted) {
+                return None;
+            }
             let serves = match role {
                 Role::Level => self.levels.meaning(&scalar_text(value)?).is_some(),
                 _ => !value.is_array() && !value.is_object(),
@@ -225,6 +249,6 @@ impl Description {
 
     /// Whether the field at `path` may give the rule or the level.
     pub fn rates(&self, path: &str) -> bool {
-        self.rule.iter().chain(&*self.level).any(|field| field.eq_ignore_ascii_case(path))
+        self.rule.iter().chain(&*self.level).any(|field| is_same_name(field, path))
     }
 }

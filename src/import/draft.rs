@@ -24,6 +24,27 @@ pub enum Piece {
     /// Part of the input may be missing, and no record can be blamed.
     Unread(String),
     Warning(String),
+    /// So many records are no findings.
+    Skipped(Skipped, usize),
+    Paging(Paging),
+}
+
+/// What the pages of one file say of the whole export.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Paging {
+    pub held: u64,
+    pub total: u64,
+    /// Whether the file's last page links to another.
+    pub has_next: bool,
+}
+
+/// Why a record is no finding.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Skipped {
+    NoAlert,
+    Passed,
+    /// The scanner was told to ignore it, and lists it apart from its findings.
+    Ignored,
 }
 
 pub type Emit<'a> = dyn FnMut(Piece) -> Result<(), Fault> + 'a;
@@ -85,6 +106,8 @@ impl Piece {
 pub struct Context<'a> {
     pub shared: Option<&'a (dyn Any + Send + Sync)>,
     pub source: Option<&'a SourceTree>,
+    /// The fields that were taken from the record, and must not reach the evidence.
+    pub withheld: Option<&'a Object>,
 }
 
 impl Context<'_> {
@@ -98,7 +121,10 @@ impl Context<'_> {
 pub enum Reading {
     Finding(Box<Draft>),
     NotAFinding,
+    PassedCheck,
     ScanError,
+    /// The scanner says in these words that it ends before it is done.
+    ScanStopped(String),
 }
 
 #[derive(Default)]

@@ -4,12 +4,14 @@
 use serde_json::Value;
 
 use super::{
+    draft::Skipped,
     fields::Role,
     paths::{Lookup, find},
     sources::GENERIC,
 };
 use crate::{
-    read::Object,
+    read::{Object, is_same_name, strip_name},
+    suite::Severity,
     text::{excerpt, listed},
 };
 
@@ -27,9 +29,9 @@ const OF_EITHER: [&str; 11] = [
 ];
 /// Lists that APIs put beside the records.
 #[rustfmt::skip]
-const BESIDE_RECORDS: [&str; 12] = [
+const BESIDE_RECORDS: [&str; 13] = [
     "errors", "warnings", "messages", "fields", "facets", "components", "rules", "users", "links",
-    "failures", "buckets", "columns",
+    "failures", "buckets", "columns", "aggregations",
 ];
 
 /// A list of objects, or an empty one.
@@ -40,17 +42,63 @@ pub struct List<'a> {
 
 impl List<'_> {
     fn is_one_of(&self, names: &[&str]) -> bool {
-        let key = self.path.rsplit('.').next().unwrap_or_default();
-        names.iter().any(|name| name.eq_ignore_ascii_case(key))
+        names.iter().any(|name| is_same_name(name, last_key(&self.path)))
     }
 
     fn is_usual(&self) -> bool {
-        self.is_one_of(&OF_EXPORTS) || self.is_one_of(&OF_EITHER)
+        self.is_one_of(&OF_EXPORTS) || self.is_one_of(&OF_EITHER) || self.path.ends_with("_items")
     }
+
+    fn holds_findings(&self) -> bool {
+        self.first.is_some_and(is_like_a_finding)
+    }
+}
+
+pub fn last_key(path: &str) -> &str {
+    path.rsplit('.').next().unwrap_or_default()
+}
+
+pub fn is_beside_records(key: &str) -> bool {
+    BESIDE_RECORDS.iter().any(|name| is_same_name(name, key))
+}
+
+/// Tells by a list's name that it holds what passed, or what the scanner was told to ignore.
+pub fn why_not_findings(key: &str) -> Option<Skipped> {
+    let starts_with = |words: &[&str]| words.iter().any(|word| strip_name(key, word).is_some());
+    if starts_with(&["passed", "passes", "successes"]) {
+        Some(Skipped::Passed)
+    } else {
+        starts_with(&["ignore", "skipped", "suppressed", "filtered"]).then_some(Skipped::Ignored)
+    }
+}
+
+pub fn may_rate(key: &str) -> bool {
+    ["severity", "level", "risk", "risk_level", "severity_name", "issue_severity"]
+        .iter()
+        .any(|name| is_same_name(name, key))
+}
+
+/// Whether an object is rated as findings are. Other things have a `level` too, so there it must be a word such as `high`.
+pub fn is_like_a_finding(object: &Object) -> bool {
+    object.iter().any(|(key, value)| {
+        let is_a_level = || value.as_str().is_some_and(|word| word.parse::<Severity>().is_ok());
+        (is_same_name(key, "severity") && !value.is_null()) || (may_rate(key) && is_a_level())
+    })
 }
 
 /// Finds the lists that may hold records and lie in no other list.
 pub fn lists(object: &Object) -> Vec<List<'_>> {
+    let mut all = all_lists(object);
+    all.retain(|list| {
+        let is_aside = list.is_one_of(&BESIDE_RECORDS) || list.path.starts_with("aggregations.");
+        !is_aside
+            && why_not_findings(last_key(&list.path)).is_none()
+            && (list.first.is_some() || list.is_usual())
+    });
+    all
+}
+
+fn all_lists(object: &Object) -> Vec<List<'_>> {
     let mut all = Vec::new();
     for (key, value) in object {
         let list = |first| List { path: key.clone(), first };
@@ -64,7 +112,7 @@ pub fn lists(object: &Object) -> Vec<List<'_>> {
             }
             Value::Null if key.ends_with('s') => all.push(list(None)),
             Value::Object(inner) => all.extend(
-                lists(inner)
+                all_lists(inner)
                     .into_iter()
                     .map(|list| List { path: format!("{key}.{}", list.path), ..list }),
             ),
@@ -74,10 +122,25 @@ pub fn lists(object: &Object) -> Vec<List<'_>> {
             _ => {}
         }
     }
-    all.retain(|list| {
-        !list.is_one_of(&BESIDE_RECORDS) && (list.first.is_some() || list.is_usual())
-    });
     all
+}
+
+/// Returns a list's path, and those of the lists of its name in the report's other parts, such as each application.
+pub fn with_namesakes(report: &Object, path: String) -> Vec<String> {
+    let mut paths = vec![path];
+    for parts in lists(report) {
+        let holds_the_first =
+            paths[0] == parts.path || paths[0].starts_with(&format!("{}.", parts.path));
+        if holds_the_first {
+            continue;
+        }
+        for inner in parts.first.map(lists).unwrap_or_default() {
+            if inner.is_one_of(&OF_EXPORTS) && inner.is_one_of(&[last_key(&paths[0])]) {
+                paths.push(format!("{}.{}", parts.path, inner.path));
+            }
+        }
+    }
+    paths
 }
 
 fn has(object: &Object, roles: &[Role]) -> bool {
@@ -98,6 +161,21 @@ pub fn choose<'a>(
 ) -> Result<Option<List<'a>>, String> {
     let has_named = |object| named.iter().any(|path| Lookup::PRESENT.find(object, path).is_some());
     let mut lists = lists(object);
+    if lists.iter().all(|list| list.first.is_none()) {
+        // Some tools call their findings by a name that APIs give to asides.
+        let holds_warnings = |list: &List| {
+            list.path == "warnings"
+                && is_alone
+                && !has_rule_or_level(object)
+                && (list.first.is_some() || lists.is_empty())
+        };
+        let holds_messages = |list: &List| list.path == "messages" && list.holds_findings();
+        if let Some(list) =
+            all_lists(object).into_iter().find(|list| holds_warnings(list) || holds_messages(list))
+        {
+            lists = vec![list];
+        }
+    }
     let holds_named = |list: &List<'a>| list.first.is_some_and(has_named);
     if lists.iter().any(holds_named)
         && !(has_named(object) && (!is_alone || has_rule_or_level(object)))
@@ -110,7 +188,7 @@ pub fn choose<'a>(
         if has(object, &Role::ALL) || GENERIC.id.first_text(object).is_some() {
             return Ok(None);
         }
-        lists.retain(List::is_usual);
+        lists.retain(|list| list.is_usual() || list.holds_findings());
     } else if has_rule_or_level(object)
         && !lists.iter().any(|list| {
             list.is_one_of(&OF_EXPORTS) && (list.first.is_some() || !has(object, &[Role::Level]))
@@ -118,6 +196,18 @@ pub fn choose<'a>(
     {
         lists.retain(|list| list.first.is_some_and(has_rule_or_level));
         return if lists.is_empty() { Ok(None) } else { Err(ambiguity(&lists)) };
+    }
+
+    // A clean scan has its usual list empty, and may have others that describe what was scanned.
+    let is_clean = |list: &List| {
+        list.first.is_none() && (list.is_one_of(&OF_EXPORTS) || list.is_one_of(&["matches"]))
+    };
+    let may_hold_records = |list: &List<'a>| {
+        list.first
+            .is_some_and(|first| list.is_usual() || has_rule_or_level(first) || has_named(first))
+    };
+    if lists.iter().any(is_clean) && !lists.iter().any(may_hold_records) {
+        lists.retain(is_clean);
     }
 
     let is_filled = |list: &&List| list.first.is_some();
@@ -171,8 +261,13 @@ pub fn refusal_in(object: &Object) -> Option<String> {
         "__type",
     ];
     let mut errors = error_keys.into_iter().filter_map(|key| find(object, key));
-    let error = errors.find(|error| **error != false)?;
+    let error = errors.find(|error| is_an_error(error))?;
     Some(cause(find(object, "message").unwrap_or(error)))
+}
+
+/// APIs say that there is none by `false` or 0.
+pub fn is_an_error(error: &Value) -> bool {
+    *error != false && *error != 0
 }
 
 pub fn cause(error: &Value) -> String {

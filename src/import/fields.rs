@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{levels::Levels, paths::find};
+use super::{
+    levels::Levels,
+    paths::{find, first_item},
+};
 use crate::{
     read::{Object, scalar_text},
     suite::Finding,
@@ -62,20 +65,14 @@ pub struct Coverage {
     pub from: BTreeMap<String, usize>,
     /// How many findings have no value for the role.
     pub missing: usize,
+    /// How many have a time that cannot be read.
+    pub unreadable: usize,
+    /// The fields in which the user's own description looks for it.
+    #[serde(skip)]
+    pub described: Vec<String>,
 }
 
 impl Coverage {
-    pub(super) fn count(&mut self, path: Option<&str>, has_value: bool) {
-        self.missing += usize::from(!has_value);
-        let Some(path) = path else { return };
-        match self.from.get_mut(path) {
-            Some(count) => *count += 1,
-            None => {
-                self.from.insert(path.to_owned(), 1);
-            }
-        }
-    }
-
     pub fn with_named(&self) -> usize {
         self.named.as_ref().and_then(|field| self.from.get(field)).copied().unwrap_or(0)
     }
@@ -99,9 +96,14 @@ impl Fields {
     /// The record's first value for a role, usable or not: the user who named a field is told if
     /// its value cannot serve.
     pub fn first(&self, role: Role, record: &Object) -> Option<Found<'_>> {
-        let found = |path| Some(Found { path, value: find(record, path)?.clone() });
+        let found = |path| Some(Found { path, value: alone(find(record, path)?).clone() });
         self.paths(role).iter().map(String::as_str).find_map(found)
     }
+}
+
+/// A list of one item stands for that item. Which of several is meant, the user must say.
+fn alone(value: &Value) -> &Value {
+    if value.get(1).is_none() { first_item(value) } else { value }
 }
 
 impl Found<'_> {

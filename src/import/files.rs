@@ -27,6 +27,16 @@ pub fn holds_findings(file: &Path) -> bool {
     matches!(format, Ok(Ok(_)))
 }
 
+fn is_an_export(file: &Path) -> bool {
+    let format = suite::open(file).and_then(|input| Format::detect(&input, &Default::default()));
+    matches!(format, Ok(Ok(format)) if format.description.is_some() && !format.is_generic())
+}
+
+fn is_hidden(file: &Path, folder: &Path) -> bool {
+    file.strip_prefix(folder)
+        .is_ok_and(|within| within.iter().any(|name| name.as_encoded_bytes().starts_with(b".")))
+}
+
 /// Imports a file, a folder or an archive. The file `labels` is passed over if it lies in the
 /// folder.
 pub fn import_path(
@@ -60,21 +70,28 @@ pub fn import_path(
     } else if suite::bundled(path).is_some() || !path.is_dir() {
         import(suite::open(path).map_err(|error| with_suggestion(error, path))?, false)?;
     } else {
-        let is_shown = |entry: &walkdir::DirEntry| {
-            entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
-        };
         let labels = labels.and_then(|labels| labels.canonicalize().ok());
-        for entry in
-            walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_shown)
+        for entry in walkdir::WalkDir::new(path)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(|entry| entry.file_name() != ".git")
         {
-            let entry = entry.map_err(|error| Error::in_file(path, error))?;
+            let entry = match entry {
+                Err(error) if error.path().is_some_and(|file| is_hidden(file, path)) => continue,
+                entry => entry.map_err(|error| Error::in_file(path, error))?,
+            };
             let file = entry.path();
             if entry.file_type().is_dir()
                 || (labels.is_some() && labels == file.canonicalize().ok())
             {
                 continue;
             }
-            let input = if file.is_file() {
+            let input = if is_hidden(file, path) {
+                if !file.is_file() || !is_an_export(file) {
+                    continue;
+                }
+                Err("it is hidden; name it to have it read".to_owned())
+            } else if file.is_file() {
                 Input::open(file)?.unpacked().map_err(|error| error.cause)
             } else {
                 Err("it is no regular file".to_owned())

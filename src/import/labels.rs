@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::{
     ANNOTATION,
     description::Description,
-    paths::{find, find_anywhere, is_named},
+    paths::{Lookup, find, find_anywhere, is_named},
+    wrapper::Wrapped,
 };
 use crate::{
     read::Object,
@@ -54,6 +55,13 @@ struct Entry<'a> {
 }
 
 impl Description {
+    /// Whether an alert has one of the label's fields, be that empty.
+    pub fn has_label_field(&self, wrapped: &Wrapped) -> bool {
+        wrapped.alert().is_some_and(|alert| {
+            self.label.iter().any(|path| Lookup::PRESENT.find(alert, path).is_some())
+        })
+    }
+
     /// Reads the label from the first of the label fields that gives a class or holds an assumed
     /// word.
     pub fn label_in(&self, record: &Object, team_words: &LabelMap) -> Labelled {

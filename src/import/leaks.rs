@@ -29,7 +29,7 @@ pub struct Screening {
 
 impl Screening {
     pub fn add(&mut self, finding: &Finding) {
-        let Some((class, shown)) = finding.label.class.zip(finding.evidence.as_object()) else {
+        let Some(shown) = finding.evidence.as_object() else {
             return;
         };
         let recipe = finding.recipe().unwrap_or_default();
@@ -64,7 +64,10 @@ impl Screening {
                 let mut roles = Role::ALL.into_iter().flat_map(|role| source.paths(role));
                 source.is_written_by_detector(path) || roles.any(|field| covers(field, path))
             };
-            let mut named = recipe.rule_field.iter().chain(&recipe.level_field);
+            let mut named =
+                [&recipe.rule_field, &recipe.level_field, &recipe.time_field, &recipe.host_field]
+                    .into_iter()
+                    .flatten();
             let is_rule =
                 || rule.is_some() && shown.get(path).and_then(Value::as_str) == rule.as_deref();
             source.is_some_and(belongs_to)
@@ -72,7 +75,7 @@ impl Screening {
                 || names_rule_or_level(path)
                 || is_rule()
         };
-        self.test.add(class, [rule.clone(), burst], &finding.evidence, &is_expected);
+        self.test.add(finding.label.class, [rule.clone(), burst], &finding.evidence, &is_expected);
     }
 
     /// Returns the leaks, or `None` where there are too few labels to tell.
@@ -98,15 +101,22 @@ fn names_rule_or_level(path: &str) -> bool {
 }
 
 /// Takes these fields out of the evidence, and says so in the recipe.
-pub fn withhold(finding: &mut Finding, fields: &[String]) -> Result<(), String> {
-    if !fields.is_empty() {
+pub fn withhold(
+    finding: &mut Finding,
+    leaks: &[String],
+    decision_fields: &[String],
+) -> Result<(), String> {
+    if !leaks.is_empty() || !decision_fields.is_empty() {
         // Bursts are told by the host and the time, which a suite may have in its evidence alone.
         let host = finding.host();
         let time = finding.time().cloned();
         let mut withheld_text = finding.withheld_text();
         if let Some(shown) = finding.evidence.as_object_mut() {
-            for field in fields {
-                if paths::remove(shown, field).is_some_and(|value| has_free_text(&value)) {
+            for field in leaks.iter().chain(decision_fields) {
+                // A dashboard's table has this before each name.
+                let removed = paths::remove(shown, field)
+                    .or_else(|| shown.shift_remove(&format!("_source.{field}")));
+                if removed.is_some_and(|value| has_free_text(&value)) {
                     withheld_text.push(field.clone());
                 }
             }
@@ -122,7 +132,10 @@ pub fn withhold(finding: &mut Finding, fields: &[String]) -> Result<(), String> 
         {
             finding.other.insert("time".to_owned(), time);
         }
-        amend_recipe(finding, |recipe| Recipe::add(&mut recipe.leaks, fields));
+        amend_recipe(finding, |recipe| {
+            Recipe::add(&mut recipe.leaks, leaks);
+            Recipe::add(&mut recipe.decision_fields, decision_fields);
+        });
     }
     if finding.evidence.as_object().is_some_and(|shown| shown.is_empty()) {
         return Err("nothing is left of the record to show as evidence".to_owned());

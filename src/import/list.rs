@@ -1,129 +1,123 @@
-//! Reads the records that lie in lists inside a larger object, which may be of any size, and what
-//! that object says of errors and further pages.
+//! Reads the records that lie in lists inside a larger object, which may be of any size.
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use super::{
-    draft::{Emit, Piece, Shared},
+    draft::{Emit, Paging, Piece, Shared},
     envelope,
-    paths::{after, find},
+    other_lists::OtherLists,
+    pages,
+    paths::after,
+    rows,
 };
-use crate::read::{Cursor, Error, Fault, Input, Object};
+use crate::read::{Cursor, Error, Fault, Input, Object, is_same_name};
 
 /// As a shared key, this name stands for every text and number of the groups that the records lie
 /// in.
 pub const OF_GROUPS: &str = "*";
 
-#[rustfmt::skip]
-const ABOUT_THE_PAGE: [&str; 17] = [
-    "error", "errors", "golang errors", "messages", "timed_out", "_shards", "total", "totalcount",
-    "total_count", "count", "@odata.nextlink", "nextlink", "nexttoken", "next", "meta",
-    "pagination", "paging",
-];
-#[rustfmt::skip]
-const TOTALS: [&str; 8] = [
-    "total", "total.value", "totalCount", "total_count", "count", "meta.pagination.total",
-    "pagination.totalItems", "paging.total",
-];
-const NEXT_PAGE: [&str; 5] =
-    ["@odata.nextLink", "nextLink", "NextToken", "next", "pagination.nextCursor"];
-
-pub fn read(
-    input: &Input,
-    paths: &[String],
-    shared: &[String],
-    emit: &mut Emit,
-) -> Result<(), Error> {
-    let paths = Vec::from_iter(paths.iter().map(String::as_str));
-    let no_keys = Object::new();
-    let mut walk = Walk { shared, ..Walk::default() };
-    // A first pass gathers the keys that records share, since those may come after the records.
-    if !shared.is_empty() {
-        // The second pass meets the same fault, after the records that come before it.
-        let mut cursor = Cursor::new(input)?;
-        cursor.each_record(|cursor| walk.object(cursor, &paths, &no_keys, false, &mut None)).ok();
-        walk = Walk { shared, holders: walk.holders, ..Walk::default() };
-    }
-    let mut total = 0;
-    let mut has_next = false;
-    let read = Cursor::new(input)?.each_record(|cursor| {
-        let before = walk.records;
-        let no_list = cursor.fault(format!("there is no list {:?}", paths[0]));
-        walk.object(cursor, &paths, &no_keys, false, &mut Some(&mut *emit))?;
-        let page = std::mem::take(&mut walk.page);
-        total = TOTALS.iter().filter_map(|path| find(&page, path)?.as_u64()).fold(total, u64::max);
-        has_next = NEXT_PAGE.iter().any(|path| find(&page, path).is_some());
-        let errors = reported_errors(&page, walk.records > before);
-        // Where several lists are named, a report has only those that are not empty.
-        if !std::mem::take(&mut walk.has_list) && paths.len() == 1 && errors.is_empty() {
-            emit(Piece::Bad(no_list))?;
-        }
-        for error in errors {
-            emit(error)?;
-        }
-        Ok(())
-    });
-    let warning = |more: &str| Piece::Warning(format!("{more}; export the other pages too"));
-    let held = walk.records;
-    let last = match read {
-        Err((fault, _)) => Some(Piece::broken_off(fault)),
-        Ok(()) if total > held => {
-            Some(warning(&format!("it holds {held} of the {total} records that it speaks of")))
-        }
-        Ok(()) if has_next => Some(warning("it links to a further page")),
-        Ok(()) => None,
-    };
-    last.map_or(Ok(()), emit).map_err(|fault| fault.in_file(input))
+/// Where a document has its records.
+#[derive(Clone, Default)]
+pub struct Lists {
+    pub paths: Vec<String>,
+    /// The keys beside or above the lists that each record gets too.
+    pub shared: Vec<String>,
+    /// The keys of what is known to hold no further findings.
+    pub asides: Vec<String>,
+    /// Whether a record is a list of bare values, whose names lie beside the list.
+    pub are_rows: bool,
+    /// Whether the user named the paths.
+    pub are_chosen: bool,
 }
 
-/// The errors that a page reports. An error on a page without records is a failed scan, and never a
-/// quiet night.
-pub fn reported_errors(page: &Object, has_records: bool) -> Vec<Piece> {
-    let mut pieces = Vec::new();
-    if find(page, "timed_out") == Some(&true.into()) {
-        pieces.push(Piece::ScanFailed("the search timed out".to_owned()));
+impl Lists {
+    pub fn read(&self, input: &Input, emit: &mut Emit) -> Result<(), Error> {
+        let paths = Vec::from_iter(self.paths.iter().map(String::as_str));
+        let no_keys = Object::new();
+        let top = Holder { path: "", paths: &paths, inherited: &no_keys, is_group: false };
+        let mut walk = Walk::new(self, Vec::new());
+        // A first pass gathers the keys that records share, since those may come after the records.
+        if !self.shared.is_empty() || self.are_rows {
+            // The second pass meets the same fault, after the records that come before it.
+            Cursor::new(input)?.each_record(|cursor| walk.object(cursor, top, &mut None)).ok();
+            walk = Walk::new(self, walk.holders);
+        }
+        let read = Cursor::new(input)?.each_record(|cursor| {
+            let before = walk.paging.held;
+            let no_list = cursor.fault(format!("there is no list {:?}", paths[0]));
+            walk.object(cursor, top, &mut Some(&mut *emit))?;
+            let page = std::mem::take(&mut walk.page);
+            walk.paging.note(&page);
+            let errors = pages::reported_errors(&page, walk.paging.held > before);
+            // Where several lists are named, a report has only those that are not empty.
+            if !std::mem::take(&mut walk.has_list) && paths.len() == 1 && errors.is_empty() {
+                emit(Piece::Bad(no_list))?;
+            }
+            errors.into_iter().try_for_each(&mut *emit)
+        });
+        let last = match read {
+            Err((fault, _)) => Piece::broken_off(fault),
+            Ok(()) => Piece::Paging(walk.paging),
+        };
+        let mut notices = walk.others.into_pieces(self.are_chosen).chain([last]);
+        notices.try_for_each(emit).map_err(|fault| fault.in_file(input))
     }
-    let failed_shards = find(page, "_shards.failed").and_then(Value::as_u64).unwrap_or(0);
-    if failed_shards > 0 {
-        let cause = format!("{failed_shards} of the index's shards did not answer");
-        pieces.push(Piece::ScanFailed(cause));
-    }
-    let mut messages = find(page, "messages").and_then(Value::as_array).into_iter().flatten();
-    let is_grave = |message: &&Value| message["type"] == "FATAL" || message["type"] == "ERROR";
-    if let Some(message) = messages.find(is_grave) {
-        pieces.push(Piece::ScanFailed(envelope::cause(message)));
-    }
-    let errors = ["error", "errors", "Golang errors"].into_iter().filter_map(|key| find(page, key));
-    for error in errors.filter(|error| **error != false && **error != 0) {
-        let cause = envelope::cause(error);
-        pieces.push(if has_records { Piece::ScanError(cause) } else { Piece::ScanFailed(cause) });
-    }
-    pieces
 }
 
-#[derive(Default)]
+/// An object on the way to the lists.
+#[derive(Clone, Copy)]
+struct Holder<'a> {
+    /// Its own path, which ends in a dot unless it is empty.
+    path: &'a str,
+    /// What is left of the lists' paths.
+    paths: &'a [&'a str],
+    inherited: &'a Object,
+    /// Whether it is an item of a list, or lies in one.
+    is_group: bool,
+}
+
 struct Walk<'a> {
-    shared: &'a [String],
-    /// The shared keys of each object on the way to the lists, in the order in which the objects
-    /// begin.
+    lists: &'a Lists,
+    /// The shared keys of each holder, in the order in which the holders begin.
     holders: Vec<Object>,
     entered: usize,
-    records: u64,
     page: Object,
+    paging: Paging,
     has_list: bool,
+    others: OtherLists<'a>,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
+    fn new(lists: &'a Lists, holders: Vec<Object>) -> Self {
+        let names = lists.paths.iter().map(|path| envelope::last_key(path)).collect();
+        let others = OtherLists::new(names, &lists.asides);
+        Self {
+            lists,
+            holders,
+            entered: 0,
+            page: Object::new(),
+            paging: Paging::default(),
+            has_list: false,
+            others,
+        }
+    }
+
+    fn shares(&self, key: &str, is_scalar_of_group: bool) -> bool {
+        if self.lists.are_rows {
+            return rows::OF_COLUMNS.iter().any(|name| is_same_name(name, key));
+        }
+        self.lists
+            .shared
+            .iter()
+            .any(|name| is_same_name(name, key) || (name == OF_GROUPS && is_scalar_of_group))
+    }
+
     /// Walks one object and emits the records in it. If `emit` is `None`, it only gathers the
     /// shared keys.
     fn object(
         &mut self,
         cursor: &mut Cursor,
-        paths: &[&str],
-        inherited: &Object,
-        is_group: bool,
+        holder: Holder,
         emit: &mut Option<&mut Emit>,
     ) -> Result<(), Fault> {
         let number = self.entered;
@@ -131,50 +125,69 @@ impl Walk<'_> {
         if emit.is_none() {
             self.holders.push(Object::new());
         }
-        let mut keys = inherited.clone();
+        let mut keys = holder.inherited.clone();
         keys.extend(self.holders.get_mut(number).map(std::mem::take).unwrap_or_default());
-        let bytes = keys.values().map(|value| value.to_string().len()).sum();
-        let holder = Shared { value: Arc::new(keys.clone()), bytes };
 
         cursor.members(|cursor, key| {
-            let rests = Vec::from_iter(paths.iter().filter_map(|path| after(path, key)));
-            let is_scalar = !matches!(cursor.peek()?, Some(b'[' | b'{'));
-            let shares = |name: &String| {
-                name.eq_ignore_ascii_case(key) || (name == OF_GROUPS && is_group && is_scalar)
-            };
-            match (cursor.peek()?, &mut *emit) {
-                (start, Some(emit)) if rests.contains(&"") => {
-                    self.has_list = true;
-                    let mut read = |cursor: &mut Cursor| {
-                        self.records += 1;
-                        emit(Piece::json(Ok(cursor.value()?), Some(holder.clone())))
-                    };
-                    match start {
-                        // Some tools key their records by name.
-                        Some(b'{') => cursor.members(|cursor, _| read(cursor)),
-                        _ => cursor.items(read).map(drop),
-                    }
-                }
+            let rests = Vec::from_iter(holder.paths.iter().filter_map(|path| after(path, key)));
+            let start = cursor.peek()?;
+            let is_scalar = !matches!(start, Some(b'[' | b'{'));
+            let path = format!("{}{key}.", holder.path);
+            let inner = Holder { path: &path, paths: &rests, inherited: &keys, ..holder };
+            match (start, &mut *emit) {
+                (_, Some(emit)) if rests.contains(&"") => self.records(cursor, &keys, emit),
                 _ if rests.contains(&"") => cursor.skip(),
-                (Some(b'{'), _) if !rests.is_empty() => {
-                    self.object(cursor, &rests, &keys, is_group, emit)
-                }
+                (Some(b'{'), _) if !rests.is_empty() => self.object(cursor, inner, emit),
                 (Some(b'['), _) if !rests.is_empty() => {
                     let before = self.entered;
-                    cursor.items(|cursor| self.object(cursor, &rests, &keys, true, emit))?;
+                    cursor.items(|cursor| {
+                        self.object(cursor, Holder { is_group: true, ..inner }, emit)
+                    })?;
                     self.has_list |= self.entered == before;
                     Ok(())
                 }
-                (_, None) if self.shared.iter().any(shares) => {
+                (_, None) if self.shares(key, holder.is_group && is_scalar) => {
                     self.holders[number].insert(key.to_owned(), cursor.parsed()?);
                     Ok(())
                 }
-                (_, Some(_)) if !is_group && ABOUT_THE_PAGE.contains(&&*key.to_lowercase()) => {
+                (_, Some(_)) if !holder.is_group && pages::is_about_the_page(key) => {
                     self.page.insert(key.to_owned(), cursor.parsed()?);
                     Ok(())
+                }
+                (_, Some(_)) if !keys.contains_key(key) => {
+                    self.others.survey(cursor, &path[..path.len() - 1])
                 }
                 _ => cursor.skip(),
             }
         })
+    }
+
+    fn records(
+        &mut self,
+        cursor: &mut Cursor,
+        beside: &Object,
+        emit: &mut Emit,
+    ) -> Result<(), Fault> {
+        self.has_list = true;
+        let columns = self.lists.are_rows.then(|| rows::columns_in(beside));
+        let bytes = beside.values().map(|value| value.to_string().len()).sum();
+        let shared = Shared { value: Arc::new(beside.clone()), bytes };
+        let is_keyed_by_name = cursor.peek()? == Some(b'{');
+        let mut read = |cursor: &mut Cursor| {
+            self.paging.held += 1;
+            let Some(columns) = &columns else {
+                return emit(Piece::json(Ok(cursor.value()?), Some(shared.clone())));
+            };
+            cursor.peek()?;
+            let line = cursor.line();
+            let record =
+                rows::record(columns, cursor.parsed()?).map_err(|cause| Fault::new(line, cause));
+            emit(Piece::fields(record.map(|record| (line, record))))
+        };
+        if is_keyed_by_name {
+            cursor.members(|cursor, _| read(cursor))
+        } else {
+            cursor.items(read).map(drop)
+        }
     }
 }

@@ -8,10 +8,13 @@
 //! The descriptions are the TOML files in `importers/`. A file here that is named after a source
 //! holds its `Hook`: the code for what the description cannot say.
 
+mod cef;
 mod chainsaw;
 mod code;
 mod condition;
 mod convert;
+mod dates;
+mod described;
 mod description;
 mod draft;
 mod envelope;
@@ -19,10 +22,12 @@ mod evidence;
 mod fields;
 mod files;
 mod format;
+mod gathering;
 mod hayabusa;
 mod held;
 mod hooks;
 mod identity;
+mod intake;
 mod join;
 mod key_values;
 mod labels;
@@ -31,11 +36,15 @@ mod levels;
 mod list;
 mod log;
 mod loki;
+mod noise;
+mod other_lists;
 mod outline;
+mod pages;
 mod paths;
 mod pipeline;
 #[cfg(feature = "cli")]
 mod projects;
+mod rows;
 mod sarif;
 mod selection;
 mod semgrep;
@@ -48,28 +57,24 @@ mod updates;
 mod wazuh;
 mod withhold;
 mod wrapper;
+mod zeek;
 mod zircolite;
 
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    path::PathBuf,
-    sync::Arc,
-};
-
-use serde::Serialize;
+use std::{path::PathBuf, sync::Arc};
 
 use crate::{
     digest,
     read::Error,
-    suite::{Class, LabelMap, Recipe},
+    suite::{DateOrder, LabelMap, Recipe},
 };
 
 pub use description::Description;
 pub use fields::{Coverage, Fields, Role};
 pub use files::holds_findings;
+pub use intake::{Intake, Used};
 pub use join::{JoinOptions, JoinReport, Joiner};
 pub use levels::Levels;
 #[cfg(feature = "cli")]
@@ -86,17 +91,21 @@ pub struct ImportOptions {
     pub generic: bool,
     /// The only description to read with, in place of the bundled ones.
     pub importer: Option<Arc<Description>>,
-    /// The path of the list that holds the records, or `.` if they lie in no list.
+    /// The paths of the lists that hold the records, with commas between them, or `.` if they lie in no list.
     pub records: Option<String>,
     pub id_field: Option<String>,
     pub label_field: Option<String>,
-    /// The rule, level, time and host as the user names them. They change no id and no evidence.
+    /// The rule, level, time and host as the user names them. They change no id, and are never withheld.
     pub fields: Fields,
+    /// The order of day and month, where a file's own dates do not settle it.
+    pub date_order: Option<DateOrder>,
     pub drop_fields: Vec<String>,
     /// Fields to show although their names suggest that they give the answer away.
     pub keep_fields: Vec<String>,
     /// The fields that nearly gave the label when a policy was made.
     pub leaks: Vec<String>,
+    /// The fields that held a decision in some record when a policy was made.
+    pub decision_fields: Vec<String>,
     pub label_map: LabelMap,
     /// The source tree that a code scanner's paths lie in.
     pub source: Option<PathBuf>,
@@ -130,6 +139,8 @@ impl ImportOptions {
                 .map(|importer| (importer.key.clone(), digest::of_bytes(&importer.text))),
             label_map: team_words.0.clone(),
             leaks: self.leaks.clone(),
+            decision_fields: self.decision_fields.clone(),
+            date_order: self.date_order,
             rule_field: named(Role::Rule),
             level_field: named(Role::Level),
             level_map: self.fields.levels.text.clone(),
@@ -163,69 +174,13 @@ impl ImportOptions {
         self.records = self.records.take().or(recipe.records);
         self.label_map.0.extend(recipe.label_map);
         self.leaks = recipe.leaks;
+        self.decision_fields = recipe.decision_fields;
+        self.date_order = self.date_order.or(recipe.date_order);
         if self.importer.is_none()
             && let Some((name, _)) = recipe.importer
         {
             self.importer = Some(open_importer(name.as_ref())?);
         }
         Ok(())
-    }
-}
-
-/// What one file held.
-#[derive(Debug, Default, Serialize)]
-pub struct Intake {
-    pub file: String,
-    /// The name of the format. It is `None` for a file in a folder that is no report.
-    pub format: Option<String>,
-    /// Why the file was not taken for a report.
-    #[serde(skip)]
-    pub passed_over: Option<String>,
-    pub importer: Option<Used>,
-    /// The paths of the lists that held the records.
-    pub lists: Vec<String>,
-    /// The path from a record to the alert that it wraps.
-    pub wrapper: Option<String>,
-    pub records: usize,
-    pub findings: usize,
-    /// Status lines, inventory and other records that report nothing.
-    pub not_findings: usize,
-    /// The rows after the first, of alerts that have several.
-    pub updates: usize,
-    pub bad: usize,
-    /// The place and the cause of the first bad records.
-    pub first_bad: Vec<String>,
-    /// Failures that the scanner reports of itself.
-    pub scan_errors: usize,
-    /// The scanner says that it failed, which is not the same as finding nothing.
-    pub scan_failed: bool,
-    /// Why findings may be missing.
-    pub unread: Vec<String>,
-    /// Fields kept from the model because they may give the answer away.
-    pub withheld: BTreeSet<String>,
-    /// The source's words whose meaning is the site's choice, and what each was taken for.
-    pub assumed: BTreeMap<String, Option<Class>>,
-    /// The texts in label fields that gave no label.
-    pub unknown_labels: BTreeSet<String>,
-    /// Findings whose label was not taken, since it is airgauge's own verdict.
-    pub closed_by_airgauge: usize,
-    /// Findings whose file `--source` does not hold.
-    pub without_code: usize,
-    /// Where the findings' values came from, for each role that a flag names. Generic records have
-    /// all four roles here.
-    pub fields: BTreeMap<Role, Coverage>,
-    pub warnings: Vec<String>,
-}
-
-/// The description that a file was read with.
-#[derive(Debug, Serialize)]
-pub struct Used {
-    pub name: String,
-    pub text: String,
-}
-
-impl Intake {
-    pub fn is_suite(&self) -> bool {
-        self.format.as_deref() == Some(format::SUITE)
     }
 }

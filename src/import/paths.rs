@@ -1,36 +1,36 @@
-//! Finds and removes fields by their dotted paths, in any letter case. A key may hold dots itself.
+//! Finds and removes fields by their dotted paths, however their names are spelt. A key may hold dots itself.
 
 use serde_json::Value;
 
 use super::evidence::{is_blank, objects_in};
-use crate::read::Object;
+use crate::read::{Object, is_same_name, is_separator, strip_name};
 
 /// What is left of a path once a key is taken from its start.
 #[inline]
 pub fn after<'a>(path: &'a str, key: &str) -> Option<&'a str> {
-    let ends_here = path.as_bytes().get(key.len()).is_none_or(|next| *next == b'.');
-    if !ends_here {
-        return None;
-    }
-    let (start, rest) = path.split_at_checked(key.len())?;
-    start.eq_ignore_ascii_case(key).then(|| rest.get(1..).unwrap_or_default())
+    let rest = strip_name(path, key)?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix('.') }
 }
 
 /// Whether a pattern names the field or one that holds it. A last `*` stands for any ending.
 pub fn covers(pattern: &str, path: &str) -> bool {
-    match pattern.strip_suffix('*') {
-        Some(start) => path.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start)),
-        None => after(path, pattern).is_some(),
-    }
+    let Some(start) = pattern.strip_suffix('*') else { return after(path, pattern).is_some() };
+    // `last_*` means `last_seen` and `lastSeen`, and not `lastname`.
+    let starts_a_word = |next: u8| is_separator(next) || next.is_ascii_uppercase();
+    strip_name(path, start)
+        .is_some_and(|rest| !start.ends_with('_') || rest.bytes().next().is_some_and(starts_a_word))
 }
 
 /// Whether a name that the user gives, which is a key or the end of a path, means the field at
 /// `path`.
 pub fn is_named(name: &str, path: &str) -> bool {
-    let parts = path.len().checked_sub(name.len()).and_then(|at| path.split_at_checked(at));
-    parts.is_some_and(|(above, ending)| {
-        ending.eq_ignore_ascii_case(name) && (above.is_empty() || above.ends_with('.'))
-    })
+    is_same_name(name, path)
+        || path.match_indices('.').any(|(at, _)| is_same_name(name, &path[at + 1..]))
+}
+
+/// Elasticsearch's `fields` and Splunk give a single value in a list.
+pub fn first_item(value: &Value) -> &Value {
+    value.get(0).unwrap_or(value)
 }
 
 /// The value at a path, unless it is blank. In a list, a number picks an item, and a name picks the
@@ -90,7 +90,7 @@ pub fn find_anywhere<'a>(object: &'a Object, path: &str) -> Option<&'a Value> {
 
 /// Removes a field from every object on its path.
 pub fn remove(object: &mut Object, path: &str) -> Option<Value> {
-    if let Some(key) = object.keys().find(|key| key.eq_ignore_ascii_case(path)).cloned() {
+    if let Some(key) = object.keys().find(|key| is_same_name(key, path)).cloned() {
         return object.shift_remove(&key);
     }
     let mut removed = None;

@@ -1,40 +1,49 @@
 //! Reads a file on one thread, converts its records on all cores, and hands the findings over in
 //! order.
 
-use std::{collections::BTreeSet, sync::mpsc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::mpsc,
+};
 
 use rayon::prelude::*;
 
 use super::{
     ImportOptions, Intake, Used,
     convert::{Converted, Converter, Imported},
-    draft::{Body, Piece, Raw, Reading},
+    dates::{self, Dates, Survey},
+    draft::{Body, Piece, Raw, Reading, Skipped},
     fields::{Coverage, Role},
     format::{Format, SUITE},
     identity::Occurrences,
+    intake::Tally,
     labels::Remark,
     source_tree::SourceTree,
-    updates::{Row, Updates},
+    sources,
+    updates::Version,
 };
 use crate::{
     digest,
     read::{Error, Fault, Input},
-    suite::{Finding, LabelMap},
-    text::excerpt,
+    suite::{DateOrder, Finding, LabelMap},
+    text::{alternatives, excerpt},
 };
 
 const EMPTY_LOG: &str = "an empty log";
 const BATCH_BYTES: usize = 1 << 19;
 const BATCH_RECORDS: usize = 512;
-const BAD_RECORDS_NAMED: usize = 5;
 const MOST_LISTED: usize = 100;
 
 /// A finding on its way out of a file.
 pub struct Arrival {
     pub finding: Finding,
-    /// The key of the finding's alert. The finding replaces an earlier one that had the same key.
-    pub key: Option<u64>,
-    pub may_have_label: bool,
+    /// It is set if other rows may be of the same alert.
+    pub version: Option<Version>,
+    pub tally: Tally,
+    /// The fields in which it held a decision.
+    pub decision_fields: Vec<String>,
+    /// Whether other findings may show that a field of this one gives the answer away.
+    pub may_leak: bool,
 }
 
 pub type Visit<'a> = dyn FnMut(Arrival) -> Result<(), Error> + 'a;
@@ -43,8 +52,8 @@ pub type Visit<'a> = dyn FnMut(Arrival) -> Result<(), Error> + 'a;
 pub struct Importer<'a> {
     options: &'a ImportOptions,
     source: Option<SourceTree>,
-    ids: Occurrences,
-    updates: Updates,
+    ids: Ids,
+    files: usize,
     /// The indexes of the `--drop-field`s that some record had.
     dropped: BTreeSet<usize>,
     met_label_field: bool,
@@ -56,8 +65,8 @@ impl<'a> Importer<'a> {
         Ok(Self {
             options,
             source,
-            ids: Occurrences::default(),
-            updates: Updates::default(),
+            ids: Ids::default(),
+            files: 0,
             dropped: BTreeSet::new(),
             met_label_field: false,
         })
@@ -83,7 +92,12 @@ impl<'a> Importer<'a> {
         is_in_folder: bool,
         visit: &mut Visit,
     ) -> Result<Intake, Error> {
-        let mut intake = Intake { file: input.name.display().to_string(), ..Intake::default() };
+        self.files += 1;
+        let mut intake = Intake {
+            file: input.name.display().to_string(),
+            number: self.files,
+            ..Intake::default()
+        };
         if self.options.is_for_ledger && !is_in_folder && input.head()?.is_empty() {
             return Ok(Intake { format: Some(EMPTY_LOG.to_owned()), ..intake });
         }
@@ -93,121 +107,149 @@ impl<'a> Importer<'a> {
             Err(cause) => return Err(Error::in_file(&input.name, cause)),
         };
         let description = format.description.as_deref();
-        intake.format = Some(description.map_or(SUITE, |description| &description.name).to_owned());
-        intake.importer =
-            description.map(|source| Used { name: source.key.clone(), text: source.text.clone() });
-        intake.lists.clone_from(&format.lists);
-        intake.wrapper = Some(format.wrapper.join(".")).filter(|keys| !keys.is_empty());
-        let holds_labels = self.options.label_field.is_some()
+        let Self { options, source, ids, dropped, met_label_field, .. } = self;
+        intake.describe(&format, options);
+        let holds_labels = options.label_field.is_some()
             || intake.wrapper.is_some()
+            || format.wraps_unknown_alerts
             || description.is_some_and(|source| !source.label.is_empty());
-        for role in Role::ALL {
-            let named = self.options.fields.paths(role).first().cloned();
-            if named.is_some() || format.is_generic() {
-                intake.fields.insert(role, Coverage { named, ..Coverage::default() });
-            }
-        }
 
-        let Self { options, source, ids, updates, dropped, met_label_field } = self;
         let file = input.name.to_string_lossy();
         let team_words =
             &if holds_labels { options.label_map.clone() } else { LabelMap::default() };
-        let recipe = &serde_json::json!(options.recipe(team_words));
         let converter = Converter {
             options,
-            recipe,
+            recipe: &serde_json::Value::Null,
             team_words,
             source: source.as_ref(),
             format: &format,
             file: &file,
+            dates: Dates::Read(None),
         };
+        let date_order = converter.date_order_of(input)?;
+        let mut recipe = options.recipe(team_words);
+        recipe.date_order = date_order.or(recipe.date_order);
+        // Tonight's alerts have no label to be recognised by.
+        recipe.generic |= format.wraps_unknown_alerts;
+        let date_order = recipe.date_order.or(description.and_then(|source| source.date_order));
+        let recipe = &serde_json::json!(recipe);
+        let converter = Converter { recipe, dates: Dates::Read(date_order), ..converter };
+
+        let may_leak = holds_labels || description.is_none() || format.is_generic();
+        let mut has_label_field = false;
         let (sender, batches) = mpsc::sync_channel(1);
         std::thread::scope(|scope| {
             let reader =
                 scope.spawn(move || converter.read(input, |batch| sender.send(batch).is_ok()));
             for converted in batches.into_iter().flatten() {
-                let outcome = match converted {
-                    Converted::Finding(imported) => {
+                let fault = match converted {
+                    Converted::Finding(mut imported) => {
                         dropped.extend(&imported.dropped);
-                        *met_label_field |= imported.has_label_field;
-                        imported.identify(ids, updates, &mut intake)
+                        has_label_field |= imported.has_label_field;
+                        let settled = ids.settle(&mut imported);
+                        if settled.is_ok() {
+                            visit(imported.arrive(&mut intake, may_leak))?;
+                        }
+                        settled.err()
                     }
                     Converted::Refused(fault) => return Err(fault.in_file(input)),
-                    other => match other.count(&mut intake) {
-                        Ok(()) => continue,
-                        Err(fault) => Err(fault),
-                    },
+                    other => other.count(&mut intake).err(),
                 };
-                match outcome {
-                    Ok(None) => {}
-                    Ok(Some((finding, key))) => {
-                        let may_have_label =
-                            holds_labels || description.is_none() || finding.label.class.is_some();
-                        visit(Arrival { finding, key, may_have_label })?
-                    }
-                    Err(fault) => skip(fault, input, options, &mut intake)?,
+                if let Some(fault) = fault {
+                    intake.refuse(fault, options.skip_bad)?;
                 }
             }
             reader.join().expect("the reader does not panic")
         })?;
-        intake.records = intake.findings + intake.not_findings + intake.updates + intake.bad;
+        *met_label_field |= has_label_field;
+        intake.records = intake.findings + intake.not_findings + intake.bad;
+
+        let expects_labels =
+            options.label_field.is_none() && !options.follows_policy && intake.findings > 0;
+        if let Some(source) =
+            description.filter(|source| sources::is_the_users(source) && !source.label.is_empty())
+            && expects_labels
+            && !has_label_field
+        {
+            let fields = Vec::from_iter(source.label.iter().map(|field| format!("{field:?}")));
+            intake.warnings.push(format!(
+                "no record has {}, in which the importer looks for the label",
+                alternatives(&fields)
+            ));
+        }
         Ok(intake)
     }
 }
 
-fn skip(
-    fault: Fault,
-    input: &Input,
-    options: &ImportOptions,
-    intake: &mut Intake,
-) -> Result<(), Error> {
-    if !options.skip_bad {
-        return Err(fault.in_file(input));
+impl Intake {
+    /// Notes how the file is read.
+    fn describe(&mut self, format: &Format, options: &ImportOptions) {
+        let description = format.description.as_deref();
+        self.format = Some(description.map_or(SUITE, |description| &description.name).to_owned());
+        self.importer =
+            description.map(|source| Used { name: source.key.clone(), text: source.text.clone() });
+        self.lists = format.lists().to_vec();
+        self.wrapper = Some(format.wrapper.join(".")).filter(|keys| !keys.is_empty());
+        self.is_generic = format.is_generic();
+        for role in Role::ALL {
+            let named = options.fields.paths(role).first().cloned();
+            let is_expected = description.is_some_and(|source| {
+                role == Role::Rule || !source.is_of_code() || !source.paths(role).is_empty()
+            });
+            if named.is_some() || is_expected {
+                let own = description.filter(|source| sources::is_the_users(source));
+                let described = own.map(|source| source.paths(role).to_vec()).unwrap_or_default();
+                self.fields.insert(role, Coverage { named, described, ..Coverage::default() });
+            }
+        }
     }
-    intake.bad += 1;
-    if intake.first_bad.len() < BAD_RECORDS_NAMED {
-        intake.first_bad.push(format!("line {}: {}", fault.line, fault.cause));
+}
+
+#[derive(Default)]
+struct Ids {
+    occurrences: Occurrences,
+    /// The occurrence of each row that other rows may repeat, by its version's name.
+    of_versions: HashMap<u64, usize>,
+}
+
+impl Ids {
+    /// Numbers a finding whose content an earlier one had. An id that the record gave must be new.
+    fn settle(&mut self, imported: &mut Imported) -> Result<(), Fault> {
+        let id = &mut imported.finding.label.id;
+        let digest = imported.content.unwrap_or_else(|| digest::seeded_hash(0, id));
+        let mut count = || self.occurrences.count(digest);
+        let occurrence = match imported.version {
+            Some(version) => *self.of_versions.entry(version.name()).or_insert_with(count),
+            None => count(),
+        };
+        if occurrence > 1 {
+            if imported.content.is_none() {
+                return Err(repeated_id(imported.line, id, ""));
+            }
+            *id += &format!("-{occurrence}");
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+/// `ending` says why the two are not taken for rows of one alert.
+pub(super) fn repeated_id(line: usize, id: &str, ending: &str) -> Fault {
+    Fault::new(line, format!("the id {:?} is that of an earlier finding{ending}", excerpt(id)))
 }
 
 impl Imported<'_> {
-    /// Settles the finding's id, counts it, and returns it with its alert's key. Returns `None` for
-    /// a row that a later one has outdated.
-    fn identify(
-        mut self,
-        ids: &mut Occurrences,
-        updates: &mut Updates,
-        intake: &mut Intake,
-    ) -> Result<Option<(Finding, Option<u64>)>, Fault> {
-        let id = &self.finding.label.id;
-        let key = self.version.map(|version| version.key);
-        let source_id = self.finding.other.get("source").and_then(|source| source["id"].as_str());
-        let shown = if self.content.is_some() { source_id.unwrap_or(id) } else { id };
-        let repeated = |cause| {
-            Fault::new(
-                self.line,
-                format!("the id {:?} is that of an earlier finding{cause}", excerpt(shown)),
-            )
-        };
-        let row = match self.version {
-            Some(version) => updates.place(version).map_err(repeated)?,
-            None => Row::First,
-        };
-        let occurrence = match row {
-            Row::First => ids.count(self.content.unwrap_or_else(|| digest::seeded_hash(0, id))),
-            Row::Later | Row::Earlier => 1,
-        };
-        if occurrence > 1 {
-            if self.content.is_none() {
-                return Err(repeated(""));
-            }
-            self.finding.label.id += &format!("-{occurrence}");
-        }
+    /// Counts the finding in its file's intake.
+    fn arrive(self, intake: &mut Intake, file_may_leak: bool) -> Arrival {
+        let Self { finding, version, taken_out, remark, line, paths, lacks, .. } = self;
         if intake.withheld.len() < MOST_LISTED {
-            intake.withheld.extend(self.withheld);
+            intake.withheld.extend(taken_out.by_name);
         }
-        match self.remark {
+        if intake.blanked.len() < MOST_LISTED {
+            intake
+                .blanked
+                .extend(taken_out.blanked.into_iter().chain(taken_out.by_value.iter().cloned()));
+        }
+        match remark {
             Some(Remark::ClosedByAirgauge) => intake.closed_by_airgauge += 1,
             Some(Remark::Assumed(word, class)) => {
                 intake.assumed.insert(word, class);
@@ -219,16 +261,17 @@ impl Imported<'_> {
             }
             _ => {}
         }
-        if !matches!(row, Row::First) {
-            intake.updates += 1;
-            return Ok(matches!(row, Row::Later).then_some((self.finding, key)));
+        let may_leak = file_may_leak
+            || finding.label.class.is_some()
+            || taken_out.left_a_status
+            || !taken_out.by_value.is_empty();
+        Arrival {
+            finding,
+            version,
+            tally: intake.count(line, paths, lacks),
+            decision_fields: taken_out.by_value,
+            may_leak,
         }
-        intake.findings += 1;
-        for (role, coverage) in &mut intake.fields {
-            coverage.count(self.paths[*role as usize], role.is_in(&self.finding));
-        }
-        intake.without_code += usize::from(self.lacks_code);
-        Ok(Some((self.finding, key)))
     }
 }
 
@@ -248,9 +291,18 @@ impl Converted<'_> {
             }
             Self::Notice(Piece::Unread(cause)) => intake.unread.push(cause),
             Self::Notice(Piece::Warning(warning)) => intake.warnings.push(warning),
+            Self::Notice(Piece::Skipped(why, count)) => intake.skip(why, count),
+            Self::Notice(Piece::Paging(paging)) => intake.paging = Some(paging),
+            Self::Other(Reading::PassedCheck) => intake.skip(Skipped::Passed, 1),
             Self::Other(reading) => {
-                intake.not_findings += 1;
+                intake.skip(Skipped::NoAlert, 1);
                 intake.scan_errors += usize::from(matches!(reading, Reading::ScanError));
+                if let Reading::ScanStopped(words) = reading {
+                    intake.scan_failed = true;
+                    intake.unread.push(format!(
+                        "the scan did not finish, so it is no clean result: {words}"
+                    ));
+                }
             }
             Self::Finding(_) | Self::Refused(_) | Self::Notice(Piece::Record(_)) => {
                 unreachable!("records are converted first")
@@ -261,6 +313,19 @@ impl Converted<'_> {
 }
 
 impl<'a> Converter<'a> {
+    /// Returns the order that a file's own dates prove. A flag outranks that, and a policy's order does not.
+    fn date_order_of(&self, input: &Input) -> Result<Option<DateOrder>, Error> {
+        let is_stated = self.options.date_order.is_some() && !self.options.follows_policy;
+        if is_stated || !dates::may_be_in(&input.head()?) {
+            return Ok(None);
+        }
+        let survey = Survey::default();
+        let goes_on = |_| survey.has_any.get().is_some() && survey.proved.get().is_none();
+        // Any fault is met again when the file is imported.
+        Converter { dates: Dates::Surveyed(&survey), ..*self }.read(input, goes_on).ok();
+        Ok(survey.proved.get().copied())
+    }
+
     /// Reads and converts a file's records in batches. It stops when `send` says that nobody
     /// listens.
     fn read(&self, input: &Input, send: impl Fn(Vec<Converted<'a>>) -> bool) -> Result<(), Error> {

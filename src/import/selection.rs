@@ -8,19 +8,13 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    ImportOptions, Intake, JoinOptions, JoinReport, Joiner, Role,
-    evidence::is_blank,
-    files::import_path,
-    held::{Held, Linked},
-    join, leaks,
-    pipeline::{Arrival, Importer},
+    ImportOptions, Intake, JoinOptions, JoinReport,
+    held::{Held, Linked, line_of, no_room},
 };
 use crate::{
-    digest,
-    read::Error,
+    read::{Error, InOrder},
     score::Leak,
-    suite::{Dedupe, Draw, Finding, RECIPE, Recipe, Sampler, Severity},
-    text::listed,
+    suite::{Class, Dedupe, Draw, Finding, Sampler, Severity},
 };
 
 /// Reads a suite, or a scanner's report in any format that `airgauge import` knows by its content.
@@ -113,12 +107,11 @@ impl Selection {
         is_new: &mut dyn FnMut(&Finding) -> Result<bool, Error>,
         mut visit: impl FnMut(Finding) -> Result<(), Error>,
     ) -> Result<Selected, Error> {
-        let thins = self.dedupe.is_some()
-            || self.sample.is_some()
-            || self.limit.is_some()
-            || !self.case_by.is_empty();
-        let mut sampler =
-            if thins { Some(Sampler::new(self.dedupe, self.seed).map_err(no_room)?) } else { None };
+        let mut sampler = if self.thins() {
+            Some(Sampler::new(self.dedupe, self.seed).map_err(no_room)?)
+        } else {
+            None
+        };
         let mut kept = 0;
         let mut labelled = 0;
         let mut keep = |finding: Finding| {
@@ -173,128 +166,53 @@ impl Selection {
         })
     }
 
+    /// Visits each finding as a line of a suite, with what `study` made of it on any core.
+    pub fn for_each_line<T: Send>(
+        &self,
+        study: impl Fn(&Finding) -> T + Sync,
+        mut visit: impl FnMut(&[u8], T) -> Result<(), Error>,
+    ) -> Result<Selected, Error> {
+        let mut kept = 0;
+        let mut labelled = 0;
+        let mut visit = |written: std::io::Result<(Vec<u8>, Option<Class>, T)>| {
+            let (line, class, studied) = written.map_err(no_room)?;
+            kept += 1;
+            labelled += usize::from(class.is_some());
+            visit(&line, studied)
+        };
+        let write =
+            |finding: Finding| Ok((line_of(&finding)?, finding.label.class, study(&finding)));
+        let mut lines = InOrder::new(write, &mut visit);
+        let mut push = |finding: Finding| {
+            let bytes = finding.bytes_of_evidence();
+            lines.push(finding, bytes)
+        };
+        if self.thins() || self.min_level.is_some() {
+            let selected = self.for_each(push);
+            return lines.flush().and(selected);
+        }
+        // Most findings need no change once all are read, and so are written only once.
+        let gathered = self.gather(&study, &mut |(finding, _)| push(finding));
+        let gathered = gathered
+            .and_then(|gathered| gathered.release_changed(&mut |(finding, _)| push(finding)));
+        let (selected, unchanged) = lines.flush().and(gathered)?;
+        unchanged.into_iter().flat_map(Held::into_lines).try_for_each(visit)?;
+        Ok(Selected { kept, labelled, ..selected })
+    }
+
+    fn thins(&self) -> bool {
+        self.dedupe.is_some()
+            || self.sample.is_some()
+            || self.limit.is_some()
+            || !self.case_by.is_empty()
+    }
+
     /// Visits all the findings, with their labels and without their leaks.
     fn read(&self, visit: &mut dyn FnMut(Linked) -> Result<(), Error>) -> Result<Selected, Error> {
-        let mut joiner = self.labels.as_ref().map(Joiner::open).transpose()?;
-        let keep_records = self.import.keep_records || joiner.is_some() || !self.case_by.is_empty();
-        let options = ImportOptions { keep_records, ..self.import.clone() };
-        let mut importer = Importer::new(&options)?;
-        // Under a policy, the evidence is what was calibrated.
-        let screens = !self.is_as_stored && !options.follows_policy;
-        let mut selected = Selected { accepts_unread: options.skip_bad, ..Selected::default() };
-        let mut held = None;
-        let mut unmet_links = Vec::from_iter(&self.case_by);
-
-        let mut arrive = |Arrival { mut finding, key, may_have_label }| {
-            // Labels are joined first, so that the label of a finding that is filtered out is not listed as unmatched.
-            let is_joined = joiner.as_mut().is_some_and(|joiner| joiner.apply(&mut finding));
-            let mut links = Vec::new();
-            for field in &self.case_by {
-                let value = join::value_of(&finding, &field.to_lowercase());
-                if !is_blank(&value.as_str().into()) {
-                    unmet_links.retain(|unmet| *unmet != field);
-                    links.push(format!("{field} {}", digest::short(&digest::of_bytes(value))));
-                }
-            }
-            if !self.import.keep_records {
-                finding.record = None;
-            }
-            let earlier = finding.other.get(RECIPE).and_then(|recipe| recipe["leaks"].as_array());
-            selected.earlier_leaks.extend(
-                earlier.into_iter().flatten().filter_map(|field| Some(field.as_str()?.to_owned())),
-            );
-            if held.is_none()
-                && (key.is_some() || (screens && (may_have_label || joiner.is_some())))
-            {
-                held = Some(Held::new().map_err(no_room)?);
-            }
-            match &mut held {
-                Some(held) => held.add((finding, links), key, is_joined).map_err(no_room),
-                None => visit((finding, links)),
-            }
-        };
-        let labels = self.labels.as_ref().map(|labels| &*labels.file);
-        let mut files = Vec::new();
-        for path in &self.paths {
-            files.extend(import_path(&mut importer, path, labels, &mut arrive)?);
-        }
-        selected.files = files;
-        selected.labels = joiner.map(Joiner::finish);
-        if selected.files.iter().any(|file| file.findings > 0) {
-            self.ensure_named_fields(&importer, &selected, &unmet_links)?;
-        }
-        let Some(held) = held else { return Ok(selected) };
-        if let Some(report) = &mut selected.labels {
-            report.joined -= held.joins_replaced;
-        }
-
-        if screens && let Some(screening) = held.screen().map_err(no_room)? {
-            let leaks = screening.finish(&options.keep_fields);
-            selected.has_too_few_labels = leaks.is_none();
-            selected.leaks = leaks.unwrap_or_default();
-        }
-        let has_kept_leak = selected.leaks.iter().any(|leak| leak.kept);
-        let withheld = selected.leaks.iter().filter(|leak| !leak.kept);
-        let withheld = Vec::from_iter(withheld.map(|leak| leak.field.clone()));
-        for linked in held.release() {
-            let (mut finding, links) = linked.map_err(no_room)?;
-            leaks::withhold(&mut finding, &withheld).map_err(|cause| {
-                let remedy = format!(
-                    "without {}, which nearly give the label; --keep-field shows a field after all",
-                    listed(&withheld)
-                );
-                Error::in_file(&self.paths[0], format!("{cause} {remedy}"))
-            })?;
-            if has_kept_leak {
-                leaks::amend_recipe(&mut finding, |recipe| {
-                    Recipe::add(&mut recipe.keep_fields, &options.keep_fields)
-                });
-            }
-            visit((finding, links))?;
+        let (selected, unchanged) = self.gather(|_| (), visit)?.release_changed(visit)?;
+        for linked in unchanged.iter().flat_map(|held| held.release(|linked| linked)) {
+            visit(linked.map_err(no_room)?)?;
         }
         Ok(selected)
     }
-
-    /// Fails if a flag names a field that no record has. A field that is misspelt would stay in the
-    /// evidence, answer and all.
-    fn ensure_named_fields(
-        &self,
-        importer: &Importer,
-        selected: &Selected,
-        unmet_links: &[&String],
-    ) -> Result<(), Error> {
-        let options = &self.import;
-        let is_met = |role: &Role| {
-            selected
-                .files
-                .iter()
-                .filter_map(|file| file.fields.get(role))
-                .any(|met| met.with_named() > 0)
-        };
-        let roles = Role::ALL.into_iter().filter(|role| !is_met(role));
-        let roles =
-            roles.filter_map(|role| Some((options.fields.paths(role).first()?, role.flag())));
-        let dropped =
-            importer.fields_never_dropped().map(|field| (field, "--drop-field".to_owned()));
-        let label = if importer.met_label_field() { None } else { options.label_field.as_ref() };
-        let label = label.map(|field| (field, "--label-field".to_owned()));
-        // What a policy hides is often what analysts write, and new findings lack that.
-        let unmet =
-            if options.follows_policy { None } else { dropped.chain(label).chain(roles).next() };
-        let unmet_link = unmet_links.first().map(|field| (*field, "--case-by".to_owned()));
-        if let Some((field, flag)) = unmet.or(unmet_link) {
-            let cause = format!("no record has the field {field:?}, which {flag} names");
-            return Err(Error::in_file(&self.paths[0], cause));
-        }
-        if !options.follows_policy
-            && let Some(report) = &selected.labels
-        {
-            report.ensure_matched()?;
-        }
-        Ok(())
-    }
-}
-
-fn no_room(error: std::io::Error) -> Error {
-    Error::in_file(&std::env::temp_dir(), error)
 }

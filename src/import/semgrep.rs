@@ -31,6 +31,7 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
     let line = |end: &str| line_number(&result[end]["line"]);
     let snippet = scalar_text(&extra["lines"]).filter(|lines| lines != "requires login");
     let place = Place {
+        is_silenced: result["extra"]["is_ignored"] == true,
         file: scalar_text(&result["path"]),
         first_line: line("start"),
         last_line: line("end"),

@@ -49,22 +49,51 @@ fn without_comment(line: &str) -> String {
         let before = &line[..mark.start()];
         // `//` divides in Python and `#` starts a directive in C, so the nearest kind counts.
         let opener = ["-- ", "//", "#"].into_iter().max_by_key(|opener| before.rfind(opener))?;
-        before.match_indices(opener).take(8).map(|(at, _)| at).find(|at| {
-            let is_apart = before[..*at]
-                .chars()
-                .next_back()
-                .is_none_or(|last| last.is_whitespace() || ";,{})".contains(last));
-            let rest = &line[*at..];
-            let may_end_string = rest.matches('`').count() % 2 == 1
-                || rest.contains("\"\"\"")
-                || rest.contains("'''");
-            is_apart && !may_end_string && !is_in_string(&before[..*at])
-        })
+        before
+            .match_indices(opener)
+            .take(8)
+            .map(|(at, _)| at)
+            .find(|at| starts_a_comment(line, *at))
     });
     match start {
         Some(start) => line[..start].trim_end().trim_end_matches("//").trim_end().to_owned(),
         None => WORD.replace_all(line, "").into_owned(),
     }
+}
+
+/// Removes the comment that ends a line, as the language of this file writes one.
+pub fn without_any_comment(line: &str, file: &str) -> String {
+    let ending = file.rsplit(['.', '/']).next().unwrap_or_default().to_lowercase();
+    let openers: &[&str] = match &*ending {
+        "py" | "rb" | "sh" | "bash" | "ps1" | "pl" | "r" | "yaml" | "yml" | "toml"
+        | "dockerfile" | "ex" | "exs" => &["#"],
+        "tf" | "hcl" | "php" => &["#", "//", "/*"],
+        "sql" | "lua" | "hs" => &["-- "],
+        "html" | "xml" => &["<!--"],
+        _ => &["//", "/*"],
+    };
+    let ends_the_line = |at: &usize| {
+        let closed = line[*at..].split_once("*/").or_else(|| line[*at..].split_once("-->"));
+        closed.is_none_or(|(_, after)| after.trim().is_empty())
+    };
+    let places = openers.iter().flat_map(|opener| line.match_indices(*opener).take(8));
+    let start = places
+        .map(|(at, _)| at)
+        .filter(ends_the_line)
+        .filter(|at| starts_a_comment(line, *at))
+        .min();
+    line[..start.unwrap_or(line.len())].trim_end().to_owned()
+}
+
+fn starts_a_comment(line: &str, at: usize) -> bool {
+    let (before, rest) = line.split_at(at);
+    let is_apart = before
+        .chars()
+        .next_back()
+        .is_none_or(|last| last.is_whitespace() || ";,{})".contains(last));
+    let may_end_string =
+        rest.matches('`').count() % 2 == 1 || rest.contains("\"\"\"") || rest.contains("'''");
+    is_apart && !may_end_string && !is_in_string(before)
 }
 
 /// Whether the start of a line leaves a quote open. A start that is too long to judge quickly

@@ -9,7 +9,7 @@ use std::{
 
 use ignore::WalkBuilder;
 
-use super::silencing::without_silencing;
+use super::silencing::{without_any_comment, without_silencing};
 use crate::{
     project::{
         Files, Scope, repository_of,
@@ -36,6 +36,8 @@ pub struct Place {
     pub column: Option<usize>,
     /// The code that the report itself quotes.
     pub snippet: Option<String>,
+    /// Whether the report says that a comment in the source silences the finding.
+    pub is_silenced: bool,
 }
 
 impl Place {
@@ -46,7 +48,18 @@ impl Place {
     /// The report's snippet, without the comments that silence a scanner.
     pub fn shown_snippet(&self) -> Option<String> {
         let snippet = self.snippet.as_ref()?;
-        Some(without_silencing(snippet).trim().to_owned())
+        let snippet = without_silencing(snippet);
+        let lines = Vec::from_iter(snippet.split('\n').map(|line| self.unsilenced(line)));
+        Some(lines.join("\n").trim().to_owned())
+    }
+
+    /// Each tool has its own word, so any comment near a silenced finding may be the one.
+    fn unsilenced(&self, line: &str) -> String {
+        if self.is_silenced {
+            without_any_comment(line, self.file.as_deref().unwrap_or_default())
+        } else {
+            line.to_owned()
+        }
     }
 }
 
@@ -160,13 +173,15 @@ impl SourceTree {
         let start = from.start;
         let end = from.end.max(to.end).min(code.lines.len() + 1);
         let window = without_silencing(&code.lines[start - 1..end - 1].join("\n"));
-        let lines = Vec::from_iter(
-            (start..).zip(window.split('\n')).filter(|(_, line)| !line.trim().is_empty()),
-        );
+        let lines = (start..).zip(window.split('\n')).map(|(number, line)| {
+            let is_near = (first - 1..=last).contains(&number);
+            (number, if is_near { place.unsilenced(line) } else { line.to_owned() })
+        });
+        let lines = Vec::from_iter(lines.filter(|(_, line)| !line.trim().is_empty()));
         let indent =
             lines.iter().map(|(_, line)| line.len() - line.trim_ascii_start().len()).min()?;
         let mut has_cut_line = false;
-        let numbered = |(number, line): &(usize, &str)| {
+        let numbered = |(number, line): &(usize, String)| {
             let mark = if (first..=last).contains(number) { '>' } else { ':' };
             let column = if *number == first { place.column } else { None };
             let line = shown(line, indent, column);

@@ -38,6 +38,10 @@ pub fn bundled(key: &str) -> Option<&'static Arc<Description>> {
     SOURCES.iter().find(|source| source.key.eq_ignore_ascii_case(key.trim()))
 }
 
+pub fn is_the_users(source: &Description) -> bool {
+    bundled(&source.key).is_none()
+}
+
 fn text_of(key: &str) -> Option<&'static str> {
     FILES.get_file(format!("{key}.toml"))?.contents_utf8()
 }

@@ -405,15 +405,19 @@ fn levels_mean_what_their_table_says() {
 fn records_are_found_in_a_nested_list() {
     let file = file_with(r#"{"a":{"b":[{"n":1},{"n":2}],"c":[{}]},"b":[{}]} {"a":{"b":[{"n":3}"#);
     let mut read = Vec::new();
-    list::read(&Input::open(file.path()).unwrap(), &["a.b".to_owned()], &[], &mut |piece| {
-        read.push(match piece {
-            Piece::Record(Raw { body: Body::Json(bytes), .. }) => String::from_utf8(bytes).unwrap(),
-            Piece::Bad(_) => "cut".to_owned(),
-            _ => "other".to_owned(),
-        });
-        Ok(())
-    })
-    .unwrap();
+    let lists = list::Lists { paths: vec!["a.b".to_owned()], ..Default::default() };
+    lists
+        .read(&Input::open(file.path()).unwrap(), &mut |piece| {
+            read.push(match piece {
+                Piece::Record(Raw { body: Body::Json(bytes), .. }) => {
+                    String::from_utf8(bytes).unwrap()
+                }
+                Piece::Bad(_) => "cut".to_owned(),
+                _ => "other".to_owned(),
+            });
+            Ok(())
+        })
+        .unwrap();
     assert_eq!(read, [r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":3}"#, "cut"]);
 }
 

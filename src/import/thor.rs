@@ -23,6 +23,12 @@ static LINE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+static STOPPING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)^(?:stopping|aborting|terminating|cancell?ing) (?:the )?(?:thor|scan)|^(?:thor )?scan (?:was )?(?:aborted|interrupted|cancell?ed|stopped)|^maximum runtime .*(?:exceeded|reached)",
+    )
+});
+
 pub fn is_log(head: &str) -> bool {
     head.lines().take(20).any(|line| LINE.is_match(line.trim()))
 }
@@ -53,16 +59,24 @@ pub fn import(mut record: Object, _: &Context) -> Result<Reading, String> {
             .ok_or_else(|| format!("a THOR record needs {key:?}"))
     };
     let level = required("level")?;
+    let is_status = required("module").is_ok_and(|module| STATUS_MODULES.contains(&&*module));
+    if let Some(message) = text(&record, "message")
+        && (is_status || is_message)
+        && STOPPING.is_match(&message)
+    {
+        return Ok(Reading::ScanStopped(excerpt(&message)));
+    }
+    // A level that THOR is not known to write stays a finding, so that nothing is lost.
     match level.as_str() {
-        "alert" | "warning" | "notice" => {}
         "error" | "fatal" => return Ok(Reading::ScanError),
         "info" | "debug" | "trace" | "result" => return Ok(Reading::NotAFinding),
-        _ => return Err(format!("THOR has no level {:?}", excerpt(&level))),
+        _ => {}
     }
     let is_context = record.get("is_seed") == Some(&Value::Bool(false));
-    if is_message || is_context || STATUS_MODULES.contains(&required("module")?.as_str()) {
+    if is_message || is_context || is_status {
         return Ok(Reading::NotAFinding);
     }
+    required("module")?;
     let group = ["scanid", "scan_id"].into_iter().find_map(|key| text(&record, key));
     if group.as_ref().is_some_and(|id| id.starts_with("S-") && !id.contains(' ')) {
         record.shift_remove("scanid");

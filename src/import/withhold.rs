@@ -8,7 +8,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{
-    ANNOTATION,
+    ANNOTATION, Fields, Role,
     description::Description,
     evidence::is_blank,
     identity,
@@ -16,7 +16,7 @@ use super::{
     silencing::without_silencing,
 };
 use crate::{
-    read::{Object, pattern},
+    read::{Object, is_same_name, pattern},
     suite::{LabelMap, is_same_word, time},
 };
 
@@ -73,8 +73,8 @@ impl Name {
                 | b"closure" | b"review" | b"reviewed" | b"investigation" | b"workflow"
                 | b"escalated" | b"escalation" | b"acknowledged" | b"archived" | b"muted"
                 | b"ignored" | b"waived" | b"waiver" | b"suppressed" | b"suppression"
-                | b"suppressions" | b"mitigated" | b"fp" => Self::Suggestive,
-                b"at" | b"by" | b"on" | b"time" | b"date"
+                | b"suppressions" | b"mitigated" | b"manual" | b"fp" => Self::Suggestive,
+                b"at" | b"by" | b"on" | b"time" | b"timestamp" | b"ts" | b"date"
                     if follows(&["resolved", "close", "fixed"]) =>
                 {
                     Self::Suggestive
@@ -123,10 +123,32 @@ pub struct Withholding<'a> {
     pub keep: &'a [String],
     pub label_field: Option<&'a str>,
     pub team_words: &'a LabelMap,
-    /// The paths of what was taken out.
-    pub withheld: Vec<String>,
-    /// The paths of those fields that had text, and that no description names as the analyst's.
-    pub withheld_text: Vec<String>,
+    /// The fields that the user names as the rule, level, time or host.
+    pub roles: &'a Fields,
+    pub taken_out: TakenOut,
+}
+
+/// The paths of what was taken out of one record.
+#[derive(Default)]
+pub struct TakenOut {
+    /// These fields are withheld for their names, and so in every record.
+    pub by_name: Vec<String>,
+    /// These held a decision in this record, and are to be withheld in all.
+    pub by_value: Vec<String>,
+    /// These lost the words of a decision, and keep the rest.
+    pub blanked: Vec<String>,
+    /// These of the withheld fields had text, and no description names them as the analyst's.
+    pub with_text: Vec<String>,
+    /// Whether a field such as `status` stayed, which may hold a decision in a later record.
+    pub left_a_status: bool,
+}
+
+/// What becomes of a field.
+#[derive(PartialEq)]
+enum Treatment {
+    Shown,
+    WithheldByName,
+    WithheldByValue,
 }
 
 /// Whether a value has anything but numbers, times and the words of a decision.
@@ -151,29 +173,32 @@ pub fn has_free_text(value: &Value) -> bool {
 }
 
 impl Withholding<'_> {
-    /// Removes the keys that ids ignore, since a hook may make an id from what it is given.
-    pub fn before_hook(&mut self, record: &mut Object) {
+    /// Removes and returns the keys that ids ignore, since a hook may make an id from what it is given.
+    pub fn before_hook(&mut self, record: &mut Object) -> Object {
+        let mut withheld = Object::new();
         record.retain(|key, value| {
             let is_lookalike = |path: &String| after(path, key).is_some();
             let is_withheld = identity::ignores(key, false)
                 && !self.keep.iter().any(|kept| kept.eq_ignore_ascii_case(key))
                 && !(value.is_object() && self.description.lookalikes.iter().any(is_lookalike));
             if is_withheld {
-                self.note_withheld(key, value);
+                self.taken_out.by_name.push(key.clone());
+                self.note_text(key, value);
+                withheld.insert(key.clone(), value.take());
             }
             !is_withheld
         });
+        withheld
     }
 
-    fn note_withheld(&mut self, path: &str, value: &Value) {
-        self.withheld.push(path.to_owned());
+    fn note_text(&mut self, path: &str, value: &Value) {
         let source = self.description;
         let is_named_as_analysts = source.analysts.cover(path)
             || self.label_field.is_some_and(|field| is_named(field, path));
         let is_label = value.as_str().is_some_and(|text| self.is_label_word(text));
         if !is_named_as_analysts && !is_label && !is_named(ANNOTATION, path) && has_free_text(value)
         {
-            self.withheld_text.push(path.to_owned());
+            self.taken_out.with_text.push(path.to_owned());
         }
     }
 
@@ -188,25 +213,34 @@ impl Withholding<'_> {
                 path.push('.');
             }
             path.push_str(key.strip_prefix("_source.").unwrap_or(key));
-            let stays = self.field_stays(key, value, path, above);
-            if !stays && !is_blank(value) {
-                self.note_withheld(path, value);
+            let treatment = self.treat(key, value, path, above);
+            if treatment != Treatment::Shown && !is_blank(value) {
+                self.note_text(path, value);
+                // An attacker must not take the detector's own field from all findings by writing into one.
+                let is_the_detectors =
+                    self.description.is_written_by_detector(path) || self.description.rates(path);
+                let paths = match treatment {
+                    Treatment::WithheldByValue if is_the_detectors => &mut self.taken_out.blanked,
+                    Treatment::WithheldByValue => &mut self.taken_out.by_value,
+                    _ => &mut self.taken_out.by_name,
+                };
+                paths.push(path.clone());
             }
             path.truncate(end);
-            stays
+            treatment == Treatment::Shown
         });
     }
 
-    fn field_stays(
-        &mut self,
-        key: &str,
-        value: &mut Value,
-        path: &mut String,
-        above: Name,
-    ) -> bool {
+    fn treat(&mut self, key: &str, value: &mut Value, path: &mut String, above: Name) -> Treatment {
         let source = self.description;
-        if self.keep.iter().any(|kept| is_named(kept, path)) || source.lookalikes.cover(path) {
-            return true;
+        let mut of_roles = Role::ALL.into_iter().flat_map(|role| self.roles.paths(role));
+        let has_a_role =
+            of_roles.any(|field| is_same_name(field, path)) && !source.label.cover(path);
+        if has_a_role
+            || self.keep.iter().any(|kept| is_named(kept, path))
+            || source.lookalikes.cover(path)
+        {
+            return Treatment::Shown;
         }
         let is_label =
             self.label_field.is_some_and(|field| is_named(key, field) || is_named(field, path));
@@ -228,8 +262,17 @@ impl Withholding<'_> {
         {
             *code = without_silencing(code);
         }
+        if is_withheld {
+            return Treatment::WithheldByName;
+        }
         // What is in `status: {name: ...}` is a status too.
-        !is_withheld && self.value_stays(value, path, name.max(above))
+        let name = name.max(above);
+        if !self.value_stays(value, path, name) {
+            return Treatment::WithheldByValue;
+        }
+        self.taken_out.left_a_status |=
+            name == Name::Stage && value.is_string() && !source.is_written_by_detector(path);
+        Treatment::Shown
     }
 
     fn value_stays(&mut self, value: &mut Value, path: &mut String, name: Name) -> bool {
@@ -239,7 +282,7 @@ impl Withholding<'_> {
                 let before = items.len();
                 items.retain_mut(|item| self.value_stays(item, path, name));
                 if items.len() < before {
-                    self.withheld.push(path.clone());
+                    self.taken_out.blanked.push(path.clone());
                 }
             }
             Value::String(text) => {
@@ -261,7 +304,7 @@ impl Withholding<'_> {
                     && !is_evidence()
                 {
                     *text = masked;
-                    self.withheld.push(path.clone());
+                    self.taken_out.blanked.push(path.clone());
                 }
             }
             _ => {}

@@ -20,6 +20,23 @@ pub fn embedded(value: &Value) -> Option<Object> {
     parse_object(text.as_bytes(), 1, Duplicates::Number).ok()
 }
 
+/// Returns the objects in an unknown record whose names say that they are its alert, the outer ones first.
+pub fn nested_alerts(record: &Object) -> Vec<&Object> {
+    fn inside(holder: &Object) -> impl Iterator<Item = &Object> {
+        let is_named_so = |key: &str| {
+            let key = key.to_ascii_lowercase();
+            let singular = key.trim_end_matches('s');
+            ["alert", "event", "detection", "finding"].iter().any(|name| singular.ends_with(name))
+                || ["_source", "fields", "properties"].contains(&&*key)
+        };
+        holder
+            .iter()
+            .filter(move |(key, _)| is_named_so(key))
+            .filter_map(|(_, value)| paths::first_item(value).as_object())
+    }
+    inside(record).chain(inside(record).flat_map(inside)).collect()
+}
+
 pub struct Wrapped<'a> {
     /// What a search hit has beside its `_source`.
     hit: Object,

@@ -265,6 +265,10 @@ impl<'a> Cursor<'a> {
         read.map(|count| count > 0).map_err(|error| self.fault(error))
     }
 
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
     fn offset(&self) -> usize {
         self.discarded + self.at
     }

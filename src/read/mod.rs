@@ -11,9 +11,11 @@ mod growing;
 mod in_order;
 mod input;
 mod lines;
+mod names;
 mod object;
 mod packed;
 mod table;
+mod workbook;
 
 #[cfg(test)]
 mod tests;
@@ -25,6 +27,7 @@ pub use error::Error;
 pub use in_order::InOrder;
 pub use input::{Input, exists, is_within, read_bytes, read_json_text, read_text};
 pub use lines::for_each_line;
+pub use names::{is_same_name, is_separator, strip_name};
 pub use object::{
     Duplicates, MAX_VALUES, Object, insert_numbered, limit_values, parse_object, scalar_text,
 };

@@ -4,6 +4,7 @@
 use std::{
     cell::Cell,
     cmp::Reverse,
+    collections::HashSet,
     io::{self, Read},
 };
 
@@ -12,7 +13,7 @@ use crate::text::excerpt;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 const MAX_TITLE_ROWS: usize = 20;
-const MAX_COLUMNS: usize = 10_000;
+pub(super) const MAX_COLUMNS: usize = 10_000;
 
 pub struct Table {
     delimiter: u8,
@@ -78,6 +79,24 @@ impl Table {
         splits.max_by_key(|(rank, _)| *rank).map(|(_, table)| table)
     }
 
+    /// Whether the row that was taken for the header is a record. A name seldom starts with a digit or stands
+    /// again in the row below, and is never a line of a log.
+    pub fn lacks_a_header(&self) -> bool {
+        let names =
+            Vec::from_iter(self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty()));
+        let is_a_value = |(column, name): &&(usize, &String)| {
+            name.starts_with(|first: char| first.is_ascii_digit())
+                || self.first_row.get(*column) == Some(name)
+        };
+        let is_of_a_log = |(_, name): &(usize, &String)| {
+            name.contains(['=', '"']) && name.contains(|any: char| any.is_ascii_digit())
+        };
+        let is_repeated = self.columns == self.first_row
+            && !self.columns.concat().contains(|any: char| any.is_ascii_digit());
+        names.iter().any(is_of_a_log)
+            || (!is_repeated && 4 * names.iter().filter(is_a_value).count() >= names.len())
+    }
+
     /// Visits each row that is not blank, by column name, with its line.
     pub fn rows(
         &self,
@@ -88,6 +107,7 @@ impl Table {
         let mut rows = reader(Watched { text: input.text()?, watch: &watch }, self.delimiter);
         let mut row = csv::ByteRecord::new();
         let mut held: Option<HeldRow> = None;
+        let mut last_column = LastColumn::default();
         let mut read = || {
             for index in 0.. {
                 let first = rows.position().line() as usize;
@@ -108,6 +128,7 @@ impl Table {
                 let line =
                     (rows.position().line() as usize - inside - usize::from(ends_line)).max(first);
                 let may_be_open = row.iter().next_back().is_some_and(|cell| cell.contains(&b'\n'));
+                last_column.add(row.iter().next_back().unwrap_or_default());
                 let next = HeldRow { cells: self.cells(&row, line), line, may_be_open };
                 if let Some(earlier) = held.replace(next) {
                     visit(earlier.into_record())?;
@@ -120,6 +141,10 @@ impl Table {
                     last.line,
                     "the file ends inside a quoted cell that starts in this row",
                 )))
+            } else if !watch.ended.get() && last_column.looks_cut() {
+                let cause =
+                    "the last value looks cut, and no line end follows it; if it is whole, add one";
+                visit(Err(Fault::new(last.line, cause)))
             } else {
                 visit(last.into_record())
             }
@@ -169,6 +194,50 @@ struct HeldRow {
 impl HeldRow {
     fn into_record(self) -> Result<(usize, Object), Fault> {
         Ok((self.line, self.cells?))
+    }
+}
+
+/// The values of the last column. Many programs write no last line end, so only these can show that a file was cut.
+#[derive(Default)]
+struct LastColumn {
+    newest: Vec<u8>,
+    /// The first distinct values before the newest.
+    earlier: HashSet<Vec<u8>>,
+    rows: usize,
+}
+
+impl LastColumn {
+    const MOST_KEPT: usize = 100;
+    const LONGEST_KEPT: usize = 200;
+
+    fn add(&mut self, value: &[u8]) {
+        if self.rows > 0
+            && self.earlier.len() < Self::MOST_KEPT
+            && !self.earlier.contains(&self.newest)
+        {
+            self.earlier.insert(self.newest.clone());
+        }
+        value[..value.len().min(Self::LONGEST_KEPT)].clone_into(&mut self.newest);
+        self.rows += 1;
+    }
+
+    /// The newest value is the start of one of a few words, or is shorter than times or digests that all have one length.
+    fn looks_cut(&self) -> bool {
+        let Self { newest, earlier, rows } = self;
+        if *rows < 4 || newest.is_empty() || earlier.contains(newest) {
+            return false;
+        }
+        let are_few = 2 * earlier.len() < *rows && earlier.len() < Self::MOST_KEPT;
+        let starts_a_word = |word: &Vec<u8>| {
+            word.strip_prefix(&newest[..]).is_some_and(|rest| rest[0].is_ascii_alphabetic())
+        };
+        let length = earlier.iter().next().map_or(0, Vec::len);
+        let is_a_code = |value: &Vec<u8>| {
+            value.len() == length
+                && 2 * value.iter().filter(|byte| byte.is_ascii_digit()).count() > length
+        };
+        let are_codes = (16..Self::LONGEST_KEPT).contains(&length) && earlier.iter().all(is_a_code);
+        (are_few && earlier.iter().any(starts_a_word)) || (are_codes && newest.len() < length)
     }
 }
 

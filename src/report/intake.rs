@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::{
     import::{Intake, JoinReport, Role, Selected, Used},
     record::{LeakTreatment, LeakedField},
-    score::Leak,
-    text::{counted, listed, printable},
+    score::{Leak, Sign},
+    text::{alternatives, counted, listed, printable},
 };
 
 pub const ACCEPTING: &str = "To go on with what could be read, give --skip-bad. Some tools, such as SpotBugs, report a failure beside valid results.";
@@ -59,11 +59,16 @@ fn describe(file: &Intake) -> Vec<String> {
     };
     let records = counted(file.records, "record");
     let findings = counted(file.findings, "finding");
-    let rest = if file.not_findings > 0 {
-        format!(", {} skipped as reporting nothing", file.not_findings)
-    } else {
-        String::new()
-    };
+    let mut rest = String::new();
+    for (count, reason) in [
+        (file.not_findings - file.passed_checks - file.ignored, "reporting nothing"),
+        (file.passed_checks, "checks that passed"),
+        (file.ignored, "what the scanner was told to ignore"),
+    ] {
+        if count > 0 {
+            rest += &format!(", {count} skipped as {reason}");
+        }
+    }
     let mut lines = vec![format!("{}: {format}, {records}, {findings}{rest}", file.file)];
     if let Some(Used { name, .. }) = &file.importer {
         let mut line = format!("  read with the importer {name}");
@@ -76,13 +81,21 @@ fn describe(file: &Intake) -> Vec<String> {
         }
         lines.push(line);
     }
-    if file.updates > 0 {
+    if file.updates > file.repeats {
         lines.push(format!(
             "  {} of alerts that have several; the latest of each counts",
-            counted(file.updates, "further row")
+            counted(file.updates - file.repeats, "further row")
         ));
     }
-    let origins = file.fields.iter().filter(|(_, coverage)| !coverage.from.is_empty());
+    if file.repeats > 0 {
+        lines.push(format!(
+            "  {} of alerts that have several alike, with no time to put one first; a row with a label counts",
+            counted(file.repeats, "further row")
+        ));
+    }
+    let origins = file.fields.iter().filter(|(_, coverage)| {
+        !coverage.from.is_empty() && (file.is_generic || coverage.named.is_some())
+    });
     let origins = origins.map(|(role, coverage)| {
         let fields: Vec<_> = coverage.from.keys().map(|field| format!("{field:?}")).collect();
         format!("{} from {}", role.name(), fields.join(" or "))
@@ -98,6 +111,13 @@ fn describe(file: &Intake) -> Vec<String> {
             names.join(", ")
         ));
     }
+    if !file.blanked.is_empty() {
+        let names = Vec::from_iter(file.blanked.iter().map(String::as_str));
+        lines.push(format!(
+            "  shown without the words of a decision (see --keep-field): {}",
+            names.join(", ")
+        ));
+    }
     lines
 }
 
@@ -110,11 +130,15 @@ pub fn notes(selected: &Selected) -> Vec<String> {
         let flag = role.flag();
         let mut named = None;
         let mut missing = 0;
+        let mut unreadable = 0;
+        let mut described = Vec::new();
         let mut lacking_named = 0;
         for file in &selected.files {
             let Some(coverage) = file.fields.get(&role) else { continue };
             named = coverage.named.as_ref();
             missing += coverage.missing;
+            unreadable += coverage.unreadable;
+            described = coverage.described.iter().map(|field| format!("{field:?}")).collect();
             lacking_named += file.findings - coverage.with_named();
         }
         let share = |count: usize| format!("{count} of {}", counted(read, "finding"));
@@ -130,11 +154,21 @@ pub fn notes(selected: &Selected) -> Vec<String> {
         if missing > 0 {
             let remedy = match named {
                 Some(field) => format!(" in {field:?}."),
+                None if !described.is_empty() => {
+                    format!(" in {}, where the importer looks.", alternatives(&described))
+                }
                 None => format!("; name its field with {flag}."),
             };
             notes.push(format!(
                 "No {name} was found for {}{remedy} {}",
                 share(missing),
+                loss(role)
+            ));
+        }
+        if unreadable > 0 {
+            notes.push(format!(
+                "The {name} of {} cannot be read; name another field with {flag}. {}",
+                share(unreadable),
                 loss(role)
             ));
         }
@@ -251,12 +285,22 @@ pub(super) fn leak_in_brief(LeakedField { field, treatment }: &LeakedField) -> S
 }
 
 fn leak_in_full(leak: &Leak) -> String {
-    let mut words = format!(
-        "{} {} is enough to guess {:.0}% of the labels, where chance gets 50%.",
-        leak_in_brief(&leaked_field(leak)),
-        if leak.by_presence { "Whether it is there" } else { "Its value" },
-        leak.balanced_accuracy
-    );
+    let guess = |means| {
+        format!(
+            "{means} enough to guess {:.0}% of the labels, where chance gets 50%.",
+            leak.balanced_accuracy
+        )
+    };
+    let how = match leak.by {
+        Sign::Value => guess("Its value is"),
+        Sign::Presence => guess("Whether it is there is"),
+        Sign::Words => guess("Its words are"),
+        Sign::Together => guess("With the other fields that are named here, it is"),
+        Sign::OnlyDecided => {
+            "Only alerts that have a label have it, so new ones will not.".to_owned()
+        }
+    };
+    let mut words = format!("{} {how}", leak_in_brief(&leaked_field(leak)));
     if !leak.kept {
         words += " If it is there before anybody looks at an alert, show it with --keep-field.";
     }

@@ -20,11 +20,15 @@ use crate::{
 pub(crate) struct CalibrationSet {
     cases: Cases,
     labels: Vec<Label>,
+    /// Each label's number among the `cases`.
+    places: Vec<usize>,
+    /// Whether a harmless finding came without its label.
+    has_left_out: bool,
     /// How many findings each sampled finding was drawn for. A weight also counts merged
     /// duplicates, but those are one case, so they are divided out.
     drawn_for: Vec<f64>,
     tell_their_attacks: Vec<bool>,
-    first_unread_time: Option<UnreadTime>,
+    first_unread_time: Option<Box<UnreadTime>>,
 }
 
 /// A finding's time that cannot be read.
@@ -49,21 +53,51 @@ pub(crate) struct BestBound {
     pub obstacle: Option<String>,
 }
 
+/// What a calibration set keeps of one finding. Working it out takes long, and any core can do it.
+pub(crate) struct Calibrant {
+    label: Option<Box<Label>>,
+    links: Links,
+    drawn_for: f64,
+    unread_time: Option<Box<UnreadTime>>,
+}
+
+impl Calibrant {
+    /// A harmless finding bears on the best bound only by the threats that it links, so its label takes no memory.
+    pub fn for_best_bound(finding: &Finding) -> Self {
+        Self::new(finding, finding.label.class != Some(Class::Fp))
+    }
+
+    fn new(finding: &Finding, keeps_label: bool) -> Self {
+        let members = finding.originals().count() as f64;
+        let unread_time = finding.time().filter(|time| time::seconds(time).is_none());
+        Self {
+            label: keeps_label.then(|| Box::new(finding.label.clone())),
+            links: Links::of(finding),
+            drawn_for: finding.label.weight.map_or(1.0, |weight| weight / members),
+            unread_time: unread_time.map(|time| {
+                Box::new(UnreadTime { id: finding.label.id.clone(), text: time.to_string() })
+            }),
+        }
+    }
+}
+
 impl CalibrationSet {
     pub fn add(&mut self, finding: &Finding) {
-        let links = Links::of(finding);
-        self.tell_their_attacks.push(links.tell_its_attack());
-        self.cases.add_linked(links);
-        self.labels.push(finding.label.clone());
-        let members = finding.originals().count() as f64;
-        self.drawn_for.push(finding.label.weight.map_or(1.0, |weight| weight / members));
-        if self.first_unread_time.is_none()
-            && let Some(time) = finding.time()
-            && time::seconds(time).is_none()
-        {
-            self.first_unread_time =
-                Some(UnreadTime { id: finding.label.id.clone(), text: time.to_string() });
-        }
+        self.push(Calibrant::new(finding, true));
+    }
+
+    pub fn push(&mut self, Calibrant { label, links, drawn_for, unread_time }: Calibrant) {
+        self.first_unread_time = self.first_unread_time.take().or(unread_time);
+        let tells_its_attack = links.tell_its_attack();
+        let place = self.cases.add_linked(links);
+        let Some(label) = label else {
+            self.has_left_out = true;
+            return;
+        };
+        self.labels.push(*label);
+        self.places.push(place);
+        self.drawn_for.push(drawn_for);
+        self.tell_their_attacks.push(tells_its_attack);
     }
 
     /// Gives the digest of what the answerer sees of the finding that was added last. Threats with the same are one.
@@ -72,7 +106,9 @@ impl CalibrationSet {
     }
 
     pub fn ensure_times(&self) -> Result<()> {
-        let Some(UnreadTime { id, text }) = &self.first_unread_time else { return Ok(()) };
+        let Some(UnreadTime { id, text }) = self.first_unread_time.as_deref() else {
+            return Ok(());
+        };
         bail!(
             "the time of {:?}, {}, cannot be read, so a burst would count as many threats. Give \
              times as ISO 8601 or as seconds since 1970, or name another field with --time-field",
@@ -89,7 +125,9 @@ impl CalibrationSet {
             let drawn_at_random = label.drawn_at_random || (is_sample && label.class.is_none());
             Label { case, drawn_at_random, ..label }
         };
-        self.labels.into_iter().zip(self.cases.assign().intrusions).map(with_case).collect()
+        let mut intrusions = self.cases.assign().intrusions;
+        let cases = self.places.into_iter().map(|place| intrusions[place].take());
+        self.labels.into_iter().zip(cases).map(with_case).collect()
     }
 
     /// Calibrates on each finding's answer, which is `None` where the finding's label had a
@@ -133,7 +171,7 @@ impl CalibrationSet {
     /// Returns what the findings could certify at best, or `None` where nothing is labelled.
     pub fn best_bound(self) -> Option<BestBound> {
         let count = |class| self.labels.iter().filter(|label| label.class == class).count();
-        if count(None) == self.labels.len() {
+        if count(None) == self.labels.len() && !self.has_left_out {
             return None;
         }
         let threats = count(Some(Class::Tp));

@@ -68,12 +68,12 @@ pub use triage::triage;
 
 pub(crate) use baseline::baseline_named;
 pub(crate) use calibration::{Answered, Calibration, FpChance, OperatingPoint, Promise};
-pub(crate) use calibration_set::{BestBound, CalibrationSet};
+pub(crate) use calibration_set::{BestBound, Calibrant, CalibrationSet};
 pub(crate) use confidence::Confidences;
 pub(crate) use criteria::{Criteria, Profile, order_by};
 pub(crate) use drift::{BeyondNoise, Drift, Pass, Prediction};
 pub(crate) use folds::{Folds, HoldOut, Split};
-pub(crate) use leaks::{Leak, LeakTest};
+pub(crate) use leaks::{Leak, LeakTest, Sign};
 pub(crate) use measure::Needs;
 pub(crate) use paired::Harm;
 pub(crate) use points::Points;

@@ -139,6 +139,10 @@ impl Finding {
         Err(format!("as a line of a suite, the record would have over {excess}"))
     }
 
+    pub(crate) fn bytes_of_evidence(&self) -> usize {
+        Size::of(&self.evidence).bytes
+    }
+
     pub(crate) fn duplicate_key(&self) -> String {
         super::duplicate::key(&self.evidence)
     }

@@ -3,9 +3,10 @@
 //! Process ids and source ports go with the time: they change whenever a thing happens again.
 //! Merging too much widens an interval and merging too little narrows it, so doubt goes to merging.
 
-use std::sync::LazyLock;
+use std::{cell::RefCell, collections::HashMap, sync::LazyLock};
 
 use regex::Regex;
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::{digest, read::pattern};
@@ -32,19 +33,44 @@ static CIRCUMSTANTIAL_TEXT: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) fn of_evidence(evidence: &Value) -> String {
-    digest::of_json(without_circumstances(evidence))[..16].to_owned()
+    digest::of_serialized(&WithoutCircumstances(evidence))[..16].to_owned()
 }
 
-fn without_circumstances(value: &Value) -> Value {
-    match value {
-        Value::String(text) => CIRCUMSTANTIAL_TEXT.replace_all(text, "*").into(),
-        Value::Array(items) => items.iter().map(without_circumstances).collect(),
-        Value::Object(entries) => entries
-            .iter()
-            .filter(|(key, _)| !CIRCUMSTANTIAL_KEY.is_match(key))
-            .map(|(key, value)| (key.clone(), without_circumstances(value)))
-            .collect(),
-        scalar => scalar.clone(),
+/// A source has few keys, and each comes in every finding.
+fn is_circumstantial(key: &str) -> bool {
+    const MOST_REMEMBERED: usize = 4096;
+    const LONGEST_REMEMBERED: usize = 100;
+    thread_local!(static KNOWN: RefCell<HashMap<String, bool>> = RefCell::default());
+    KNOWN.with_borrow_mut(|known| {
+        if let Some(answer) = known.get(key) {
+            return *answer;
+        }
+        let answer = CIRCUMSTANTIAL_KEY.is_match(key);
+        if known.len() < MOST_REMEMBERED && key.len() <= LONGEST_REMEMBERED {
+            known.insert(key.to_owned(), answer);
+        }
+        answer
+    })
+}
+
+/// Evidence that is written without its circumstances, and with its keys in order.
+struct WithoutCircumstances<'a>(&'a Value);
+
+impl Serialize for WithoutCircumstances<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 {
+            Value::String(text) => {
+                serializer.serialize_str(&CIRCUMSTANTIAL_TEXT.replace_all(text, "*"))
+            }
+            Value::Array(items) => serializer.collect_seq(items.iter().map(Self)),
+            Value::Object(object) => {
+                let mut entries =
+                    Vec::from_iter(object.iter().filter(|(key, _)| !is_circumstantial(key)));
+                entries.sort_unstable_by_key(|(key, _)| *key);
+                serializer.collect_map(entries.into_iter().map(|(key, value)| (key, Self(value))))
+            }
+            scalar => scalar.serialize(serializer),
+        }
     }
 }
 

@@ -45,6 +45,6 @@ pub(crate) use finding::{Original, UNSEEN, WITHHELD_TEXT, map_stored};
 pub(crate) use label::read_labels_with;
 pub(crate) use label_map::{ClassNames, FieldLabel, LabelMap, is_same_word};
 pub(crate) use marks::{FindingMarks, Marks};
-pub(crate) use recipe::{RECIPE, Recipe};
+pub(crate) use recipe::{DateOrder, RECIPE, Recipe};
 pub(crate) use rows::for_each_row;
 pub(crate) use sample::{Dedupe, Draw, Sampler};

@@ -1,7 +1,7 @@
 //! The flags with which a finding's evidence was made. Each finding carries them, so that they
 //! travel with a suite however it is cut or joined.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,8 +36,10 @@ pub(crate) struct Recipe {
     /// The paths of the fields that were withheld since they nearly gave the label.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub leaks: Vec<String>,
-    /// This field and those after it change no evidence. A policy needs them to find the rules,
-    /// levels and bursts again.
+    /// The paths of the fields that were withheld from all findings since they held a decision in some.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub decision_fields: Vec<String>,
+    /// A policy needs this field and those after it to find the rules, levels and bursts again.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule_field: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,6 +50,37 @@ pub(crate) struct Recipe {
     pub time_field: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_field: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub date_order: Option<DateOrder>,
+}
+
+/// How a date such as 3/4/2026 is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum DateOrder {
+    DayFirst,
+    MonthFirst,
+}
+
+impl FromStr for DateOrder {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_named = |order: &Self| order.name().eq_ignore_ascii_case(text);
+        [Self::DayFirst, Self::MonthFirst]
+            .into_iter()
+            .find(is_named)
+            .ok_or("it is day-first or month-first")
+    }
+}
+
+impl DateOrder {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::DayFirst => "day-first",
+            Self::MonthFirst => "month-first",
+        }
+    }
 }
 
 impl Recipe {

@@ -2,7 +2,7 @@
 
 use super::Fields;
 use crate::{
-    read::{Error, Fault, Input, Object, Table, for_each_object},
+    read::{Error, Fault, Input, Object, Table, for_each_object, is_same_name},
     text::excerpt,
 };
 
@@ -15,7 +15,8 @@ pub(crate) fn for_each_row(
     let mut visit = |line, row: Object| {
         let mut lowered = Object::new();
         for (key, value) in row {
-            let key = key.trim().to_lowercase();
+            let wanted = columns.iter().find(|name| is_same_name(name, key.trim()));
+            let key = wanted.map_or_else(|| key.trim().to_lowercase(), |name| (*name).to_owned());
             let is_twice = lowered.contains_key(&key)
                 || key.strip_suffix("_2").is_some_and(|first| columns.contains(&first));
             if is_twice && columns.contains(&key.trim_end_matches("_2")) {
@@ -25,12 +26,13 @@ pub(crate) fn for_each_row(
         }
         visit(line, Fields(lowered))
     };
+    input.ensure_single()?;
     let head = input.head()?;
     if head.trim_start().starts_with(['{', '[']) || head.trim().is_empty() {
         return for_each_object(input, visit);
     }
     let is_header = |cells: &[String]| {
-        columns.iter().all(|name| cells.iter().any(|cell| cell.to_lowercase() == *name))
+        columns.iter().all(|name| cells.iter().any(|cell| is_same_name(&cell.to_lowercase(), name)))
     };
     let Some(mut table) = Table::find(&head, is_header) else {
         let names = columns.join(" and ");

@@ -40,7 +40,7 @@ impl FromStr for Severity {
 
     fn from_str(text: &str) -> Result<Self, String> {
         match text.trim().to_lowercase().as_str() {
-            "info" | "informational" | "none" => Ok(Self::Info),
+            "info" | "information" | "informational" | "none" => Ok(Self::Info),
             "low" | "notice" | "note" => Ok(Self::Low),
             "medium" | "med" | "warning" => Ok(Self::Medium),
             "high" | "alert" | "error" => Ok(Self::High),

@@ -1,13 +1,14 @@
 //! Reads the time of a finding, as scanners and SIEMs write it.
 
-use jiff::{Timestamp, civil::DateTime, fmt::strtime, tz::Offset};
+use jiff::{SignedDuration, Timestamp, civil::DateTime, fmt::strtime, tz::Offset};
 use serde_json::Value;
 
 use crate::read::scalar_text;
 
 /// The forms that are read beside ISO 8601. None leaves it open which is the day and which the
 /// month.
-const FORMS: [&str; 7] = [
+const FORMS: [&str; 8] = [
+    "%b %d %Y %H:%M:%S%.f",
     "%Y%m%dT%H:%M:%S%.fZ",
     "%Y/%m/%d %H:%M:%S%.f",
     "%d.%m.%Y %H:%M:%S%.f",
@@ -17,28 +18,49 @@ const FORMS: [&str; 7] = [
     "%a, %d %b %Y %H:%M:%S %z",
 ];
 
-/// Returns a time in seconds since 1970. Only gaps matter, so a time with no zone is taken as UTC.
+/// The names of zones that mean one offset everywhere, with that offset in hours.
+#[rustfmt::skip]
+const ZONES: [(&str, i64); 14] = [
+    ("UTC", 0), ("GMT", 0), ("WET", 0), ("WEST", 1), ("CET", 1), ("CEST", 2), ("EET", 2), ("EEST", 3), ("JST", 9),
+    ("EDT", -4), ("EST", -5), ("MDT", -6), ("PDT", -7), ("PST", -8),
+];
+
+/// Returns a time in seconds since 1970.
 pub(crate) fn seconds(time: &Value) -> Option<i64> {
+    instant(time).map(Timestamp::as_second)
+}
+
+/// Only gaps matter, so a time with no zone is taken as UTC.
+pub(crate) fn instant(time: &Value) -> Option<Timestamp> {
+    if let Some(Ok(instant)) = time.as_str().map(str::parse) {
+        return Some(instant);
+    }
     let text = scalar_text(time)?;
-    let text = Vec::from_iter(text.split_whitespace()).join(" ");
-    let text = text.trim_end_matches(" UTC");
-    if let Ok(number) = text.parse::<f64>() {
+    if let Ok(number) = text.trim().parse::<f64>() {
         // A number counts seconds, or thousandths, millionths or billionths of one. It must lie
         // between the years 2001 and 2286.
         let units = [1.0, 1e3, 1e6, 1e9].map(|unit| number / unit);
-        return units.into_iter().find(|seconds| (1e9..1e10).contains(seconds)).map(|at| at as i64);
+        let seconds = units.into_iter().find(|seconds| (1e9..1e10).contains(seconds))?;
+        return Timestamp::from_microsecond((seconds * 1e6) as i64).ok();
     }
+    let mut words = Vec::from_iter(text.split_whitespace());
+    let zone = ZONES.iter().find(|(name, _)| words.last() == Some(name));
+    words.truncate(words.len() - usize::from(zone.is_some()));
+    let hours = zone.map_or(0, |(_, hours)| *hours);
+    in_any_form(&words.join(" "))?.checked_sub(SignedDuration::from_hours(hours)).ok()
+}
+
+fn in_any_form(text: &str) -> Option<Timestamp> {
     let in_utc = |time: DateTime| Offset::UTC.to_timestamp(time).ok();
     let by_form = |form: &str, text: &str| {
         let parts = strtime::parse(form, text).ok()?;
         parts.to_timestamp().ok().or_else(|| in_utc(parts.to_datetime().ok()?))
     };
     let iso = text.replace(" +", "+").replace(" -", "-");
-    let time = (iso.parse::<Timestamp>().ok().or_else(|| in_utc(iso.parse().ok()?)))
+    (iso.parse::<Timestamp>().ok().or_else(|| in_utc(iso.parse().ok()?)))
         .or_else(|| FORMS.into_iter().find_map(|form| by_form(form, text)))
         // Syslog has no year, so it gets one that has every day.
-        .or_else(|| by_form("%Y %b %d %H:%M:%S", &format!("2000 {text}")));
-    time.map(Timestamp::as_second)
+        .or_else(|| by_form("%Y %b %d %H:%M:%S", &format!("2000 {text}")))
 }
 
 /// Returns a time in whole hours since 1970.
@@ -65,6 +87,8 @@ fn a_time_is_read_in_each_usual_form_and_never_guessed() {
         "2025-07-04 18:05:49.052 +02:00",
         "2025-07-04 16:05:49",
         "2025-07-04 16:05:49 UTC",
+        "2025-07-04T18:05:49.052 CEST",
+        "Jul 04 2025 16:05:49 GMT",
         "20250704T16:05:49Z",
         "Jul 4, 2025 @ 16:05:49.052",
         "Fri Jul  4 16:05:49 2025",

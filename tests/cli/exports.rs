@@ -12,7 +12,7 @@ fn labels(findings: &[Value]) -> Value {
 }
 
 /// Returns what each finding has at a JSON pointer, or null where it has nothing.
-fn each(findings: &[Value], pointer: &str) -> Value {
+pub fn each(findings: &[Value], pointer: &str) -> Value {
     findings.iter().map(|finding| finding.pointer(pointer).cloned().unwrap_or_default()).collect()
 }
 
@@ -25,13 +25,13 @@ fn wazuh(number: usize) -> Value {
 }
 
 impl Desk {
-    fn import(&self, text: impl AsRef<[u8]>, flags: &str) -> Finished {
+    pub fn import(&self, text: impl AsRef<[u8]>, flags: &str) -> Finished {
         self.write("export", text);
         self.call(&format!("import export {flags}"))
     }
 
     #[track_caller]
-    fn first_imported(&self, text: impl AsRef<[u8]>, flags: &str) -> Value {
+    pub fn first_imported(&self, text: impl AsRef<[u8]>, flags: &str) -> Value {
         self.import(text, flags).exits(0).json_lines().remove(0)
     }
 }
@@ -66,10 +66,12 @@ fn saved_otherwise(text: &str, is_table: bool) -> Vec<Vec<u8>> {
 #[test]
 fn each_export_from_the_field_is_read_rightly_however_it_was_saved() {
     let Some(folder) = shared_data("field") else { return };
+    let Some(later) = shared_data("exports") else { return };
     let desk = Desk::new();
     let mut count = 0;
     for case in fs::read_dir(folder)
         .unwrap()
+        .chain(fs::read_dir(later).unwrap())
         .map(|entry| entry.unwrap().path())
         .filter(|path| path.is_dir())
     {
@@ -106,7 +108,7 @@ fn each_export_from_the_field_is_read_rightly_however_it_was_saved() {
         }
         count += 1;
     }
-    assert!(count >= 38);
+    assert!(count >= 54);
 }
 
 #[test]
@@ -168,9 +170,9 @@ fn records_are_found_in_an_envelope() {
 #[test]
 fn an_envelope_with_two_lists_needs_one_of_them_named() {
     let desk = Desk::new();
-    let unclear = json!({"checks": {"passed": [alert(1)], "failed": [alert(2)]}}).to_string();
+    let unclear = json!({"checks": {"old": [alert(1)], "failed": [alert(2)]}}).to_string();
     desk.import(&unclear, "--generic")
-        .refuses(&["\"checks.passed\" and \"checks.failed\"", "--records"]);
+        .refuses(&["\"checks.old\" and \"checks.failed\"", "--records"]);
     assert_eq!(
         each(&desk.import(&unclear, "--records checks.failed").json_lines(), "/rule"),
         json!(["t2"])
@@ -190,8 +192,8 @@ fn one_page_of_a_longer_result_is_said_to_be_one() {
     let page =
         json!({"hits": {"total": {"value": 9}, "hits": [{"_id": "a", "_source": wazuh(1)}]}});
     assert_contains(
-        &Desk::new().import(page.to_string(), "").exits(0).stderr,
-        "1 of the 9 records",
+        &Desk::new().import(page.to_string(), "").exits(1).stderr,
+        "speaks of 9 records, and only 1 came",
     );
 }
 

@@ -122,9 +122,12 @@ fn import_says_how_it_read_the_named_fields() {
 }
 
 #[test]
-fn a_known_scanners_report_gets_no_note_on_missing_fields() {
+fn a_code_scanners_report_gets_no_note_on_its_missing_time_and_host() {
     let desk = Desk::new();
-    desk.write_lines("report", [alert("Alert", "h", "a")]);
+    desk.write_lines(
+        "report",
+        [json!({"version": "2.1.0", "runs": [{"results": [{"ruleId": "r"}]}]})],
+    );
     assert_lacks(&desk.call("import report").exits(0).stderr, "was found for");
 }
 

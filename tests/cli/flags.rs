@@ -67,7 +67,7 @@ const SLOW: [&str; 5] = ["demo", "models pull", "models rm", "models convert", "
 /// nothing that exists, which a command can only refuse if it looks at them.
 const SAMPLES: &str = "
     importer=wazuh records=absent id-field=absent label-field=absent rule-field=absent level-field=absent
-    level-map=absent;level-field=absent time-field=absent host-field=absent drop-field=absent keep-field=closed_as
+    level-map=absent;level-field=absent time-field=absent date-order=day-first host-field=absent drop-field=absent keep-field=closed_as
     source=absent min-level=high case-by=absent sample=3 random-sample=3 sample-seed=9;sample=3 seed=9
     limit=3 labels=labels.csv join-on=absent;labels=labels.csv label-column=absent;labels=labels.csv
     label-map=a=TP,a=FP rule-cwe=a=1,a=2;labels=labels.csv drawn-at-random;labels=labels.csv criteria=absent
@@ -118,6 +118,11 @@ const INPUTS: &[(&str, &str, &str)] = &[
 /// The flags that a use cannot show: a part of the use, the flag and the reason.
 const NOT_SHOWN: &[(&str, &str, &str)] = &[
     ("", "force", "it only lifts a refusal, which `losses` tests for every writer"),
+    (
+        "label suite",
+        "date-order",
+        "it changes the order in time of findings, and these have no local dates",
+    ),
     ("--per-finding", "json", "it asks for JSON, which this list always is"),
     ("--queue", "json", "it asks for JSON, which this list always is"),
     ("score audit", "seed", "it resamples six projects or more, as `score --reports` shows"),

@@ -2,6 +2,7 @@
 
 #![cfg(all(target_os = "linux", feature = "llama-cpp", feature = "candle", feature = "fetch"))]
 
+mod accounting;
 mod answerers;
 mod audit;
 mod bad_input;
@@ -21,6 +22,7 @@ mod interruptions;
 mod kernels;
 mod labelling;
 mod ladders;
+mod layouts;
 mod leaks;
 mod learning;
 mod ledger;

@@ -14,7 +14,7 @@ use crate::{
         Description, Fields, ImportOptions, JoinOptions, Levels, Selection, holds_findings,
         open_importer, parse_levels,
     },
-    suite::{self, Dedupe, Draw, Label, LabelMap, Severity, case::Cases, is_same_word},
+    suite::{self, DateOrder, Dedupe, Draw, Label, LabelMap, Severity, case::Cases, is_same_word},
 };
 
 #[derive(clap::Args)]
@@ -50,6 +50,9 @@ pub struct Findings {
     /// The field that holds a finding's time
     #[arg(long, value_name = "FIELD", help_heading = "Reading")]
     time_field: Option<String>,
+    /// day-first or month-first, for dates such as 3/4/2026 where no date of the file settles that
+    #[arg(long, value_name = "ORDER", help_heading = "Reading")]
+    date_order: Option<DateOrder>,
     /// The field that holds a finding's host
     #[arg(long, value_name = "FIELD", help_heading = "Reading")]
     host_field: Option<String>,
@@ -202,6 +205,7 @@ impl Findings {
                     host: Vec::from_iter(self.host_field),
                     levels: self.level_map.unwrap_or_default(),
                 },
+                date_order: self.date_order,
                 drop_fields: self.drop_field,
                 keep_fields: self.keep_field,
                 label_map: self.labels.words()?,

@@ -10,7 +10,7 @@ use crate::text::{alternatives, listed};
 
 // Each group is a list of flags, by their long names.
 const READING: &str = "generic importer records id-field label-field rule-field level-field level-map \
-    time-field host-field drop-field keep-field source skip-bad";
+    time-field date-order host-field drop-field keep-field source skip-bad";
 const CHOOSING: &str = "min-level case-by dedupe sample random-sample sample-seed";
 const LABELS: &str = "labels join-on label-column label-map rule-cwe drawn-at-random";
 const WEIGHTS: &str = "model imatrix";

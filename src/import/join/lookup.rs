@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::{read::scalar_text, suite::Finding};
+use crate::{
+    read::{is_same_name, scalar_text},
+    suite::Finding,
+};
 
 /// What each scanner calls the usual fields, the most specific first.
 #[rustfmt::skip]
@@ -29,7 +32,7 @@ pub fn value(finding: &Finding, field: &str) -> String {
         "time" | "host" => finding.other.get(field).and_then(scalar_text),
         _ => finding.other.get("source").and_then(|source| {
             let id_field = source["id_field"].as_str()?;
-            let is_id = field == "source.id" || id_field.eq_ignore_ascii_case(field);
+            let is_id = field == "source.id" || is_same_name(id_field, field);
             if is_id { scalar_text(&source["id"]) } else { None }
         }),
     };
@@ -49,7 +52,7 @@ pub fn value(finding: &Finding, field: &str) -> String {
 
 fn search(value: &Value, aliases: &[&str]) -> Option<String> {
     let all = leaves(value);
-    let at_root = |alias: &&str| all.iter().find(|(path, _)| path[1..] == **alias);
+    let at_root = |alias: &&str| all.iter().find(|(path, _)| is_same_name(&path[1..], alias));
     let nested = |alias: &&str| {
         all.iter()
             .find(|(path, _)| path.strip_suffix(*alias).is_some_and(|parent| parent.ends_with('.')))

@@ -119,7 +119,9 @@ impl JoinReport {
         if self.unmatched.len() != self.rows {
             return Ok(());
         }
-        let Some(first) = self.unmatched.first() else { return Ok(()) };
+        let Some(first) = self.unmatched.first() else {
+            return Err(Error::in_file(self.file.as_ref(), "it holds no label"));
+        };
         let remedy = if self.rules_without_cwe.is_empty() {
             "name the fields that they share with --join-on or --id-field"
         } else {

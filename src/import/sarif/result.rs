@@ -30,7 +30,10 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
         .shared
         .and_then(|shared| shared.downcast_ref())
         .ok_or("the result belongs to no run")?;
-    if matches!(result["kind"].as_str(), Some("pass" | "notApplicable" | "informational"))
+    if result["kind"] == "pass" {
+        return Ok(Reading::PassedCheck);
+    }
+    if matches!(result["kind"].as_str(), Some("notApplicable" | "informational"))
         || result["baselineState"] == "absent"
     {
         return Ok(Reading::NotAFinding);
@@ -64,7 +67,11 @@ pub fn import(result: Object, context: &Context) -> Result<Reading, String> {
     }
 
     let location = &result["locations"][0];
-    let place = place(location, run);
+    let suppressions =
+        context.withheld.and_then(|withheld| withheld.get("suppressions")?.as_array());
+    let is_silenced =
+        suppressions.into_iter().flatten().any(|suppression| suppression["kind"] == "inSource");
+    let place = Place { is_silenced, ..place(location, run) };
     let mut region = location["physicalLocation"]["region"].clone();
     // Some tools write 48 as "48".
     for value in region.as_object_mut().into_iter().flat_map(|region| region.values_mut()) {
@@ -148,6 +155,7 @@ fn place(location: &Value, run: &Run) -> Place {
         .find_map(|region| scalar_text(&physical[region]["snippet"]["text"]));
     let (file, base) = run.path(&physical["artifactLocation"]).unzip();
     Place {
+        is_silenced: false,
         file,
         base: base.flatten(),
         column: line("startColumn"),

@@ -1,5 +1,7 @@
 //! Finds the fields whose value, or mere presence, nearly gives the label. `docs/leaks.md` has the method.
 
+mod marks;
+
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
@@ -33,8 +35,23 @@ pub(crate) struct Leak {
     /// equally.
     pub balanced_accuracy: f64,
     pub by_presence: bool,
+    pub by: Sign,
     /// Whether the user keeps the field by name.
     pub kept: bool,
+}
+
+/// What about a field gives the label away.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Sign {
+    Value,
+    Presence,
+    /// The words of its sentences.
+    Words,
+    /// Its presence or its words, together with those of other fields.
+    Together,
+    /// Findings with no label lack it.
+    OnlyDecided,
 }
 
 /// One labelled finding.
@@ -51,6 +68,7 @@ struct Cell {
     row: usize,
     hash: u64,
     number: Option<f64>,
+    words: Vec<u64>,
 }
 
 /// Collects labelled findings, each distinct text once for each class, and tests their fields.
@@ -59,6 +77,8 @@ pub(crate) struct LeakTest {
     rows: Vec<Row>,
     texts: HashSet<(u64, Class)>,
     fields: BTreeMap<String, Vec<Cell>>,
+    /// The rule and the fields of each finding that has no label.
+    undecided: Vec<(Option<u64>, HashSet<String>)>,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -79,6 +99,8 @@ struct FlatField {
     /// The hash of a scalar and its path. An object has 0.
     hash: u64,
     number: Option<f64>,
+    /// The hashes of the words that a person may have written in it.
+    words: Vec<u64>,
 }
 
 impl Flattened<'_> {
@@ -110,7 +132,8 @@ impl Flattened<'_> {
         self.text = self.text.wrapping_add(value_hash);
         is_expected |= path.is_empty() || (self.is_expected)(path);
         if !is_expected && self.fields.len() < MOST_FIELDS_PER_FINDING {
-            self.fields.push(FlatField { path: path.to_owned(), hash: value_hash, number });
+            let words = value.as_str().map(marks::words_in).unwrap_or_default();
+            self.fields.push(FlatField { path: path.to_owned(), hash: value_hash, number, words });
         }
         is_expected
     }
@@ -133,13 +156,17 @@ impl LeakTest {
     /// never guessed from findings of the same rule or the same burst.
     pub fn add(
         &mut self,
-        class: Class,
+        class: Option<Class>,
         [rule, burst]: [Option<String>; 2],
         evidence: &Value,
         is_expected: &dyn Fn(&str) -> bool,
     ) {
         let mut flat = Flattened { is_expected, fields: Vec::new(), text: 0 };
         flat.add(evidence, "");
+        let Some(class) = class else {
+            let paths = flat.fields.into_iter().map(|field| field.path).collect();
+            return self.undecided.push((rule.map(hash), paths));
+        };
         if self.texts.insert((flat.text, class)) {
             let row = self.rows.len();
             self.rows.push(Row {
@@ -148,8 +175,8 @@ impl LeakTest {
                 burst: burst.map(hash),
                 text: flat.text,
             });
-            for FlatField { path, hash, number } in flat.fields {
-                self.fields.entry(path).or_default().push(Cell { row, hash, number });
+            for FlatField { path, hash, number, words } in flat.fields {
+                self.fields.entry(path).or_default().push(Cell { row, hash, number, words });
             }
         }
     }
@@ -170,6 +197,7 @@ impl LeakTest {
                 field: field.clone(),
                 balanced_accuracy: 100.0 * best.balanced_accuracy,
                 by_presence: best.by_presence,
+                by: if best.by_presence { Sign::Presence } else { Sign::Value },
                 kept: false,
             })
         };
@@ -179,12 +207,16 @@ impl LeakTest {
             .filter(|(_, cells)| cells.len() >= FEWEST_PER_SIDE)
             .filter_map(test)
             .collect();
+        for split in &splits {
+            self.add_leaks_by_marks(split, &mut leaks);
+        }
+        self.add_what_only_the_decided_have(&mut leaks);
         let fields: HashSet<String> = leaks.iter().map(|leak| leak.field.clone()).collect();
         // An object that leaks stands for the fields inside it.
         leaks.retain(|leak| {
             !leak.field.match_indices('.').any(|(at, _)| fields.contains(&leak.field[..at]))
         });
-        (!splits.is_empty()).then_some(leaks)
+        (!splits.is_empty() || !leaks.is_empty()).then_some(leaks)
     }
 
     /// Returns a figure for each view in which the field leaks.
@@ -399,7 +431,9 @@ mod tests {
             );
             let evidence = json!({"title": format!("r{rule}"), "level": is_threat, "noise": noise, "x": more(is_threat, row, &mut random)});
             let class = if is_threat { Class::Tp } else { Class::Fp };
-            test.add(class, [Some(rule.to_string()), None], &evidence, &|path| path == "level");
+            test.add(Some(class), [Some(rule.to_string()), None], &evidence, &|path| {
+                path == "level"
+            });
         }
         test.leaks().unwrap().into_iter().map(|leak| leak.field).collect()
     }
@@ -426,6 +460,52 @@ mod tests {
         assert_eq!(
             leaks(0, |threat, row, _| json!([format!("h{row}"), if threat { "a" } else { "b" }])),
             ["x"]
+        );
+    }
+
+    #[test]
+    fn sentences_and_fields_that_share_the_work_are_found() {
+        let closing =
+            ["Host isolated.", "Reimaged it.", "Passwords were reset.", "Sent to forensics."];
+        let summary = |threat, row: usize, _: &mut ChaCha8Rng| {
+            json!(format!(
+                "Raised for user{row}. {}",
+                if threat { closing[row / 12 % 4] } else { "" }
+            ))
+        };
+        assert_eq!(leaks(0, summary), ["x"]);
+        let either = |threat, row: usize, _: &mut ChaCha8Rng| match (threat, row / 12 % 3) {
+            (true, place) => json!({["a", "b", "c"][place]: row, "rest": 1}),
+            (false, _) => json!({"rest": 1}),
+        };
+        assert_eq!(leaks(0, either), ["x.a", "x.b", "x.c"]);
+        let command = |threat, row, _: &mut ChaCha8Rng| {
+            json!(format!("{} {row}", if threat { "mimikatz dump all" } else { "backup all now" }))
+        };
+        assert_eq!(leaks(0, command), [""; 0]);
+    }
+
+    #[test]
+    fn a_field_that_only_labelled_findings_of_a_rule_have_is_found() {
+        let mut test = LeakTest::default();
+        for row in 0..60 {
+            let rule = row % 3;
+            let is_decided = row < 30 || rule == 2;
+            let mut evidence = json!({"number": row, format!("of_rule_{rule}"): 1});
+            if is_decided {
+                evidence["minutes_spent"] = json!(row % 7);
+            }
+            test.add(
+                is_decided.then_some(Class::Fp),
+                [Some(rule.to_string()), None],
+                &evidence,
+                &|_| false,
+            );
+        }
+        let leaks = test.leaks().unwrap();
+        assert_eq!(
+            Vec::from_iter(leaks.iter().map(|leak| (&*leak.field, leak.by))),
+            [("minutes_spent", Sign::OnlyDecided)]
         );
     }
 
