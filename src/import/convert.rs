@@ -33,6 +33,7 @@ pub enum Converted<'a> {
 pub struct Imported<'a> {
     pub finding: Finding,
     pub line: usize,
+    pub bytes: usize,
     /// The digest of the content that the id was made from, or `None` if the record gave the id.
     /// Equal digests are numbered, whereas a given id must be unique.
     pub content: Option<u64>,
@@ -130,7 +131,7 @@ impl<'a> Converter<'a> {
         }
         imported.dropped = (0..dropped.len()).filter(|index| dropped[*index]).collect();
         let finding = &mut imported.finding;
-        super::leaks::withhold(finding, &options.leaks, &options.decision_fields)
+        imported.bytes = super::leaks::withhold(finding, &options.leaks, &options.decision_fields)
             .and_then(|()| finding.check_size())
             .map_err(|cause| Fault::new(line, cause))?;
         imported.lacks.roles = Role::ALL.map(|role| !role.is_in(finding));
@@ -211,6 +212,7 @@ impl Imported<'_> {
         Box::new(Self {
             finding,
             line: 0,
+            bytes: 0,
             content: None,
             version: None,
             lacks: Lacks::default(),

@@ -82,7 +82,7 @@ impl Selection {
             if !is_holding {
                 return visit((finding, links));
             }
-            let bytes = finding.bytes_of_evidence() + BYTES_BESIDE_EVIDENCE;
+            let bytes = arrival.bytes + BYTES_BESIDE_EVIDENCE;
             waiting
                 .push(Waiting { linked: (finding, links), version, tally, is_joined }, bytes)
                 .map_err(no_room)

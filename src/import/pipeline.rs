@@ -40,6 +40,8 @@ pub struct Arrival {
     /// It is set if other rows may be of the same alert.
     pub version: Option<Version>,
     pub tally: Tally,
+    /// About how long its line is.
+    pub bytes: usize,
     /// The fields in which it held a decision.
     pub decision_fields: Vec<String>,
     /// Whether other findings may show that a field of this one gives the answer away.
@@ -240,7 +242,7 @@ pub(super) fn repeated_id(line: usize, id: &str, ending: &str) -> Fault {
 impl Imported<'_> {
     /// Counts the finding in its file's intake.
     fn arrive(self, intake: &mut Intake, file_may_leak: bool) -> Arrival {
-        let Self { finding, version, taken_out, remark, line, paths, lacks, .. } = self;
+        let Self { finding, version, taken_out, remark, line, bytes, paths, lacks, .. } = self;
         if intake.withheld.len() < MOST_LISTED {
             intake.withheld.extend(taken_out.by_name);
         }
@@ -268,6 +270,7 @@ impl Imported<'_> {
         Arrival {
             finding,
             version,
+            bytes,
             tally: intake.count(line, paths, lacks),
             decision_fields: taken_out.by_value,
             may_leak,

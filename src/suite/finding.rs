@@ -119,7 +119,8 @@ impl Finding {
     }
 
     /// Refuses a finding whose line could not be read again. Importing adds keys, a level and escapes.
-    pub(crate) fn check_size(&self) -> Result<(), String> {
+    /// Returns about how many bytes the line has.
+    pub(crate) fn check_size(&self) -> Result<usize, String> {
         let mut size = Size { values: LABEL_VALUES, levels: 1, bytes: self.label.id.len() };
         for value in self.other.values().chain([&self.evidence]) {
             size.add(value);
@@ -134,7 +135,7 @@ impl Finding {
         {
             format!("{MAX_RECORD_MIB} MiB")
         } else {
-            return Ok(());
+            return Ok(size.bytes);
         };
         Err(format!("as a line of a suite, the record would have over {excess}"))
     }
