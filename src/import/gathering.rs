@@ -25,9 +25,6 @@ use crate::{
 /// Records whose keys are data could name fields without end.
 const MOST_DECISION_FIELDS: usize = 100;
 
-/// About how much a finding holds in memory beside its evidence's text.
-const BYTES_BESIDE_EVIDENCE: usize = 4096;
-
 type Visit<'a> = dyn FnMut(Linked) -> Result<(), Error> + 'a;
 
 pub(super) struct Gathered<'a, T> {
@@ -82,9 +79,11 @@ impl Selection {
             if !is_holding {
                 return visit((finding, links));
             }
-            let bytes = arrival.bytes + BYTES_BESIDE_EVIDENCE;
             waiting
-                .push(Waiting { linked: (finding, links), version, tally, is_joined }, bytes)
+                .push(
+                    Waiting { linked: (finding, links), version, tally, is_joined },
+                    arrival.bytes,
+                )
                 .map_err(no_room)
         };
         let labels = self.labels.as_ref().map(|labels| &*labels.file);

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     digest,
-    read::{Error, Object},
+    read::{Error, Object, RECORDS_OF_A_TASK, records_of_a_batch},
     suite::{
         Class, Finding,
         stash::{Span, Stash},
@@ -159,6 +159,7 @@ impl<T> Held<T> {
             let mut batch = Vec::new();
             let mut bytes = 0;
             while bytes < BATCH_BYTES
+                && batch.len() < records_of_a_batch()
                 && let Some(slot) = slots.next()
             {
                 batch.push((self.stash.bytes(slot.span), slot.line_length));
@@ -166,7 +167,7 @@ impl<T> Held<T> {
             }
             let finished: Vec<_> = batch
                 .into_par_iter()
-                .with_min_len(16)
+                .with_min_len(RECORDS_OF_A_TASK)
                 .map(|(bytes, line_length)| parse(&bytes?, line_length).map(&finish))
                 .collect();
             (!finished.is_empty()).then_some(finished)

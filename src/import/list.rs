@@ -22,6 +22,8 @@ pub struct Lists {
     pub paths: Vec<String>,
     /// The keys beside or above the lists that each record gets too.
     pub shared: Vec<String>,
+    /// The keys of the first record, by which other lists of records are known.
+    pub keys: Vec<String>,
     /// The keys of what is known to hold no further findings.
     pub asides: Vec<String>,
     /// Whether a record is a list of bare values, whose names lie beside the list.
@@ -90,7 +92,7 @@ struct Walk<'a> {
 impl<'a> Walk<'a> {
     fn new(lists: &'a Lists, holders: Vec<Object>) -> Self {
         let names = lists.paths.iter().map(|path| envelope::last_key(path)).collect();
-        let others = OtherLists::new(names, &lists.asides);
+        let others = OtherLists::new(names, &lists.keys, &lists.asides);
         Self {
             lists,
             holders,

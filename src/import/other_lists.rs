@@ -14,6 +14,8 @@ const MOST_LISTS: usize = 100;
 pub struct OtherLists<'a> {
     /// The last keys of the lists that are read.
     names: Vec<&'a str>,
+    /// The keys of a record that is read.
+    keys: &'a [String],
     /// The keys of what the description knows to hold no further findings.
     asides: &'a [String],
     /// How many things like findings each list has, by its path.
@@ -23,8 +25,8 @@ pub struct OtherLists<'a> {
 type Counts = BTreeMap<String, usize>;
 
 impl<'a> OtherLists<'a> {
-    pub fn new(names: Vec<&'a str>, asides: &'a [String]) -> Self {
-        Self { names, asides, counts: Counts::new() }
+    pub fn new(names: Vec<&'a str>, keys: &'a [String], asides: &'a [String]) -> Self {
+        Self { names, keys, asides, counts: Counts::new() }
     }
 
     /// Passes over the value at `path`, and notes the lists in it.
@@ -70,7 +72,11 @@ impl<'a> OtherLists<'a> {
         }
         let mut within = Counts::new();
         let mut rating = Object::new();
+        let mut keys = 0;
+        let mut shared_keys = 0;
         cursor.members(|cursor, key| {
+            keys += 1;
+            shared_keys += usize::from(self.keys.iter().any(|known| known == key));
             if envelope::may_rate(key) {
                 rating.insert(key.to_owned(), cursor.parsed()?);
                 return Ok(());
@@ -80,7 +86,11 @@ impl<'a> OtherLists<'a> {
         let key = envelope::last_key(path);
         let is_named_so = self.names.iter().any(|name| is_same_name(name, key))
             || envelope::why_not_findings(key).is_some();
-        if envelope::is_like_a_finding(&rating) || (is_named_so && within.is_empty()) {
+        let is_like_a_record = shared_keys >= 2 && 3 * shared_keys >= 2 * self.keys.len().max(keys);
+        if is_like_a_record
+            || envelope::is_like_a_finding(&rating)
+            || (is_named_so && within.is_empty())
+        {
             within = Counts::from([(path.to_owned(), 1)]);
         }
         for (path, count) in within {
@@ -97,15 +107,18 @@ impl<'a> OtherLists<'a> {
     /// Says what each list is. Where the user chose the records, the others are only warned of.
     pub fn into_pieces(self, are_records_chosen: bool) -> impl Iterator<Item = Piece> {
         self.counts.into_iter().map(move |(path, count)| {
-            let things =
-                format!("{:?} lists {} like findings", excerpt(&path), counted(count, "thing"));
+            let things = format!(
+                "the list {:?} has {} like a finding",
+                excerpt(&path),
+                counted(count, "item")
+            );
             match path.split('.').find_map(envelope::why_not_findings) {
                 Some(why) => Piece::Skipped(why, count),
                 _ if are_records_chosen => {
-                    Piece::Warning(format!("{things}, which --records leaves out"))
+                    Piece::Warning(format!("{things}, and --records leaves it out"))
                 }
                 _ => Piece::Unread(format!(
-                    "{things}, which were not read. Name each list to read, as in --records A,B"
+                    "{things}, and was not read. Name each list to read, as in --records A,B"
                 )),
             }
         })

@@ -2,6 +2,7 @@
 //! order.
 
 use std::{
+    cell::Cell,
     collections::{BTreeSet, HashMap},
     sync::mpsc,
 };
@@ -24,14 +25,13 @@ use super::{
 };
 use crate::{
     digest,
-    read::{Error, Fault, Input},
+    read::{Error, Fault, Input, RECORDS_OF_A_TASK, records_of_a_batch},
     suite::{DateOrder, Finding, LabelMap},
     text::{alternatives, excerpt},
 };
 
 const EMPTY_LOG: &str = "an empty log";
 const BATCH_BYTES: usize = 1 << 19;
-const BATCH_RECORDS: usize = 512;
 const MOST_LISTED: usize = 100;
 
 /// A finding on its way out of a file.
@@ -323,7 +323,13 @@ impl<'a> Converter<'a> {
             return Ok(None);
         }
         let survey = Survey::default();
-        let goes_on = |_| survey.has_any.get().is_some() && survey.proved.get().is_none();
+        // Records with no time may come first, but a file whose first thousand have no local date is not read twice.
+        let looked_at = Cell::new(0);
+        let goes_on = |batch: Vec<Converted>| {
+            looked_at.update(|count| count + batch.len());
+            survey.proved.get().is_none()
+                && (survey.has_any.get().is_some() || looked_at.get() < 1000)
+        };
         // Any fault is met again when the file is imported.
         Converter { dates: Dates::Surveyed(&survey), ..*self }.read(input, goes_on).ok();
         Ok(survey.proved.get().copied())
@@ -339,7 +345,7 @@ impl<'a> Converter<'a> {
                     .unwrap_or_else(|fault| Converted::Notice(Piece::Bad(fault))),
                 notice => Converted::Notice(notice),
             };
-            send(batch.into_par_iter().with_min_len(16).map(convert).collect())
+            send(batch.into_par_iter().with_min_len(RECORDS_OF_A_TASK).map(convert).collect())
         };
         let mut batch = Vec::new();
         let mut bytes = 0;
@@ -359,7 +365,7 @@ impl<'a> Converter<'a> {
             let stops = matches!(piece, Piece::Bad(_)) && !self.options.skip_bad;
             batch.push((records, piece));
             records += usize::from(is_record);
-            if bytes >= BATCH_BYTES || batch.len() >= BATCH_RECORDS {
+            if bytes >= BATCH_BYTES || batch.len() >= records_of_a_batch() {
                 bytes = 0;
                 if !flush(std::mem::take(&mut batch)) || stops {
                     return Err(Fault::new(0, "stopped"));

@@ -24,7 +24,7 @@ use regex::Regex;
 
 pub use cursor::Cursor;
 pub use error::Error;
-pub use in_order::InOrder;
+pub use in_order::{InOrder, RECORDS_OF_A_TASK, records_of_a_batch};
 pub use input::{Input, exists, is_within, read_bytes, read_json_text, read_text};
 pub use lines::for_each_line;
 pub use names::{is_same_name, is_separator, strip_name};

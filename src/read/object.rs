@@ -101,7 +101,7 @@ impl<'de> Visitor<'de> for Values<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut object = Object::with_capacity(14);
+        let mut object = Object::with_capacity(7);
         while let Some(key) = entries.next_key::<String>()? {
             let value = entries.next_value_seed(self)?;
             match object.entry(key) {

@@ -20,7 +20,7 @@ pub struct Table {
     /// How many rows come before the first that holds data.
     skipped: usize,
     pub columns: Vec<String>,
-    pub first_row: Vec<String>,
+    pub first_rows: Vec<Vec<String>>,
     /// Whether a row may have fewer cells than the header. People leave out a row's last, empty
     /// cells, but a program's short row was cut.
     pub takes_short_rows: bool,
@@ -70,7 +70,7 @@ impl Table {
                 delimiter,
                 skipped: index + 1,
                 columns: rows[index].clone(),
-                first_row: below(index).next().cloned().unwrap_or_default(),
+                first_rows: below(index).cloned().collect(),
                 takes_short_rows: false,
             };
             Some((rank, table))
@@ -79,22 +79,31 @@ impl Table {
         splits.max_by_key(|(rank, _)| *rank).map(|(_, table)| table)
     }
 
-    /// Whether the row that was taken for the header is a record. A name seldom starts with a digit or stands
-    /// again in the row below, and is never a line of a log.
+    /// Whether the row that was taken for the header is a record: a quarter of its cells look like those below them,
+    /// or one is a part of a log's line.
     pub fn lacks_a_header(&self) -> bool {
+        let has_digit = |text: &str| text.contains(|any: char| any.is_ascii_digit());
+        let is_repeated_header =
+            |row: &&Vec<String>| **row == self.columns && !has_digit(&row.concat());
+        let is_a_value = |(column, name): &&(usize, &String)| {
+            let mut below = self
+                .first_rows
+                .iter()
+                .filter(|row| !is_repeated_header(row))
+                .filter_map(|row| row.get(*column));
+            name.starts_with(|first: char| first.is_ascii_digit())
+                || below.any(|cell| {
+                    cell == *name
+                        || (has_digit(name)
+                            && name.contains(['-', '.', ':'])
+                            && shape_of(cell) == shape_of(name))
+                })
+        };
         let names =
             Vec::from_iter(self.columns.iter().enumerate().filter(|(_, name)| !name.is_empty()));
-        let is_a_value = |(column, name): &&(usize, &String)| {
-            name.starts_with(|first: char| first.is_ascii_digit())
-                || self.first_row.get(*column) == Some(name)
-        };
-        let is_of_a_log = |(_, name): &(usize, &String)| {
-            name.contains(['=', '"']) && name.contains(|any: char| any.is_ascii_digit())
-        };
-        let is_repeated = self.columns == self.first_row
-            && !self.columns.concat().contains(|any: char| any.is_ascii_digit());
-        names.iter().any(is_of_a_log)
-            || (!is_repeated && 4 * names.iter().filter(is_a_value).count() >= names.len())
+        let is_of_a_log =
+            |(_, name): &(usize, &String)| name.contains(['=', '"']) && has_digit(name);
+        names.iter().any(is_of_a_log) || 4 * names.iter().filter(is_a_value).count() >= names.len()
     }
 
     /// Visits each row that is not blank, by column name, with its line.
@@ -181,6 +190,18 @@ impl Table {
         }
         Ok(cells)
     }
+}
+
+/// Gives `web-1` and `db-27` the same shape.
+fn shape_of(text: &str) -> Vec<char> {
+    let kind = |character: char| match character {
+        '0'..='9' => '0',
+        letter if letter.is_alphabetic() => 'a',
+        other => other,
+    };
+    let mut shape = Vec::from_iter(text.chars().map(kind));
+    shape.dedup();
+    shape
 }
 
 /// A row that is visited only once the next is read, since the file's last row may be cut.

@@ -106,15 +106,24 @@ fn a_list_like_findings_that_was_not_read_makes_the_import_incomplete() {
     let report = json!({"findings": [flaw("a")], "parts": [{"name": "x"}, {"extra": {"flaws": [flaw("b"), flaw("c")]}}]}).to_string();
     assert_contains(
         &desk.import(&report, "--generic").exits(1).stderr,
-        "\"parts.extra.flaws\" lists 2 things like findings",
+        "\"parts.extra.flaws\" has 2 items like a finding",
     );
     assert_contains(
         &desk.import(&report, "--records findings").exits(0).stderr,
-        "which --records leaves out",
+        "--records leaves it out",
     );
     assert_eq!(
         desk.import(&report, "--records findings,parts.extra.flaws").exits(0).json_lines().len(),
         3
+    );
+}
+
+#[test]
+fn a_list_with_no_levels_is_known_by_its_keys() {
+    let report = json!({"findings": [{"rule": "a", "file": "x"}], "more": {"broken": [{"rule": "b", "file": "y"}]}});
+    assert_contains(
+        &Desk::new().import(report.to_string(), "--generic").exits(1).stderr,
+        "more.broken",
     );
 }
 

@@ -446,7 +446,7 @@ fn a_planted_field_is_withheld_unless_it_is_kept() {
         let (desk, summary) = import_with_planted_field(flags);
         assert_eq!(
             summary["leaks"],
-            json!([{"field": "zq", "balanced_accuracy": 100.0, "by_presence": false, "kept": is_kept}])
+            json!([{"field": "zq", "balanced_accuracy": 100.0, "by_presence": false, "by": "value", "kept": is_kept}])
         );
         let finding = &desk.lines("suite.jsonl")[0];
         assert_eq!(finding["evidence"].get("zq").is_some(), is_kept);

@@ -136,6 +136,7 @@ fn what_is_not_read_is_refused_for_its_true_cause() {
         ),
         ("date=2026-03-02 type=\"utm\" msg=\"a, b\"\n", "a text log"),
         ("2026-03-02,10.0.0.1,Scan\n2026-03-03,10.0.0.2,Spray\n", "has no header"),
+        ("Port scan,web-1,high\nBrute force,db-2,low\n", "has no header"),
         (r#"{"fields": ["a", "b"], "columns": [["1"], ["2"]]}"#, "column by column"),
     ] {
         for flags in ["", "--generic"] {

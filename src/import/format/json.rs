@@ -54,10 +54,10 @@ fn of_outline(outline: &Outline, input: &Input, options: &ImportOptions) -> Dete
     match best_fit(first, Files::Json, options, Description::is_of_documents) {
         Some(source) if paths.is_empty() => {
             let paths = source.records.to_vec();
-            return Ok(in_lists(Format::of(source), paths, options));
+            return Ok(in_lists(Format::of(source), paths, None, options));
         }
         Some(source) if source.hook.is_none() => {
-            return Ok(in_lists(Format::of(source), paths, options));
+            return Ok(in_lists(Format::of(source), paths, None, options));
         }
         _ => {}
     }
@@ -124,11 +124,16 @@ fn of_lists(first: Option<&Object>, paths: Vec<String>, options: &ImportOptions)
         Some(record) => source_of(record, options)?,
         None => Format::without_records(options),
     };
-    Ok(in_lists(format, paths, options))
+    Ok(in_lists(format, paths, first, options))
 }
 
 /// A source that has a reader of its own finds its records itself.
-fn in_lists(format: Format, paths: Vec<String>, options: &ImportOptions) -> Format {
+fn in_lists(
+    format: Format,
+    paths: Vec<String>,
+    first: Option<&Object>,
+    options: &ImportOptions,
+) -> Format {
     let (Some(source), Layout::Objects) = (&format.description, &format.layout) else {
         return format;
     };
@@ -139,6 +144,7 @@ fn in_lists(format: Format, paths: Vec<String>, options: &ImportOptions) -> Form
     let lists = Lists {
         paths,
         shared,
+        keys: first.into_iter().flat_map(Object::keys).cloned().collect(),
         asides: source.asides.to_vec(),
         are_rows: false,
         are_chosen: options.records.is_some(),

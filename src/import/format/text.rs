@@ -116,8 +116,11 @@ fn other_table(head: &str, options: &ImportOptions) -> Detected {
             excerpt(&table.columns.join(", "))
         ));
     }
-    let cells =
-        table.columns.iter().cloned().zip(table.first_row.iter().map(|cell| cell.trim().into()));
+    let cells = table
+        .columns
+        .iter()
+        .cloned()
+        .zip(table.first_rows.first().into_iter().flatten().map(|cell| cell.trim().into()));
     let wrapping = recognise(&cells.collect(), options).filter(|format| !format.wrapper.is_empty());
     let format = wrapping.or_else(|| options.fallback().map(Format::of)).ok_or_else(unknown)?;
     Ok(format.laid_out(Layout::Table(table)))
