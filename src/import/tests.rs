@@ -109,7 +109,9 @@ fn every_real_sample_gives_its_count_however_it_is_saved() {
         assert_eq!(findings.len().to_string(), count, "{name}");
         assert_eq!(
             selected.files[0].scan_failed,
-            ["failed-run", "runs-null", "spotbugs"].iter().any(|part| name.contains(part)),
+            ["failed-run", "runs-null", "spotbugs", "text-2017"]
+                .iter()
+                .any(|part| name.contains(part)),
             "{name}"
         );
 
@@ -354,7 +356,7 @@ fn named_fields_take_the_place_of_a_scanners_or_a_suites_own() {
 
 #[test]
 fn a_named_field_that_cannot_serve_is_an_error_even_with_skip_bad() {
-    let text = "{\"a\":\"low\",\"n\":\"\"}\n{\"a\":\"MAJOR\",\"n\":7,\"o\":{\"id\":1},\"l\":[1]}";
+    let text = "{\"a\":\"low\",\"n\":\"\"}\n{\"a\":\"MAJOR\",\"n\":7,\"o\":{\"id\":1},\"l\":[1,2]}";
     let refusals = [
         (naming("x", "", "", ""), "no record has the field \"x\", which --rule-field names"),
         (naming("", "x", "", ""), "--level-field names"),
@@ -403,7 +405,7 @@ fn levels_mean_what_their_table_says() {
 
 #[test]
 fn records_are_found_in_a_nested_list() {
-    let file = file_with(r#"{"a":{"b":[{"n":1},{"n":2}],"c":[{}]},"b":[{}]} {"a":{"b":[{"n":3}"#);
+    let file = file_with(r#"{"a":{"b":[{"n":1},{"n":2}],"c":[{}]}} {"a":{"b":[{"n":3}"#);
     let mut read = Vec::new();
     let lists = list::Lists { paths: vec!["a.b".to_owned()], ..Default::default() };
     lists
