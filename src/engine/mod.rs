@@ -41,9 +41,13 @@ const MAX_BRANCHES: usize = 8;
 
 const PLUGIN_VARIABLE: &str = "GGML_BACKEND_PATH";
 
-/// A build for a GPU never falls back to the CPU.
+const IS_APPLE_SILICON: bool = cfg!(all(target_os = "macos", target_arch = "aarch64"));
+
+/// A build for a GPU never falls back to the CPU. llama.cpp has Metal on Apple silicon whatever the features.
 pub fn is_built_for_gpu() -> bool {
-    cfg!(any(feature = "cuda", feature = "metal", feature = "vulkan")) || plugin().is_some()
+    cfg!(any(feature = "cuda", feature = "metal", feature = "vulkan"))
+        || (IS_APPLE_SILICON && cfg!(feature = "llama-cpp"))
+        || plugin().is_some()
 }
 
 pub fn may_use_cuda() -> bool {
@@ -59,6 +63,11 @@ fn plugin() -> Option<std::ffi::OsString> {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct OutOfMemory(pub String);
+
+/// How many answers to try at once after so many ran out of memory. A plan is seldom far out, so it is a quarter fewer.
+pub fn fewer_than(at_once: usize) -> usize {
+    (at_once * 3 / 4).max(1)
+}
 
 pub type Token = u32;
 pub type Sequence = usize;

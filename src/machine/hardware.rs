@@ -29,8 +29,14 @@ struct Memory {
 fn memory() -> Option<Memory> {
     let mut system = System::new().ok()?;
     system.refresh_memory();
-    let mut memory =
-        Memory { total_bytes: system.total_memory(), available_bytes: system.available_memory() };
+    let total_bytes = system.total_memory();
+    // On macOS, sysinfo counts the pages that other programs are using as available.
+    let available_bytes = if cfg!(target_os = "macos") {
+        total_bytes.saturating_sub(system.used_memory())
+    } else {
+        system.available_memory()
+    };
+    let mut memory = Memory { total_bytes, available_bytes };
     let this_process = Pid::from_u32(std::process::id());
     system.refresh_processes_specifics(
         ProcessesToUpdate::Some(&[this_process]),

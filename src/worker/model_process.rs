@@ -13,12 +13,13 @@ use super::{
     texts::{Pending, Texts},
 };
 use crate::{
-    engine::{Demand, Device},
+    engine::{Demand, Device, fewer_than},
     machine,
     progress::Progress,
     project::View,
     record::{Placement, Segment},
     task::{Parts, Question, Shown},
+    text::printable,
 };
 
 pub struct ModelProcess<'a> {
@@ -129,14 +130,41 @@ impl<'a> ModelProcess<'a> {
         self.worker.call(&Instruction::CheckDevices).with_context(|| cannot_run(self.setup))
     }
 
-    pub(super) fn start(self, demand: &Demand) -> Result<RunningEngine> {
-        let Self { setup, mut worker, loaded } = self;
-        let Started { placement, allocation_s, warmup_s } =
-            worker.call(&Instruction::Start(*demand)).with_context(|| cannot_run(setup))?;
-        let load_s = loaded.load_s + allocation_s;
-        let segment = Segment::new(placement.clone(), loaded.seal, load_s, warmup_s);
-        Ok(RunningEngine { worker, placement, segment })
+    /// A GPU takes some of its memory only in its first passes, so a warm-up that runs out is tried with fewer at once.
+    pub(super) fn start(mut self, demand: &Demand) -> Result<RunningEngine> {
+        let setup = self.setup;
+        let mut demand = *demand;
+        loop {
+            let Self { mut worker, loaded, .. } = self;
+            let Started { placement, allocation_s } =
+                worker.call(&Instruction::Start(demand)).with_context(|| cannot_run(setup))?;
+            match worker.call(&Instruction::WarmUp) {
+                Ok(warmup_s) => {
+                    let load_s = loaded.load_s + allocation_s;
+                    let segment = Segment::new(placement.clone(), loaded.seal, load_s, warmup_s);
+                    return Ok(RunningEngine { worker, placement, segment });
+                }
+                Err(error) => {
+                    demand.parallel = Some(
+                        step_down(error, placement.parallel).with_context(|| cannot_run(setup))?,
+                    )
+                }
+            }
+            drop(worker);
+            self = Self::load(setup)?;
+        }
     }
+}
+
+/// Returns how many answers to try at once after a warm-up's error, or the error if fewer are no cure.
+pub(super) fn step_down(error: anyhow::Error, at_once: usize) -> Result<usize> {
+    let lacks_memory = error.downcast_ref::<Died>().is_some_and(|died| died.is_out_of_memory);
+    if !lacks_memory || at_once == 1 {
+        return Err(error);
+    }
+    let fewer = fewer_than(at_once);
+    eprintln!("{}", printable(&format!("warning: {error:#}; going on with {fewer} at once")));
+    Ok(fewer)
 }
 
 pub(super) fn cannot_run(setup: &Setup) -> String {

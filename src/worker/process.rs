@@ -35,7 +35,7 @@ const MOMENT: Duration = Duration::from_millis(100);
 /// CUDA, Vulkan, Metal, ggml, C++ and Rust report a lack of memory only in words.
 static LACK_OF_MEMORY: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)out.?of.?(device|host)?.?memory|insufficient memory|failed to allocate|alloc_failed|bad_alloc|memory allocation of",
+        r"(?i)out.?of.?(device|host)?.?memory|insufficient memory|(failed|unable) to allocate|cannot allocate|allocation failed|alloc_failed|bad_alloc|memory allocation of",
     )
 });
 
@@ -234,4 +234,22 @@ fn last_lines(errors: ChildStderr) -> String {
         }
     }
     last.concat()
+}
+
+#[cfg(test)]
+#[test]
+fn a_lack_of_memory_is_known_in_each_librarys_words() {
+    for words in [
+        "CUDA error: out of memory",
+        "CUDA error: the resource allocation failed",
+        "CUBLAS_STATUS_ALLOC_FAILED",
+        "vk::Device::allocateMemory: ErrorOutOfDeviceMemory",
+        "error: Insufficient Memory (00000008:kIOGPUCommandBufferCallbackErrorOutOfMemory)",
+        "unable to allocate CUDA0 buffer",
+        "std::bad_alloc",
+        "memory allocation of 64 bytes failed",
+    ] {
+        assert!(Died::of(words).is_out_of_memory, "{words}");
+    }
+    assert!(!Died::of("CUDA error: an illegal memory access was encountered").is_out_of_memory);
 }

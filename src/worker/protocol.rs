@@ -42,7 +42,9 @@ pub enum Instruction {
 
     /// Loads the weights, and sizes the engine for this demand.
     Start(Demand),
-    // These follow `Start`.
+    /// Reads the instructions that all prompts share, and gives the seconds that took. It must follow `Start`.
+    WarmUp,
+    // These follow `WarmUp`.
     AnswerProbes,
     EmbedProbes,
     /// Times a little work of at most so many tokens.
@@ -57,7 +59,8 @@ impl Instruction {
     pub fn long_task(&self) -> Option<&'static str> {
         match self {
             Self::Quantize { .. } => Some("Quantizing"),
-            Self::Start(_) => Some("Loading the model and reading the instructions"),
+            Self::Start(_) => Some("Loading the model"),
+            Self::WarmUp => Some("Reading the instructions"),
             Self::AnswerProbes | Self::EmbedProbes => Some("Warming up on the test findings"),
             _ => None,
         }
@@ -104,7 +107,6 @@ pub struct Loaded {
 pub struct Started {
     pub placement: Placement,
     pub allocation_s: f64,
-    pub warmup_s: f64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
 use super::{
-    model_process::{ModelProcess, RunningEngine, cannot_run, warn_of_unused_gpu},
+    model_process::{ModelProcess, RunningEngine, cannot_run, step_down, warn_of_unused_gpu},
     plan::{LengthClass, Plan, Turn},
     process::{Died, Worker},
     protocol::Instruction,
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     decode::Pace,
-    engine::Demand,
+    engine::{Demand, fewer_than},
     machine::{Seal, interrupt::INTERRUPTED},
     record::{Failure, FailureKind, Placement, Record, Segment},
     suite::Probabilities,
@@ -126,10 +126,23 @@ impl<'a> Runner<'a> {
     }
 
     fn warm_up_with<T: DeserializeOwned>(&mut self, instruction: &Instruction) -> Result<T> {
-        let began = Instant::now();
-        let result = self.worker.call(instruction).with_context(|| cannot_run(self.setup))?;
-        self.segment.warmup_s += began.elapsed().as_secs_f64();
-        Ok(result)
+        loop {
+            let began = Instant::now();
+            let error = match self.worker.call(instruction) {
+                Ok(result) => {
+                    self.segment.warmup_s += began.elapsed().as_secs_f64();
+                    return Ok(result);
+                }
+                Err(error) => error,
+            };
+            let fewer = step_down(error, self.placement.parallel)
+                .with_context(|| cannot_run(self.setup))?;
+            let demand = Demand { parallel: Some(fewer), ..self.plan.classes[0].demand };
+            let RunningEngine { worker, placement, mut segment } =
+                ModelProcess::load(self.setup)?.start(&demand)?;
+            segment.seal = self.segment.seal.clone().and(segment.seal);
+            (self.worker, self.placement, self.segment) = (worker, placement, segment);
+        }
     }
 
     /// Times a little work on the started engine.
@@ -266,7 +279,7 @@ impl Supervised for Driver<'_> {
         let at_once = self.placement.parallel;
         let mut fewer = None;
         if cause.is_out_of_memory && at_once > 1 {
-            fewer = Some(at_once / 2);
+            fewer = Some(fewer_than(at_once));
             self.demand.parallel = fewer;
         }
         (self.tell)(Update::Aborted(Abort { cause: cause.to_string(), fewer }))?;
@@ -297,6 +310,16 @@ impl Supervised for Driver<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_warm_up_steps_down_by_less_than_half_and_only_for_memory() {
+        let after = |words: &str, at_once| step_down(Died::of(words).into(), at_once).ok();
+        assert_eq!(
+            [64, 3, 2, 1].map(|at_once| after("out of memory", at_once)),
+            [Some(48), Some(2), Some(1), None]
+        );
+        assert_eq!(after("SIGSEGV", 64), None);
+    }
 
     #[test]
     fn only_a_lack_of_memory_makes_a_class_too_long() {

@@ -77,7 +77,7 @@ fn obey(seal: Seal, instructions: Receiver<Instruction>) -> Result<()> {
         Instruction::Load(setup) => {
             let solver = Arc::new(load(&setup, seal)?);
             let demand = obey_until_started(&setup, &solver, &instructions)?;
-            let scheduler = start(&setup, &solver, &demand)?;
+            let scheduler = start(&setup, &solver, &demand, &instructions)?;
             obey_with_engine(&setup, &solver, scheduler, tokenized(solver.clone(), instructions))
         }
         other => bail!("a worker cannot start with {other:?}"),
@@ -140,14 +140,23 @@ fn obey_until_started(
     }
 }
 
-fn start(setup: &Setup, solver: &AnySolver, demand: &Demand) -> Result<Scheduler> {
+fn start(
+    setup: &Setup,
+    solver: &AnySolver,
+    demand: &Demand,
+    instructions: &Receiver<Instruction>,
+) -> Result<Scheduler> {
     let began = Instant::now();
     let (engine, placement) = setup.open()?.start(demand)?;
-    let allocation_s = began.elapsed().as_secs_f64();
+    done(Started { placement, allocation_s: began.elapsed().as_secs_f64() })?;
+
+    let Instruction::WarmUp = instructions.recv()? else {
+        bail!("a worker must warm up before it is asked")
+    };
+    let began = Instant::now();
     let scheduler = Scheduler::new(engine, solver.prefix().to_vec())
         .map_err(|error| error.context("the warm-up failed"))?;
-    let warmup_s = began.elapsed().as_secs_f64() - allocation_s;
-    done(Started { placement, allocation_s, warmup_s })?;
+    done(began.elapsed().as_secs_f64())?;
     Ok(scheduler)
 }
 

@@ -106,7 +106,14 @@ fn run_here(states: &mut [State]) -> Result<Vec<FailedTask>> {
     let tasks: Vec<Invocation> = states.iter().flat_map(State::to_run_here).collect();
     let mut gpus = Vec::new();
     if is_built_for_gpu() && !states.iter().any(|state| state.is_placed) {
-        gpus = worker::survey()?.gpus.into_iter().map(|gpu| gpu.name).collect();
+        let all = worker::survey()?.gpus;
+        // Jobs on a processor's own GPU would crawl beside those on a card, and their speeds would not compare.
+        let has_card = all.iter().any(|gpu| !gpu.is_unified);
+        gpus = all
+            .into_iter()
+            .filter(|gpu| !(has_card && gpu.is_unified))
+            .map(|gpu| gpu.name)
+            .collect();
     }
     let failed = local::run(&tasks, &gpus);
     // A task may have failed because its folder holds the run of other weights, which must not be compared.

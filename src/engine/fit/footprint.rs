@@ -9,6 +9,7 @@ use super::{Shape, kernel_costs::KernelCosts};
 use crate::{
     engine::Hardware,
     model::gguf::{self, Header, Tensor},
+    record::CacheType,
 };
 
 /// These four sizes were measured on three vocabularies: both processes' code and heaps, the
@@ -254,7 +255,9 @@ impl Footprint {
                 side.weights_bytes += layer.experts;
             }
         }
-        let logits = 4 * sequences * self.vocabulary;
+        // An importance matrix asks for the logits of every token.
+        let rows = if shape.sums_columns { step } else { sequences };
+        let logits = 4 * rows * self.vocabulary;
         let mask = 2 * step * span;
         let compute = 4 * step * self.activations + logits + mask;
         host.weights_bytes += self.input;
@@ -269,10 +272,36 @@ impl Footprint {
             host.working_bytes += compute;
         } else {
             gpu.weights_bytes += self.output + self.tied;
-            gpu.working_bytes = gpus as u64 * (compute + DRIVER_BYTES);
+            gpu.working_bytes =
+                gpus as u64 * (compute + self.gpu_scratch(shape, options) + DRIVER_BYTES);
             host.working_bytes += mask;
         }
         Needs { host, gpu }
+    }
+
+    /// The copies that a GPU makes while it works on one layer, for the layer that needs most.
+    fn gpu_scratch(&self, shape: &Shape, options: &Hardware) -> u64 {
+        let of_layer = |(index, layer): (usize, &Layer)| {
+            // CUDA's attention reads a cache of any other type through a copy in F16.
+            let cells =
+                layer.window.map_or(shape.cells, |window| shape.window_cells(window)) as u64;
+            let cache = if shape.cache_type == CacheType::F16 {
+                0
+            } else {
+                (2 * layer.cached).saturating_mul(cells)
+            };
+            // All recurrent states are gathered, and then written anew.
+            let states = 2 * layer.state * shape.limits.sequences as u64;
+            // Weights that stay in main memory are uploaded for a long pass.
+            let is_on_gpu = options.gpu_layers.is_none_or(|layers| self.layers() - index <= layers);
+            let uploaded = match (is_on_gpu, options.cpu_experts) {
+                (false, _) => layer.weights + layer.experts,
+                (true, true) => layer.experts,
+                (true, false) => 0,
+            };
+            cache.min(MAX_WEIGHT_BYTES) + states + uploaded
+        };
+        self.layers.iter().enumerate().map(of_layer).max().unwrap_or(0)
     }
 }
 

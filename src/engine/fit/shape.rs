@@ -8,6 +8,9 @@ use crate::{
 /// llama.cpp rounds a cache up to this many cells.
 const PADDING: usize = 256;
 
+/// Where memory is short, only one branch is kept for so many answers that are written at once.
+const ANSWERS_FOR_A_BRANCH: usize = 4;
+
 #[derive(Clone, Copy)]
 pub struct Shape {
     pub limits: Limits,
@@ -36,9 +39,19 @@ impl Shape {
         };
         let most = demand.parallel.unwrap_or(best).min(demand.streams).max(1);
         let least = if demand.parallel.is_some() { most } else { 1 };
-        let with_steps =
-            |parallel| steps.iter().map(move |step| Self::new(demand, on_gpu, parallel, *step));
-        let mut shapes: Vec<Self> = (least..=most).rev().flat_map(with_steps).collect();
+        let mut shapes = Vec::new();
+        for parallel in (least..=most).rev() {
+            let mut with_branches = |branches| {
+                let demand = Demand { branches, ..*demand };
+                shapes.extend(steps.iter().map(|step| Self::new(&demand, on_gpu, parallel, *step)));
+            };
+            with_branches(demand.branches);
+            // On a GPU a branch takes as much memory as an answer, and writing speeds up with each answer at once.
+            let few = parallel / ANSWERS_FOR_A_BRANCH;
+            if on_gpu && demand.decodes && few < demand.branches {
+                with_branches(few);
+            }
+        }
         if demand.branches > 0 {
             shapes.push(Self::new(&Demand { branches: 0, ..*demand }, on_gpu, least, 512));
         }

@@ -25,7 +25,13 @@ pub struct Context {
 
 impl Context {
     /// Allocates a context. If llama.cpp cannot, this returns `None` and the cause is in the log.
-    pub fn new(model: Arc<Handle>, shape: &Shape, threads: usize) -> Option<Self> {
+    /// `may_stop_early` says that a pass for states may end at the last layer that is read.
+    pub fn new(
+        model: Arc<Handle>,
+        shape: &Shape,
+        threads: usize,
+        may_stop_early: bool,
+    ) -> Option<Self> {
         let mut limits = shape.limits;
         // SAFETY: the model is loaded, and is kept for as long as the context.
         unsafe {
@@ -46,6 +52,7 @@ impl Context {
             let states = States::watch(
                 shape,
                 sys::llama_model_n_embd(model.pointer()) as usize,
+                may_stop_early,
                 &mut parameters,
             );
             let importance = shape.sums_columns.then(|| Importance::watch(&mut parameters));
@@ -111,9 +118,15 @@ impl Context {
             logits: batch.wants_logits.as_mut_ptr(),
         };
         // SAFETY: each array has `n_tokens` items and outlives the call.
-        let status = unsafe { sys::llama_decode(context, raw) };
+        let status = unsafe {
+            let status = sys::llama_decode(context, raw);
+            sys::llama_synchronize(context);
+            status
+        };
         let log = log::take();
         ensure!(status == 0, "llama.cpp's step failed with status {status}: {}", log.cause());
+        // Metal computes after the call has returned, and tells of a failure only in the log. Its logits are then stale.
+        ensure!(!log.has_errors(), "llama.cpp's step failed: {}", log.cause());
         for filler in &fillers {
             self.drop_sequence(filler.sequence)?;
         }
@@ -201,7 +214,6 @@ impl Engine for Context {
         let batch = self.decode(feeds)?;
         // SAFETY: a row has one logit for each token, and lasts until the next step borrows `self`.
         unsafe {
-            sys::llama_synchronize(context);
             let width = sys::llama_vocab_n_tokens(sys::llama_model_get_vocab(self.model.pointer()));
             let wanted = feeds.iter().zip(batch.ends).filter(|(feed, _)| feed.wants_logits);
             wanted

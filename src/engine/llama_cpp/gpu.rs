@@ -6,7 +6,9 @@ use anyhow::{Result, bail, ensure};
 use llama_cpp_sys_2 as sys;
 
 use super::{c_path, device_name::flag_name, log, text};
-use crate::engine::{Device, Gpu, Kind, PLUGIN_VARIABLE, is_built_for_gpu, plugin};
+use crate::engine::{
+    Device, Gpu, IS_APPLE_SILICON, Kind, PLUGIN_VARIABLE, is_built_for_gpu, plugin,
+};
 
 pub type Handle = sys::ggml_backend_dev_t;
 
@@ -21,8 +23,7 @@ pub fn describe(handle: Handle) -> Gpu {
             free_bytes: properties.memory_free as u64,
             total_bytes: properties.memory_total as u64,
             // ggml calls Apple's a card.
-            is_unified: properties.type_ == sys::GGML_BACKEND_DEVICE_TYPE_IGPU
-                || cfg!(all(target_os = "macos", target_arch = "aarch64")),
+            is_unified: properties.type_ == sys::GGML_BACKEND_DEVICE_TYPE_IGPU || IS_APPLE_SILICON,
             address: (!properties.device_id.is_null()).then(|| text(properties.device_id)),
         }
     }
@@ -72,7 +73,10 @@ pub fn absence() -> Option<&'static str> {
 /// The GPUs that `device` asks for. An empty list means the CPU. No other GPU is touched, since
 /// that would take memory on it.
 pub fn choose(device: &Device) -> Result<Vec<Handle>> {
-    if *device == Device::Cpu {
+    // Every build for a Mac has Metal, which on an Intel Mac is used only where it is asked for.
+    if *device == Device::Cpu
+        || (*device == Device::Auto && cfg!(target_os = "macos") && !is_built_for_gpu())
+    {
         return Ok(Vec::new());
     }
     if let Some(absence) = absence() {

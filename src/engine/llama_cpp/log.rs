@@ -50,7 +50,17 @@ pub fn take() -> Log {
     KEPT.take()
 }
 
+/// Logs an error as a back end would.
+#[cfg(test)]
+pub fn inject_error(line: &str) {
+    KEPT.with_borrow_mut(|log| log.read(sys::GGML_LOG_LEVEL_ERROR, line));
+}
+
 impl Log {
+    pub fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
     /// The first errors hold the cause. Later ones only say that the caller failed too.
     pub fn cause(&self) -> String {
         match &self.errors[..] {

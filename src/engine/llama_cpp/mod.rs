@@ -173,6 +173,9 @@ fn the_recorded_bindings_are_the_pinned_ones() {
     assert_eq!(crate::testing::pinned_version("llama-cpp-sys-2"), BINDINGS);
 }
 
+#[cfg(test)]
+pub use log::inject_error;
+
 /// An engine on the CPU in any shape, so that a GPU's layout of the cache is tested without one.
 #[cfg(test)]
 pub fn in_shape(
@@ -183,8 +186,8 @@ pub fn in_shape(
     log::take();
     // SAFETY: the default parameters hold no pointers.
     let model = unsafe { handle::Handle::load(path, sys::llama_model_default_params()) }.unwrap();
-    let context =
-        context::Context::new(model, shape, 1).unwrap_or_else(|| panic!("{}", log::take().cause()));
+    let context = context::Context::new(model, shape, 1, true)
+        .unwrap_or_else(|| panic!("{}", log::take().cause()));
     (Box::new(context), log::take().buffers)
 }
 

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     engine::{
-        Demand, Engine, Gpu, Hardware, KernelChoice, Model, OutOfMemory,
+        Demand, Engine, Gpu, Hardware, KernelChoice, Model, OutOfMemory, fewer_than,
         fit::{Fit, Footprint, Room},
     },
     record::Placement,
@@ -97,6 +97,17 @@ pub(super) fn open_with(
 impl LlamaModel {
     fn fit(&self) -> Fit<'_> {
         Fit { footprint: &self.footprint, options: &self.options, room: self.room }
+    }
+
+    /// A stop ends only one device's part of a pass, and each later part still computes its first step. Where that
+    /// is a product of experts, it would go by numbers that were never computed.
+    fn may_stop_early(&self) -> bool {
+        let Hardware { cpu_experts, gpu_layers, .. } = self.options;
+        let is_divided = cpu_experts
+            || gpu_layers.is_some()
+            || self.gpus.len() > 1
+            || self.kernel_device.is_some();
+        !(is_divided && self.footprint.has_experts())
     }
 
     /// The weights that do not go where their layer does, and an empty item that ends the list.
@@ -182,11 +193,16 @@ impl Model for LlamaModel {
 
         let (context, shape) = loop {
             let shape = shapes.remove(0);
-            if let Some(context) = Context::new(loaded.handle.clone(), &shape, placement.threads) {
+            if let Some(context) = Context::new(
+                loaded.handle.clone(),
+                &shape,
+                placement.threads,
+                self.may_stop_early(),
+            ) {
                 break (context, shape);
             }
             let cause = log::take().cause();
-            shapes.retain(|smaller| smaller.limits.parallel <= shape.limits.parallel.div_ceil(2));
+            shapes.retain(|smaller| smaller.limits.parallel <= fewer_than(shape.limits.parallel));
             if shapes.is_empty() {
                 return Err(explain(cause));
             }

@@ -1,4 +1,4 @@
-//! Reads the model's state after some layers, and ends each pass at the last of them.
+//! Reads the model's state after some layers, and ends each pass at the last of them where that is safe.
 
 use std::{cell::RefCell, ffi::c_void};
 
@@ -21,6 +21,7 @@ pub struct States {
 /// What one pass showed of the layers that are watched.
 struct Pass {
     outputs: Vec<LayerOutput>,
+    stops_early: bool,
 }
 
 struct LayerOutput {
@@ -35,6 +36,7 @@ impl States {
     pub fn watch(
         shape: &Shape,
         width: usize,
+        stops_early: bool,
         parameters: &mut sys::llama_context_params,
     ) -> Option<Self> {
         let layers = shape.state_layers.all();
@@ -44,7 +46,7 @@ impl States {
         let outputs = layers
             .iter()
             .map(|layer| LayerOutput { name: format!("l_out-{}", layer - 1), states: Vec::new() });
-        let pass = Box::new(RefCell::new(Pass { outputs: outputs.collect() }));
+        let pass = Box::new(RefCell::new(Pass { outputs: outputs.collect(), stops_early }));
         parameters.cb_eval = Some(observe);
         parameters.cb_eval_user_data = std::ptr::from_ref(&*pass).cast_mut().cast();
         let sums = vec![vec![0.0; layers.len() * width]; shape.limits.sequences];
@@ -108,12 +110,12 @@ unsafe extern "C" fn observe(
 ) -> bool {
     // SAFETY: `pass` is the address that `watch` gave, and the tensor is of the graph that is being computed.
     unsafe {
-        let outputs = &mut (*pass.cast::<RefCell<Pass>>()).borrow_mut().outputs;
+        let Pass { outputs, stops_early } = &mut *(*pass.cast::<RefCell<Pass>>()).borrow_mut();
         // A graph on several devices has several parts, and each must be stopped.
         let is_done =
             |outputs: &[LayerOutput]| outputs.iter().all(|output| !output.states.is_empty());
         if is_done(outputs) {
-            return is_asking;
+            return is_asking == *stops_early;
         }
         let name = std::ffi::CStr::from_ptr((*tensor).name.as_ptr()).to_bytes();
         let Some(output) = outputs.iter_mut().find(|output| output.name.as_bytes() == name) else {
@@ -129,6 +131,6 @@ unsafe extern "C" fn observe(
                 size_of_val(&states[..]),
             );
         }
-        is_asking || !is_done(outputs)
+        is_asking || !(*stops_early && is_done(outputs))
     }
 }

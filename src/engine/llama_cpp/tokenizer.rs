@@ -84,10 +84,13 @@ fn filled<T: Copy + Default>(guess: usize, fill: impl Fn(*mut T, i32) -> i32) ->
 /// The tokenizer of a GGUF file, without its weights.
 pub fn load_vocabulary(path: &std::path::Path) -> Result<Arc<dyn Tokenizer>> {
     super::initialise()?;
-    // SAFETY: the default parameters hold no pointers.
+    // With no list, llama.cpp asks every GPU for its free memory, which takes some of it for good.
+    let mut no_devices = [std::ptr::null_mut()];
+    // SAFETY: the list has its end, and outlives the call.
     let model = unsafe {
         let defaults = sys::llama_model_default_params();
-        Handle::load(path, sys::llama_model_params { vocab_only: true, ..defaults })?
+        let devices = no_devices.as_mut_ptr();
+        Handle::load(path, sys::llama_model_params { vocab_only: true, devices, ..defaults })?
     };
     Ok(Arc::new(LlamaTokenizer::new(model)?))
 }

@@ -8,7 +8,7 @@ use crate::{
     engine::{
         self, Demand, Device, Hardware,
         fit::{Fit, Footprint, Room, Shape},
-        llama_cpp::in_shape,
+        llama_cpp::{in_shape, inject_error},
     },
     model::Weights,
     record::CacheType,
@@ -81,6 +81,42 @@ fn a_state_that_is_read_through_the_tree_is_that_of_a_cold_pass() {
             assert!(warm.len() == cold.len() && gap < 0.01 * largest, "{name}: {gap} of {largest}");
         }
     }
+}
+
+#[test]
+fn an_error_that_is_only_logged_fails_a_step_of_answers_states_or_a_matrix() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = Tiny::qwen3moe().write(folder.path(), 1);
+    let plain = Demand { own_tokens: 64, ..Demand::default() };
+    let state_layers = engine::StateLayers::one(2);
+    for demand in [plain, Demand { state_layers, ..plain }, Demand { sums_columns: true, ..plain }]
+    {
+        let mut engine = in_shape(&path, &Shape::new(&demand, false, 1, 64)).0;
+        assert!(engine.step(&[engine::Feed::new(0, 0, &[1, 2], true)]).is_ok());
+        inject_error("ggml_metal_synchronize: error: Insufficient Memory");
+        let error = engine.step(&[engine::Feed::new(0, 2, &[3], true)]).unwrap_err();
+        assert!(error.to_string().contains("Insufficient Memory"), "{error}");
+    }
+}
+
+#[test]
+fn branches_give_way_to_answers_where_memory_is_short() {
+    let folder = tempfile::tempdir().unwrap();
+    let footprint = Footprint::read(&Tiny::qwen3moe().write(folder.path(), 1)).unwrap();
+    let demand = Demand {
+        own_tokens: 500_000,
+        streams: 99,
+        decodes: true,
+        branches: 8,
+        ..Demand::default()
+    };
+    let limits = |mebibytes: u64| {
+        let room = Room { host: None, gpus: 1, gpu: mebibytes << 20, is_unified: false };
+        let fit = Fit { footprint: &footprint, options: &Hardware::default(), room };
+        let limits = fit.shapes(&demand).unwrap()[0].limits;
+        (limits.parallel, limits.branches)
+    };
+    assert_eq!([90_000, 7_500].map(limits), [(64, 8), (4, 1)]);
 }
 
 #[test]
