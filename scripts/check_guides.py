@@ -24,6 +24,8 @@ CHANGES = {
     r"^airgauge (run (?!my-project)|sweep |models imatrix ).*": r"\g<0> --prompt short.txt",
     r"^airgauge (run (?!my-project)|sweep ).*": r"\g<0> --keep-going",
     r"^airgauge run (?!my-project).*": r"\g<0> --mode verdict",
+    # The small model is a smoke test, which may close only what has a precedent.
+    r" --close-unfamiliar": "",
     r"^airgauge bench .*": r"\g<0> --time 2 --mode verdict",
     r"^airgauge bundle create .*": r"\g<0> --no-program",
     r"^tar .* && bin/": "AIRGAUGE_HOME=inside ",
