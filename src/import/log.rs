@@ -1,18 +1,20 @@
 //! Reads text logs, in which only a line end shows that a record is whole.
 
 use std::{
-    collections::HashSet,
+    collections::{HashMap, HashSet},
     hash::{DefaultHasher, Hash, Hasher},
 };
 
 use super::draft::{Body, Emit, Piece, Raw};
 use crate::{
-    read::{Error, Fault, Input, Object, for_each_line},
+    read::{Error, Fault, Input, LastValues, Object, for_each_line, scalar_text},
     text::excerpt,
 };
 
 /// The words with which THOR and LOKI end a log.
 const LAST_WORDS: [&str; 3] = ["scan finished", "finished loki", "finished thor"];
+
+const MOST_ENDINGS: usize = 100;
 
 /// Parses a line into its fields. It returns `None` for a line of another kind of log.
 type Parse<'a> = dyn Fn(&str) -> Option<Result<Object, String>> + 'a;
@@ -41,6 +43,8 @@ pub struct Log<'a, 'b> {
     held: Option<HeldPiece>,
     /// A hash of each list of keys that a whole record had.
     shapes: HashSet<u64>,
+    /// The values that ended records, by their keys.
+    endings: HashMap<String, LastValues>,
 }
 
 struct HeldPiece {
@@ -50,11 +54,20 @@ struct HeldPiece {
 
 impl<'a, 'b> Log<'a, 'b> {
     pub fn new(emit: &'a mut Emit<'b>) -> Self {
-        Self { emit, held: None, shapes: HashSet::new() }
+        Self { emit, held: None, shapes: HashSet::new(), endings: HashMap::new() }
     }
 
     /// Adds a piece. `is_closed` says that its text ends in a quote, as a whole value does.
     pub fn add(&mut self, piece: Piece, is_closed: bool) -> Result<(), Fault> {
+        if let Piece::Record(Raw { body: Body::Fields(fields), .. }) = &piece
+            && let Some((key, value)) = fields.iter().next_back()
+            && (self.endings.len() < MOST_ENDINGS || self.endings.contains_key(key))
+        {
+            self.endings
+                .entry(key.clone())
+                .or_default()
+                .add(scalar_text(value).unwrap_or_default().as_bytes());
+        }
         let Some(HeldPiece { piece: earlier, .. }) =
             self.held.replace(HeldPiece { piece, is_closed })
         else {
@@ -76,8 +89,15 @@ impl<'a, 'b> Log<'a, 'b> {
                 .unwrap_or_default()
                 .to_lowercase();
             *may_be_cut = !has_line_end && !LAST_WORDS.iter().any(|words| message.contains(words));
-            let ends_in_score = fields.values().next_back().is_some_and(|value| value.is_number());
-            let looks_whole = is_closed || ends_in_score || self.shapes.contains(&shape(fields));
+            let (key, value) = fields.iter().next_back().unzip();
+            let is_cut_short =
+                key.and_then(|key| self.endings.get(key)).is_some_and(LastValues::looks_cut);
+            // A score that is reported has two digits or more.
+            let ends_as_others = match value.and_then(|value| value.as_i64()) {
+                Some(score) => !(0..10).contains(&score),
+                None => self.shapes.contains(&shape(fields)),
+            };
+            let looks_whole = !is_cut_short && (is_closed || ends_as_others);
             if *may_be_cut && looks_whole {
                 let warning = "its last line has no line end, and is taken to be whole";
                 notice = Some(Piece::Warning(warning.to_owned()));

@@ -21,7 +21,7 @@ use crate::{
 pub enum Scope {
     /// Only those that also have a precedent.
     Familiar,
-    /// Those with no precedent. The others close on the verdict FP, and the certificate covers both.
+    /// The threshold is for findings with no precedent. The others close on the verdict FP, and the certificate covers both.
     Unfamiliar,
 }
 

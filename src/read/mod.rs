@@ -10,6 +10,7 @@ mod error;
 mod growing;
 mod in_order;
 mod input;
+mod last_values;
 mod lines;
 mod names;
 mod object;
@@ -26,6 +27,7 @@ pub use cursor::Cursor;
 pub use error::Error;
 pub use in_order::{InOrder, RECORDS_OF_A_TASK, records_of_a_batch};
 pub use input::{Input, exists, is_within, read_bytes, read_json_text, read_text};
+pub use last_values::LastValues;
 pub use lines::for_each_line;
 pub use names::{is_same_name, is_separator, strip_name};
 pub use object::{

@@ -23,7 +23,7 @@ pub struct Embedding {
 }
 
 impl Embedding {
-    /// The same state for a finding with the same text, which cost nothing.
+    /// Copies this state for a finding with the same text. The copy cost nothing.
     pub fn copied_for(&self, id: &str) -> Self {
         Self {
             id: id.to_owned(),
@@ -66,7 +66,7 @@ impl Reply {
         }
     }
 
-    /// The same reply for a finding with the same text, which cost nothing.
+    /// Copies this reply for a finding with the same text. The copy cost nothing.
     pub fn copied_for(&self, id: &str) -> Self {
         match self {
             Self::Record(record) => record.copied_for(id).into(),

@@ -63,7 +63,7 @@ impl Distinct {
 pub struct Plan {
     /// The shortest class comes first, and there is always one.
     pub classes: Vec<LengthClass>,
-    /// By the id of a finding that is asked, the ids that get a copy of its answer.
+    /// The ids that get a copy of an answer, keyed by the id of the finding that is asked.
     pub twins: HashMap<String, Vec<String>>,
     /// Each finding's tokens beyond the instructions and how many of those it reuses, as a shape takes them.
     pub lengths: Vec<[usize; 2]>,

@@ -176,6 +176,15 @@ fn what_was_left_out_or_cut_short_is_not_read_whole() {
     let desk = Desk::new();
     let line = "Aug  3 10:00:02 pc/10.0.0.1 THOR: Warning: MODULE: Rescontrol MESSAGE: Stopping THOR scan to avoid a memory outage\n";
     assert_contains(&desk.import(line, "").exits(1).stderr, "the scan did not finish");
+    let file =
+        |end: &str| format!("Aug  3 10:00:02 pc THOR: Alert: MODULE: Filescan MESSAGE: m {end}");
+    for (whole, cut) in
+        [("SCORE: 75", "SCORE: 7"), ("MD5: 0123456789abcdef0123456789abcdef", "MD5: 0123")]
+    {
+        let log = (file(whole) + "\n").repeat(3);
+        desk.import(log.clone() + &file(whole), "").exits(0);
+        assert_contains(&desk.import(log + &file(cut), "").exits(1).stderr, "is cut");
+    }
     let table = format!("title,closed_as\n{}d,Har", "a,Harmless\nb,Threat\n".repeat(3));
     desk.import(&table, "--generic").refuses(&["line 8", "looks cut"]);
     desk.import(table + "mless", "--generic").exits(0);

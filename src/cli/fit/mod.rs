@@ -52,7 +52,7 @@ pub struct Arguments {
     /// Estimate another machine's findings in an hour, from its `llama-bench -o json` of this model
     #[arg(long, value_name = "FILE", help_heading = "Estimates")]
     llama_bench: Option<PathBuf>,
-    /// The same from a review's tokens a second for pp512
+    /// Estimate speed from a review's tokens a second for pp512
     #[arg(long, value_name = "RATE", value_parser = positive, conflicts_with = "llama_bench", help_heading = "Estimates")]
     prefill: Option<f64>,
     /// And from its tokens a second for tg128
