@@ -28,7 +28,8 @@ pub struct After {
 
 pub struct Cascade<'a> {
     first: FirstStage,
-    /// With no band, all that the first stage calls Inc is passed on.
+    /// The band of chances that sends a finding to the next stage. If no band is set, the findings
+    /// that the first stage calls Inc or gives no class are sent.
     unsure: Option<Unsure>,
     /// The first stage's record of each of the cascade's findings, by id.
     records: HashMap<String, Record>,

@@ -161,7 +161,8 @@ impl Arguments {
         Ok(drafts)
     }
 
-    /// Of several runs, the one whose replay closed the fewest threats and then the most findings is chosen.
+    /// Replays each draft policy and chooses the draft that closed the fewest threats. A tie goes
+    /// to the draft that closed the most findings.
     fn replay(&self, drafts: Vec<Draft>) -> Result<Making> {
         let mut all = Vec::new();
         for mut draft in drafts {

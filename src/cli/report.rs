@@ -46,7 +46,7 @@ pub struct Arguments {
     /// Write this SARIF of the scanner's, with each result's verdict added
     #[arg(long, value_name = "FILE")]
     into: Option<PathBuf>,
-    /// Of a ledger, count only the alerts of these days, such as 2026-03 or 2026-03-01..2026-03-15
+    /// Count only a ledger's alerts of these days, such as 2026-03 or 2026-03-01..2026-03-15
     #[arg(long, value_name = "DAYS")]
     period: Option<Period>,
     /// Leave out the text of the findings and the models' reasons

@@ -98,7 +98,7 @@ impl Version {
         Self { key, changed, class: finding.label.class, content, is_id, is_of_updates }
     }
 
-    /// Of the rows that have the same name, at most one becomes a finding.
+    /// Returns a hash that groups the rows of one alert. At most one row of a group becomes a finding.
     pub fn name(&self) -> u64 {
         if self.is_id { self.key } else { self.key ^ self.content }
     }

@@ -37,7 +37,8 @@ pub struct Memory<'a> {
     pub pending_nights: HashSet<i64>,
     /// The night that this command repeats. Its alerts are read again, so that its run can resume.
     pub repeated_night: Option<i64>,
-    /// With a policy, an alert is dealt with once it is decided. With none, an answer is enough.
+    /// If the job has a policy, an alert counts as dealt with only once it has a decision.
+    /// Otherwise an answer is enough.
     pub has_policy: bool,
 }
 

@@ -88,7 +88,8 @@ impl Night<'_> {
     }
 }
 
-/// With a ledger, a decision that was written stands. With none, the run is decided anew, and the earlier decisions are kept.
+/// Applies the policy to the run. If the job has a ledger, decisions that were already written
+/// stand. Otherwise the run is decided anew, and the earlier decisions are kept.
 fn decide(mut policy: Policy, run: &StoredRun, setting: Setting) -> Result<Applied> {
     let has_ledger = setting.ledger.is_some();
     let mut applied = policy.apply_and_record(run, setting)?;

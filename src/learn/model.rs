@@ -155,7 +155,8 @@ impl CaseCounts {
 }
 
 impl Model {
-    /// With too few cases there is nothing to tell apart, and no chance is favoured.
+    /// Fits a model to the examples. If they hold too few cases to learn from, the model favours
+    /// no class.
     pub(super) fn fit(
         examples: &[(&FeatureVector, &Label)],
         hyperparameters: &Hyperparameters,

@@ -49,7 +49,8 @@ fn read(path: &Path) -> Result<Vec<Decision>> {
     Ok(decisions)
 }
 
-/// With no policy nothing closes, and the verdicts only sort the findings.
+/// Makes the decisions of a run that has no policy. They close no finding, and only sort the
+/// findings by verdict.
 fn by_verdicts_alone(run: &StoredRun) -> Result<Vec<Decision>> {
     let all_answers = Answers::of_run(run);
     let decide = |place: usize, finding| {

@@ -8,7 +8,7 @@ use crate::{
     text::{at_most, counted, decimal, listed, some_of},
 };
 
-/// Of more periods than this, neighbours share a row.
+/// If a replay has more periods than this, neighbouring periods share a row of the table.
 const MOST_ROWS: usize = 45;
 /// More closed threats than this are named in the JSON alone.
 const MOST_NAMED: usize = 50;

@@ -261,7 +261,7 @@ pub const REPORT_CSV: Use =
     Use::new("CSV", &[STUDY, &[ANY_REPORT, "rows"]]).chosen_by("--format csv").needing(STUDY_NEEDS);
 /// Benchmarks alone give a row for each machine, with its figures. Runs give one for each finding.
 pub const CSV_OF_RUNS: Use = REPORT_CSV.needing(EXPORT_NEEDS);
-/// Of the files of findings, only an audit's SARIF shows what a baseline had too.
+/// An export that cannot say whether a finding was in the baseline. Only an audit's SARIF can.
 pub const NO_BASELINE_STATES: Use =
     Use::new("a file of findings", &[STUDY, &[ANY_REPORT, "rows policy into"]])
         .needing(&[("baseline", "json rows")]);

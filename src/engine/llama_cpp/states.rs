@@ -115,13 +115,17 @@ unsafe extern "C" fn observe(
         let is_done =
             |outputs: &[LayerOutput]| outputs.iter().all(|output| !output.states.is_empty());
         if is_done(outputs) {
-            return is_asking == *stops_early;
+            // A pass is stopped by wanting a tensor and then refusing to go on.
+            return if is_asking { *stops_early } else { !*stops_early };
         }
         let name = std::ffi::CStr::from_ptr((*tensor).name.as_ptr()).to_bytes();
         let Some(output) = outputs.iter_mut().find(|output| output.name.as_bytes() == name) else {
             return !is_asking;
         };
-        if !is_asking && (*tensor).type_ == sys::GGML_TYPE_F32 && sys::ggml_is_contiguous(tensor) {
+        if is_asking {
+            return true;
+        }
+        if (*tensor).type_ == sys::GGML_TYPE_F32 && sys::ggml_is_contiguous(tensor) {
             let states = &mut output.states;
             states.resize(sys::ggml_nelements(tensor) as usize, 0.0);
             sys::ggml_backend_tensor_get(
@@ -131,6 +135,7 @@ unsafe extern "C" fn observe(
                 size_of_val(&states[..]),
             );
         }
-        is_asking || !(*stops_early && is_done(outputs))
+        let must_stop = *stops_early && is_done(outputs);
+        !must_stop
     }
 }

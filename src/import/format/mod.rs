@@ -72,7 +72,7 @@ impl Format {
         }
     }
 
-    /// With no record, nothing can be misread.
+    /// A file that has no records cannot be misread, so it needs no detected importer.
     fn without_records(options: &ImportOptions) -> Self {
         Self::of(options.importer.clone().unwrap_or(GENERIC.clone()))
     }
