@@ -93,6 +93,13 @@ impl Desk {
         fs::write(self.path(name), bytes).unwrap();
     }
 
+    /// Changes the lowest bit of one byte of a file. A second call undoes that.
+    pub fn flip_bit(&self, name: &str, at: usize) {
+        let mut bytes = fs::read(self.path(name)).unwrap();
+        bytes[at] ^= 1;
+        self.write(name, bytes);
+    }
+
     pub fn write_lines(&self, name: &str, values: impl IntoIterator<Item = Value>) {
         self.write(name, values.into_iter().map(|value| format!("{value}\n")).collect::<String>());
     }
