@@ -227,6 +227,9 @@ impl Arguments {
             )
             .is_ok_and(|calibrated| calibrated.calibration.certified.is_some());
         let replaced = self.out.as_deref().and_then(|out| Policy::read(out).ok());
+        if let Some(replaced) = &replaced {
+            draft.policy.ensure_may_replace(replaced)?;
+        }
         let renewal =
             replaced.map(|replaced| Renewal::of(&replaced, &draft.policy, &draft.replayed));
         let policy =

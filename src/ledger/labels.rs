@@ -136,6 +136,13 @@ impl Ledger {
         })
     }
 
+    /// The outline of each withdrawn policy that had a certificate.
+    pub fn withdrawn_certificates(&self) -> Result<Vec<String>> {
+        let query = "SELECT outline FROM policies JOIN withdrawals ON policy_sha256 = sha256
+            WHERE promise IS NOT NULL";
+        self.read(|database| sql::all(database, query, [], |row| Ok(row.get(0)?)))
+    }
+
     pub fn withdraw(&self, policy_sha256: &str, cause: &str) -> Result<()> {
         self.write(|database| withdraw(database, policy_sha256, cause).map(drop))
     }

@@ -46,9 +46,14 @@ impl Policy {
             }
         }
         if !threats.is_empty() {
+            let run_to_use = if self.certificate.is_some() {
+                ", on a run that has these labels too"
+            } else {
+                ""
+            };
             let cause = format!(
                 "The labels of {path} disprove it: its patterns would close {} that needed a person ({}). \
-                 Calibrate into its file again, and it comes back without those patterns",
+                 Calibrate into its file again{run_to_use}, and it comes back without those patterns",
                 counted(threats.len(), "finding"),
                 some_of(&threats)
             );

@@ -71,8 +71,7 @@ impl InForce {
     pub fn in_account(account: &Account) -> Result<Vec<Self>> {
         let mut all = Vec::new();
         for used in &account.policies {
-            let policy: Policy =
-                serde_json::from_str(&used.outline).context("a policy in the ledger is damaged")?;
+            let policy = Policy::of_outline(&used.outline)?;
             all.push(Self {
                 policy: Policy { withdrawn: used.withdrawn.clone().or(policy.withdrawn), ..policy },
                 patterns: used.patterns,

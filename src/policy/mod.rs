@@ -42,7 +42,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -167,6 +167,10 @@ impl Policy {
             patterns: self.closing_patterns(),
             promise: self.certificate.as_ref().map(|certificate| certificate.promise),
         })
+    }
+
+    fn of_outline(outline: &str) -> Result<Self> {
+        serde_json::from_str(outline).context("a policy in the ledger is damaged")
     }
 
     /// Reads the policy in this run's folder, if the run was made with one.

@@ -5,13 +5,16 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{NeverClose, Policy, disproof::Disproof};
 use crate::{ledger::Ledger, machine::files, read::exists, record::document};
 
 const KIND: &str = "withdrawal";
+
+const CERTIFIED_AGAIN: &str = "Later labels disproved a certificate of the same answers and labels. \
+    A new certificate takes a run that has the later labels too";
 
 #[derive(Serialize, Deserialize)]
 struct Withdrawal {
@@ -59,7 +62,28 @@ impl Policy {
         self.ledger = Some(std::path::absolute(&ledger.path)?);
         self.withdrawn = self.withdrawn.take().or(ledger.withdrawal_of(&self.sha256)?);
         self.strike_out(ledger.struck_patterns()?);
+        for outline in ledger.withdrawn_certificates()? {
+            if self.repeats_certificate_of(&Self::of_outline(&outline)?) {
+                self.withdrawn.get_or_insert_with(|| CERTIFIED_AGAIN.to_owned());
+            }
+        }
         Ok(())
+    }
+
+    /// Fails if this policy would bring back the certificate with which `replaced` was withdrawn.
+    pub fn ensure_may_replace(&self, replaced: &Self) -> Result<()> {
+        if replaced.withdrawn.is_some() && self.repeats_certificate_of(replaced) {
+            bail!("{} is withdrawn. {CERTIFIED_AGAIN}", replaced.path.display());
+        }
+        Ok(())
+    }
+
+    /// The same answers and labels give the same certificate, whatever later labels have shown.
+    fn repeats_certificate_of(&self, earlier: &Self) -> bool {
+        self.certificate.is_some()
+            && earlier.certificate.is_some()
+            && self.identity == earlier.identity
+            && self.labels_sha256 == earlier.labels_sha256
     }
 
     pub(super) fn take_in(&mut self, disproof: &Disproof) {

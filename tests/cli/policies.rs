@@ -267,6 +267,15 @@ fn later_labels_withdraw_a_policy_for_good() {
 }
 
 #[test]
+fn calibrating_the_same_run_again_does_not_revive_a_disproved_certificate() {
+    let desk = certified();
+    desk.answer("night.jsonl", "checked", all_harmless);
+    relabel_as_threats(&desk, "checked", &["n1", "n2"]);
+    desk.call(CERTIFY).refuses(&["policy.json is withdrawn", "the later labels too"]);
+    assert_eq!(closed(&desk, 1), 0);
+}
+
+#[test]
 fn corrected_labels_withdraw_a_policy_for_good() {
     let desk = certified();
     assert_contains(&relabel_as_threats(&desk, "out", &["f70"]), "no longer certify it");
