@@ -8,6 +8,7 @@ use super::{
     Intake,
     format::Format,
     pipeline::{Importer, Visit},
+    stored,
 };
 use crate::{
     read::{Error, Input, pattern},
@@ -66,7 +67,7 @@ pub fn import_path(
         }
     };
     let mut others = Vec::new();
-    if let Some(findings) = findings_in_ledger(path)? {
+    if let Some(findings) = stored::with_newest_labels(path)? {
         import(findings, false)?;
     } else if suite::bundled(path).is_some() || !path.is_dir() {
         import(suite::open(path).map_err(|error| with_suggestion(error, path))?, false)?;
@@ -125,29 +126,6 @@ pub fn import_path(
         return Err(Error::in_file(path, cause.to_owned() + &example.unwrap_or_default()));
     }
     Ok(intakes)
-}
-
-/// Returns a ledger's findings as a suite, and nothing for any other path.
-#[cfg(feature = "cli")]
-fn findings_in_ledger(path: &Path) -> Result<Option<Input>, Error> {
-    use crate::ledger::Ledger;
-
-    let write = || {
-        let mut suite = std::io::BufWriter::new(tempfile::tempfile()?);
-        Ledger::open(path)?.write_suite(&mut suite)?;
-        let suite = suite.into_inner()?;
-        anyhow::ensure!(suite.metadata()?.len() > 0, "the ledger holds no evidence");
-        anyhow::Ok(Input::of_file(path, suite))
-    };
-    Ledger::is_in(path)
-        .then(write)
-        .transpose()
-        .map_err(|error| Error::in_file(path, format!("{error:#}")))
-}
-
-#[cfg(not(feature = "cli"))]
-fn findings_in_ledger(_: &Path) -> Result<Option<Input>, Error> {
-    Ok(None)
 }
 
 fn with_suggestion(mut error: Error, path: &Path) -> Error {

@@ -52,6 +52,7 @@ mod semgrep;
 mod silencing;
 mod source_tree;
 mod sources;
+mod stored;
 mod suricata;
 mod thor;
 mod updates;

@@ -80,7 +80,7 @@ pub use {
 };
 
 const MANIFEST: &str = "run.json";
-const SUITE: &str = "suite.jsonl";
+pub const SUITE: &str = "suite.jsonl";
 const SEGMENTS: &str = "segments.jsonl";
 const VERDICTS: &str = "verdicts.jsonl";
 const REPORTS: &str = "reports.jsonl";

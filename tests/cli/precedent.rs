@@ -563,6 +563,16 @@ fn a_withdrawn_policy_is_renewed_from_all_the_labels() {
 }
 
 #[test]
+fn a_runs_suite_teaches_the_labels_that_were_saved_in_the_run_later() {
+    let desk = with_withdrawn_policy();
+    desk.call("learn history.jsonl night/suite.jsonl --out all").exits(0);
+    desk.call("calibrate all --accept-misses 1 --out fresh.json").exits(0);
+    std::fs::rename(desk.path("fresh.json"), desk.path("policy.json")).unwrap();
+    decide(&desk, routine(6..=6), "").exits(0);
+    assert_eq!(causes(&desk), json!({"precedent": 12, "known_threat": 12}));
+}
+
+#[test]
 fn the_old_labels_do_not_bring_back_a_pattern_that_withdrew_the_policy() {
     let desk = with_withdrawn_policy();
     // It may refuse, or keep that pattern open.
