@@ -10,7 +10,7 @@ use crate::{
     machine::files::{self, Unfinished},
     model::{
         DERIVED_WITH_MATRIX, Derivation, Located, Places, Quantization, Repository, Source, Spec,
-        Store, StoredFile, Weights, WeightsFormat, convert::Checkpoint, hash_file, tokenizer,
+        Store, StoredFile, Weights, WeightsFormat, convert::Checkpoint, hash_file,
     },
     worker,
 };
@@ -20,23 +20,10 @@ pub fn obtain(spec: &Spec, format: WeightsFormat) -> Result<Weights> {
     weights.summary.name = match (&spec.source, &spec.quantization) {
         (Source::Gguf(_), None) => spec.name.clone(),
         _ if weights.path.is_dir() => format!("{}:safetensors", spec.name),
-        _ => format!("{}:{}", spec.name, wanted(spec)),
+        _ => format!("{}:{}", spec.name, spec.wanted_quantization()),
     };
     weights.summary.smoke_test = spec.is_smoke_test();
     Ok(weights)
-}
-
-/// Finds what it takes to count a model's tokens: its weights, or else its tokenizer alone.
-pub fn obtain_tokenizer(spec: &Spec, format: WeightsFormat) -> Result<Weights> {
-    if Places::of(spec)?.can_give(wanted(spec)) {
-        return obtain(spec, format);
-    }
-    let path = tokenizer::in_store(spec)?.with_context(|| tokenizer::how_to_get(spec))?;
-    Weights::unverified(&path)
-}
-
-fn wanted(spec: &Spec) -> &str {
-    spec.quantization_or_default().unwrap_or(Quantization::F16.name)
 }
 
 /// Finds or derives the files, and leaves their digests unchecked.
@@ -79,19 +66,14 @@ fn find(spec: &Spec, format: WeightsFormat) -> Result<Found<'_>> {
             "--imatrix needs a quantization to derive, as in {}:Q4_K_M",
             spec.name
         );
-    } else {
-        let as_it_is = match &spec.source {
-            _ if spec.quantization.is_some() => None,
-            Source::Gguf(path) => Some(Located::outside(path)),
-            _ if format == WeightsFormat::SafetensorsFirst => places.safetensors(),
-            _ => None,
-        };
-        if let Some(found) = as_it_is.or_else(|| places.gguf(wanted(spec))) {
-            return Ok(Found::Ready(found));
-        }
+    } else if let Some(ready) = places.ready(spec, format) {
+        return Ok(Found::Ready(ready));
     }
     let source = unquantized(spec, &places)?;
-    let pending = Pending::new(source, Recipe::new(Quantization::derivable(wanted(spec))?, spec)?)?;
+    let pending = Pending::new(
+        source,
+        Recipe::new(Quantization::derivable(spec.wanted_quantization())?, spec)?,
+    )?;
     Ok(if pending.is_there() {
         Found::Ready(Located::on(&pending.repo, &pending.name))
     } else {

@@ -130,7 +130,7 @@ fn what_labels_teach(words: &StoredRun) -> Result<String> {
 
 /// Pulls in a child process, so that the process which reads findings never opens a connection.
 fn pull_if_absent(model: &Spec) -> Result<()> {
-    if Places::of(model)?.can_give(model.quantization_or_default().unwrap_or_default()) {
+    if Places::of(model)?.can_give(model.wanted_quantization()) {
         return Ok(());
     }
     let mut pull = Command::new(std::env::current_exe()?);

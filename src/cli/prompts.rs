@@ -27,7 +27,7 @@ use crate::{
         ModelOnFindings,
         preview::{self, Shaped},
     },
-    worker::Setup,
+    worker::{ModelProcess, Setup},
 };
 
 /// What OpenAI takes in one file.
@@ -155,7 +155,9 @@ pub fn execute(arguments: Arguments, given: &Given) -> Result<Outcome> {
         }
         Resolved::Text { work: ModelOnFindings { model, findings }, with_token_ids } => {
             let spool = Spool::read(&findings, &model.options.field_ordering)?;
-            print_text(&spool, &model.options, &preview::tokenizing(&model)?, with_token_ids)
+            let tokenizer = preview::tokenizer_of(&model)?;
+            let setup = model.options.setup(&tokenizer.weights)?;
+            print_text(&spool, &model.options, &setup, with_token_ids)
         }
         Resolved::Shape(ModelOnFindings { model, findings }) => {
             print_shape(&Spool::read(&findings, &model.options.field_ordering)?, &model)
@@ -189,7 +191,7 @@ fn print_text(
     let mut lines = Lines::new();
     let mut lengths = Vec::new();
     let mut refused = 0;
-    preview::for_each_prompt(options.questions(spool, 1)?, setup, |question, shown| {
+    ModelProcess::load(setup)?.show(options.questions(spool, 1)?, |question, shown| {
         let line = match shown {
             Ok(shown) => {
                 let tokens = shown.token_ids.len();

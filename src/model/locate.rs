@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 use super::{
-    Quantization, Repository, Source, Spec, Store, Weights,
+    Quantization, Repository, Source, Spec, Store, Weights, WeightsFormat,
     elsewhere::{self, Snapshot},
     hash_file,
 };
@@ -110,6 +110,17 @@ impl Places {
             .map(|repo| Located::on(repo, ""));
         let user_folder = self.user_path.clone().filter(|located| located.path.is_dir());
         user_folder.or(stored).or_else(|| self.in_cache(Snapshot::safetensors))
+    }
+
+    /// The files that an engine would run for this name, if they are here with nothing to derive.
+    pub fn ready(&self, spec: &Spec, format: WeightsFormat) -> Option<Located> {
+        let as_it_is = match &spec.source {
+            _ if spec.quantization.is_some() => None,
+            Source::Gguf(path) => Some(Located::outside(path)),
+            _ if format == WeightsFormat::SafetensorsFirst => self.safetensors(),
+            _ => None,
+        };
+        as_it_is.or_else(|| self.gguf(spec.wanted_quantization()))
     }
 
     /// Whether a quantization is on this machine, or can be derived with no download.

@@ -32,6 +32,7 @@ pub use locate::{Located, Places};
 pub use quantization::Quantization;
 pub use spec::{Source, Spec};
 pub use store::{Derivation, Repository, Store, StoredFile};
+pub use tokenizer::TokenizerFiles;
 pub use weights::{Weights, WeightsFormat};
 
 /// How the store names weights that were quantized with an importance matrix.

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{
+    Quantization,
     catalog::{self, Entry},
     elsewhere,
 };
@@ -89,6 +90,11 @@ impl Spec {
             _ => None,
         };
         self.quantization.as_deref().or(default)
+    }
+
+    /// The quantization of the file to find or derive. It is F16 where nobody names one.
+    pub fn wanted_quantization(&self) -> &str {
+        self.quantization_or_default().unwrap_or(Quantization::F16.name)
     }
 
     pub fn is_smoke_test(&self) -> bool {

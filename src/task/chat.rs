@@ -32,6 +32,7 @@ pub struct Chat {
     thinking_family: Option<Family>,
     /// The frame of a conversation that has one message.
     first_frame: Frame,
+    preamble: Option<Preamble>,
     /// If the model thinks, the conversation holds an empty thought, which this token closes.
     thought_closer: Option<Token>,
 }
@@ -41,6 +42,15 @@ pub struct Chat {
 struct Frame {
     pieces: Vec<String>,
     markers: Vec<Token>,
+}
+
+/// The start that all conversations share, up to its last marker. A tokenizer cuts a text at each
+/// marker first, so no message can change these tokens, and they are made only once.
+struct Preamble {
+    /// The text, with the marker.
+    text: String,
+    bytes_before_marker: usize,
+    tokens_before_marker: Vec<Token>,
 }
 
 impl Chat {
@@ -75,11 +85,30 @@ impl Chat {
             date: settings.template_date.parse().context("the template's date is no date")?,
             prompt: prompt.clone(),
             first_frame: Frame::default(),
+            preamble: None,
             thinking_family,
             tokenizer,
         };
         chat.first_frame = chat.frame(1)?;
+        chat.preamble = chat.preamble_of(&chat.first_frame.pieces[0]);
         Ok(chat)
+    }
+
+    /// Gives `None` if the text has no marker, or if the tokenizer does not cut at the last marker.
+    fn preamble_of(&self, before_message: &str) -> Option<Preamble> {
+        let tokens = self.tokenize(before_message);
+        let pieces = &self.tokenizer.vocabulary().pieces;
+        let place = tokens.iter().rposition(|token| pieces[*token as usize].is_marker)?;
+        let marker = self.text(&tokens[place..=place]);
+        let start = before_message.rfind(&marker)?;
+        if self.tokenizer.tokenize(&before_message[start..]) != tokens[place..] {
+            return None;
+        }
+        Some(Preamble {
+            text: before_message[..start + marker.len()].to_owned(),
+            bytes_before_marker: start,
+            tokens_before_marker: tokens[..place].to_vec(),
+        })
     }
 
     /// Renders the frame of `count` messages, of which the first and the last are the user's.
@@ -175,8 +204,14 @@ impl Chat {
         String::from_utf8_lossy(&self.tokenizer.vocabulary().bytes(tokens)).into_owned()
     }
 
-    /// The whole text is tokenized at once: pieces tokenized apart can differ at their seams.
+    /// The text is cut nowhere but at a marker: other pieces can differ at their seams.
     fn tokenize(&self, text: &str) -> Vec<Token> {
+        if let Some(preamble) = &self.preamble
+            && text.starts_with(&preamble.text)
+        {
+            let rest = self.tokenizer.tokenize(&text[preamble.bytes_before_marker..]);
+            return [&preamble.tokens_before_marker[..], &rest].concat();
+        }
         let mut tokens = self.tokenizer.tokenize(text);
         let vocabulary = self.tokenizer.vocabulary();
         if vocabulary.adds_bos

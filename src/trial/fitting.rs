@@ -2,13 +2,11 @@
 
 use std::{
     collections::{HashMap, hash_map::Entry},
-    io::Write,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail};
 use serde::Serialize;
-use tempfile::NamedTempFile;
 
 use super::remainder::Remainder;
 use crate::{
@@ -20,7 +18,7 @@ use crate::{
     },
     import::Selection,
     machine::Host,
-    model::{Weights, gguf::Header, tokenizer},
+    model::{TokenizerFiles, tokenizer},
     record::{CacheType, LearnedPrecedents, Placement, Settings, SuiteShape},
     run::Spool,
     worker::{
@@ -138,6 +136,8 @@ pub struct Fitting {
 pub struct Fitter {
     spools: HashMap<String, Spool>,
     counts: HashMap<String, Count>,
+    /// The digest of each file's tokenizer, and the file's footprint.
+    files: HashMap<PathBuf, (String, Footprint)>,
 }
 
 /// What a model has to do.
@@ -233,7 +233,11 @@ impl Fitter {
         findings: &Selection,
         options: &ModelOptions,
         file: &Path,
-    ) -> Result<&Count> {
+    ) -> Result<Count> {
+        if !self.files.contains_key(file) {
+            self.files.insert(file.to_owned(), (tokenizer::digest(file)?, Footprint::read(file)?));
+        }
+        let (tokenizer, footprint) = self.files[file].clone();
         let ModelOptions { prompt, template, truncates, context, .. } = options;
         // Jobs that differ only in these have the same tokens.
         let settings = Settings {
@@ -243,32 +247,29 @@ impl Fitter {
             ..options.settings.clone()
         };
         let suite = Spool::key(findings, &options.field_ordering);
-        let key = (file, suite, prompt, template, truncates, context, settings);
+        let key = (tokenizer, suite, prompt, template, truncates, context, settings);
         let key = digest::of_bytes(format!("{key:?}"));
         if !self.counts.contains_key(&key) {
             let count = Count::of_spool(
                 self.spool(findings, options)?,
                 options,
-                file,
-                Footprint::read(file)?,
+                &TokenizerFiles::at(file)?,
+                footprint.clone(),
             )?;
             self.counts.insert(key.clone(), count);
         }
-        Ok(&self.counts[&key])
+        Ok(Count { footprint, ..self.counts[&key].clone() })
     }
 }
 
 impl Count {
-    /// Counts with the tokenizer in a GGUF file, which need hold nothing else.
     pub fn of_spool(
         spool: &Spool,
         options: &ModelOptions,
-        file: &Path,
+        tokenizer: &TokenizerFiles,
         footprint: Footprint,
     ) -> Result<Self> {
-        let copy = without_tensors(file)?;
-        let weights = Weights::unverified(copy.as_ref().map_or(file, NamedTempFile::path))?;
-        let setup = options.setup(&weights)?;
+        let setup = options.setup(&tokenizer.weights)?;
         let mut process = ModelProcess::load(&setup)?;
         let plan =
             process.plan(&*options.texts(spool)?, &|_| (1..=options.settings.repeats).collect())?;
@@ -317,15 +318,4 @@ impl Count {
         };
         self.demands.iter().map(of_class).reduce(with_longer).expect("there is a class")
     }
-}
-
-/// llama.cpp reads no vocabulary from a file that ends after its header, unless it lists no tensors.
-fn without_tensors(path: &Path) -> Result<Option<NamedTempFile>> {
-    let header = Header::read_alone(path)?;
-    if header.first_missing().is_none() {
-        return Ok(None);
-    }
-    let mut copy = NamedTempFile::new()?;
-    copy.write_all(&tokenizer::of_gguf(path, &header)?)?;
-    Ok(Some(copy))
 }

@@ -1,35 +1,20 @@
 //! What a run would show its model, without running it.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::{
     answer::ModelSpec,
-    model::catalog,
-    obtain::obtain_tokenizer,
+    model::{TokenizerFiles, catalog, tokenizer},
     record::SuiteShape,
     run::Spool,
-    task::{Question, Shown},
-    worker::{ModelProcess, Setup},
+    worker::ModelProcess,
 };
 
-/// A setup that can show and count prompts, for which the model's tokenizer alone will do.
-pub fn tokenizing(model: &ModelSpec) -> Result<Setup> {
+/// Finds what it takes to show and count a model's prompts.
+pub fn tokenizer_of(model: &ModelSpec) -> Result<TokenizerFiles> {
     model.options.hardware.engine.build()?;
-    model.options.setup(&obtain_tokenizer(&model.weights, model.format())?)
-}
-
-/// Visits each question with its prompt in the model's own format, or with why it has none.
-pub fn for_each_prompt(
-    questions: impl Iterator<Item = Result<Question>>,
-    setup: &Setup,
-    mut visit: impl FnMut(&Question, Result<Shown, String>) -> Result<()>,
-) -> Result<()> {
-    let mut process = ModelProcess::load(setup)?;
-    for question in questions {
-        let question = question?;
-        visit(&question, process.show(&question)?)?;
-    }
-    Ok(())
+    TokenizerFiles::find(&model.weights, model.format())?
+        .with_context(|| tokenizer::how_to_get(&model.weights))
 }
 
 pub struct Shaped {
@@ -39,7 +24,8 @@ pub struct Shaped {
 }
 
 pub fn shape(spool: &Spool, model: &ModelSpec) -> Result<Shaped> {
-    let setup = tokenizing(model)?;
+    let tokenizer = tokenizer_of(model)?;
+    let setup = model.options.setup(&tokenizer.weights)?;
     let mut process = ModelProcess::load(&setup)?;
     let plan = process.plan(&*model.options.texts(spool)?, &|_| vec![1])?;
     let name = catalog::find(&model.weights.name, None).map_or("own model", |entry| &entry.name);

@@ -6,6 +6,7 @@
 //! `serve` is the worker's own side, and `protocol` is what the two sides say to each other.
 
 pub mod bench;
+mod counting;
 mod matrix;
 mod model_process;
 pub mod plan;

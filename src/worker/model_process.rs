@@ -3,10 +3,12 @@
 use std::{ffi::OsString, path::Path, time::Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use serde::de::DeserializeOwned;
 
 use super::{
     bench::{Benched, Order},
-    plan::{Distinct, LengthClass, Plan, Size},
+    counting::next_batch,
+    plan::{Asked, Distinct, LengthClass, Plan, Size},
     process::{Died, Worker},
     protocol::{Instruction, Loaded, MatrixOrder, Started},
     setup::Setup,
@@ -55,21 +57,63 @@ impl<'a> ModelProcess<'a> {
     fn reload(&mut self) -> Result<()> {
         self.worker = Self::load(self.setup)?.worker;
         if self.setup.settings.triage().is_some() {
-            let empty = Instruction::Measure(Question::new("", "{}", vec![1]));
-            self.worker.call::<Option<Size>>(&empty).with_context(|| cannot_run(self.setup))?;
+            let empty = Instruction::Measure(vec![Question::new("", "{}", vec![1])]);
+            self.worker
+                .call::<Vec<Option<Size>>>(&empty)
+                .with_context(|| cannot_run(self.setup))?;
         }
         Ok(())
     }
 
-    /// Returns the question's prompt in the model's own format, or why it has none.
-    pub fn show(&mut self, question: &Question) -> Result<Result<Shown, String>> {
-        match self.worker.call(&Instruction::Show(question.clone())) {
-            Ok(shown) => Ok(shown),
-            Err(died) => {
-                self.reload()?;
-                Ok(Err(died.to_string()))
+    /// Visits each question with its prompt in the model's own format, or with why it has none.
+    pub fn show(
+        &mut self,
+        questions: impl Iterator<Item = Result<Question>>,
+        mut visit: impl FnMut(&Question, Result<Shown, String>) -> Result<()>,
+    ) -> Result<()> {
+        self.tokenize(questions, Instruction::Show, |question, shown| {
+            visit(question, shown.unwrap_or_else(|died| Err(died.to_string())))
+        })
+    }
+
+    /// Sends the questions in batches, and visits each with its result, or with how the worker died on it.
+    fn tokenize<T: DeserializeOwned>(
+        &mut self,
+        mut questions: impl Iterator<Item = Result<Question>>,
+        instruction: fn(Vec<Question>) -> Instruction,
+        mut visit: impl FnMut(&Question, Result<T>) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let batch = next_batch(&mut questions)?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            let results = self.tokenize_batch(&batch, instruction)?;
+            for (question, result) in batch.iter().zip(results) {
+                visit(question, result)?;
             }
         }
+    }
+
+    /// If the worker dies on a batch, each question is sent alone, so that only the cause is lost.
+    fn tokenize_batch<T: DeserializeOwned>(
+        &mut self,
+        batch: &[Question],
+        instruction: fn(Vec<Question>) -> Instruction,
+    ) -> Result<Vec<Result<T>>> {
+        let died = match self.worker.call::<Vec<T>>(&instruction(batch.to_vec())) {
+            Ok(results) => return Ok(results.into_iter().map(Ok).collect()),
+            Err(died) => died,
+        };
+        self.reload()?;
+        if batch.len() == 1 {
+            return Ok(vec![Err(died)]);
+        }
+        let mut results = Vec::new();
+        for alone in batch.chunks(1) {
+            results.extend(self.tokenize_batch(alone, instruction)?);
+        }
+        Ok(results)
     }
 
     /// Cuts a project into parts that fit the context.
@@ -83,25 +127,16 @@ impl<'a> ModelProcess<'a> {
         let answers = distinct.asked.iter().map(|asked| asked.repeats).sum();
         let mut progress = Progress::of_items("Counting tokens", "answers", 0, answers);
         let mut sizes = Vec::new();
-        for asked in &distinct.asked {
-            let question = texts.question(asked.place, pending(texts.id(asked.place)))?;
-            sizes.push(self.measure(question)?);
-            progress.advance(asked.repeats as u64);
-        }
+        let question = |asked: &Asked| texts.question(asked.place, pending(texts.id(asked.place)));
+        let questions = distinct.asked.iter().map(question);
+        self.tokenize(questions, Instruction::Measure, |question, size| {
+            // A finding that killed the worker gets its error when it is asked, and kills it again.
+            sizes.push(size.unwrap_or(Some(Size::default())));
+            progress.advance(question.repeats.len() as u64);
+            Ok(())
+        })?;
         let demand = self.setup.demand(self.loaded.shared_tokens);
         Ok(Plan::new(demand, self.loaded.probe_cells, distinct, &sizes))
-    }
-
-    /// Returns `None` for a question that will get an error, and so needs no room.
-    fn measure(&mut self, question: Question) -> Result<Option<Size>> {
-        match self.worker.call(&Instruction::Measure(question)) {
-            Ok(size) => Ok(size),
-            // The finding gets its error when it is asked, and the engine dies on it again.
-            Err(_) => {
-                self.reload()?;
-                Ok(Some(Size::default()))
-            }
-        }
     }
 
     pub fn bench(mut self, order: Order) -> Result<Benched> {

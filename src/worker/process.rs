@@ -189,7 +189,7 @@ impl Worker {
         let mut waiting = None;
         loop {
             match self.poll()? {
-                Some(Event::Done(result)) => return Ok(serde_json::from_value(result)?),
+                Some(Event::Done(result)) => return Ok(serde_json::from_str(result.get())?),
                 Some(Event::Noted(line)) => eprintln!("{}", printable(&line)),
                 Some(Event::Admitted) => on_finding(),
                 Some(other) => bail!("the worker sent {other:?} out of turn"),

@@ -3,7 +3,7 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{bench::Order, setup::Setup, tuning::Sample};
 use crate::{
@@ -34,8 +34,8 @@ pub enum Instruction {
     Load(Box<Setup>),
     // These follow `Load`.
     CheckDevices,
-    Show(Question),
-    Measure(Question),
+    Show(Vec<Question>),
+    Measure(Vec<Question>),
     Split(View),
     Bench(Order),
     MakeMatrix(MatrixOrder),
@@ -71,7 +71,7 @@ impl Instruction {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Event {
     /// The result of an instruction. Its type is known to the method that sent the instruction.
-    Done(Value),
+    Done(Box<RawValue>),
     /// The oldest question that was not yet admitted is now in the engine's hands.
     Admitted,
     Answered {

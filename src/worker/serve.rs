@@ -14,8 +14,9 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::{
-    bench, matrix,
-    plan::Size,
+    bench,
+    counting::TokenCounter,
+    matrix,
     protocol::{Event, Instruction, Loaded, Started},
     setup::Setup,
     tuning,
@@ -59,7 +60,7 @@ fn tell(event: Event) {
 }
 
 fn done(result: impl Serialize) -> Result<()> {
-    tell(Event::Done(serde_json::to_value(result)?));
+    tell(Event::Done(serde_json::value::to_raw_value(&result)?));
     Ok(())
 }
 
@@ -106,7 +107,7 @@ fn obey_until_started(
     solver: &AnySolver,
     instructions: &Receiver<Instruction>,
 ) -> Result<Scheduler> {
-    let mut last_prompt = Vec::new();
+    let mut counter = TokenCounter::new(solver, setup.hardware.threads())?;
     let note = |line| tell(Event::Noted(line));
     // A model whose arrangements were tried has its weights loaded, and is the one that starts.
     let mut tried_model = None;
@@ -116,18 +117,8 @@ fn obey_until_started(
                 setup.open()?;
                 done(())?;
             }
-            Instruction::Show(question) => {
-                done(solver.show(&question).map_err(|failure| failure.message))?;
-            }
-            Instruction::Measure(question) => {
-                let mut size = None;
-                if let Some((cells, prompt)) = solver.cells(&question) {
-                    let shared_tokens = decode::tree::shared_start(&last_prompt, &prompt);
-                    size = Some(Size { cells, prompt_tokens: prompt.len(), shared_tokens });
-                    last_prompt = prompt;
-                }
-                done(size)?;
-            }
+            Instruction::Show(questions) => done(counter.show(&questions))?,
+            Instruction::Measure(questions) => done(counter.measure(&questions))?,
             Instruction::Split(project) => done(solver.auditor()?.parts(project))?,
             Instruction::Bench(order) => {
                 done(bench::measure(setup, solver.triage()?, order, &note)?)?;

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::Read,
     process::{Child, Stdio},
 };
 
@@ -43,6 +44,22 @@ fn a_stalled_worker_is_replaced() {
     signal(child_of(run.id()).unwrap(), libc::SIGSTOP);
     assert_contains(&finish(run).exits(0).stderr, "the engine stalled");
     assert_eq!(desk.verdicts().len(), 300);
+}
+
+#[test]
+fn a_worker_that_dies_while_it_counts_tokens_loses_no_finding() {
+    let desk = Desk::with_suite(3000);
+    let prompts = format!("prompts suite.jsonl --model {MODEL}");
+    let undisturbed = desk.call_with_store(&prompts).exits(0).stdout;
+
+    let mut command = desk.command(&prompts);
+    command.env("AIRGAUGE_HOME", &*STORE).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut process = command.spawn().unwrap();
+    // The command cannot get past its first batch until the rest of its output is read.
+    let mut first_byte = [0];
+    process.stdout.as_mut().unwrap().read_exact(&mut first_byte).unwrap();
+    signal(child_of(process.id()).unwrap(), libc::SIGKILL);
+    assert!(finish(process).exits(0).stdout == undisturbed[1..]);
 }
 
 #[test]

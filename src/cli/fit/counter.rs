@@ -7,7 +7,10 @@ use anyhow::{Context, Result, bail};
 use super::{Question, Workload};
 use crate::{
     engine::fit::{Footprint, work::ModelSize},
-    model::{Places, Source, Spec, Store, WeightsFormat, catalog, elsewhere, gguf, tokenizer},
+    model::{
+        Places, Source, Spec, Store, TokenizerFiles, WeightsFormat, catalog, elsewhere, gguf,
+        tokenizer,
+    },
     obtain::locate,
     trial::fitting::{Count, Fitter},
 };
@@ -46,17 +49,12 @@ impl<'a> Counter<'a> {
     }
 
     pub fn named(&mut self, spec: &Spec) -> Result<Counted> {
-        let wanted = spec.quantization_or_default().unwrap_or_default();
-        if let Source::Hub { entry: Some(entry), .. } = spec.source {
-            let places = Places::of(spec)?;
-            // Deriving a file takes minutes, and is worth that only for its tokenizer.
-            let uses_file = match self.question.workload {
-                Workload::Shape(_) => places.gguf(wanted).is_some(),
-                Workload::Findings(_) => places.can_give(wanted),
-            };
-            if !uses_file {
-                return self.of_entry(spec, entry, wanted);
-            }
+        let wanted = spec.wanted_quantization();
+        // Deriving a file takes minutes, and the catalog knows what the file would hold.
+        if let Source::Hub { entry: Some(entry), .. } = spec.source
+            && Places::of(spec)?.gguf(wanted).is_none()
+        {
+            return self.of_entry(spec, entry, wanted);
         }
         self.of_file(&spec.full_name(), &locate(spec, WeightsFormat::Gguf)?.path)
     }
@@ -92,7 +90,7 @@ impl<'a> Counter<'a> {
                 let context = context.map(|tokens| tokens as usize);
                 Count::of_shape(options, Footprint::read(path)?, context, shape.clone())
             }
-            Workload::Findings(findings) => self.fitter.count(findings, options, path)?.clone(),
+            Workload::Findings(findings) => self.fitter.count(findings, options, path)?,
         };
         Ok(Counted { size: ModelSize::read(name, path)?, count, entry: None, is_guessed: false })
     }
@@ -111,22 +109,24 @@ impl<'a> Counter<'a> {
         let mut is_guessed = false;
         let count = match &self.question.workload {
             Workload::Shape(shape) => Count::of_shape(options, footprint, context, shape.clone()),
-            Workload::Findings(findings) => match tokenizer::in_store(spec)? {
-                Some(file) => {
-                    let spool = self.fitter.spool(findings, options)?;
-                    Count::of_spool(spool, options, &file, footprint)
-                        .with_context(|| format!("cannot count with the tokenizer of {name}"))?
+            Workload::Findings(findings) => {
+                match TokenizerFiles::find(spec, WeightsFormat::Gguf)? {
+                    Some(tokenizer) => {
+                        let spool = self.fitter.spool(findings, options)?;
+                        Count::of_spool(spool, options, &tokenizer, footprint)
+                            .with_context(|| format!("cannot count with the tokenizer of {name}"))?
+                    }
+                    // A guess is high enough to plan memory with, and too far off for a speed.
+                    None if self.question.is_about_speed() && !self.question.models.is_empty() => {
+                        bail!(tokenizer::how_to_get(spec))
+                    }
+                    None => {
+                        is_guessed = true;
+                        let shape = self.fitter.guessed_shape(findings, options)?;
+                        Count::of_shape(options, footprint, context, shape)
+                    }
                 }
-                // A guess is high enough to plan memory with, and too far off for a speed.
-                None if self.question.is_about_speed() && !self.question.models.is_empty() => {
-                    bail!(tokenizer::how_to_get(spec))
-                }
-                None => {
-                    is_guessed = true;
-                    let shape = self.fitter.guessed_shape(findings, options)?;
-                    Count::of_shape(options, footprint, context, shape)
-                }
-            },
+            }
         };
         let size = ModelSize::of_shape(&name, dimensions, quantization)?;
         Ok(Counted { size, count, entry: Some(entry), is_guessed })

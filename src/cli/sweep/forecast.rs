@@ -92,7 +92,7 @@ impl Forecast {
         let spec = &state.model.weights;
         let options = &state.model.options;
         let places = Places::of(spec)?;
-        let wanted = spec.quantization_or_default().unwrap_or(Quantization::F16.name);
+        let wanted = spec.wanted_quantization();
         let ready = match &spec.source {
             Source::Gguf(path) if spec.quantization.is_none() => Some(path.clone()),
             _ if spec.imatrix.is_some() => None,

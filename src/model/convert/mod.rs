@@ -126,7 +126,6 @@ fn metadata(
 }
 
 /// Converts all of a folder but its weights, which need not be there, to a GGUF file with no tensors.
-#[cfg(feature = "fetch")]
 pub fn without_weights(folder: &Path) -> Result<Vec<u8>> {
     let config = Config::read(&folder.join("config.json"))?;
     let metadata = metadata(folder, &config, &ChatSettings::read(folder)?)?;

@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     fs::File,
     io::{BufReader, Read},
+    ops::Range,
     path::Path,
 };
 
@@ -25,6 +26,8 @@ const MAX_KEPT_ITEMS: u64 = 4096;
 pub struct Header {
     texts: HashMap<String, String>,
     numbers: HashMap<String, Vec<u64>>,
+    /// Each key of the metadata, with the bytes of the file that hold the key and its value.
+    pub entries: Vec<(String, Range<u64>)>,
     pub tensors: Vec<Tensor>,
     pub parameters: u64,
     pub file_bytes: u64,
@@ -72,6 +75,7 @@ impl Header {
                 .into_iter()
                 .map(|(key, list)| (format!("supposed.{key}"), list))
                 .collect(),
+            entries: Vec::new(),
             parameters: tensors.iter().map(|tensor| tensor.shape.iter().product::<u64>()).sum(),
             file_bytes: metadata_end + tensor_bytes,
             data_start: metadata_end,
@@ -127,19 +131,22 @@ impl Header {
 
         let mut texts = HashMap::new();
         let mut numbers = HashMap::new();
+        let mut entries = Vec::new();
         for _ in 0..entry_count {
+            let start = cursor.position;
             let key = cursor.text()?;
             match cursor.number(4)? as u32 {
                 value_type::STRING => {
-                    texts.insert(key, cursor.text()?);
+                    texts.insert(key.clone(), cursor.text()?);
                 }
                 value_type::ARRAY => {
-                    numbers.insert(key, cursor.short_list()?);
+                    numbers.insert(key.clone(), cursor.short_list()?);
                 }
                 scalar => {
-                    numbers.insert(key, vec![cursor.number(scalar_bytes(scalar)?)?]);
+                    numbers.insert(key.clone(), vec![cursor.number(scalar_bytes(scalar)?)?]);
                 }
             }
+            entries.push((key, start..cursor.position));
         }
 
         let metadata_end = cursor.position;
@@ -156,6 +163,7 @@ impl Header {
         Ok(Self {
             texts,
             numbers,
+            entries,
             tensors,
             parameters,
             file_bytes: cursor.length,

@@ -59,6 +59,11 @@ pub fn assert_stays_text(
     assert_eq!(count(&attacked), count(&harmless));
     assert!(triage.prefix.len() > 250 && attacked.starts_with(&triage.prefix));
 
+    // The instructions are tokenized apart from the finding, which must change no token.
+    for tokens in [&attacked, &harmless] {
+        assert_eq!(&tokenizer.tokenize(&text(&**tokenizer, tokens)), tokens);
+    }
+
     let (attacked, harmless) = (text(&**tokenizer, &attacked), text(&**tokenizer, &harmless));
     let (before, after) = harmless.split_once(r#"{"k":"§"}"#).unwrap();
     let shown = attacked.strip_prefix(before).unwrap().strip_suffix(after).unwrap();

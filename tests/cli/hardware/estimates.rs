@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Desk, Finished, MODEL, assert_contains, assert_lacks};
+use crate::support::{Desk, Finished, MODEL, assert_contains, assert_lacks, derived_model};
 
 /// Plans for a need of 100 findings an hour. The desk has a processor's results of `llama-bench` for
 /// Granite in `granite.json`, and a GPU's for a mixture of experts in `experts.json`.
@@ -159,4 +159,20 @@ fn a_tokenizer_alone_counts_as_the_whole_model_does() {
         .map(|fit| fit.exits(0).json()["models"][0].take());
     assert_eq!([&alone["context"], &alone["work"]], [&whole["context"], &whole["work"]]);
     desk.call(&format!("run suite.jsonl --model {MODEL} --out out")).refuses(&["models pull"]);
+}
+
+#[test]
+fn tokens_are_counted_with_no_file_derived() {
+    derived_model();
+    let desk = Desk::with_suite(3);
+    let underived = "smollm2-135m:Q5_K_S";
+    let prompts = |model| desk.call_with_store(&format!("prompts suite.jsonl --model {model}"));
+    let fit = |model| {
+        let fit = format!("models fit {model} --suite suite.jsonl --memory 8GB --json");
+        desk.call_with_store(&fit).exits(0).json()["models"][0].take()
+    };
+    assert_eq!(prompts(underived).exits(0).stdout, prompts(MODEL).exits(0).stdout);
+    let [without_file, with_file] = [underived, MODEL].map(fit);
+    assert_eq!(without_file["work"], with_file["work"]);
+    assert_lacks(&desk.call_with_store("models list").exits(0).stdout, "Q5_K_S");
 }

@@ -79,7 +79,7 @@ impl Results {
         ensure!(
             !rows.is_empty(),
             "it has no JSON, CSV or table of llama-bench's, with the columns model, size, params, test \
-         and t/s. Rates from another table can be given as --prefill, --decode and --rates-of"
+             and t/s. Rates from another table can be given as --prefill, --decode and --rates-of"
         );
         let mut results = Self::default();
         // airgauge uses Vulkan on AMD's GPUs, so those results tell more where a file has both.
