@@ -160,6 +160,23 @@ fn a_policy_of_words_decides_a_night() {
 }
 
 #[test]
+fn a_ledger_keeps_a_disproved_certificate_withdrawn_when_it_is_made_again() {
+    let desk = with_policy_of_words();
+    let night = "run tonight.jsonl --policy policy.json --seen ledger";
+    desk.call(night).exits(0);
+    let threats = (400..440).map(|place| json!({"id": format!("f{place}"), "label": "TP"}));
+    desk.write_lines("later.jsonl", threats);
+    desk.call("score ledger --labels later.jsonl").exits(1);
+
+    // Another expiry makes it another file, whose digest the ledger has not seen.
+    desk.call(&format!("{CALIBRATE} --expires-in 80")).exits(0);
+    desk.write_lines("tonight.jsonl", alerts(440..480, false));
+    let page = desk.call(night).exits(1).page();
+    assert_contains(&page, "It closes NOTHING");
+    assert_contains(&page, "a certificate of the same answers and labels");
+}
+
+#[test]
 fn a_policy_of_words_refuses_other_words() {
     with_policy_of_words()
         .call("run tonight.jsonl --policy policy.json --learned all --out other")

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt};
 use serde_json::{Value, json};
 
 use crate::{
-    precedent::{alert, harmless, learned_from, night, routine, spray, with, with_policy},
+    precedent::{alert, night, routine, spray, with, with_policy},
     support::{Desk, Finished, assert_contains, assert_lacks, sha256},
 };
 
@@ -302,23 +302,6 @@ fn a_pattern_that_closed_a_threat_is_struck_out_of_every_later_policy() {
     desk.write_lines("log.jsonl", routine(6..=6));
     let causes = desk.call(&format!("{JOB} --json")).exits(0).json()["policy"]["causes"].take();
     assert_eq!(causes, json!({"precedent": 12, "never_close": 12}));
-}
-
-#[test]
-fn a_certificate_that_is_made_again_from_the_same_labels_stays_withdrawn() {
-    let threats = (1..=4).map(|day| {
-        let threat = alert("exploit", &format!("payload {}", "x".repeat(day)), day, 3);
-        with(with(threat, "host", &format!("victim-{day}")), "label", "TP")
-    });
-    let desk = learned_from(harmless(1..=4).into_iter().chain(threats));
-    let certify = "calibrate learned --check-share 0 --max-miss 60 --out policy.json";
-    desk.call(certify).exits(0);
-    job(&desk, night()).exits(0);
-    desk.write("labels.csv", "id,label\nbackup-5-2,TP\n");
-    desk.call("score ledger --labels labels.csv").exits(1);
-
-    desk.call(&format!("{certify} --expires-in 80")).exits(0);
-    assert_contains(&job(&desk, routine(6..=6)).exits(1).page(), "It closes NOTHING");
 }
 
 #[test]

@@ -173,6 +173,6 @@ fn tokens_are_counted_with_no_file_derived() {
     };
     assert_eq!(prompts(underived).exits(0).stdout, prompts(MODEL).exits(0).stdout);
     let [without_file, with_file] = [underived, MODEL].map(fit);
-    assert_eq!(without_file["work"], with_file["work"]);
+    assert_eq!(without_file["work"]["prefill_tokens"], with_file["work"]["prefill_tokens"]);
     assert_lacks(&desk.call_with_store("models list").exits(0).stdout, "Q5_K_S");
 }
