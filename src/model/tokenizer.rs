@@ -123,19 +123,25 @@ pub fn of_gguf(path: &Path, header: &Header) -> Result<Vec<u8>> {
 }
 
 #[cfg(test)]
-#[test]
-fn files_share_a_digest_if_only_their_quantizations_differ() {
-    use super::gguf::{Metadata, write_header};
-
-    let digest_of = |file_type: u32, splitting: &str| {
-        let metadata = [
-            ("general.file_type".to_owned(), Metadata::Number(file_type)),
-            ("tokenizer.ggml.pre".to_owned(), Metadata::Text(splitting.to_owned())),
-        ];
-        let mut bytes = Vec::new();
-        write_header(&mut bytes, &metadata, &[]).unwrap();
-        digest(crate::testing::file_with(bytes).path()).unwrap()
+mod tests {
+    use super::digest;
+    use crate::{
+        model::gguf::{Metadata, write_header},
+        testing::file_with,
     };
-    assert_eq!(digest_of(1, "smollm"), digest_of(7, "smollm"));
-    assert_ne!(digest_of(1, "smollm"), digest_of(1, "qwen2"));
+
+    #[test]
+    fn files_share_a_digest_if_only_their_quantizations_differ() {
+        let digest_of = |file_type: u32, splitting: &str| {
+            let metadata = [
+                ("general.file_type".to_owned(), Metadata::Number(file_type)),
+                ("tokenizer.ggml.pre".to_owned(), Metadata::Text(splitting.to_owned())),
+            ];
+            let mut bytes = Vec::new();
+            write_header(&mut bytes, &metadata, &[]).unwrap();
+            digest(file_with(bytes).path()).unwrap()
+        };
+        assert_eq!(digest_of(1, "smollm"), digest_of(7, "smollm"));
+        assert_ne!(digest_of(1, "smollm"), digest_of(1, "qwen2"));
+    }
 }
