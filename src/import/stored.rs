@@ -8,8 +8,8 @@ use std::{
 
 use anyhow::Result;
 
+use super::held::line_of;
 use crate::{
-    machine::files,
     read::{Error, Input},
     record::{Manifest, SUITE, StoredRun},
 };
@@ -31,7 +31,7 @@ fn as_suite(path: &Path) -> Result<Option<File>> {
         return Ok(None);
     }
     // A run never changes its suite's file, and keeps each correction of the labels beside it.
-    let folder = files::folder_of(path);
+    let folder = &path.with_file_name(".");
     let Some(manifest) = Manifest::in_folder(folder)? else { return Ok(None) };
     if manifest.labels.last().is_none_or(|newest| newest.file == SUITE) {
         return Ok(None);
@@ -44,7 +44,9 @@ fn write_findings(run: &StoredRun, out: &mut impl Write) -> Result<()> {
     let mut outcome = Ok(());
     run.for_each_finding(|_, finding| {
         if outcome.is_ok() {
-            outcome = files::write_line(&mut *out, &finding);
+            outcome = line_of(&finding)
+                .and_then(|line| out.write_all(&line))
+                .and_then(|()| writeln!(out));
         }
     })?;
     Ok(outcome?)
