@@ -78,7 +78,8 @@ impl Policy {
         Ok(())
     }
 
-    /// The same answers and labels give the same certificate, whatever later labels have shown.
+    /// Whether both policies were certified on the same answers and the same labels. If later labels
+    /// disproved the earlier certificate, then they disprove this policy's certificate too.
     fn repeats_certificate_of(&self, earlier: &Self) -> bool {
         self.certificate.is_some()
             && earlier.certificate.is_some()
